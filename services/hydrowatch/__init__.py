@@ -1,0 +1,26 @@
+"""A near-real-time monitor of low-frequency ocean noise and whale calls."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hydrowatch.errors import HydrowatchError
+
+if TYPE_CHECKING:
+    from hydrowatch.calls.detection import fit_detection
+    from hydrowatch.forecaster.baseline import fit_baseline
+    from hydrowatch.levels.api import band_levels
+
+__all__ = ["HydrowatchError", "band_levels", "fit_baseline", "fit_detection"]
+
+# Imported on first use, so that the command line starts without the numerical libraries.
+_HOMES = {
+    "band_levels": "hydrowatch.levels.api",
+    "fit_baseline": "hydrowatch.forecaster.baseline",
+    "fit_detection": "hydrowatch.calls.detection",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hydrowatch' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from hydrowatch.cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""The ``hydrowatch`` command."""
+
+import logging
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+from hydrowatch.cli.app import app
+from hydrowatch.errors import HydrowatchError
+
+
+def main() -> None:
+    # The matrices here are small: BLAS threads only spin and take the cores of --jobs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("hydrowatch").setLevel(logging.INFO)
+    for module in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}")  # each adds its commands to the app
+    try:
+        app(prog_name="hydrowatch")
+    except HydrowatchError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -1,0 +1,51 @@
+"""The command tree and the options that its commands share.
+
+Command modules import anything heavy inside their functions, to keep ``--help`` quick.
+"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+calls_app = typer.Typer(
+    no_args_is_help=True, help="Whale calls: locate them, and estimate density and response."
+)
+app.add_typer(calls_app, name="calls")
+
+Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings, in TOML.")]
+Db = Annotated[
+    str | None,
+    typer.Option("--db", metavar="DB", help="SQLite path or database URL. Default: hydrowatch.db."),
+]
+Inventory = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--inventory", metavar="FILE", help="StationXML, RESP, dataless SEED or a folder. Repeatable."
+    ),
+]
+Kafka = Annotated[str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Kafka bootstrap servers.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"hydrowatch {version('hydrowatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    config: Config = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Monitor ocean noise and whale calls from hydrophone data."""
+    if config:
+        from hydrowatch.config import FILE_VARIABLE
+
+        os.environ[FILE_VARIABLE] = str(config)

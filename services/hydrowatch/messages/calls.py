@@ -1,0 +1,1 @@
+"""Localized calls and their density."""

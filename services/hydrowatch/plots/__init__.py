@@ -1,0 +1,1 @@
+"""Figures, shared by the reports and the built-in page."""

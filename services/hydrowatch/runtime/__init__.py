@@ -1,0 +1,1 @@
+"""The runners, which drive services: embedded in one process, or on Kafka."""

@@ -1,0 +1,110 @@
+"""The part of a runner that both runners share: one service's instances, state and revisions."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from hydrowatch.errors import InputError, StoreError
+from hydrowatch.messages import Message, RawMessage
+from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.runtime.registry import service_class
+from hydrowatch.service import Changes, Context, SavedState, Service, State
+
+log = logging.getLogger(__name__)
+
+_OWN_KEY = ""
+_UNSAVED_BATCHES = 2**20
+"""More batches than a host can have stamped since its last checkpoint."""
+
+
+class Host:
+    """Runs one service for all keys of a database or of a Kafka partition.
+
+    Revisions count up by batch from the microsecond at which the host started. So whatever a host
+    publishes supersedes all that its predecessor did, even if that one wakes up and goes on.
+    """
+
+    def __init__(self, name: str, context: Context, saved: SavedState, now_ns: int) -> None:
+        self.name, self._context, self._saved = name, context, saved
+        self._changes: Changes = {}
+        self._instances: dict[str, Service] = {}
+        self._dormant = set(saved.keys()) - {_OWN_KEY}
+        self._own = State(_OWN_KEY, saved, self._changes)
+        self._revision = max(now_ns // 1000, (self._own.get("revision", int) or 0) + _UNSAVED_BATCHES)
+
+    def handle(self, messages: Iterable[Message], now_ns: int) -> list[Message]:
+        batches: dict[str, list[Message]] = defaultdict(list)
+        for message in messages:
+            batches[message.key].append(message)
+        return self._stamp(
+            [out for key, batch in batches.items() for out in self._deliver(key, batch, now_ns)]
+        )
+
+    def tick(self, now_ns: int) -> list[Message]:
+        """Tell every key, also those only known from saved state, that time has passed."""
+        for key in sorted(self._dormant):
+            self._instance(key)
+        return self._tell_all("tick", now_ns)
+
+    def finish(self, now_ns: int) -> list[Message]:
+        return self._tell_all("finish", now_ns)
+
+    def checkpoint(self) -> Changes:
+        """What to save together with the input's position. Call ``saved`` once that has succeeded."""
+        for instance in self._instances.values():
+            instance.save()
+        if self._changes:
+            self._own.put("revision", self._revision)
+        return dict(self._changes)
+
+    def saved(self) -> None:
+        self._changes.clear()
+
+    def _instance(self, key: str) -> Service:
+        if key not in self._instances:
+            state = State(key, self._saved, self._changes)
+            self._instances[key] = service_class(self.name)(key, state, self._context)
+            self._dormant.discard(key)
+        return self._instances[key]
+
+    def _deliver(self, key: str, batch: list[Message], now_ns: int) -> list[Message]:
+        """A batch that fails is halved until the message at fault is found. Repeats do no harm."""
+        instance = self._instance(key)
+        try:
+            return instance.handle(batch, now_ns)
+        except (StoreError, MemoryError):
+            raise
+        except Exception as error:
+            if half := len(batch) // 2:
+                return self._deliver(key, batch[:half], now_ns) + self._deliver(key, batch[half:], now_ns)
+            (message,) = batch
+            if isinstance(message, RawMessage):
+                return [self._failure(message.origin or key, error, message.data, now_ns)]
+            return [self._failure(f"{message.topic} {key}", error, msgspec.json.encode(message), now_ns)]
+
+    def _tell_all(self, event: str, now_ns: int) -> list[Message]:
+        results: list[Message] = []
+        for key, instance in self._instances.items():
+            try:
+                results += getattr(instance, event)(now_ns)
+            except (StoreError, MemoryError):
+                raise
+            except Exception as error:
+                results.append(self._failure(f"{event} {key}", error, b"", now_ns))
+        return self._stamp(results)
+
+    def _failure(self, origin: str, error: Exception, payload: bytes, now_ns: int) -> DeadLetter:
+        if isinstance(error, InputError):
+            return DeadLetter.of(self.name, origin, str(error), payload, now_ns)
+        log.error("%s failed on %s", self.name, origin, exc_info=error)
+        return DeadLetter.of(self.name, origin, f"internal error: {error!r}", payload, now_ns)
+
+    def _stamp(self, results: list[Message]) -> list[Message]:
+        """Results of one batch share a revision: among equals, the later message holds."""
+        if results:
+            self._revision += 1
+            for result in results:
+                result.revision = self._revision
+        return results

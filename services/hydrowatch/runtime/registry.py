@@ -1,0 +1,26 @@
+"""Which services exist, and what they read."""
+
+from collections.abc import Iterable
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from hydrowatch.service import Service
+
+
+class Entry(NamedTuple):
+    """Enough to route messages to a service without importing it and its numerical libraries."""
+
+    home: str
+    topics: Iterable[str]
+
+
+# Upstream first: the embedded runner makes one pass in this order.
+SERVICES = {
+    "levels": Entry("hydrowatch.levels.service:Levels", ["seed.packets"]),
+    "percentiles": Entry("hydrowatch.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]),
+}
+
+
+def service_class(name: str) -> type[Service]:
+    kind: type[Service] = resolve_name(SERVICES[name].home)
+    return kind

@@ -1,0 +1,19 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from tests.support import SHARED_DATA, missing
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings and published results, which lies beside the checkout."""
+    if not SHARED_DATA.is_dir():
+        missing(f"no real data in {SHARED_DATA}")
+    return SHARED_DATA
