@@ -70,7 +70,8 @@ class Database:
         """Stored messages in the order of their identity: ``read(Alert, channel="IM.H11N1..EDH")``."""
         table = TABLES[kind]
         query = sql.select(table).where(*conditions).filter_by(**equal).order_by(*table.primary_key)
-        return [msgspec.convert(row, kind, from_attributes=True) for row in self.rows(query)]
+        names = [str(column.name) for column in table.columns]
+        return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in self.rows(query)]
 
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
