@@ -1,0 +1,55 @@
+"""The one style of all figures, and their rendering as SVG to go inside a page."""
+
+from collections.abc import Callable
+from io import StringIO
+from threading import Lock
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+INK, GREY = "#1c2430", "#7b8594"
+LEVEL_UNIT = "dB re 1 µPa²/Hz"
+
+_STYLE: dict[Any, Any] = {
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY]),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "date.converter": "concise",
+    "font.size": 9,
+    "grid.color": "#e6e9ee",
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hydrowatch",  # the same figure gives the same bytes
+    "text.parse_math": False,  # a "$" in a user's name for something stays a "$"
+    "timezone": "UTC",
+}
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+_drawing = Lock()  # matplotlib's style is global, and the page draws from several threads
+
+
+def svg(
+    draw: Callable[[Figure], object], label: str, size: tuple[float, float] = (9, 3), *, fit: bool = True
+) -> Markup:
+    """Let ``draw`` fill a figure of ``size`` inches. ``label`` describes it to screen readers.
+
+    Fitting the margins to the labels doubles the cost: with ``fit`` off, ``draw`` sets them itself.
+    """
+    out = StringIO()
+    with _drawing, matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=size, layout="constrained" if fit else "none")
+        draw(figure)
+        figure.savefig(out, format="svg", metadata=_NO_METADATA)
+    return Markup('<svg role="img" aria-label="{}"').format(label) + Markup(
+        out.getvalue().split("<svg", 1)[1]
+    )
