@@ -1,0 +1,1 @@
+"""What operators look at: metrics, probes and the built-in page."""
