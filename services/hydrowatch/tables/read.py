@@ -1,0 +1,111 @@
+"""Reading the tables that users bring."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hydrowatch.errors import InputError
+from hydrowatch.tables.columns import FORMULA_START, CellError, Column, heading_key
+from hydrowatch.tables.dates import parse_times
+from hydrowatch.tables.layout import Cells, find_columns, split_cells
+from hydrowatch.tables.numbers import parse_numbers
+
+_MISSING = pa.array(
+    {
+        case(word)
+        for word in ("", "-", "NA", "N/A", "#N/A", "NaN", "NaT", "Null", "None")
+        for case in (str, str.lower, str.upper)
+    },
+    pa.string(),
+)
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "average")
+
+
+def read_table(path: Path | str, columns: Sequence[Column]) -> pd.DataFrame:
+    """The wanted columns of a delimited text file or a Parquet file, indexed by line number.
+
+    Numbers are floats, times are ``datetime64[ns, UTC]`` and text is stripped. Empty cells are NaN, NaT
+    and "". An optional column that is absent or wholly empty is left out, as are empty rows.
+    Raises InputError with the file, the line, the value and the cause.
+    """
+    path = Path(path)
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    cells = (_parquet_cells if data.startswith(b"PAR1") else split_cells)(path, data, columns)
+    del data
+    _drop_blanks(cells)
+    try:
+        values = _parse(cells)
+    except CellError as error:
+        value = cells.text[error.column][error.row].as_py()
+        shown = f" {value[:80]!r}" if value else ""
+        raise InputError(
+            f"{path}, line {cells.lines[error.row]}: {error.column.name}{shown} {error.cause}"
+        ) from None
+    frame = pd.DataFrame(
+        {c.name: values[c] for c in columns if c in values}, pd.RangeIndex(len(cells.lines)), copy=False
+    )
+    return frame.set_axis(pd.Index(cells.lines, name="line"))
+
+
+def _parquet_cells(path: Path, data: bytes, columns: Sequence[Column]) -> Cells:
+    from pyarrow import parquet
+
+    try:
+        table = parquet.ParquetFile(pa.BufferReader(data)).read()
+        places = find_columns(path, "", table.column_names, columns)
+        text = {column: _as_text(table[place].combine_chunks()) for column, place in places.items()}
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return Cells(text, np.arange(len(table)) + 1)
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))  # UTC, and far quicker to print without a zone
+    return values.cast(pa.string())
+
+
+def _drop_blanks(cells: Cells) -> None:
+    """Make empty cells null, then drop the rows and optional columns that hold nothing else."""
+    filled = np.zeros(len(cells.lines), bool)
+    for column, text in list(cells.text.items()):
+        text = pc.utf8_trim_whitespace(text)
+        empty = pc.equal(text, "") if column.kind == "text" else pc.is_in(text, _MISSING)
+        cells.text[column] = text = pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+        filled |= np.asarray(text.is_valid())
+    if not filled.all():
+        cells.text = {column: text.filter(filled) for column, text in cells.text.items()}
+        cells.lines = cells.lines[filled]
+    if len(cells.lines):
+        cells.text = {c: text for c, text in cells.text.items() if c.required or text.null_count < len(text)}
+
+
+def _parse(cells: Cells) -> dict[Column, object]:
+    for column, text in cells.text.items():
+        if len(text) > 1 and heading_key(text[-1].as_py() or "") in _SUMMARIES:
+            raise CellError(column, len(text) - 1, "looks like a row of totals: remove it")
+    for column, text in cells.text.items():
+        if text.null_count and column.required and not column.blanks:
+            raise CellError(column, pc.index(text.is_null(), True).as_py(), "has no value")
+
+    def of(kind: str) -> dict[Column, pa.Array]:
+        return {column: text for column, text in cells.text.items() if column.kind == kind}
+
+    return {
+        **parse_times(of("time")),
+        **parse_numbers(of("number"), cells.separator),
+        **{column: _words(text) for column, text in of("text").items()},
+    }
+
+
+def _words(text: pa.Array) -> pd.Series:
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
+    return text.fill_null("").to_pandas()
