@@ -1,29 +1,66 @@
 """The embedded runner: every service in one process, with results and state in one database."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from sqlalchemy import select
+
 from hydrowatch.messages import Message
+from hydrowatch.runtime import inbox
 from hydrowatch.runtime.host import Host
 from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.service import Context
 from hydrowatch.store import state
 from hydrowatch.store.database import Database
 from hydrowatch.store.recorder import record
+from hydrowatch.store.schema import state as table
+
+_SOURCES, _POSITIONS = "ingest", "positions"
+
+
+def stamp_input(messages: list[Message], now_ns: int) -> list[Message]:
+    """Input from outside has no revision: the later it came, the higher it ranks."""
+    for message in messages:
+        message.revision = message.revision or now_ns // 1000
+    return messages
 
 
 class Pipeline:
-    """Passes messages down the services. Nothing is stored until ``flush`` or ``commit``."""
+    """Passes messages down the services. Nothing is stored until ``flush`` or ``commit``.
 
-    def __init__(self, database: Database, context: Context, clock: Callable[[], int] = time.time_ns) -> None:
+    Given only some ``services``, it leaves what the others read in their inboxes when it commits.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        context: Context,
+        clock: Callable[[], int] = time.time_ns,
+        services: Collection[str] = SERVICES,
+    ) -> None:
         self.database, self._context, self._clock = database, context, clock
+        self._services = [name for name in SERVICES if name in services]
+        self._others = [name for name in SERVICES if name not in services]
+        self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}
         self._hosts: dict[str, Host] = {}
         self._unstored: list[Message] = []
+        self._for_others: list[Message] = []
+        self._taken: set[inbox.Slot] = set()
 
     def push(self, messages: Iterable[Message]) -> list[Message]:
         """Feed input, and return all that it led to."""
         return self._pass(list(messages))
+
+    def drain(self) -> list[Message]:
+        """Feed the services what waits in their inboxes. The next commit empties those."""
+        results: list[Message] = []
+        for slot in inbox.waiting(self.database):
+            if slot[0] in self._services and slot not in self._taken:
+                made = self._host(slot[0]).handle(inbox.read(self.database, slot), self._clock())
+                results += made + self.push(made)
+                self._taken.add(slot)
+        return results
 
     def tick(self) -> list[Message]:
         return self._pass([], lambda name, now_ns: self._host(name).tick(now_ns))
@@ -33,27 +70,37 @@ class Pipeline:
             [], lambda name, now_ns: self._hosts[name].finish(now_ns) if name in self._hosts else []
         )
 
+    @property
+    def awaited(self) -> bool:
+        """Whether somebody else is waiting for the next commit."""
+        return bool(self._taken or self._for_others)
+
     def flush(self) -> None:
         """Store results ahead of a checkpoint. After a crash they are computed and stored again."""
-        with self.database.transaction() as connection:
-            record(connection, self._unstored)
-        self._unstored = []
+        if self._unstored:
+            with self.database.transaction() as connection:
+                record(connection, self._unstored)
+            self._unstored = []
 
     def commit(self, positions: Mapping[str, bytes | None] | None = None) -> None:
         """Store results, state and the sources' positions in one transaction."""
+        changes = {name: host.checkpoint() for name, host in self._hosts.items()}
+        changes[_SOURCES] = {(_POSITIONS, name): at for name, at in (positions or {}).items()}
         with self.database.transaction() as connection:
             record(connection, self._unstored)
-            for name, host in self._hosts.items():
-                state.write(connection, name, host.checkpoint())
-            state.write(
-                connection, "ingest", {("positions", name): at for name, at in (positions or {}).items()}
-            )
-        self._unstored = []
+            for name, changed in changes.items():
+                state.write(connection, name, changed)
+            inbox.remove(connection, self._taken)
+            inbox.post(connection, self._others, self._for_others)
+        self._unstored, self._for_others, self._taken = [], [], set()
         for host in self._hosts.values():
             host.saved()
 
     def position(self, name: str) -> bytes | None:
-        return state.StoredState(self.database, "ingest").read("positions", name)
+        return state.StoredState(self.database, _SOURCES).read(_POSITIONS, name)
+
+    def positions(self) -> dict[str, bytes]:
+        return saved_values(self.database, _SOURCES, _POSITIONS)
 
     def _host(self, name: str) -> Host:
         if name not in self._hosts:
@@ -66,15 +113,23 @@ class Pipeline:
         self, messages: list[Message], event: Callable[[str, int], Sequence[Message]] | None = None
     ) -> list[Message]:
         now_ns, given = self._clock(), len(messages)
-        for message in messages:
-            message.revision = message.revision or now_ns // 1000
-        for name, entry in SERVICES.items():
-            if batch := [message for message in messages if message.topic in entry.topics]:
+        stamp_input(messages, now_ns)
+        for name in self._services:
+            topics = SERVICES[name].topics
+            if batch := [message for message in messages if message.topic in topics]:
                 messages += self._host(name).handle(batch, now_ns)
             if event:
                 messages += event(name, now_ns)
         self._unstored += [message for message in messages if message.table]
+        if self._others:
+            self._for_others += [message for message in messages if message.topic in self._topics_of_others]
         return messages[given:]
+
+
+def saved_values(database: Database, service: str, key: str) -> dict[str, bytes]:
+    """One key's saved state, by name."""
+    query = select(table.c.name, table.c.value).filter_by(service=service, key=key)
+    return {name: value for name, value in database.rows(query)}
 
 
 @contextmanager

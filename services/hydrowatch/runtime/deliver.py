@@ -1,0 +1,82 @@
+"""How commands reach the services, however those are run."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple, TypeVar
+
+from hydrowatch.config import Settings
+from hydrowatch.errors import InputError
+from hydrowatch.messages import Message, wire
+from hydrowatch.runtime import inbox
+from hydrowatch.runtime.embedded import Pipeline, stamp_input
+from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.service import Context
+from hydrowatch.store.database import Database, WriterBusyError
+from hydrowatch.store.recorder import record
+
+M = TypeVar("M", bound=Message)
+
+
+class Delivery(NamedTuple):
+    route: Literal["stored", "queued", "published"]
+    """``queued``: safe in the database, but the process that holds it has not yet taken them."""
+    results: list[Message]
+    """What the messages led to, if this process did the work."""
+
+
+def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10) -> Delivery:
+    """Give input to the services: on the bus if one is set, else to ``run`` if it is up, else here."""
+    batch = stamp_input(list(messages), time.time_ns())
+    if settings.kafka.servers:
+        _publish(settings, batch)
+        return Delivery("published", [])
+    with Database(settings.db, create=True) as database:
+        with suppress(WriterBusyError):
+            return _process(database, settings, batch)
+        with database.transaction() as connection:
+            record(connection, batch)
+            letters = set(inbox.post(connection, SERVICES, batch))
+        deadline = time.monotonic() + wait_s
+        while letters.intersection(inbox.waiting(database)):
+            if time.monotonic() > deadline:
+                return Delivery("queued", [])
+            time.sleep(0.1)
+            with suppress(WriterBusyError):
+                return _process(database, settings, [])
+        return Delivery("stored", [])
+
+
+def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) -> Iterator[M]:
+    """The messages of one topic as they come, without end. It joins no group and leaves no trace."""
+    from hydrowatch.runtime.bus.client import connect
+
+    with connect(settings.kafka) as bus:
+        consumer = bus.consumer(auto_offset_reset="earliest" if from_start else "latest")
+        consumer.assign(bus.topics.partitions(kind.topic))
+        while True:
+            for records in consumer.poll(timeout_ms=1000).values():
+                for item in records:
+                    try:
+                        message = wire.decode(kind, item.value, (item.key or b"").decode(errors="replace"))
+                    except InputError:
+                        continue  # the recorder makes a dead letter of it
+                    yield message
+
+
+def _process(database: Database, settings: Settings, batch: list[Message]) -> Delivery:
+    with database.sole_writer():
+        pipeline = Pipeline(database, Context(settings))
+        results = pipeline.drain() + pipeline.push(batch) + pipeline.finish()
+        pipeline.commit()
+    return Delivery("stored", results)
+
+
+def _publish(settings: Settings, batch: list[Message]) -> None:
+    from hydrowatch.runtime.bus.client import connect
+    from hydrowatch.runtime.bus.publisher import Publisher
+
+    with connect(settings.kafka) as bus:
+        publisher = Publisher(bus)
+        publisher.publish(batch)
+        publisher.flush()
