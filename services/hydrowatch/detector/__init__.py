@@ -1,0 +1,1 @@
+"""The detector: calls and airgun pulses in the waveforms of one sensor."""

@@ -1,0 +1,42 @@
+"""Patches of a spectrogram that stand out from the background."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hydrowatch.detector import kernels
+from hydrowatch.detector.spectrogram import Spectrogram
+
+_DEPTH = 10**-2.5
+_BRIDGE_S = 4.0
+
+
+class Event(NamedTuple):
+    """Times are those of frames, in seconds from the start of the recording."""
+
+    start: float
+    end: float
+    low_hz: float
+    high_hz: float
+    centre: float
+    energy: float
+    """The sum of its cells, in units of the background."""
+    filled_hz: float
+    """How wide it is at one moment: a pulse fills its band, and a sweep does not."""
+
+
+def find_events(spectrogram: Spectrogram, smoothing: tuple[int, int], threshold_db: float) -> list[Event]:
+    """Events in order of time. Short unusable stretches are cut out, so a call continues across them."""
+    frames = np.flatnonzero(spectrogram.usable)
+    breaks = np.flatnonzero(np.diff(frames) * spectrogram.hop_s > _BRIDGE_S + 2 * spectrogram.hop_s) + 1
+    frames = np.insert(frames, np.repeat(breaks, smoothing[0]), -1)
+    ratio = kernels.normalise(spectrogram.power, spectrogram.background, spectrogram.tiles, frames)
+    threshold = 10 ** (threshold_db / 10)
+    table = kernels.regions(kernels.smooth(ratio, *smoothing), ratio, 0.7 * threshold, threshold**0.5, _DEPTH)
+    if not len(table):
+        return []
+    rows = np.flatnonzero(frames >= 0)
+    table[:, [0, 1, 4]] = np.interp(table[:, [0, 1, 4]], rows, spectrogram.times[frames[rows]])
+    table[:, [2, 3, 6]] *= spectrogram.bin_hz
+    table[:, [2, 3]] += spectrogram.frequencies[0]
+    return sorted(map(Event._make, table.tolist()))

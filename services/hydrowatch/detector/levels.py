@@ -1,0 +1,165 @@
+"""The time, band and calibrated levels of a call, of the noise before it, and of airgun pulses."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hydrowatch.detector.airguns import Train
+from hydrowatch.detector.events import Event
+from hydrowatch.detector.excerpt import Excerpt, excerpt, squared
+from hydrowatch.detector.recording import USABLE_BAND, Recording, Span, overlapping
+from hydrowatch.detector.spectrogram import Spectrogram
+from hydrowatch.messages.detections import Pulse
+
+NOISE_LEAD_S = 3.0
+UNSTEADY_DB = 3.0
+EXPOSURE_BAND_HZ = 10.0, 450.0
+_LEAST_BINS = 3
+"""A call's band is at least as wide as the detector can resolve."""
+
+
+class Measured(NamedTuple):
+    """Mean squares are in µPa², times in seconds from the start of the recording."""
+
+    start: float
+    end: float
+    low_hz: float
+    high_hz: float
+    signal: float
+    background: float
+    peak_density: float
+    partial: bool
+    excerpt: Excerpt
+    request: tuple[Span, float, float]
+    """The span and band of the excerpt, to cut other channels alike."""
+
+    @property
+    def snr(self) -> float:
+        return 1 + 0.9 * self.signal / self.background
+
+
+def decibels(power: float) -> float:
+    return round(min(max(10 * math.log10(max(power, 1e-30)), -100), 400), 2)
+
+
+def measure(
+    recording: Recording, spectrogram: Spectrogram, event: Event, hidden: Sequence[Span]
+) -> Measured | None:
+    """The interval and the band with the middle 90% of an event's energy, once the background is taken
+    out. Neither then grows with the signal-to-noise ratio, as a threshold's box does."""
+    pad_s, pad_hz = 1.5 * spectrogram.hop_s, 1.5 * spectrogram.bin_hz
+    span = event.start - pad_s, event.end + pad_s
+    hidden = overlapping(hidden, *span)
+    top_hz = min(event.high_hz + pad_hz, USABLE_BAND * recording.rate_hz)
+    request = span, max(event.low_hz - pad_hz, spectrogram.bin_hz), top_hz
+    cut = excerpt(recording, *request, hidden)
+    gain = recording.gain(spectrogram.frequencies, span[0])
+    if cut is None or gain is None:
+        return None
+    usual = spectrogram.background_at(event.centre) / squared(gain)
+    noise = np.interp(cut.frequencies, spectrogram.frequencies, usual) / cut.length_s  # power in each bin
+
+    times, waveform = cut.envelope()
+    step_s = cut.length_s / len(times)
+    seen_s = step_s * cut.weights[np.arange(len(times)) * len(cut.weights) // len(times)] ** 2
+    energies = squared(waveform) - noise.sum() * seen_s
+    energy = float(energies.sum())
+    if not energy > 0:
+        return None
+    start, end = _middle(times, step_s, energies)
+    low_hz, high_hz = _middle(cut.frequencies, 1 / cut.length_s, squared(cut.spectrum) - noise * seen_s.sum())
+    widen = max(0, _LEAST_BINS * spectrogram.bin_hz - (high_hz - low_hz)) / 2
+    low_hz, high_hz = max(low_hz - widen, 0), high_hz + widen
+    inside = (cut.frequencies >= low_hz) & (cut.frequencies <= high_hz)
+    visible = float(np.diff(np.interp((start, end), times + step_s / 2, seen_s.cumsum()))[0])
+    if not inside.any() or visible <= 0:
+        return None
+
+    frames, bins = spectrogram.box(event.start, event.end, event.low_hz, event.high_hz)
+    return Measured(
+        start,
+        end,
+        low_hz,
+        high_hz,
+        signal=0.9 * energy / visible,
+        background=float(noise[inside].mean()) * cut.length_s * (high_hz - low_hz),
+        peak_density=float((spectrogram.power[frames, bins].max(axis=0) / squared(gain[bins])).max()),
+        partial=bool(hidden),
+        excerpt=cut,
+        request=request,
+    )
+
+
+def _middle(positions: np.ndarray, step: float, energies: np.ndarray) -> tuple[float, float]:
+    running = np.concatenate(([0], energies.cumsum()))
+    edges = np.append(positions, positions[-1] + step) - step / 2
+    low, high = np.interp((0.05 * running[-1], 0.95 * running[-1]), np.maximum.accumulate(running), edges)
+    return float(low), float(high)
+
+
+def noise_before(recording: Recording, call: Measured, taken: Sequence[Span]) -> float | None:
+    """The mean square over the call's band and duration, from 3 s before it or further for a long call.
+
+    None if its halves differ by over 3 dB, or if it meets one of the ``taken`` stretches.
+    """
+    duration = call.end - call.start
+    start = call.start - max(NOISE_LEAD_S, 1.2 * duration + 1)
+    if start < 0 or overlapping(taken, start, start + duration):
+        return None
+    pad_s = 1 / (call.high_hz - call.low_hz)
+    cut = excerpt(recording, (start - pad_s, start + duration + pad_s), call.low_hz, call.high_hz)
+    if cut is None:
+        return None
+    times, waveform = cut.envelope()
+    ends = times + cut.length_s / len(times) / 2
+    halves = np.diff(np.interp(start + duration * np.arange(3) / 2, ends, squared(waveform).cumsum()))
+    if not halves.max() <= halves.min() * 10 ** (UNSTEADY_DB / 10):
+        return None
+    whole_bins = len(cut.frequencies) / cut.length_s
+    return float(halves.sum()) / duration * (call.high_hz - call.low_hz) / whole_bins
+
+
+def measure_pulses(recording: Recording, train: Train, gaps: Sequence[Span], within: Span) -> list[Pulse]:
+    """Each shot's exposure, less that of the noise between the shots."""
+    low_hz, high_hz = EXPOSURE_BAND_HZ[0], min(EXPOSURE_BAND_HZ[1], USABLE_BAND * recording.rate_hz)
+
+    def energy(start: float, duration: float) -> tuple[float, float]:
+        """With the time over which it was gathered."""
+        cut = excerpt(recording, (start, start + duration), low_hz, high_hz, gaps)
+        if cut is None:
+            return np.nan, 0.0
+        return squared(cut.spectrum).sum(), float(cut.weights @ cut.weights) / recording.rate_hz
+
+    near = train.starts[(train.starts > within[0] - 60) & (train.starts < within[1] + 60)]
+    if not len(near):
+        return []
+    pause = float(np.median(np.diff(train.starts))) - train.duration_s
+    quiet_s = max(0.1, min(train.duration_s, pause / 3))
+    shots, shot_s = np.array([energy(start, train.duration_s) for start in near]).T
+    lulls, lull_s = np.array([energy(start - 0.25 - quiet_s, quiet_s) for start in near]).T
+    whole = np.isfinite(shots + lulls) & (shot_s > train.duration_s / 2) & (lull_s > quiet_s / 2)
+    if not whole.any():
+        return []
+    near = near[whole]
+    exposures = shots[whole] - _running_median(lulls[whole] / lull_s[whole]) * shot_s[whole]
+    # A close call on top of a distant shot would outweigh the whole survey.
+    usual = _running_median(exposures)
+    exposures = np.where(exposures > 2.5 * usual, usual, exposures)
+    return [
+        Pulse(
+            time_ns=recording.time_ns(start),
+            duration_s=round(train.duration_s, 3),
+            low_hz=round(train.low_hz, 2),
+            high_hz=round(train.high_hz, 2),
+            sel_db=decibels(exposure),
+        )
+        for start, exposure in zip(near.tolist(), exposures.tolist(), strict=True)
+        if within[0] <= start < within[1] and exposure > 0
+    ]
+
+
+def _running_median(values: np.ndarray) -> np.ndarray:
+    return np.median(sliding_window_view(np.pad(values, 3, mode="reflect"), 7), axis=1)

@@ -1,0 +1,90 @@
+"""A stretch of one channel on a regular grid of samples, with its gaps marked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from hydrowatch.waveform.segments import Segment
+
+USABLE_BAND = 0.45
+"""The share of the sample rate above which an anti-alias filter leaves nothing to detect."""
+
+Span = tuple[float, float]
+"""From and to, in seconds from the start of a recording."""
+
+
+@dataclass
+class Calibration:
+    """One response epoch, tabulated so that each call need not evaluate it."""
+
+    frequencies: np.ndarray
+    gains: np.ndarray
+    """Complex counts per µPa, or per m/s."""
+    azimuth_deg: float | None = None
+
+    def gain(self, frequencies: np.ndarray) -> np.ndarray:
+        return np.interp(frequencies, self.frequencies, self.gains)
+
+
+@dataclass
+class Recording:
+    start_ns: int
+    rate_hz: float
+    steps: np.ndarray
+    """Differences of successive counts. They keep an offset and the microseism out of every spectrum."""
+    calibration: Callable[[int], Calibration | None]
+    """The response at a time."""
+    gaps: list[Span] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        segments: Sequence["Segment"],
+        start_ns: int,
+        end_ns: int,
+        calibration: Callable[[int], Calibration | None],
+    ) -> Self:
+        """Lay segments on the grid of the longest. Those at another rate count as gaps."""
+        longest = max(segments, key=lambda segment: len(segment.samples) / segment.rate_hz)
+        rate = longest.rate_hz
+        origin_ns = longest.start_ns - round(round((longest.start_ns - start_ns) * rate / 1e9) * 1e9 / rate)
+        steps = np.zeros(round((end_ns - start_ns) * rate / 1e9), np.float32)
+        gaps, filled = [], 0
+        for segment in segments:
+            offset = round((segment.start_ns - origin_ns) * rate / 1e9)
+            first, last = max(offset, filled), min(offset + len(segment.samples), len(steps))
+            if abs(segment.rate_hz / rate - 1) > 1e-4 or last <= first:
+                continue
+            if first > filled + 1:  # a drifting clock slips by a sample now and then
+                gaps.append((filled / rate, first / rate))
+            counts = segment.samples[first - offset : last - offset]
+            np.subtract(counts[1:], counts[:-1], out=steps[first + 1 : last], casting="unsafe")
+            filled = last
+        if filled < len(steps) - 1:
+            gaps.append((filled / rate, len(steps) / rate))
+        return cls(origin_ns, rate, steps, calibration, gaps)
+
+    def time_ns(self, seconds: float) -> int:
+        return self.start_ns + round(seconds * 1e6) * 1000
+
+    def gain(self, frequencies: np.ndarray, seconds: float) -> np.ndarray | None:
+        """From the measured quantity to ``steps``. None where no response is known."""
+        calibration = self.calibration(self.time_ns(seconds))
+        if calibration is None:
+            return None
+        return calibration.gain(frequencies) * (1 - np.exp(frequencies * (-2j * np.pi / self.rate_hz)))
+
+    def cut(self, first: int, count: int) -> np.ndarray:
+        """A copy of ``count`` steps, with zeros beyond the ends."""
+        part = np.zeros(count, np.float32)
+        low, high = max(first, 0), min(first + count, len(self.steps))
+        if low < high:
+            part[low - first : high - first] = self.steps[low:high]
+        return part
+
+
+def overlapping(spans: Sequence[Span], start: float, end: float) -> list[Span]:
+    return [span for span in spans if span[0] < end and span[1] > start]

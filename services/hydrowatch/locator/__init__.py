@@ -1,0 +1,1 @@
+"""The locator: one position and source level from the detections of a call on several sensors."""
