@@ -38,6 +38,10 @@ class AcceptShift(Message, kw_only=True):
     """An operator takes an alert's shift as the new normal."""
 
     topic = "alerts.accepted"
+    table = "accepts"
+    identity = ("alert_id",)
 
     channel: Name
     alert_id: Name
+    as_of_ns: Nanoseconds = 0
+    """The alert's ``updated_ns`` as the operator saw it. Forecasts up to then stay as they were."""

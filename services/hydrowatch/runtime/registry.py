@@ -18,6 +18,7 @@ class Entry(NamedTuple):
 SERVICES = {
     "levels": Entry("hydrowatch.levels.service:Levels", ["seed.packets"]),
     "percentiles": Entry("hydrowatch.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]),
+    "forecaster": Entry("hydrowatch.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]),
 }
 
 

@@ -1,0 +1,47 @@
+"""A Gaussian process on a weekly grid, for given kernel parameters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hydrowatch.forecaster.kernel import Array, Kernel
+from hydrowatch.forecaster.precision import Indices, autocorrelation, invert, toeplitz_products
+
+OUTLIER_U = 3
+
+
+class Process:
+    """``levels`` has one value a week, NaN if missing. ``steps`` are the weeks where accepted shifts start."""
+
+    def __init__(self, kernel: Kernel, levels: Array, steps: Sequence[int] = ()) -> None:
+        self.kernel, self.levels, self.seen = kernel, levels, ~np.isnan(levels)
+        self.mean = float(levels[self.seen].mean())
+        centred = np.where(self.seen, levels - self.mean, 0)
+        self.precision = invert(kernel.by_lag(len(levels)), self.seen, steps)
+        self.weights = self.precision.solve(centred) * self.seen
+        self.log_likelihood = -0.5 * float(
+            centred @ self.weights + self.precision.log_det + self.seen.sum() * np.log(2 * np.pi)
+        )
+
+    def slope_and_curvature(self) -> tuple[Array, Array]:
+        """The log-likelihood's gradient by the log parameters, and their average information matrix."""
+        slopes = self.kernel.slopes(len(self.levels))
+        misfit = autocorrelation(self.weights[None]) - self.precision.lag_sums()
+        misfit[0] /= 2
+        moved = toeplitz_products(slopes, self.weights)
+        return slopes @ misfit, 0.5 * moved @ self.precision.solve(moved).T
+
+    def residuals(self) -> Array:
+        """Observed minus fitted levels, zero where missing."""
+        return self.kernel.noise_db**2 * self.weights
+
+    def outliers(self) -> Indices:
+        """The weeks further than 3u from their fitted level."""
+        noise = self.kernel.noise_db**2
+        variance = 2 * noise - noise**2 * self.precision.diagonal()
+        return np.flatnonzero(self.seen & (self.residuals() ** 2 > OUTLIER_U**2 * variance))
+
+    def left_out(self, weeks: Indices) -> tuple[Array, Array]:
+        """The mean and covariance of some observed weeks, given all the others."""
+        covariance = np.linalg.inv(self.precision.rows(weeks)[:, weeks])
+        return self.levels[weeks] - covariance @ self.weights[weeks], covariance

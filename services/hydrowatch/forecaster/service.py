@@ -1,0 +1,135 @@
+"""The forecaster service: weekly levels and accepts in; forecasts, baselines and alerts out."""
+
+import logging
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from hydrowatch.config.forecaster import ForecasterSettings
+from hydrowatch.errors import InputError
+from hydrowatch.forecaster.records import week_number
+from hydrowatch.forecaster.timeline import Timeline
+from hydrowatch.messages import Message
+from hydrowatch.messages.alerts import AcceptShift
+from hydrowatch.messages.baselines import Baseline
+from hydrowatch.messages.levels import WeeklyLevels
+from hydrowatch.service import Context, Service, State
+from hydrowatch.times import LATEST, WEEK, iso, iso_date, week_start
+
+log = logging.getLogger(__name__)
+
+WEEKS_PER_TURN = 150
+"""How many weeks a live process judges, over all its channels, before it returns to the stream."""
+_REDO_AT_ONCE = 3
+
+
+class _Band(Struct):
+    pages: list[int] = []
+    stale_from: int | None = None
+
+
+class _Index(Struct):
+    settings: ForecasterSettings
+    bands: dict[str, _Band] = {}
+    accepts: dict[str, int] = {}
+    """When each accepted alert takes effect, by id."""
+
+
+class _Turn:
+    """The work left in the runner's present turn. All calls of one turn carry the same time."""
+
+    now_ns, weeks = 0, 0
+
+
+class Forecaster(Service):
+    """Retrains whenever a week closes or is revised: on other nights there is nothing new to learn."""
+
+    def __init__(self, key: str, state: State, context: Context) -> None:
+        super().__init__(key, state, context)
+        settings = context.settings.forecaster
+        self._index = state.get("index", _Index) or _Index(settings)
+        self._timelines: dict[str, Timeline] = {}
+        self._used: set[str] = set()
+        if self._index.settings != settings:
+            self._index.settings = settings
+            for band in self._index.bands:
+                self._timeline(band).rewind(0)
+
+    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift], now_ns: int) -> list[Message]:
+        for message in messages:
+            if isinstance(message, AcceptShift):
+                self._accept(message)
+            elif message.week_ns != week_start(message.week_ns) or message.week_ns > LATEST - 2 * WEEK:
+                raise InputError(f"{iso(message.week_ns)} is not the start of a week")
+            else:
+                self._timeline(message.band).put(message)
+        if self.context.live:
+            return self.tick(now_ns)
+        # A replay that revises old weeks will revise the next ones too, so that work waits for its end.
+        return self._catch_up([line for line in self._stale() if line.redone() <= _REDO_AT_ONCE])
+
+    def tick(self, now_ns: int) -> list[Message]:
+        if _Turn.now_ns != now_ns:
+            _Turn.now_ns, _Turn.weeks = now_ns, WEEKS_PER_TURN
+        results: list[Message] = []
+        for band in self._stale_bands():
+            if _Turn.weeks > 0:
+                more, weeks = self._timeline(band).advance(self._index.accepts, _Turn.weeks)
+                results += more
+                _Turn.weeks -= weeks
+        return _logged(results)
+
+    def finish(self, now_ns: int) -> list[Message]:
+        return self._catch_up(self._stale())
+
+    def save(self) -> None:
+        for band in self._used:
+            timeline, saved = self._timelines[band], self._index.bands[band]
+            saved.pages, saved.stale_from = (
+                sorted({*saved.pages, *timeline.save(self.state)}),
+                timeline.stale_from,
+            )
+        if self._used:
+            self.state.put("index", self._index)
+        # Years of verdicts on thousands of series need not stay in memory between their weeks.
+        self._timelines, self._used = {band: self._timelines[band] for band in self._used}, set()
+
+    def _accept(self, accept: AcceptShift) -> None:
+        """It may come before its alert does, and of several for one alert the earliest holds."""
+        if accept.as_of_ns < self._index.accepts.get(accept.alert_id, LATEST):
+            self._index.accepts[accept.alert_id] = accept.as_of_ns
+            self.state.put("index", self._index)
+            for timeline in map(self._timeline, self._index.bands):
+                for number, verdict in timeline.verdicts.items():
+                    if any(alert.id == accept.alert_id for alert in verdict.alerts):
+                        timeline.rewind(max(number, week_number(accept.as_of_ns) - 1))
+
+    def _catch_up(self, timelines: list[Timeline]) -> list[Message]:
+        return _logged([result for line in timelines for result in line.advance(self._index.accepts)[0]])
+
+    def _stale(self) -> list[Timeline]:
+        return [self._timeline(band) for band in self._stale_bands()]
+
+    def _stale_bands(self) -> list[str]:
+        bands = self._index.bands
+        return [band for band in bands if self._timelines.get(band, bands[band]).stale_from is not None]
+
+    def _timeline(self, band: str) -> Timeline:
+        if band not in self._timelines:
+            saved = self._index.bands.setdefault(band, _Band())
+            timeline = Timeline(self.key, band, self._index.settings)
+            timeline.load(self.state, saved.pages)
+            timeline.stale_from = saved.stale_from
+            self._timelines[band] = timeline
+        self._used.add(band)
+        return self._timelines[band]
+
+
+def _logged(results: list[Message]) -> list[Message]:
+    failed = {row.band: row for row in results if isinstance(row, Baseline) and row.status == "failed"}
+    for row in failed.values():
+        log.warning(
+            "%s %s Hz: training up to the week of %s failed (%s); baseline %s stays in use",
+            *(row.channel, row.band, iso_date(row.week_ns), row.note, row.model),
+        )
+    return results

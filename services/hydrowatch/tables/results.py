@@ -1,0 +1,50 @@
+"""Forecasts and alerts as their public tables. Withdrawn rows are left out."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+
+import pandas as pd
+
+from hydrowatch.messages import Message
+from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.baselines import Forecast
+
+
+def forecast_frame(forecasts: Iterable[Forecast]) -> pd.DataFrame:
+    """A row for each week that has been observed or forecast, by series and time."""
+    rows = sorted(
+        (row for row in forecasts if row.observed_db is not None or row.expected_db is not None),
+        key=attrgetter(*Forecast.identity),
+    )
+    return pd.DataFrame(
+        {
+            **_columns(rows, "str", "channel", "band"),
+            "week": _times(rows, "week_ns").dt.date,
+            **_columns(rows, "float64", "observed_db", "expected_db", "u_db"),
+            **_columns(rows, "str", "alert", "status", "model"),
+        }
+    ).round(4)
+
+
+def alerts_frame(alerts: Iterable[Alert]) -> pd.DataFrame:
+    """A row for each episode, in the order in which they were raised."""
+    rows = sorted(
+        (alert for alert in alerts if alert.status != "withdrawn"),
+        key=attrgetter("raised_ns", "channel", "band", "id"),
+    )
+    return pd.DataFrame(
+        {
+            **_columns(rows, "str", "id", "channel", "band", "kind", "direction"),
+            **{name: _times(rows, f"{name}_ns") for name in ("onset", "raised", "cleared")},
+            **_columns(rows, "float64", "shift_db", "shift_u_db"),
+            **_columns(rows, "str", "pattern", "status", "model", "summary"),
+        }
+    )
+
+
+def _columns(rows: Sequence[Message], dtype: str, *fields: str) -> dict[str, pd.Series]:
+    return {field: pd.Series([getattr(row, field) for row in rows], dtype=dtype) for field in fields}
+
+
+def _times(rows: Sequence[Message], field: str) -> pd.Series:
+    return pd.to_datetime(_columns(rows, "Int64", field)[field], unit="ns", utc=True)

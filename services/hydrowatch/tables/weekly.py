@@ -1,0 +1,87 @@
+"""Weekly history from a file."""
+
+import logging
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from hydrowatch.errors import InputError
+from hydrowatch.messages.levels import PERCENTILES, ImportedWeek
+from hydrowatch.names import band_edges, band_name, channel_name
+from hydrowatch.tables.columns import Column
+from hydrowatch.tables.read import read_table
+from hydrowatch.times import DAY, FIRST_MONDAY, WEEK
+
+log = logging.getLogger(__name__)
+
+_SERIES_WEEK = ["channel", "band", "week"]
+_COLUMNS = [
+    Column("channel", "text"),
+    Column("band", "text", aliases=("band_hz",)),
+    Column("week", "time", aliases=("week_start",)),
+    *(
+        Column(f"p{rank}", required=rank == 10, blanks=True, aliases=(f"p{rank}_db",), low=-300, high=300)
+        for rank in PERCENTILES
+    ),
+    Column("minutes", required=False, low=0, high=7 * 24 * 60),
+    Column("coverage", required=False, low=0, high=1),
+]
+
+
+def read_weekly(path: Path | str) -> list[ImportedWeek]:
+    """One message for each week that has a P10, by series and time. Repeated rows count once."""
+    frame = read_table(path, _COLUMNS)
+    rows, frame = len(frame), frame[frame["p10"].notna()]
+    if frame.empty:
+        raise InputError(f"{path}: no row has a p10")
+    if rows > len(frame):
+        log.info("%s: %d of %d rows have no p10, and count as missing weeks", path, rows - len(frame), rows)
+    frame = frame.assign(
+        channel=frame["channel"].map({text: channel_name(text) for text in frame["channel"].unique()}),
+        band=frame["band"].map(_band_names(path, frame["band"])),
+        week=_mondays(path, frame["week"]),
+    )
+    frame = frame.drop_duplicates([*_SERIES_WEEK, "p10"]).sort_values(_SERIES_WEEK)
+    if len(clashes := frame[frame.duplicated(_SERIES_WEEK, keep=False)]):
+        (first, second), (channel, band, week) = sorted(clashes.index[:2]), clashes[_SERIES_WEEK].iloc[0]
+        raise InputError(
+            f"{path}, lines {first} and {second}: duplicate week {pd.Timestamp(week):%Y-%m-%d} "
+            f"of {channel} {band}, with two different values of p10"
+        )
+    if "minutes" in frame:
+        frame["minutes"] = frame["minutes"].round().astype("Int64")
+    frame = frame.rename(columns={"week": "week_ns"}).assign(status="imported")
+    names, weeks = frame.columns.tolist(), []
+    for line, *values in frame.astype(object).where(frame.notna(), None).itertuples(name=None):
+        try:
+            weeks.append(msgspec.convert(dict(zip(names, values, strict=True)), ImportedWeek))
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}, line {line}: {str(error).replace('$.', '')}") from None
+    return weeks
+
+
+def _band_names(path: Path | str, bands: pd.Series) -> dict[str, str]:
+    names = {}
+    for line, text in bands.drop_duplicates().items():
+        try:
+            names[text] = band_name(*band_edges(text))
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+    return names
+
+
+def _mondays(path: Path | str, weeks: pd.Series) -> pd.Series:
+    """Another day is refused: it may name the week that it begins, ends or lies in."""
+    times_ns = weeks.astype("int64")
+    into_week = (times_ns - FIRST_MONDAY) % WEEK
+    if len(stray := weeks[into_week >= DAY]):
+        raise InputError(
+            f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} is a {stray.iloc[0].day_name()} in UTC, "
+            "not a Monday: name each week by the Monday on which it starts"
+        )
+    if len(stray := weeks[~weeks.dt.year.between(1970, 2200)]):
+        raise InputError(
+            f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} is outside 1970 to 2200"
+        )
+    return times_ns - into_week
