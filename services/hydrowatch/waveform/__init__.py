@@ -1,0 +1,1 @@
+"""From miniSEED bytes to samples, and from counts to physical units."""

@@ -1,0 +1,124 @@
+"""Decoding one record's samples, and telling whether they are intact."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from hydrowatch.waveform.records import Bytes, signed, unsigned
+
+INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
+COMPILED = (INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2)
+MOST_PER_BYTE = 2
+"""No encoding packs more samples into a byte."""
+
+# How a Steim word is divided, by its 2-bit code and its own top 2 bits: (differences, bits of each).
+_NONE, _INVALID = (0, 8), (2**20, 8)
+_LAYOUTS = np.array(
+    [
+        [_NONE] * 4 + [(4, 8)] * 4 + [(2, 16)] * 4 + [(1, 32)] * 4,
+        [_NONE] * 4 + [(4, 8)] * 4 + [_INVALID, (1, 30), (2, 15), (3, 10), (5, 6), (6, 5), (7, 4), _INVALID],
+    ]
+)
+
+
+def _crc_table() -> NDArray[np.int64]:
+    table = np.arange(256)
+    for _ in range(8):
+        table = table >> 1 ^ 0x82F63B78 * (table & 1)
+    return table
+
+
+_CRC32C = _crc_table()
+
+
+@njit(cache=True, nogil=True)
+def _checksum_holds(record: Bytes) -> bool:
+    """miniSEED 3: CRC-32C of the record, with the checksum's own bytes taken as zero."""
+    crc = 0xFFFFFFFF
+    for i in range(len(record)):
+        byte = 0 if 28 <= i < 32 else np.int64(record[i])
+        crc = _CRC32C[(crc ^ byte) & 0xFF] ^ crc >> 8
+    return crc ^ 0xFFFFFFFF == unsigned(record, 28, 4, False)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _word(frame: Bytes, index: int, big_endian: bool) -> int:
+    at = np.uint64(4 * index)
+    a, b = np.int64(frame[at]), np.int64(frame[at + np.uint64(1)])
+    c, d = np.int64(frame[at + np.uint64(2)]), np.int64(frame[at + np.uint64(3)])
+    return a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a
+
+
+@njit(cache=True, nogil=True)
+def _steim(
+    payload: Bytes, level: int, big_endian: bool, out: NDArray[np.float64], steps: NDArray[np.int32]
+) -> bool:
+    """Intact means that the differences lead from the stated first sample to the stated last."""
+    layouts, count, found = _LAYOUTS[level], len(out), 0
+    for frame in range(0, len(payload) // 64 * 16, 16):
+        codes = _word(payload, frame, big_endian)
+        for slot in range(1 if frame else 3, 16):
+            if found >= count:
+                break
+            word = _word(payload, frame + slot, big_endian)
+            code = codes >> (30 - 2 * slot) & 3
+            layout = np.uint64(code << 2 | word >> 30)
+            n, bits = layouts[layout, 0], layouts[layout, 1]
+            if n > 7:
+                return False
+            if not big_endian and code == 1:  # bytes and half words keep their order in the file
+                word = _word(payload, frame + slot, True)
+            elif not big_endian and bits == 16:
+                word = word << 16 & 0xFFFF0000 | word >> 16
+            word <<= (64 - n * bits) & 63
+            for k in range(3):  # written even if unused, as a branch here is mispredicted
+                steps[np.uint64(found + k)] = word >> (64 - bits)
+                word <<= bits
+            for k in range(3, n):
+                steps[np.uint64(found + k)] = word >> (64 - bits)
+                word <<= bits
+            found += n
+    if found < count:
+        return False
+    value = _word(payload, 1, big_endian) - steps[0]
+    for i in range(count):
+        value += steps[i]
+        out[i] = np.int32(value)
+    return bool(np.int32(value) == np.int32(_word(payload, 2, big_endian)))
+
+
+@njit(cache=True, nogil=True)
+def unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
+    """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, 8 longer than ``out``."""
+    record = data[row.offset : row.offset + row.length]
+    if row.payload < 40 or (row.version == 3 and not _checksum_holds(record)):
+        return False
+    payload, big = record[row.payload :], row.big_endian > 0
+    if row.encoding in (STEIM1, STEIM2):
+        return _steim(payload, row.encoding - STEIM1, big, out, steps)
+    size = 2 if row.encoding == INT16 else 8 if row.encoding == FLOAT64 else 4
+    if len(out) * size > len(payload):
+        return False
+    for i in range(len(out)):
+        if row.encoding == INT16:
+            out[i] = signed(payload, 2 * i, 2, big)
+        elif row.encoding == INT32:
+            out[i] = np.int32(_word(payload, i, big))
+        elif row.encoding == FLOAT32:
+            out[i] = np.uint32(_word(payload, i, big)).view(np.float32)
+        else:
+            out[i] = np.int64(unsigned(payload, 8 * i, 8, big)).view(np.float64)
+    return True
+
+
+def unpack_legacy(record: bytes) -> NDArray[np.float64] | None:
+    """Encodings of instruments from before Steim's, through libmseed. None if it cannot read them."""
+    import pymseed
+
+    try:
+        parsed = pymseed.MS3Record.parse(record, unpack_data=True)
+        return np.array(parsed.np_datasamples, np.float64)
+    except (pymseed.PymseedError, ValueError):
+        return None

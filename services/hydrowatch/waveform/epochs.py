@@ -1,0 +1,138 @@
+"""One channel's response during one epoch, checked before it is trusted."""
+
+import threading
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hydrowatch import times
+from hydrowatch.waveform.units import Quantity, parse_unit
+
+CONFLICT_DB = 0.5
+"""The most by which the stages may differ from the stated sensitivity."""
+_AGREE_DB = 0.05
+_RATE_TOLERANCE = 0.01
+_PROBES = np.geomspace(0.004, 0.4, 25)
+"""Fractions of the sample rate at which responses are compared."""
+_EVALRESP = threading.Lock()  # it keeps its state in C globals
+
+
+@dataclass(frozen=True, eq=False)
+class Epoch:
+    """``problem`` is the reason if it cannot be used. ``gain`` may be called only if it is None."""
+
+    start_ns: int
+    end_ns: int
+    problem: str | None = None
+    quantity: Quantity | None = None
+    rate_hz: float | None = None
+    sensitivity: float | None = None
+    """As stated, in counts per µPa or per m/s."""
+    stages: Any = None
+    """ObsPy's response, unless there is only a sensitivity."""
+    scale: float = 1.0
+    azimuth_deg: float | None = None
+
+    @classmethod
+    def of(cls, channel: Any, on_conflict: str) -> Self:
+        """From an ObsPy channel."""
+        start_ns = max(channel.start_date.ns, 0) if channel.start_date else 0
+        end_ns = min(channel.end_date.ns, times.LATEST) if channel.end_date else times.LATEST
+        azimuth_deg = None if channel.azimuth is None else float(channel.azimuth)
+        bare = cls(start_ns, end_ns, rate_hz=float(channel.sample_rate or 0) or None, azimuth_deg=azimuth_deg)
+        response = channel.response
+        stated = response and response.instrument_sensitivity
+        stages = response.response_stages if response else []
+        if not stages and not (stated and stated.value):
+            return replace(bare, problem="its epoch has no response")
+        written = (stages and stages[0].input_units) or (stated and stated.input_units)
+        if not (unit := parse_unit(written)):
+            return replace(bare, problem=f"its input unit {written!r} is not a known pressure unit")
+        quantity, size = unit
+        epoch = replace(bare, quantity=quantity)
+        if stated and stated.value:
+            stated_size = (parse_unit(stated.input_units) or unit)[1]
+            epoch = replace(epoch, sensitivity=abs(float(stated.value)) / stated_size)
+        if not stages:
+            return replace(epoch, scale=float(stated.value) / size)
+        # ObsPy does scale nm/s, mm/s and cm/s.
+        epoch = replace(epoch, stages=response, scale=1 / size if quantity == "pressure" else 1.0)
+        try:
+            return epoch._checked(stated and stated.frequency, on_conflict)
+        except Exception as error:  # ObsPy and evalresp raise all kinds
+            return replace(epoch, problem=f"its response cannot be evaluated: {error!r}")
+
+    @property
+    def sensitivity_only(self) -> bool:
+        return self.stages is None
+
+    def gain(self, frequencies_hz: NDArray[np.float64]) -> NDArray[np.complex128]:
+        """Counts per µPa, or per m/s."""
+        if self.stages is None:
+            return np.full(len(frequencies_hz), self.scale, np.complex128)
+        with _EVALRESP, warnings.catch_warnings(action="ignore"):
+            response: NDArray[np.complex128] = self.stages.get_evalresp_response_for_frequencies(
+                np.array(frequencies_hz, np.float64), output="DEF", hide_sensitivity_mismatch_warning=True
+            )
+        return self.scale * response
+
+    @cached_property
+    def id(self) -> str:
+        """Its start, and a digest that changes when its response is corrected."""
+        digest = sha256(np.round(self._probe_db * 1000).astype("<i8").tobytes()).hexdigest()
+        return f"{times.iso(self.start_ns)}/{digest[:8]}"
+
+    def problem_at(self, rate_hz: float) -> str | None:
+        """Why it cannot calibrate pressure sampled at this rate."""
+        if self.problem:
+            return self.problem
+        if self.quantity != "pressure":
+            return f"it measures {self.quantity}, which is not a pressure unit"
+        filtered = self.stages and any(
+            (stage.decimation_factor or 1) > 1 for stage in self.stages.response_stages
+        )
+        if filtered and self.rate_hz and abs(rate_hz / self.rate_hz - 1) > _RATE_TOLERANCE:
+            return f"its data is sampled at {rate_hz:g} Hz, but its response is for {self.rate_hz:g} Hz"
+        return None
+
+    def agrees_with(self, other: "Epoch") -> bool:
+        if self.quantity != other.quantity:
+            return False
+        if self.sensitivity_only != other.sensitivity_only and self.sensitivity and other.sensitivity:
+            return bool(abs(_db(self.sensitivity / other.sensitivity)) < _AGREE_DB)
+        return bool(np.abs(self._probe_db - _db(other.gain(self._probes_hz))).max() < _AGREE_DB)
+
+    @property
+    def _probes_hz(self) -> NDArray[np.float64]:
+        return _PROBES * (self.rate_hz or 250)
+
+    @cached_property
+    def _probe_db(self) -> NDArray[np.float64]:
+        return _db(self.gain(self._probes_hz))
+
+    def _checked(self, stated_hz: float | None, on_conflict: str) -> Self:
+        """Stage gains silently win over the stated sensitivity in evalresp, and a wrong A0 passes."""
+        if not np.isfinite(self._probe_db).all():
+            return replace(self, problem="its response is zero or not a number")
+        if not (stated_hz and self.sensitivity):
+            return self
+        ratio = abs(self.gain(np.array([float(stated_hz)]))[0]) / self.sensitivity
+        if abs(_db(ratio)) <= CONFLICT_DB or on_conflict == "stages":
+            return self
+        if on_conflict == "sensitivity":
+            return replace(self, scale=self.scale / ratio)
+        return replace(
+            self,
+            problem=f"its response stages differ from its stated sensitivity by {_db(ratio):+.1f} dB at "
+            f"{stated_hz:g} Hz: correct the inventory, or choose one with levels.response_conflict",
+        )
+
+
+def _db(gain: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return 20 * np.log10(np.abs(gain))
