@@ -96,6 +96,11 @@ class Pipeline:
         for host in self._hosts.values():
             host.saved()
 
+    def check_writable(self) -> None:
+        """Fail now, before any input is taken, if the database is locked or read-only."""
+        with self.database.transaction() as connection:
+            state.write(connection, _SOURCES, {(_POSITIONS, ""): None})
+
     def position(self, name: str) -> bytes | None:
         return state.StoredState(self.database, _SOURCES).read(_POSITIONS, name)
 
@@ -129,7 +134,7 @@ class Pipeline:
 def saved_values(database: Database, service: str, key: str) -> dict[str, bytes]:
     """One key's saved state, by name."""
     query = select(table.c.name, table.c.value).filter_by(service=service, key=key)
-    return {name: value for name, value in database.rows(query)}
+    return {row.name: row.value for row in database.rows(query)}
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from hydrowatch.service import Changes, Context, SavedState, Service, State
 
 log = logging.getLogger(__name__)
 
-_OWN_KEY = ""
+OWN_KEY = ""
+"""The key under which a runner saves its own state. No message has it."""
 _UNSAVED_BATCHES = 2**20
 """More batches than a host can have stamped since its last checkpoint."""
 
@@ -28,10 +29,11 @@ class Host:
 
     def __init__(self, name: str, context: Context, saved: SavedState, now_ns: int) -> None:
         self.name, self._context, self._saved = name, context, saved
+        self._kind = service_class(name)
         self._changes: Changes = {}
         self._instances: dict[str, Service] = {}
-        self._dormant = set(saved.keys()) - {_OWN_KEY}
-        self._own = State(_OWN_KEY, saved, self._changes)
+        self._dormant = set(saved.keys()) - {OWN_KEY}
+        self._own = State(OWN_KEY, saved, self._changes)
         self._revision = max(now_ns // 1000, (self._own.get("revision", int) or 0) + _UNSAVED_BATCHES)
 
     def handle(self, messages: Iterable[Message], now_ns: int) -> list[Message]:
@@ -44,12 +46,12 @@ class Host:
 
     def tick(self, now_ns: int) -> list[Message]:
         """Tell every key, also those only known from saved state, that time has passed."""
-        for key in sorted(self._dormant):
-            self._instance(key)
-        return self._tell_all("tick", now_ns)
+        dormant, self._dormant = sorted(self._dormant), set()
+        return self._tell([*self._instances, *dormant], "tick", now_ns)
 
-    def finish(self, now_ns: int) -> list[Message]:
-        return self._tell_all("finish", now_ns)
+    def finish(self, now_ns: int, keys: Iterable[str] | None = None) -> list[Message]:
+        """The input of these keys has ended, by default that of all which had any."""
+        return self._tell(list(self._instances if keys is None else keys), "finish", now_ns)
 
     def checkpoint(self) -> Changes:
         """What to save together with the input's position. Call ``saved`` once that has succeeded."""
@@ -65,15 +67,14 @@ class Host:
     def _instance(self, key: str) -> Service:
         if key not in self._instances:
             state = State(key, self._saved, self._changes)
-            self._instances[key] = service_class(self.name)(key, state, self._context)
+            self._instances[key] = self._kind(key, state, self._context)
             self._dormant.discard(key)
         return self._instances[key]
 
     def _deliver(self, key: str, batch: list[Message], now_ns: int) -> list[Message]:
         """A batch that fails is halved until the message at fault is found. Repeats do no harm."""
-        instance = self._instance(key)
         try:
-            return instance.handle(batch, now_ns)
+            return self._instance(key).handle(batch, now_ns)
         except (StoreError, MemoryError):
             raise
         except Exception as error:
@@ -84,11 +85,11 @@ class Host:
                 return [self._failure(message.origin or key, error, message.data, now_ns)]
             return [self._failure(f"{message.topic} {key}", error, msgspec.json.encode(message), now_ns)]
 
-    def _tell_all(self, event: str, now_ns: int) -> list[Message]:
+    def _tell(self, keys: list[str], event: str, now_ns: int) -> list[Message]:
         results: list[Message] = []
-        for key, instance in self._instances.items():
+        for key in keys:
             try:
-                results += getattr(instance, event)(now_ns)
+                results += getattr(self._instance(key), event)(now_ns)
             except (StoreError, MemoryError):
                 raise
             except Exception as error:

@@ -64,6 +64,13 @@ class Bus:
             max_block_ms=1000 * TIMEOUT_S,
         )
 
+    @cached_property
+    def reader(self) -> KafkaConsumer:
+        """For look-ups and saved state, which must not queue behind a fetch that waits for input."""
+        return self.consumer(
+            auto_offset_reset="none", fetch_max_wait_ms=10, max_partition_fetch_bytes=8 << 20
+        )
+
     def consumer(self, **options: Any) -> KafkaConsumer:
         defaults = {
             "allow_auto_create_topics": False,
@@ -72,7 +79,7 @@ class Bus:
             "auto_offset_reset": "earliest",
             "isolation_level": "read_committed",
             "fetch_max_bytes": 16 << 20,
-            "fetch_max_wait_ms": 250,
+            "fetch_max_wait_ms": 500,
             "max_poll_records": 40_000,
         }
         return self._client(

@@ -1,0 +1,95 @@
+"""``run`` and ``serve``: the live pipeline, in one process or on Kafka."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
+from hydrowatch.errors import InputError
+
+if TYPE_CHECKING:
+    from hydrowatch.config import Settings
+
+SeedLink = Annotated[
+    list[str] | None, typer.Option("--seedlink", metavar="HOST:PORT", help="A SeedLink server. Repeatable.")
+]
+Streams = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--stream",
+        metavar="NET_STA[:CHA]",
+        help="What to ask SeedLink for, such as 'IM_H11*:EDH'. Repeatable. Default: everything.",
+    ),
+]
+Watch = Annotated[
+    list[str] | None,
+    typer.Option("--watch", metavar="DIR", help="A folder in which miniSEED files appear. Repeatable."),
+]
+Port = Annotated[int | None, typer.Option("--port", help="For probes, metrics and the page. 0: any.")]
+Prefix = Annotated[str | None, typer.Option("--prefix", help="Of the topics. Default: 'hydrowatch.'.")]
+
+
+@app.command()
+def run(
+    seedlink: SeedLink = None,
+    stream: Streams = None,
+    watch: Watch = None,
+    inventory: Inventory = None,
+    db: Db = None,
+    port: Port = None,
+    config: Config = None,
+) -> None:
+    """Run every service in one process, live, from SeedLink or a watched folder."""
+    settings = _settings(config, seedlink, stream, watch, inventory, db=db, http_port=port)
+
+    from hydrowatch.ingest.sources import sources
+    from hydrowatch.monitor.server import monitored
+    from hydrowatch.runtime import live
+
+    chosen = sources(settings)
+    with monitored("run", settings, results=True) as probe:
+        live.run(settings, chosen, probe)
+
+
+@app.command()
+def serve(
+    service: Annotated[
+        str,
+        typer.Argument(help="ingest, levels, percentiles, forecaster, recorder... A wrong name lists all."),
+    ],
+    kafka: Kafka = None,
+    prefix: Prefix = None,
+    seedlink: SeedLink = None,
+    stream: Streams = None,
+    watch: Watch = None,
+    inventory: Inventory = None,
+    db: Db = None,
+    port: Port = None,
+    config: Config = None,
+) -> None:
+    """Run one service on Kafka. Start it again, anywhere, to share its work."""
+    options = {"kafka_servers": kafka, "kafka_prefix": prefix, "db": db, "http_port": port}
+    settings = _settings(config, seedlink, stream, watch, inventory, **options)
+
+    from hydrowatch.monitor.server import monitored
+    from hydrowatch.runtime.bus import serve as bus
+
+    if service not in bus.NAMES:
+        raise InputError(f"there is no service {service!r}: choose from {', '.join(bus.NAMES)}")
+    with monitored(service, settings, results=service == bus.RECORDER) as probe:
+        bus.serve(service, settings, probe)
+
+
+def _settings(
+    config: Path | None,
+    seedlink: list[str] | None,
+    streams: list[str] | None,
+    watch: list[str] | None,
+    inventory: list[str] | None,
+    **options: object,
+) -> "Settings":
+    from hydrowatch.config import load
+
+    lists = {"ingest_seedlink": seedlink, "ingest_streams": streams, "ingest_watch": watch}
+    return load(config, inventory=inventory or None, **{k: v or None for k, v in lists.items()}, **options)

@@ -1,0 +1,43 @@
+"""What the recorder notes in its database: which bus fills it, and how far it has read."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from hydrowatch.errors import InputError
+from hydrowatch.runtime.embedded import saved_values
+from hydrowatch.store import state
+from hydrowatch.store.database import Database
+from hydrowatch.store.schema import state as table
+
+_RECORDER = "recorder"
+
+
+def bus_prefix(database: Database) -> str | None:
+    prefix = state.StoredState(database, _RECORDER).read("bus", "prefix")
+    return None if prefix is None else prefix.decode()
+
+
+def bind(database: Database, prefix: str) -> None:
+    """Tie the database to one topic prefix, so that a backtest cannot write over live results."""
+    if bus_prefix(database) is None:
+        row = {"service": _RECORDER, "key": "bus", "name": "prefix", "value": prefix.encode()}
+        with database.transaction() as connection:
+            try:
+                connection.execute(table.insert(), row)
+            except IntegrityError:  # another recorder was quicker
+                connection.rollback()
+    if (bound := bus_prefix(database)) != prefix:
+        raise InputError(
+            f"{database.name} holds the results of the topics {bound}*: "
+            f"give those of {prefix}* a database of their own"
+        )
+
+
+def read_offsets(database: Database) -> dict[str, int]:
+    return {name: int(value) for name, value in saved_values(database, _RECORDER, "offsets").items()}
+
+
+def write_offsets(connection: Connection, offsets: Mapping[str, int]) -> None:
+    state.write(connection, _RECORDER, {("offsets", name): b"%d" % at for name, at in offsets.items()})

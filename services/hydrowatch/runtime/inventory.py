@@ -1,0 +1,56 @@
+"""Takes up changed instrument responses while the services run."""
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+
+from hydrowatch.errors import InputError
+from hydrowatch.messages import TOPICS, RawMessage
+from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.service import Context
+
+log = logging.getLogger(__name__)
+
+
+def reads_waveforms(service: str) -> bool:
+    return any(issubclass(TOPICS[topic], RawMessage) for topic in SERVICES[service].topics)
+
+
+class InventoryWatch:
+    """Reads on a thread of its own, as a large inventory takes seconds. It must be readable at the start."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._seen = self._look()
+        self._latest = context.responses
+        if not context.settings.inventory:
+            log.warning("no --inventory: packets are kept, but give no levels until their response is known")
+        Thread(target=self._follow, name="inventory", daemon=True).start()
+
+    def apply(self) -> None:
+        """Call between batches, so that each is computed with one set of responses."""
+        self._context.responses = self._latest
+
+    def _follow(self) -> None:
+        settings = self._context.settings
+        while True:
+            time.sleep(settings.ingest.scan_s)
+            if (found := self._look()) != self._seen:
+                self._seen = found
+                try:
+                    self._latest = Context(settings).responses
+                    log.info("the inventory has changed, and is taken up")
+                except (InputError, OSError) as error:
+                    log.error("%s. The responses read before stay in force", error)
+
+    def _look(self) -> dict[Path, tuple[int, ...]]:
+        from hydrowatch.waveform.responses import inventory_files
+
+        found: dict[Path, tuple[int, ...]] = {}
+        with suppress(OSError):  # a file that is missing makes this look differ too
+            for file in inventory_files(self._context.settings.inventory):
+                status = file.stat()
+                found[file] = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return found

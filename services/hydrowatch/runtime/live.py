@@ -1,0 +1,95 @@
+"""``hydrowatch run``: every service in one process, live, with no broker."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Event
+
+from hydrowatch.config import Settings
+from hydrowatch.errors import StoreError
+from hydrowatch.messages import Message
+from hydrowatch.monitor.probe import Probe
+from hydrowatch.runtime.embedded import Pipeline
+from hydrowatch.runtime.intake import Intake, Source
+from hydrowatch.runtime.inventory import InventoryWatch, reads_waveforms
+from hydrowatch.runtime.pace import Pace, alerts_in
+from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.runtime.supervisor import Duty, supervise
+from hydrowatch.service import Context
+from hydrowatch.store.database import Database
+
+_INBOX_S = 0.25
+
+
+def run(settings: Settings, sources: Sequence[Source], probe: Probe) -> None:
+    """The stream has one thread. Each service that fits models has another, fed through its inbox."""
+    runner = _Runner(settings, sources)
+    loops: dict[str, Callable[[Duty], None]] = {"stream": runner.stream}
+    loops |= {name: partial(runner.aside, name) for name in SERVICES if name not in runner.streaming}
+    supervise(loops, probe, patience_s=0)
+
+
+class _Runner:
+    def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
+        self._settings, self._sources = settings, sources
+        self._context = Context(settings, live=True)
+        self._inventory = InventoryWatch(self._context)
+        self._intake: Intake | None = None
+        self._sole_writer = Event()
+        self.streaming = [name for name in SERVICES if reads_waveforms(name) or name == "percentiles"]
+
+    def stream(self, duty: Duty) -> None:
+        try:
+            with Database(self._settings.db, create=True) as database, database.sole_writer():
+                self._sole_writer.set()
+                self._stream(Pipeline(database, self._context, services=self.streaming), duty)
+        finally:
+            self._sole_writer.clear()
+
+    def _stream(self, pipeline: Pipeline, duty: Duty) -> None:
+        positions = pipeline.positions()
+        pace = Pace(self._settings, resumed=bool(positions))
+        # After an outage the intake still holds what the database never took.
+        intake = self._intake = self._intake or Intake(self._sources, positions)
+        pipeline.check_writable()
+        intake.rewind()
+        drained_at, leaving = 0.0, False
+        while not leaving:
+            duty.probe.beat()
+            leaving = duty.stop.is_set()
+            self._inventory.apply()
+            messages = intake.take()
+            results = pipeline.push(messages)
+            if time.monotonic() > drained_at + _INBOX_S:
+                results += pipeline.drain()
+                drained_at = time.monotonic()
+            if pace.tick_due(caught_up=not intake.backlog):
+                results += pipeline.tick()
+            duty.probe.seen(len(messages), results + [m for m in messages if m.table])
+            awaited = pipeline.awaited and pace.unsaved_s() > 1
+            if leaving or awaited or intake.pressing or pace.checkpoint_due() or alerts_in(results):
+                pipeline.commit(intake.positions())
+                intake.saved()
+                pace.saved()
+            else:
+                pipeline.flush()
+            duty.ready()
+
+    def aside(self, service: str, duty: Duty) -> None:
+        while not self._sole_writer.wait(_INBOX_S):
+            if duty.stop.is_set():
+                return
+        with Database(self._settings.db) as database:
+            pipeline = Pipeline(database, Context(self._settings, live=True), services=[service])
+            pace = Pace(self._settings, resumed=True)
+            while not duty.stop.wait(_INBOX_S):
+                if not self._sole_writer.is_set():
+                    raise StoreError("waiting for the database")
+                results: list[Message] = pipeline.drain()
+                if pace.tick_due(caught_up=True):
+                    results += pipeline.tick()
+                duty.probe.seen(0, results)
+                if results or pipeline.awaited or pace.checkpoint_due():
+                    pipeline.commit()
+                    pace.saved()
+                duty.ready()

@@ -1,0 +1,90 @@
+"""Keeps a live process's loops going through outages, and stops them on a signal."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Mapping
+from threading import Event, Thread
+
+from hydrowatch.errors import HydrowatchError, InputError
+from hydrowatch.monitor.probe import Probe
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 1
+_REMIND_S = 60
+_STOP_S = 20
+
+
+class Duty:
+    """One loop's link to the process."""
+
+    def __init__(self, name: str, probe: Probe, stop: Event, obstacles: dict[str, str]) -> None:
+        self.name, self.probe, self.stop = name, probe, stop
+        self.has_worked = False
+        self._obstacles = obstacles
+        self._complained: tuple[str, float] | None = None
+        obstacles[name] = "starting"
+
+    def ready(self) -> None:
+        if self._obstacles.pop(self.name, None):
+            log.info("%s: %s", self.name, "working again" if self._complained else "ready")
+            self.has_worked, self._complained = True, None
+        if not self._obstacles:
+            self.probe.ready()
+
+    def blocked(self, reason: str) -> None:
+        self._obstacles[self.name] = reason
+        self.probe.waiting(reason)
+        self.probe.beat()
+        told, when = self._complained or ("", 0)
+        if reason != told or time.monotonic() > when + _REMIND_S:
+            log.warning("%s: %s. Trying again; nothing is lost", self.name, reason.rstrip("."))
+            self._complained = reason, time.monotonic()
+
+
+def supervise(loops: Mapping[str, Callable[[Duty], None]], probe: Probe, patience_s: float) -> None:
+    """Run each loop on a thread until SIGINT or SIGTERM, or until one fails for good.
+
+    A loop that the bus or the database has failed starts over from its last checkpoint. That is
+    also the way back from a crash, so there is one path to get right. A loop that has never worked
+    gives up after ``patience_s``, as its settings are more likely at fault than its servers.
+    """
+    stop, signals = Event(), list[int]()
+    obstacles: dict[str, str] = {}
+    failures: list[BaseException] = []
+
+    def persist(loop: Callable[[Duty], None], duty: Duty) -> None:
+        deadline = time.monotonic() + patience_s
+        while not stop.is_set():
+            try:
+                return loop(duty)
+            except BaseException as error:
+                passing = isinstance(error, HydrowatchError) and not isinstance(error, InputError)
+                if stop.is_set() or not passing or not (duty.has_worked or time.monotonic() < deadline):
+                    failures.append(error)
+                    return stop.set()
+                duty.blocked(str(error))
+            stop.wait(_RETRY_S)
+
+    threads = [
+        Thread(target=persist, args=(loop, Duty(name, probe, stop, obstacles)), name=name, daemon=True)
+        for name, loop in loops.items()
+    ]
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    for thread in threads:
+        thread.start()
+    while not signals and not stop.wait(0.1):
+        pass
+    stop.set()
+
+    deadline = time.monotonic() + (_STOP_S if len(obstacles) < len(loops) else _RETRY_S)
+    while any(t.is_alive() for t in threads) and time.monotonic() < deadline and len(signals) < 2:
+        time.sleep(0.05)
+    if failures:
+        raise failures[0]
+    if obstacles or any(thread.is_alive() for thread in threads):
+        log.warning("stopped without a last checkpoint: the next start repeats the work since the one before")
+    else:
+        log.info("stopped, with all work saved")

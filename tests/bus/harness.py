@@ -1,0 +1,87 @@
+"""Real hydrowatch processes on simulated data, for the live tests and benchmarks."""
+
+import os
+import signal
+import subprocess
+import time
+from collections import defaultdict
+
+from hydrowatch import config
+from tests.support import command
+
+
+def until(condition, timeout_s=120, every_s=0.05):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"not within {timeout_s} s"
+        time.sleep(every_s)
+    return result
+
+
+class Process:
+    def __init__(self, args, environment, log, **options):
+        self.log = log
+        with log.open("wb") as output:
+            self.popen = subprocess.Popen(
+                command(*args), env=environment, stdout=output, stderr=output, **options
+            )
+
+    def said(self):
+        return self.log.read_text()
+
+    def wait_for(self, text, times=1):
+        def found():
+            ended = self.popen.poll() is not None
+            done = self.said().count(text) >= times
+            assert done or not ended, self.said()
+            return done
+
+        until(found)
+        return self
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+    def stop(self, number=signal.SIGTERM):
+        self.popen.send_signal(number)
+        assert self.popen.wait(60) == 0, self.said()
+        assert "Traceback" not in self.said(), self.said()
+
+
+class Cluster:
+    """Processes that share their settings, which are named as for ``config.load``."""
+
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.options = {"http_port": 0, "kafka_session_s": 3, "kafka_checkpoint_s": 1} | settings
+        self.processes = defaultdict(list)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        for process in (process for started in self.processes.values() for process in started):
+            process.kill()
+            if failure:
+                print(f"--- {process.log.name}\n{process.said()[-3000:]}")
+            else:
+                assert "Traceback" not in process.said(), process.said()
+
+    @property
+    def settings(self):
+        return config.load(**self.options)
+
+    def environment(self, **changed):
+        return os.environ | {f"HYDROWATCH_{k.upper()}": str(v) for k, v in (self.options | changed).items()}
+
+    def start(self, name, *args, popen=None, **changed):
+        """``run``, or a service by its name."""
+        started = self.processes[name]
+        args = ["run", *args] if name == "run" else ["serve", name, *args]
+        log = self.folder / f"{name}-{len(started)}.log"
+        started.append(Process(args, self.environment(**changed), log, cwd=self.folder, **popen or {}))
+        return started[-1]
+
+    def __getitem__(self, name):
+        return self.processes[name][-1]

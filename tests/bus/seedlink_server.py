@@ -1,0 +1,169 @@
+"""A small SeedLink 3 and 4 server for tests, after the FDSN's specification and SeisComP's manual."""
+
+import re
+import socket
+import struct
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import pymseed
+
+from hydrowatch import times
+
+
+class Stored(NamedTuple):
+    station: str
+    channel: str
+    number: int
+    start_ns: int
+    end_ns: int
+    data: bytes
+
+
+@dataclass
+class Request:
+    station: str
+    selectors: list = field(default_factory=list)
+    number: int | None = None
+    window: tuple | None = None
+
+    def selects(self, packet):
+        return not self.selectors or any(fnmatchcase(packet.channel, s[-3:]) for s in self.selectors)
+
+
+class SeedLinkServer:
+    """Numbers each station's packets on their own. An unknown number silently means "from now"."""
+
+    def __init__(self, protocol, first_number=1):
+        self.protocol, self.commands, self.packets = protocol, [], []
+        self.sent = self.sessions = 0
+        self._first, self._numbers = first_number, {}
+        self._changed, self._connections = threading.Condition(), set()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.open = True
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.hang_up()
+
+    def add(self, records, like=None):
+        """``like`` lends its header to bytes that have none."""
+        with self._changed:
+            for data in records:
+                record = pymseed.MS3Record.parse(like or data)
+                network, station, _, channel = pymseed.sourceid2nslc(record.sourceid)
+                name = f"{network}_{station}"
+                self.packets.append(
+                    Stored(name, channel, self._number(name), record.starttime, record.endtime, data)
+                )
+            self._changed.notify_all()
+
+    def renumber(self, first_number):
+        """As a server does that has rebuilt its buffer."""
+        with self._changed:
+            self._first, self._numbers = first_number, {}
+            self.packets = [packet._replace(number=self._number(packet.station)) for packet in self.packets]
+
+    def hang_up(self):
+        with self._changed:
+            for connection in self._connections:
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+            self._connections.clear()
+            self._changed.notify_all()
+
+    def _number(self, station):
+        self._numbers[station] = self._numbers.get(station, self._first - 1) + 1
+        return self._numbers[station] % 2 ** (24 if self.protocol == 3 else 64)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                connection, _ = self._listener.accept()
+                threading.Thread(target=self._talk, args=(connection,), daemon=True).start()
+
+    def _talk(self, connection):
+        requests = []
+        with connection, suppress(OSError):
+            if not self.open:
+                return
+            with self._changed:
+                self._connections.add(connection)
+            for line in _lines(connection):
+                self.commands.append(line)
+                verb, *words = line.split()
+                if verb == "HELLO":
+                    hello = "v4.0 (test) :: SLPROTO:3.1 SLPROTO:4.0" if self.protocol == 4 else "v3.1 (test)"
+                    connection.sendall(f"SeedLink {hello}\r\nTests\r\n".encode())
+                    continue
+                if verb in ("END", "ENDFETCH"):
+                    return self._stream(connection, requests)
+                if verb == "STATION":
+                    requests.append(Request(words[0] if self.protocol == 4 else f"{words[1]}_{words[0]}"))
+                elif verb == "SELECT":
+                    requests[-1].selectors.append(words[0].replace("_", ""))
+                elif verb == "TIME":
+                    requests[-1].window = [datetime(*map(int, word.split(","))) for word in words]  # noqa: DTZ001
+                elif verb == "DATA" and len(words) == 3:
+                    requests[-1].window = [datetime.fromisoformat(word) for word in words[1:]]
+                elif verb == "DATA" and words:
+                    if self.protocol == 3 and len(words[0]) > 6:
+                        connection.sendall(b"ERROR\r\n")
+                        continue
+                    requests[-1].number = int(words[0], 16 if self.protocol == 3 else 10)
+                connection.sendall(b"OK\r\n")
+
+    def _stream(self, connection, requests):
+        def request_for(packet):
+            request = next((r for r in requests if fnmatchcase(packet.station, r.station)), None)
+            return request if request and request.selects(packet) else None
+
+        with self._changed:
+            backlog, resumed = list(self.packets), set()
+            self.sessions += not requests[0].window
+        if requests[0].window:
+            start_ns, end_ns = map(times.from_datetime, requests[0].window)
+            for packet in backlog:
+                if request_for(packet) and packet.end_ns >= start_ns and packet.start_ns < end_ns:
+                    self._send(connection, packet)
+            return connection.sendall(b"END")
+        for packet in backlog:
+            if any(r.station == packet.station and r.number == packet.number for r in requests):
+                resumed.add(packet.station)
+            if packet.station in resumed and request_for(packet):
+                self._send(connection, packet)
+        done = len(backlog)
+        while connection in self._connections:
+            with self._changed:
+                self._changed.wait_for(lambda n=done: len(self.packets) > n, timeout=0.5)
+                new, done = self.packets[done:], len(self.packets)
+            for packet in filter(request_for, new):
+                self._send(connection, packet)
+
+    def _send(self, connection, packet):
+        if self.protocol == 3:
+            header = b"SL%06X" % packet.number
+        else:
+            kind, name = b"3" if packet.data[:2] == b"MS" else b"2", packet.station.encode()
+            header = (
+                b"SE" + kind + b"D" + struct.pack("<IQB", len(packet.data), packet.number, len(name)) + name
+            )
+        connection.sendall(header + packet.data)
+        self.sent += 1
+
+
+def _lines(connection):
+    pending = b""
+    while chunk := connection.recv(4096):
+        *lines, pending = re.split(rb"[\r\n]+", pending + chunk)
+        yield from (line.decode() for line in lines if line)
