@@ -69,7 +69,9 @@ def _train(spectrogram: Spectrogram, chain: list[Event], numbers: np.ndarray, ce
     low_hz, high_hz = np.median([(event.low_hz, event.high_hz) for event in chain], axis=0)
     bins = slice(*np.searchsorted(spectrogram.frequencies, (low_hz - 0.01, high_hz + 0.01)))
     reach = int(np.ceil(_slack(period) / hop_s))
-    frames = np.rint((centres - spectrogram.times[0]) / hop_s).astype(int)[:, None] + np.arange(-reach, reach + 1)
+    frames = np.rint((centres - spectrogram.times[0]) / hop_s).astype(int)[:, None] + np.arange(
+        -reach, reach + 1
+    )
     frames = frames.clip(0, len(spectrogram.times) - 1)
     ratio = spectrogram.ratio(frames, bins)
     peaks = spectrogram.times[frames[np.arange(len(frames)), np.log1p(ratio).sum(axis=2).argmax(axis=1)]]

@@ -45,7 +45,9 @@ def analyse(
     searched = spectrogram.usable[frames] & np.isfinite(spectrogram.background[spectrogram.tiles[frames], 0])
 
     trains = find_trains(spectrogram)
-    pulses = [pulse for train in trains for pulse in measure_pulses(pressure, train, spectrogram.gaps, within)]
+    pulses = [
+        pulse for train in trains for pulse in measure_pulses(pressure, train, spectrogram.gaps, within)
+    ]
     shots = [(start, start + train.duration_s) for train in trains for start in train.starts.tolist()]
     if shots:
         spectrogram.leave_out(shots)
@@ -118,9 +120,7 @@ def _is_harmonic(call: Measured, calls: Sequence[Measured]) -> bool:
     return False
 
 
-def _detection(
-    pressure: Recording, call: Measured, noise: float | None, direction: Span | None
-) -> Detection:
+def _detection(pressure: Recording, call: Measured, noise: float | None, direction: Span | None) -> Detection:
     duration = call.end - call.start
     return Detection(
         time_ns=pressure.time_ns(round(call.start, 3)),

@@ -26,8 +26,12 @@ def bearing(
     cuts, axes = [cut], []
     for channel in velocity:
         lag = (channel.start_ns - pressure.start_ns) / 1e9
-        response = channel.calibration(pressure.time_ns(call.start))
-        if response is None or response.azimuth_deg is None or overlapping(channel.gaps, call.start, call.end):
+        response = channel.calibration(call.start)
+        if (
+            response is None
+            or response.azimuth_deg is None
+            or overlapping(channel.gaps, call.start, call.end)
+        ):
             return None
         other = excerpt(channel, *call.request, hidden)
         if other is None or len(other.spectrum) != len(cut.spectrum):

@@ -45,9 +45,7 @@ def smooth(ratio: np.ndarray, frames: int, bins: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def regions(
-    mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth: float
-) -> np.ndarray:
+def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth: float) -> np.ndarray:
     """Connected cells over ``edge`` that include one over ``seed``.
 
     Each row of the result has a region's first and last frame, first and last bin, the frame at its

@@ -1,13 +1,12 @@
 """A stretch of one channel on a regular grid of samples, with its gaps marked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from hydrowatch.waveform.segments import Segment
+from hydrowatch.waveform.segments import Segment
 
 USABLE_BAND = 0.45
 """The share of the sample rate above which an anti-alias filter leaves nothing to detect."""
@@ -35,24 +34,19 @@ class Recording:
     rate_hz: float
     steps: np.ndarray
     """Differences of successive counts. They keep an offset and the microseism out of every spectrum."""
-    calibration: Callable[[int], Calibration | None]
-    """The response at a time."""
     gaps: list[Span] = field(default_factory=list)
+    calibrations: list[tuple[Span, Calibration]] = field(default_factory=list)
+    present: list[Span] = field(default_factory=list)
+    """Where it has samples, usable or not."""
 
     @classmethod
-    def of(
-        cls,
-        segments: Sequence["Segment"],
-        start_ns: int,
-        end_ns: int,
-        calibration: Callable[[int], Calibration | None],
-    ) -> Self:
+    def of(cls, segments: Sequence[Segment], start_ns: int, end_ns: int) -> Self:
         """Lay segments on the grid of the longest. Those at another rate count as gaps."""
         longest = max(segments, key=lambda segment: len(segment.samples) / segment.rate_hz)
         rate = longest.rate_hz
         origin_ns = longest.start_ns - round(round((longest.start_ns - start_ns) * rate / 1e9) * 1e9 / rate)
         steps = np.zeros(round((end_ns - start_ns) * rate / 1e9), np.float32)
-        gaps, filled = [], 0
+        gaps, present, filled = [], [], 0
         for segment in segments:
             offset = round((segment.start_ns - origin_ns) * rate / 1e9)
             first, last = max(offset, filled), min(offset + len(segment.samples), len(steps))
@@ -62,17 +56,26 @@ class Recording:
                 gaps.append((filled / rate, first / rate))
             counts = segment.samples[first - offset : last - offset]
             np.subtract(counts[1:], counts[:-1], out=steps[first + 1 : last], casting="unsafe")
+            present.append((first / rate, last / rate))
             filled = last
         if filled < len(steps) - 1:
             gaps.append((filled / rate, len(steps) / rate))
-        return cls(origin_ns, rate, steps, calibration, gaps)
+        return cls(origin_ns, rate, steps, gaps, present=present)
+
+    def has_samples(self, start_ns: int, end_ns: int) -> bool:
+        """More than the odd sample that rounding lays across the boundary."""
+        start, end = ((time_ns - self.start_ns) / 1e9 for time_ns in (start_ns, end_ns))
+        return bool(overlapping(self.present, start + 1 / self.rate_hz, end - 1 / self.rate_hz))
+
+    def calibration(self, seconds: float) -> Calibration | None:
+        return next((found for (start, end), found in self.calibrations if start <= seconds < end), None)
 
     def time_ns(self, seconds: float) -> int:
         return self.start_ns + round(seconds * 1e6) * 1000
 
     def gain(self, frequencies: np.ndarray, seconds: float) -> np.ndarray | None:
         """From the measured quantity to ``steps``. None where no response is known."""
-        calibration = self.calibration(self.time_ns(seconds))
+        calibration = self.calibration(seconds)
         if calibration is None:
             return None
         return calibration.gain(frequencies) * (1 - np.exp(frequencies * (-2j * np.pi / self.rate_hz)))

@@ -19,6 +19,9 @@ SERVICES = {
     "levels": Entry("hydrowatch.levels.service:Levels", ["seed.packets"]),
     "percentiles": Entry("hydrowatch.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]),
     "forecaster": Entry("hydrowatch.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]),
+    "router": Entry("hydrowatch.detector.router:Router", ["seed.packets"]),
+    "detector": Entry("hydrowatch.detector.service:Detector", ["seed.sensors"]),
+    "locator": Entry("hydrowatch.locator.service:Locator", ["calls.detected"]),
 }
 
 
