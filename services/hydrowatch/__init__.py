@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hydrowatch.errors import HydrowatchError
 
 if TYPE_CHECKING:
-    from hydrowatch.calls.detection import fit_detection
+    from hydrowatch.distance.detection import fit_detection
     from hydrowatch.forecaster.baseline import fit_baseline
     from hydrowatch.levels.api import band_levels
 
@@ -16,7 +16,7 @@ __all__ = ["HydrowatchError", "band_levels", "fit_baseline", "fit_detection"]
 _HOMES = {
     "band_levels": "hydrowatch.levels.api",
     "fit_baseline": "hydrowatch.forecaster.baseline",
-    "fit_detection": "hydrowatch.calls.detection",
+    "fit_detection": "hydrowatch.distance.detection",
 }
 
 

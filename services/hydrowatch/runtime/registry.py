@@ -22,6 +22,7 @@ SERVICES = {
     "router": Entry("hydrowatch.detector.router:Router", ["seed.packets"]),
     "detector": Entry("hydrowatch.detector.service:Detector", ["seed.sensors"]),
     "locator": Entry("hydrowatch.locator.service:Locator", ["calls.detected"]),
+    "calls": Entry("hydrowatch.calls.service:Calls", ["calls.localized"]),
 }
 
 

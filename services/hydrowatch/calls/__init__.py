@@ -1,0 +1,1 @@
+"""The call service: call density per site and window, corrected for noise masking."""

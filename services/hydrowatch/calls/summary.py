@@ -1,0 +1,35 @@
+"""A fitted model as a table, one row per SLNR bin."""
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch.distance.keys import KEYS
+from hydrowatch.distance.model import Model
+from hydrowatch.distance.survey import Survey
+
+
+def main_layout(counts: np.ndarray) -> int:
+    """The layout of sensors that localized the most calls."""
+    return int(counts.sum((1, 2)).argmax())
+
+
+def bins_table(survey: Survey, model: Model, counts: np.ndarray) -> pd.DataFrame:
+    """Pa is that of the main layout. ``p`` is the chi-square test's, of the counted calls."""
+    pa, slopes = (values[main_layout(counts)] for values in model.pa(survey))
+    values = np.exp(model.parameters())
+    errors = values * np.sqrt(np.diag(model.covariance)).reshape(values.shape)
+    fixed = KEYS[model.key].shape
+    return pd.DataFrame(
+        {
+            "slnr_db": survey.slnr_edges[:-1],
+            "calls": counts.sum((0, 2)),
+            "sigma_m": values[0].round(),
+            "sigma_se": errors[0].round(),
+            "b": fixed or values[1].round(2),
+            "b_se": 0.0 if fixed else errors[1].round(2),
+            "pa": pa.round(5),
+            "pa_se": (pa * np.sqrt(np.einsum("kp,pq,kq->k", slopes, model.covariance, slopes))).round(5),
+            "p": np.round([test.p_value for test in model.goodness(survey, counts)], 4),
+            "fit": np.where(model.poor, "poor", ""),
+        }
+    )

@@ -1,0 +1,176 @@
+"""``hydrowatch calls density``, ``calls fit`` and ``calls publish``."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hydrowatch.cli.app import Config, Db, Kafka, calls_app
+from hydrowatch.errors import InputError
+
+if TYPE_CHECKING:
+    from hydrowatch.calls.files import CallFile, Site
+    from hydrowatch.config import Settings
+    from hydrowatch.distance.density import Densities
+
+CallsFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="Localized calls: CSV, Parquet or a Raven table.")
+]
+Sensors = Annotated[
+    str | None, typer.Option("--sensors", metavar="FILE", help="The sensors' positions and working periods.")
+]
+Window = Annotated[
+    str | None, typer.Option("--window", metavar="LENGTH", help="Such as 10min, 6h, 7d or 90d. Default: 1d.")
+]
+Start = Annotated[
+    str | None,
+    typer.Option("--start", metavar="TIME", help="The recording's start, for a Raven table in seconds."),
+]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE", help="Also write a report, in HTML.")
+]
+
+
+@calls_app.command()
+def density(
+    file: CallsFile,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet or JSONL.")
+    ],
+    sensors: Sensors = None,
+    window: Window = None,
+    origin: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Start a window here, as on a season's first day.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Use a model saved by `calls fit`.")
+    ] = None,
+    by_slnr: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each SLNR bin's part.")
+    ] = None,
+    report: Report = None,
+    start: Start = None,
+    config: Config = None,
+) -> None:
+    """Estimate call density per window, corrected for noise masking."""
+    from hydrowatch.calls.files import slnr_table, windows_table
+    from hydrowatch.config import load
+    from hydrowatch.tables import table_format, write_table
+
+    settings = load(
+        config, calls_sensors=sensors, calls_window=window, calls_window_origin=origin, calls_model=model
+    )
+    _keep_apart([file, settings.calls.sensors, settings.calls.model], [output, by_slnr, report])
+    for path in filter(None, (output, by_slnr)):
+        table_format(path)
+    sites = _read(file, settings, start).sites()
+    found = {site.name: site.densities(time.time_ns()) for site in sites}
+    rows = write_table(windows_table(found), output)
+    if by_slnr:
+        write_table(slnr_table(found), by_slnr)
+    for site in sites:
+        _describe(site)
+        _count(f"{site.name}: windows", Counter(found[site.name].windows["status"].value_counts().to_dict()))
+    _report(report, file, sites, found)
+    typer.echo(f"Wrote {rows:,} windows to {output}")
+
+
+@calls_app.command()
+def fit(
+    file: CallsFile,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The model, in JSON.")],
+    sensors: Sensors = None,
+    report: Report = None,
+    start: Start = None,
+    config: Config = None,
+) -> None:
+    """Fit the localization function of each SLNR bin, and save it for reuse."""
+    from hydrowatch.calls.summary import bins_table
+    from hydrowatch.config import load
+    from hydrowatch.distance.model import Model
+    from hydrowatch.distance.saved import save_models
+
+    settings = load(config, calls_sensors=sensors, calls_model="")
+    _keep_apart([file, settings.calls.sensors], [output, report])
+    sites, models = _read(file, settings, start).sites(), {}
+    for site in sites:
+        _describe(site)
+        if isinstance(site.model, Model):
+            models[site.name] = site.model
+            table = bins_table(site.survey, site.model, site.counts)
+            typer.echo(table.to_string(index=False, float_format="{:.5g}".format, na_rep="-"))
+    if not models:
+        raise InputError(f"{file}: no model: " + "; ".join(f"{site.name}: {site.model}" for site in sites))
+    save_models(models, output)
+    _report(report, file, sites, {site.name: site.densities(time.time_ns()) for site in sites if report})
+    typer.echo(f"Wrote the model of {', '.join(models)} to {output}")
+
+
+@calls_app.command()
+def publish(
+    file: CallsFile,
+    db: Db = None,
+    kafka: Kafka = None,
+    sensors: Sensors = None,
+    window: Window = None,
+    start: Start = None,
+    config: Config = None,
+) -> None:
+    """Give a file of calls to the call service, on Kafka or in a database. Repeats count once.
+
+    A service that is already running keeps its own sensors and window.
+    """
+    from hydrowatch.config import load
+    from hydrowatch.messages.stream import DeadLetter
+    from hydrowatch.runtime.deliver import deliver
+
+    settings = load(config, db=db, kafka_servers=kafka, calls_sensors=sensors, calls_window=window)
+    calls = list(_read(file, settings, start).messages())
+    delivery = deliver(settings, calls)
+    typer.echo(f"{len(calls):,} calls {delivery.route}")
+    for reason, count in Counter(m.reason for m in delivery.results if isinstance(m, DeadLetter)).items():
+        typer.echo(f"warning: {reason}" + f" ({count:,} times)" * (count > 1), err=True)
+
+
+def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
+    from hydrowatch import times
+    from hydrowatch.calls.files import CallFile
+
+    calls = CallFile(file, settings.calls, time.time_ns(), times.parse(start) if start else None)
+    _count(f"{file}: rows skipped", calls.skipped)
+    return calls
+
+
+def _keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice, and would be overwritten")
+        taken.add(path.resolve())
+
+
+def _describe(site: "Site") -> None:
+    model = site.model
+    fitted = (
+        f"no model, so the near-range estimate stands: {model}"
+        if isinstance(model, Exception)
+        else f"{model.key} model"
+    )
+    typer.echo(f"{site.name}: {len(site.calls.kind):,} calls; {fitted}")
+    _count(f"{site.name}: calls left out", site.left_out())
+
+
+def _count(what: str, counts: Counter[str]) -> None:
+    if counts:
+        typer.echo(f"{what}: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
+
+
+def _report(path: Path | None, source: Path, sites: "list[Site]", found: "dict[str, Densities]") -> None:
+    if path:
+        from hydrowatch.calls.report import report_html
+        from hydrowatch.tables import replacing
+
+        with replacing(path) as draft:
+            draft.write_text(report_html(source.name, sites, found), "utf-8")

@@ -1,0 +1,1 @@
+"""Distance sampling for sensor arrays: geometry, selection of calls, and localization functions."""

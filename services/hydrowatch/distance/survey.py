@@ -1,0 +1,83 @@
+"""A site under the selection rules: which calls count, and in which layout, SLNR bin and range bin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hydrowatch.config.calls import CallsSettings
+from hydrowatch.distance.sensors import Array, Calls
+
+UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
+"""What a call is, if it is in no SLNR bin. An unrated call lacks its source level or its noise level."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One value per call."""
+
+    time_ns: np.ndarray
+    range_m: np.ndarray
+    sensor: np.ndarray
+    """The row of the array that is nearest."""
+    source_level_db: np.ndarray
+    slnr_db: np.ndarray
+    layout: np.ndarray
+    kind: np.ndarray
+    """The number of the SLNR bin, or one of the negative kinds."""
+    level_is_sound: np.ndarray
+    """In an SLNR bin and within the discrepancy rule: fit for an analysis of source levels."""
+
+
+class Survey:
+    def __init__(self, array: Array, settings: CallsSettings) -> None:
+        self.array, self.settings = array, settings
+        self.layouts, self.epoch_layout = array.layouts(settings.min_sensors)
+        self.range_edges = _edges(0, settings.max_range_m, settings.range_bin_m)
+        self.slnr_edges = _edges(settings.slnr_floor_db, settings.slnr_top_db, settings.slnr_bin_db)
+        self.near_range_m = min(settings.near_range_m, settings.max_range_m)
+        self.shape = (len(self.layouts), len(self.slnr_edges) - 1, len(self.range_edges) - 1)
+        rules = [layout.quadrature(self.range_edges) for layout in self.layouts]
+        self.nodes = rules[0][0]
+        """Ranges within each range bin: (range bins, 4)."""
+        self.weights = np.array([weights for _, weights in rules])
+        """The area in m² that each of those ranges stands for: (layouts, range bins, 4)."""
+        self.area_m2 = self.weights.sum((1, 2))
+        self.near_area_m2 = np.array([layout.area(self.near_range_m) for layout in self.layouts])
+
+    def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
+        """-1 where there is no effort."""
+        return self.epoch_layout[np.searchsorted(self.array.changes_ns, time_ns, "right")]
+
+    def measure(self, calls: Calls) -> Measured:
+        settings, time_ns = self.settings, np.asarray(calls["time_ns"], np.int64)
+
+        def column(name: str) -> np.ndarray:
+            return np.asarray(calls[name], float) if name in calls else np.full(len(time_ns), np.nan)
+
+        layout, (range_m, sensor) = self.layout_at(time_ns), self.array.nearest(calls)
+        source = column("source_level_db")
+        if np.isnan(source).any():
+            derived = column("received_level_db") + settings.transmission_loss_db(np.minimum(range_m, 1e9))
+            source = np.where(np.isnan(source), derived, source)
+        # Levels come with few decimals: 140.1 − 88.1 belongs in the bin that starts at 52.
+        slnr = np.round(source - column("noise_level_db"), 9)
+        kind = np.searchsorted(self.slnr_edges[:-1], slnr, "right") - 1
+        kind[np.isnan(slnr)] = UNRATED
+        kind[range_m > settings.max_range_m] = OUT_OF_RANGE
+        kind[(column("low_hz") < settings.low_hz) | (column("high_hz") > settings.high_hz)] = OUT_OF_BAND
+        kind[np.isnan(range_m)] = NO_POSITION
+        kind[layout < 0] = NO_EFFORT
+        sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
+        return Measured(time_ns, range_m, sensor, source, slnr, layout, kind, sound)
+
+    def count(self, calls: Measured) -> np.ndarray:
+        """Calls by layout, SLNR bin and range bin (a, b]: all that a fit needs to know of them."""
+        used = calls.kind >= 0
+        ring = np.clip(np.ceil(calls.range_m[used] / self.settings.range_bin_m) - 1, 0, self.shape[2] - 1)
+        cell = np.ravel_multi_index((calls.layout[used], calls.kind[used], ring.astype(int)), self.shape)
+        return np.bincount(cell, minlength=np.prod(self.shape)).reshape(self.shape)
+
+
+def _edges(low: float, high: float, step: float) -> np.ndarray:
+    """The last bin may be narrower."""
+    return np.r_[low + step * np.arange(np.ceil((high - low) / step - 1e-9)), high]
