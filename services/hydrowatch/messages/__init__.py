@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from hydrowatch.messages import alerts, baselines, calls, detections, levels, stream
+from hydrowatch.messages import alerts, baselines, calls, checkpoints, detections, levels, stream
 from hydrowatch.messages.base import Message, RawMessage
 
 __all__ = ["TOPICS", "Message", "RawMessage"]
 
 
 def _types() -> Iterator[type[Message]]:
-    for module in (stream, levels, baselines, alerts, detections, calls):
+    for module in (stream, levels, baselines, alerts, detections, calls, checkpoints):
         for kind in vars(module).values():
             if isinstance(kind, type) and issubclass(kind, Message) and hasattr(kind, "topic"):
                 yield kind

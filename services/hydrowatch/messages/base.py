@@ -36,3 +36,5 @@ class RawMessage(Message, kw_only=True):
     data: bytes
     origin: str = ""
     """The file, or the topic, partition and offset, for error reports."""
+    replayed: bool = False
+    """From an archive, on a live runner: it tells nothing of latency or silence."""

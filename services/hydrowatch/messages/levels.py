@@ -65,6 +65,9 @@ class WeeklyLevels(Message, kw_only=True):
     coverage: Fraction | None = None
     """Usable minutes over the week's 10,080."""
     unusable_minutes: int = 0
+    daily_p10: list[Decibels | None] = []
+    """Each day's own P10 from Monday on, however few its minutes. Early warnings rest on these."""
+    daily_minutes: list[int] = []
     calibrations: list[str] = []
     """The response epochs behind the usable minutes, in time order."""
     until_ns: Nanoseconds | None = None

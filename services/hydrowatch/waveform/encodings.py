@@ -10,6 +10,8 @@ from hydrowatch.waveform.records import Bytes, signed, unsigned
 
 INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
 COMPILED = (INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2)
+DECODED = 255
+"""For rows whose samples never were in a record."""
 MOST_PER_BYTE = 2
 """No encoding packs more samples into a byte."""
 

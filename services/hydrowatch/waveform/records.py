@@ -6,7 +6,6 @@ integrity: libmseed's bulk reader drops those, and its single-record reader cost
 
 import re
 from mmap import mmap
-
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,7 @@ def as_bytes(data: Buffer) -> Bytes:
 
 def scan(data: Buffer) -> Records:
     """One row per record, in the order found, and one per stretch of unreadable bytes."""
-    table: Records = _scan(as_bytes(data))
+    table: Records = scan_bytes(as_bytes(data))
     return table
 
 
@@ -241,7 +240,7 @@ def _read_v3(data: Bytes, at: int, row: Any) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _scan(data: Bytes) -> Records:
+def scan_bytes(data: Bytes) -> Records:
     table = np.zeros(len(data) // 512 + 1, RECORD)
     rows = at = 0
     while at < len(data):

@@ -67,7 +67,7 @@ class Responses:
     def periods(self, channel: str, start_ns: int, end_ns: int) -> list[Period]:
         """Periods that cover the time without hole or overlap. An unusable one's epoch has a ``problem``."""
         if channel not in self._timelines:
-            self._timelines[channel] = self._timeline(channel)
+            self._timelines.setdefault(channel, self._timeline(channel))  # threads must share one
         return [
             period
             for period in self._timelines[channel]

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from hydrowatch.times import SECOND
+from hydrowatch.times import MINUTE, SECOND
 from hydrowatch.waveform import records
 from hydrowatch.waveform.encodings import COMPILED, MOST_PER_BYTE, unpack, unpack_legacy
 from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records
@@ -84,18 +84,23 @@ def stitch(data: Buffer, table: Records) -> Series:
             table["flags"][i] |= DAMAGED
         else:
             legacy.append(samples)
-    return Series(*_stitch(records.as_bytes(data), table, np.concatenate(legacy)))
+    return join(data, table, np.concatenate(legacy))
+
+
+def join(data: Buffer, table: Records, decoded: NDArray[np.float64]) -> Series:
+    """``decoded`` holds, back to back, the samples of the rows whose encoding is not compiled here."""
+    return Series(*_stitch(records.as_bytes(data), table, decoded))
 
 
 @njit(cache=True, nogil=True)
 def tolerance_ns(rate_hz: float, duration_ns: int) -> float:
     """How far a record may start from the end of one this long, and still continue it."""
-    return max(0.5 * SECOND / rate_hz, STAMP_NS + _DRIFT * duration_ns)
+    return max(0.5 * SECOND / rate_hz, STAMP_NS + _DRIFT * min(duration_ns, MINUTE))
 
 
 @njit(cache=True, nogil=True)
 def _stitch(
-    data: Bytes, table: Records, legacy: NDArray[np.float64]
+    data: Bytes, table: Records, decoded: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[Any]]:
     """Where records overlap, the earlier holds; the later joins it only if they agree on the overlap."""
     total = longest = 0
@@ -113,7 +118,7 @@ def _stitch(
         out = samples[filled : filled + row.count]
         if not _IS_COMPILED[row.encoding]:
             for i in range(row.count):
-                out[i] = legacy[taken + i]
+                out[i] = decoded[taken + i]
             taken += row.count
         elif not unpack(data, row, out, steps):
             row.flags |= DAMAGED
@@ -121,7 +126,7 @@ def _stitch(
         skip, joins = 0, False
         if kept:
             late_ns, tolerance = row.start_ns - end_ns, tolerance_ns(row.rate_hz, duration_ns)
-            if row.end_ns <= end_ns + 0.5 * SECOND / row.rate_hz:
+            if row.end_ns - end_ns <= 0.5 * SECOND / row.rate_hz:
                 continue
             joins = late_ns <= tolerance
             if late_ns < -tolerance:

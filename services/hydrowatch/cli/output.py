@@ -1,0 +1,34 @@
+"""Printing tables and progress. Names from data are always shown as plain text."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+
+
+def say(line: str, err: bool = False) -> None:
+    typer.echo("".join(c if c.isprintable() else "?" for c in line), err=err)
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns are aligned but never wrapped or cut, so that names can be searched for."""
+    lines = [headings, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar(label: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
+    """Shown on a terminal only."""
+    from rich import console, progress
+
+    screen = console.Console(stderr=True)
+    columns = (*progress.Progress.get_default_columns(), progress.TransferSpeedColumn())
+    with progress.Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task(label, total=total_bytes)
+        yield lambda size: bar.advance(task, size)

@@ -1,0 +1,1 @@
+"""Where packets come from: files, a watched folder and SeedLink."""

@@ -1,0 +1,108 @@
+"""The band level: mean-square pressure in a band over its width, from one FFT of the minute.
+
+Microseism stands 60 dB or more above the bands, and leaks into all of them from a plain FFT. A window
+over the whole minute stops that, but weighs a pulse by where it falls. So the samples are differenced
+twice, which removes most of the microseism, and tapered at the very ends only. The differencing is
+then divided out together with the instrument's response.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy import fft
+
+from hydrowatch.waveform.epochs import Epoch
+
+Floats = NDArray[np.float64]
+
+TAPER_S = 0.25
+GAP_TAPER_S = 1.0
+"""Longer, as every further edge in a minute leaks microseism into the lowest band."""
+PASSBAND = 0.402
+"""Anti-alias filters cut from about 0.4 of the sample rate. The excess admits 100 Hz at 249.9994 Hz."""
+_SINGLE_PRECISION_HZ = 1000
+"""Above this rate, differencing pushes 1 Hz below the rounding error of float32."""
+_RESPONSE_POINTS = 500
+
+
+class Plan(NamedTuple):
+    """All that depends only on the epoch, the sample rate and the bands."""
+
+    size: int
+    dtype: type
+    weights: Floats
+    """Turn |FFT|² into µPa²/Hz times the sum of the squared taper, bin by bin."""
+    edges: Floats
+    """(intervals, 2), in bins counted from the lower edge of bin 0."""
+
+
+@lru_cache(maxsize=20_000)
+def plan(epoch: Epoch, rate_hz: float, intervals_hz: tuple[tuple[float, float], ...]) -> Plan:
+    size = fft.next_fast_len(round(60 * rate_hz), real=True)
+    edges = np.array(intervals_hz) * size / rate_hz + 0.5
+    hz = np.arange(min(int(edges.max()), size // 2) + 1) * rate_hz / size
+    # evalresp takes a millisecond per thousand frequencies and filter stage, and responses are smooth.
+    grid = np.union1d(np.geomspace(0.4, hz[-1], _RESPONSE_POINTS), np.linspace(0.4, hz[-1], _RESPONSE_POINTS))
+    response = np.exp(np.interp(hz, grid, np.log(np.abs(epoch.gain(grid)))))
+    differencing = (2 * np.sin(np.pi * hz / rate_hz)) ** 2
+    weights = np.divide(2 / rate_hz, (response * differencing) ** 2, out=np.zeros_like(hz), where=hz > 0.4)
+    return Plan(size, np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64, weights, edges)
+
+
+@njit(cache=True, nogil=True)
+def whiten(samples: Floats, runs: NDArray[np.int64], rate_hz: float, out: NDArray[Any]) -> float:
+    """Difference and taper each unbroken run into ``out``. Returns the sum of the squared taper."""
+    filled, weight = 0, 0.0
+    for start, stop in runs:
+        run = samples[start:stop]
+        part = out[filled : filled + len(run) - 2]
+        for i in range(len(part)):
+            part[i] = run[i] - 2 * run[i + 1] + run[i + 2]
+        filled += len(part)
+        weight += len(part)
+        weight -= _taper(part, (TAPER_S if start == 0 else GAP_TAPER_S) * rate_hz)
+        weight -= _taper(part[::-1], (TAPER_S if stop == len(samples) else GAP_TAPER_S) * rate_hz)
+    out[filled:] = 0
+    return weight
+
+
+@njit(cache=True, nogil=True)
+def _taper(part: NDArray[Any], length: float) -> float:
+    """Fade in by half a Hann window. Returns the weight lost."""
+    count, lost = min(int(length), len(part) // 2), 0.0
+    for i in range(count):
+        gain = 0.5 - 0.5 * np.cos(np.pi * (i + 0.5) / count)
+        part[i] *= gain
+        lost += 1 - gain**2
+    return lost
+
+
+def band_power(whitened: NDArray[Any], how: Plan) -> Floats:
+    """(minutes, size) to (minutes, intervals): mean spectral density, times the taper's weight."""
+    power: Floats = _integrate(fft.rfft(whitened).view(how.dtype), how.weights, how.edges)
+    return power
+
+
+@njit(cache=True, nogil=True)
+def _integrate(spectra: NDArray[Any], weights: Floats, edges: Floats) -> Floats:
+    """``spectra`` alternates real and imaginary parts. A bin that an edge cuts counts in proportion."""
+    means = np.empty((len(spectra), len(edges)))
+    below = np.zeros(len(weights) + 1)
+    for row in range(len(spectra)):
+        spectrum, total = spectra[row], 0.0
+        for k in range(len(weights)):
+            total += (np.float64(spectrum[2 * k]) ** 2 + np.float64(spectrum[2 * k + 1]) ** 2) * weights[k]
+            below[k + 1] = total
+        for j in range(len(edges)):
+            low, high = edges[j, 0], edges[j, 1]
+            means[row, j] = (_between_bins(below, high) - _between_bins(below, low)) / (high - low)
+    return means
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _between_bins(below: Floats, at: float) -> float:
+    k = min(int(at), len(below) - 2)
+    return float(below[k] + (at - k) * (below[k + 1] - below[k]))

@@ -1,0 +1,1 @@
+"""The percentiles service: minutes in, weekly percentiles out."""
