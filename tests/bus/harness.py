@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 
 from hydrowatch import config
+from hydrowatch.runtime.bus.client import connect
 from tests.support import command
 
 
@@ -85,3 +86,17 @@ class Cluster:
 
     def __getitem__(self, name):
         return self.processes[name][-1]
+
+
+def read_topics(settings, topics=None):
+    """All that is on these topics now, by default on every topic with the prefix."""
+    with connect(settings.kafka) as bus:
+        places = [
+            place for topic in topics or bus.topics.existing() for place in bus.topics.partitions(topic)
+        ]
+        consumer, found = bus.consumer(fetch_max_wait_ms=20), []
+        consumer.assign(places)
+        ends = bus.ends(places)
+        while any(consumer.position(place) < ends[place] for place in places):
+            found += [record for records in consumer.poll(timeout_ms=200).values() for record in records]
+        return found

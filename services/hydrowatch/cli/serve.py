@@ -56,7 +56,9 @@ def run(
 def serve(
     service: Annotated[
         str,
-        typer.Argument(help="ingest, levels, percentiles, forecaster, recorder... A wrong name lists all."),
+        typer.Argument(
+            help="ingest, levels, percentiles, forecaster, router, detector, locator, calls or recorder."
+        ),
     ],
     kafka: Kafka = None,
     prefix: Prefix = None,

@@ -1,15 +1,18 @@
 """Telling from miniSEED bytes whose they are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from hydrowatch.errors import InputError
 from hydrowatch.messages.stream import Packet
 from hydrowatch.waveform import records
 
 PACKET_BYTES = 256 << 10
+
+_names: dict[int, str] = {}
 
 
 def sole_channels(payloads: Sequence[bytes]) -> list[str | None]:
@@ -37,9 +40,6 @@ def sole_channels(payloads: Sequence[bytes]) -> list[str | None]:
     return names
 
 
-_names: dict[int, str] = {}
-
-
 def by_content(packet: Packet) -> list[Packet]:
     """A packet for each channel that a feeder's message holds, whatever its key said."""
     table = records.scan(packet.data)
@@ -58,9 +58,7 @@ def by_content(packet: Packet) -> list[Packet]:
     ]
 
 
-def packets(data: records.Buffer, table: records.Records, origin: str) -> Iterator[Packet]:
-    """The whole records of a scan, in packets that fit the bus."""
-    for channel, rows in records.by_channel(data, table).items():
-        cuts = np.flatnonzero(np.diff((np.cumsum(rows["length"]) - 1) // PACKET_BYTES)) + 1
-        for part in np.split(rows, cuts):
-            yield Packet(channel=channel, data=records.gather(data, part), origin=origin)
+def fitting(table: records.Records, cuts: NDArray[np.bool_] | bool = False) -> list[records.Records]:
+    """The rows in runs that suit a message, also parted wherever ``cuts`` is true between two."""
+    full = np.diff((np.cumsum(table["length"]) - 1) // PACKET_BYTES) != 0
+    return np.split(table, np.flatnonzero(full | cuts) + 1)

@@ -59,7 +59,7 @@ class WatchedFolder:
         }
         while not stop.is_set():
             began = time.monotonic()
-            files = dict(self._files(str(self._folder)))
+            files = dict(self._files(str(self._folder), set()))
             pause_s = max(self._scan_s, 10 * (time.monotonic() - began))
             names = {f"file {_printable(path)}": path for path in sorted(files)}
             for name, path in names.items():
@@ -77,9 +77,13 @@ class WatchedFolder:
                 places = {name: places[name] for name in names}
             stop.wait(pause_s)
 
-    def _files(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    def _files(self, folder: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, os.stat_result]]:
         """Hidden names are left out: copy tools write to those, and rename when they are done."""
         try:
+            status = Path(folder).stat()
+            if (status.st_dev, status.st_ino) in entered:  # by another link
+                return
+            entered.add((status.st_dev, status.st_ino))
             entries = [
                 e for e in os.scandir(folder) if not e.name.startswith(".") and e.path not in self._own
             ]
@@ -87,10 +91,10 @@ class WatchedFolder:
             return self._complain(folder, error)
         for entry in entries:
             with suppress(OSError):  # gone since
-                if entry.is_dir(follow_symlinks=False):
-                    yield from self._files(entry.path)
-                elif stat.S_ISREG((status := entry.stat()).st_mode):
+                if stat.S_ISREG((status := entry.stat()).st_mode):
                     yield entry.path, status
+                elif stat.S_ISDIR(status.st_mode):
+                    yield from self._files(entry.path, entered)
 
     def _complain(self, path: str, error: OSError) -> None:
         if path not in self._failing:
@@ -114,7 +118,11 @@ def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]
             used = max(int(table[-1]["offset"]), 0 if at_end else used - CHUNK_BYTES // 2)
         settled = at_end and (used == len(data) or abs(time.time() - status.st_mtime) > QUIET_S)
         table = table if settled else table[table["offset"] < used]
-        messages = [_fitting(packet) for packet in split.packets(data, table, origin)]
+        messages = [
+            _checked(Packet(channel=channel, data=records.gather(data, run), origin=origin))
+            for channel, rows in records.by_channel(data, table).items()
+            for run in split.fitting(rows)
+        ]
         broken = table[table["flags"] >= records.JUNK]
         if len(broken) > in_junk:  # one report for a stretch that runs on through several chunks
             broken = broken[in_junk:][:3]
@@ -150,7 +158,7 @@ def _signature(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _fitting(packet: Packet) -> Message:
+def _checked(packet: Packet) -> Message:
     try:
         wire.check_size(packet.data)
     except InputError as error:

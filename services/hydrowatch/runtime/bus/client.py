@@ -3,12 +3,13 @@
 import logging
 import re
 import ssl
+import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
 from hydrowatch.config.live import KafkaSettings
 from hydrowatch.errors import HydrowatchError, InputError
@@ -71,6 +72,12 @@ class Bus:
             auto_offset_reset="none", fetch_max_wait_ms=10, max_partition_fetch_bytes=8 << 20
         )
 
+    def starts(self, places: list[TopicPartition]) -> dict[TopicPartition, int]:
+        return _offsets(self.reader.beginning_offsets, places)
+
+    def ends(self, places: list[TopicPartition]) -> dict[TopicPartition, int]:
+        return _offsets(self.reader.end_offsets, places)
+
     def consumer(self, **options: Any) -> KafkaConsumer:
         defaults = {
             "allow_auto_create_topics": False,
@@ -102,6 +109,15 @@ def connect(settings: KafkaSettings) -> Iterator[Bus]:
         refusals = ("AuthorizationFailed", "AuthenticationFailed", "PolicyViolation", "InvalidReplication")
         kind = InputError if any(word in type(error).__name__ for word in refusals) else BusError
         raise kind(f"Kafka at {settings.servers}: {str(error)[:300]}") from error
+
+
+def _offsets(ask: Callable[..., Any], places: list[TopicPartition]) -> dict[TopicPartition, int]:
+    """kafka-python raises KeyError if it knows the leaders of only some, and then looks the others up."""
+    for _ in range(20 * TIMEOUT_S):
+        with suppress(KeyError):
+            return dict(ask(places))
+        time.sleep(0.05)
+    raise errors.KafkaTimeoutError("some partitions have no leader")
 
 
 def _abandon(producer: KafkaProducer) -> None:

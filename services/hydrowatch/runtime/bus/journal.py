@@ -96,7 +96,7 @@ class Journal:
     def verify(self, end: int | None = None) -> None:
         """Raise ``FencedError`` if the partition, which ends at ``end``, has been claimed since."""
         if end is None:
-            end = self._bus.reader.end_offsets([self._partition])[self._partition]
+            end = self._bus.ends([self._partition])[self._partition]
         if end > self._next:
             self._check_until(end)
             self._next = end
@@ -129,7 +129,7 @@ class Journal:
                         raise InputError(f"the checkpoint at {place} is damaged: {error}") from None
 
     def _start(self) -> int:
-        return int(self._bus.reader.beginning_offsets([self._partition])[self._partition])
+        return self._bus.starts([self._partition])[self._partition]
 
     def _parts(self, start: int, end: int) -> Iterator[tuple[int, StatePart]]:
         reader = self._bus.reader

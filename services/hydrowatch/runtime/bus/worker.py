@@ -81,7 +81,7 @@ class Worker:
     def _warn_of_loss(self, place: TopicPartition, expected: int | None, got: int) -> None:
         """A hole can also be compaction or a feeder's transaction marker, so ask where the log starts."""
         if expected is not None and got > expected + 1:
-            start = self._bus.reader.beginning_offsets([place])[place]
+            start = self._bus.starts([place])[place]
             if start > expected:
                 log.error("%s-%d: %d messages expired before they were read", *place, start - expected)
 
@@ -90,7 +90,7 @@ class Worker:
         watched = [place for share in self._shares.values() for place in share.watched]
         before = self._ends if time.monotonic() < self._looked_at + _FRESH_S else {}
         self._looked_at = time.monotonic()
-        self._ends = self._bus.reader.end_offsets(watched) if watched else {}
+        self._ends = self._bus.ends(watched)
         lag = 0
         for number, share in list(self._shares.items()):
             at = {place: self._consumer.position(place, timeout_ms=1000) or 0 for place in share.topics}

@@ -1,0 +1,126 @@
+"""The whole pipeline on Kafka, fed by SeedLink a slice at a time, with faults in between."""
+
+import signal
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+from hydrowatch.messages import wire
+from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.runtime.deliver import deliver
+from hydrowatch.store.database import Database
+from tests.bus import scenario
+from tests.bus.harness import Cluster, read_topics, until
+from tests.bus.seedlink_server import SeedLinkServer
+
+CHAIN = ("ingest", "levels", "percentiles", "forecaster", "recorder")
+
+
+class Drill:
+    def __init__(self, cluster, server, packets, others, expected, slices):
+        self.cluster, self.server, self.expected = cluster, server, expected
+        self._packets, self._others, self._slices, self._fed = packets, others, slices, 0
+
+    def feed(self):
+        """The next slice of the recordings and of the other input."""
+        packets, others = (
+            items[len(items) * self._fed // self._slices : len(items) * (self._fed + 1) // self._slices]
+            for items in (self._packets, self._others)
+        )
+        self._fed += 1
+        self.server.add(packet.data for packet in packets)
+        if others:
+            deliver(self.cluster.settings, others)
+
+    def kill(self, service, after_s):
+        """The replacement has nothing of its predecessor's on disk."""
+        self.feed()
+        time.sleep(after_s)
+        self.cluster[service].kill()
+        return self.cluster.start(service)
+
+    def join_and_leave(self, service):
+        first = self.cluster[service]
+        taken = first.said().count("took partition")
+        second = self.cluster.start(service).wait_for("took partition")
+        self.feed()
+        time.sleep(1)
+        second.stop()
+        self.cluster.processes[service].append(first)
+        first.wait_for("took partition", taken + 1)
+
+    def freeze(self, service):
+        """It sleeps through its replacement's work with input in hand, and then wakes."""
+        sleeper = self.cluster[service]
+        self.feed()
+        time.sleep(0.1)
+        sleeper.popen.send_signal(signal.SIGSTOP)
+        width = self.cluster.settings.kafka.partitions
+        successor = self.cluster.start(service).wait_for("took partition", width)
+        self.feed()
+        time.sleep(2)
+        taken = sleeper.said().count("took partition")
+        sleeper.popen.send_signal(signal.SIGCONT)
+        self.feed()
+        sleeper.wait_for("took partition", taken + 1)
+        successor.stop()
+        self.cluster.processes[service].append(sleeper)
+
+    def stop_database(self, postgres):
+        recorder = self.cluster["recorder"]
+        complaints = recorder.said().count("Trying again")
+        postgres.stop()
+        try:
+            self.feed()
+            recorder.wait_for("Trying again", complaints + 1)
+        finally:
+            postgres.start()
+
+    def restart_broker(self, broker, down_s=0):
+        self.feed()
+        broker.kill()
+        try:
+            others, self._others = self._others, []
+            self.feed()
+            self._fed, self._others = self._fed - 1, others  # sent again with the rest of its slice
+            time.sleep(down_s)
+        finally:
+            broker.start()
+
+    def check(self, timeout_s=120):
+        """Feed what is left. The stored rows must become the clean run's, and stay so."""
+        while self._fed < self._slices:
+            self.feed()
+        settings = self.cluster.settings
+        scenario.await_rows(settings.db, self.expected, timeout_s)
+        time.sleep(2)
+        scenario.await_rows(settings.db, self.expected, timeout_s)
+        with Database(settings.db) as database:
+            assert database.read(DeadLetter) == []
+        ids = defaultdict(set)
+        for record in read_topics(settings, [Alert.topic]):
+            alert = wire.decode(Alert, record.value)
+            ids[alert.channel, alert.band, alert.pattern, alert.direction, alert.onset_ns].add(alert.id)
+        assert all(len(found) == 1 for found in ids.values())
+        assert {alert.id for alert in self.expected["alerts"]} <= set().union(*ids.values())
+
+
+@contextmanager
+def drill(folder, packets, others, slices, services=CHAIN, **settings):
+    with (
+        SeedLinkServer(4) as server,
+        Cluster(folder, ingest_seedlink=server.address, levels_wait_s=3, **settings) as cluster,
+    ):
+        for service in services:
+            cluster.start(service)
+        expected = scenario.clean_run(folder, others + packets, **cluster.options)
+        assert all(expected[table] for table in ("minutes", "weekly", "forecasts", "alerts"))
+        for service in services:
+            cluster[service].wait_for(": ready")
+        until(lambda: server.sessions)
+        running = Drill(cluster, server, packets, others, expected, slices)
+        running.feed()
+        # The recordings are old, so a station must have been seen once to be asked for by time.
+        until(lambda: len(read_topics(cluster.settings, ["seed.packets"])) >= len(packets) // slices)
+        yield running
