@@ -4,8 +4,9 @@ import errno
 import logging
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import ip_address
 from typing import Any
 
@@ -30,6 +31,7 @@ PORTS = {
     "locator": 8476,
     "calls": 8477,
     "recorder": 8478,
+    "router": 8479,
 }
 
 
@@ -45,13 +47,43 @@ def monitored(service: str, settings: Settings, *, results: bool = False) -> Ite
         listener = stack.enter_context(_listen(settings.http, PORTS.get(service, PAGE_PORT)))
         host, port = listener.getsockname()[:2]
         app = _app(probe)
+        if results:
+            stack.callback(_add_results(app, probe, settings))
         if ip_address(host).is_loopback:
             # A web site can point its own name at loopback, and then read what answers there.
-            app.config["TRUSTED_HOSTS"] = ["localhost", "[::1]", host, settings.http.host, *settings.http.names]
+            app.config["TRUSTED_HOSTS"] = [
+                "localhost",
+                "[::1]",
+                host,
+                settings.http.host,
+                *settings.http.names,
+            ]
         stack.enter_context(_serving(app, listener))
         probe.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-        log.info("%s: %s at %s", service, "page and metrics" if results else "metrics", probe.url)
+        if service != "page":
+            log.info("%s: %s at %s", service, "page and metrics" if results else "metrics", probe.url)
         yield probe
+
+
+def serve_page(settings: Settings) -> None:
+    """Show the results in ``settings.db`` until the user interrupts."""
+    with monitored("page", settings, results=True) as probe, suppress(KeyboardInterrupt):
+        probe.ready()
+        print(f"The page is at {probe.url} (Ctrl-C stops it)", flush=True)
+        while True:
+            probe.beat()
+            time.sleep(1)
+
+
+def _add_results(app: flask.Flask, probe: Probe, settings: Settings) -> Callable[[], None]:
+    """Returns what closes the database."""
+    from hydrowatch.monitor import gauges, page, reads
+
+    reader = reads.Reader(settings.db)
+    probe.registry.register(gauges.StoredGauges(reader, settings.http))
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
+    app.register_blueprint(page.blueprint(settings, reader, probe))
+    return reader.close
 
 
 def _app(probe: Probe) -> flask.Flask:

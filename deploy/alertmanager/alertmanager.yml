@@ -1,0 +1,33 @@
+route:
+  receiver: engineers
+  group_by: [kind]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    # A cut cable silences many channels at once: one notification names them all.
+    - matchers: ['kind="instrument"']
+      group_by: [alertname]
+    - matchers: ['kind="ocean"']
+      receiver: scientists
+      group_by: [channel]
+      # Long enough for an instrument fault from the same data to arrive first.
+      group_wait: 2m
+      repeat_interval: 4d
+
+inhibit_rules:
+  - source_matchers: ['kind="instrument"']
+    target_matchers: ['kind="ocean"']
+    equal: [channel]
+  # A silent channel has no minutes to judge or to learn from.
+  - source_matchers: ['alertname="ChannelSilent"']
+    target_matchers: ['alertname=~"ChannelUnusable|BaselineNotLearning"']
+    equal: [channel]
+
+# Nobody is notified until a receiver is given a way to reach them, such as:
+#     webhook_configs:
+#       - url: https://chat.example.org/hooks/hydrowatch
+#         send_resolved: true
+receivers:
+  - name: engineers
+  - name: scientists

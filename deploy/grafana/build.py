@@ -1,0 +1,317 @@
+"""The dashboards. ``python -m deploy.grafana.build`` writes them to ``dashboards/``."""
+
+import json
+from pathlib import Path
+
+from deploy.grafana.panels import (
+    LEVEL_UNIT,
+    POSTGRES,
+    alert_list,
+    dashboard,
+    field,
+    fixed,
+    interval,
+    promql,
+    series,
+    sql,
+    steps,
+    table,
+    variable,
+    verdict,
+)
+
+FOLDER = Path(__file__).with_name("dashboards")
+
+SERIES = "channel = ${channel:sqlstring} AND band = ${band:sqlstring}"
+WEEKS = f"{SERIES} AND $__unixEpochNanoFilter(week_ns)"
+WINDOWS = """site = ${site:sqlstring} AND status != 'withdrawn'
+            AND window_end_ns > $__unixEpochNanoFrom() AND window_start_ns <= $__unixEpochNanoTo()"""
+WEEKLY = {"insertNulls": 8 * 86_400_000}  # a missing week breaks the line
+ALERT_COLUMNS = """
+        SELECT channel AS "Channel", band AS "Band", kind AS "Kind", shift_db AS "Shift",
+            to_timestamp(raised_ns / 1e9) AS "Raised", status AS "Status", summary AS "Summary", id AS "Id"
+        FROM alerts"""
+DECIBELS = {"unit": "dB", "decimals": 1}
+
+# The walk from one series to the next takes one step in the index, however many weeks each has.
+EACH_SERIES = """
+        WITH RECURSIVE series AS (
+            (SELECT channel, band FROM forecasts ORDER BY channel, band LIMIT 1)
+            UNION ALL
+            SELECT later.* FROM series, LATERAL (
+                SELECT channel, band FROM forecasts WHERE (channel, band) > (series.channel, series.band)
+                ORDER BY channel, band LIMIT 1
+            ) later
+        )"""
+
+# At most 1,500 steps, and a minute from each, chosen as the built-in page chooses it.
+SAMPLE = """
+        WITH span AS (
+            SELECT min(time_ns) AS first_ns, max(time_ns) AS last_ns FROM minutes
+            WHERE channel = ${channel:sqlstring} AND $__unixEpochNanoFilter(time_ns)
+        ), pace AS MATERIALIZED (
+            SELECT *, (last_ns - first_ns) / 60000000000 / 1500 + 1 AS step FROM span
+        ), steps AS MATERIALIZED (
+            SELECT step, greatest(n * step * 60000000000, first_ns) AS start_ns,
+                least((n + 1) * step * 60000000000, last_ns + 1) AS end_ns,
+                (n * step + (n % 65521) * (n % 65521) * 7919 % 65521 * step / 65521) * 60000000000 AS point_ns
+            FROM pace, generate_series(first_ns / 60000000000 / step, last_ns / 60000000000 / step) n
+        ), sample AS (
+            SELECT chosen.*,
+                CASE step WHEN 1 THEN 'every minute' ELSE 'a sample of 1 minute in ' || step END AS metric
+            FROM steps, LATERAL (
+                (SELECT time_ns, levels, quality, coverage FROM minutes WHERE channel = ${channel:sqlstring}
+                    AND time_ns >= greatest(point_ns, start_ns) AND time_ns < end_ns ORDER BY time_ns LIMIT 1)
+                UNION ALL
+                (SELECT time_ns, levels, quality, coverage FROM minutes WHERE channel = ${channel:sqlstring}
+                    AND time_ns >= start_ns AND time_ns < least(point_ns, end_ns)
+                    ORDER BY time_ns DESC LIMIT 1)
+                LIMIT 1
+            ) chosen
+        )"""
+SAMPLED = "Up to a day shows every minute. Longer ranges show a sample, which can miss short events."
+
+
+def to_station(*columns):
+    query = "&".join(f"var-{name.lower()}=${{__data.fields.{name}:percentencode}}" for name in columns)
+    return field("Channel", links=[{"title": "Show the evidence", "url": f"/d/hydrowatch-station?{query}"}])
+
+
+def fleet():
+    opened = "SELECT count(*) AS alerts FROM alerts WHERE cleared_ns IS NULL AND kind ="
+    troubled = """
+        SELECT count(*) AS channels FROM (
+            SELECT channel FROM alerts WHERE cleared_ns IS NULL AND kind = 'instrument'
+            UNION SELECT channel FROM health
+            WHERE NOT skipped AND latency_s IS NOT NULL AND quality NOT IN ('ok', 'sensitivity-only')
+        ) troubled"""
+    firing = 'count(ALERTS{kind="pipeline", alertstate="firing"}) or 0 * count(up{job="hydrowatch"})'
+    channels = """
+        SELECT channel AS "Channel", to_timestamp(data_end_ns / 1e9) AS "Newest data", latency_s AS "Delay",
+            quality AS "Quality", coverage AS "Coverage", problem AS "Problem"
+        FROM health WHERE NOT skipped ORDER BY data_end_ns NULLS FIRST"""
+    last_week = f"""{EACH_SERIES}
+        SELECT channel AS "Channel", band AS "Band", to_timestamp(week_ns / 1e9) AS "Week",
+            observed_db - expected_db AS "Deviation", (observed_db - expected_db) / nullif(u_db, 0) AS "In u"
+        FROM series, LATERAL (
+            SELECT week_ns, observed_db, expected_db, u_db FROM forecasts
+            WHERE channel = series.channel AND band = series.band AND status IN ('scored', 'learning')
+            ORDER BY week_ns DESC LIMIT 1
+        ) latest
+        ORDER BY abs(observed_db - expected_db) / nullif(u_db, 0) DESC NULLS LAST"""
+    in_u = field(
+        "In u",
+        decimals=1,
+        thresholds=steps("blue", (-2, "transparent"), (2, "orange")),
+        custom_cellOptions={"type": "color-background"},
+    )
+    formats = [field("Newest data", unit="dateTimeFromNow"), field("Delay", unit="s")]
+    panels = [
+        verdict(
+            "Ocean", sql(f"{opened} 'ocean'", "table"), "No change found", "orange", "Open ocean alerts."
+        ),
+        verdict("Instruments", sql(troubled, "table"), "No fault", "red", "Channels in trouble."),
+        verdict("Pipeline", promql(firing, instant=True), "Running", "red", "Pipeline alerts that fire."),
+        table(
+            "Open alerts",
+            f"{ALERT_COLUMNS} WHERE cleared_ns IS NULL ORDER BY raised_ns DESC",
+            about="Those of replayed history too. A channel's name leads to the evidence.",
+            overrides=[
+                to_station("Channel", "Band"),
+                field("Shift", **DECIBELS),
+                field("Summary", custom_width=600),
+            ],
+        ),
+        table(
+            "Channels",
+            channels,
+            (12, 10),
+            overrides=[to_station("Channel"), field("Coverage", unit="percentunit"), *formats],
+        ),
+        table(
+            "Last week's P10 against the baseline",
+            last_week,
+            (12, 10),
+            overrides=[to_station("Channel", "Band"), field("Deviation", **DECIBELS), in_u],
+            empty="learning",
+        ),
+        alert_list("Alerts in Prometheus"),
+    ]
+    return dashboard("fleet", "24h", panels)
+
+
+def station():
+    level = f"""
+        SELECT to_timestamp(week_ns / 1e9) AS time, observed_db AS "P10", expected_db AS "expected",
+            expected_db - 2 * u_db AS "−2u", expected_db + 2 * u_db AS "+2u"
+        FROM forecasts WHERE {WEEKS} AND status != 'withdrawn' ORDER BY 1"""
+    deviations = f"""
+        SELECT to_timestamp(week_ns / 1e9) AS time, observed_db - expected_db AS "deviation",
+            -2 * u_db AS "−2u", 2 * u_db AS "+2u"
+        FROM forecasts WHERE {WEEKS} AND status = 'scored' ORDER BY 1"""
+    percentiles = f"""
+        SELECT to_timestamp(week_ns / 1e9) AS time,
+            p1 AS "P1", p10 AS "P10", p50 AS "P50", p90 AS "P90", p99 AS "P99"
+        FROM weekly WHERE {WEEKS} ORDER BY 1"""
+    minutes = f"""{SAMPLE}
+        SELECT to_timestamp(time_ns / 1e9) AS time, metric, (levels ->> ${{band:sqlstring}})::float8 AS value
+        FROM sample WHERE quality IN ('ok', 'sensitivity-only') ORDER BY 1"""
+    coverage = f"""{SAMPLE}
+        SELECT to_timestamp(time_ns / 1e9) AS time, quality || ', ' || metric AS metric, coverage AS value
+        FROM sample ORDER BY 1"""
+    alerts = f"""{ALERT_COLUMNS}
+        WHERE channel = ${{channel:sqlstring}} AND status != 'withdrawn' ORDER BY raised_ns DESC"""
+    episodes = """
+        SELECT to_timestamp(onset_ns / 1e9) AS time,
+            coalesce(to_timestamp(cleared_ns / 1e9), now()) AS timeend, kind || ' ' || pattern AS text
+        FROM alerts WHERE channel = ${channel:sqlstring} AND band IN (${band:sqlstring}, '')
+            AND status != 'withdrawn' AND onset_ns <= $__unixEpochNanoTo()
+            AND (cleared_ns IS NULL OR cleared_ns >= $__unixEpochNanoFrom())"""
+    channels = f"""{EACH_SERIES}
+        SELECT channel FROM series UNION SELECT channel FROM health WHERE NOT skipped ORDER BY 1"""
+    bands = """
+        SELECT band FROM forecasts WHERE channel = ${channel:sqlstring}
+        UNION SELECT jsonb_object_keys(levels) FROM (
+            SELECT levels FROM minutes WHERE channel = ${channel:sqlstring} ORDER BY time_ns DESC LIMIT 60
+        ) latest ORDER BY 1"""
+    around = interval("−2u", "+2u")
+    dots = {"custom_drawStyle": "points", "color": fixed("text")}
+    panels = [
+        series(
+            "Weekly P10 and what was expected",
+            sql(level),
+            (24, 10),
+            "Each week against the forecast made before it. 19 normal weeks in 20 lie within ±2u.",
+            overrides=[
+                *around,
+                field("P10", **dots),
+                field("expected", color=fixed("blue"), custom_showPoints="never"),
+            ],
+            axisLabel=LEVEL_UNIT,
+            **WEEKLY,
+        ),
+        series(
+            "Deviations",
+            sql(deviations),
+            overrides=[*around, field("deviation", **dots)],
+            axisLabel="dB",
+            **WEEKLY,
+        ),
+        series(
+            "Weekly percentiles",
+            sql(percentiles),
+            about="From every usable minute.",
+            axisLabel=LEVEL_UNIT,
+            **WEEKLY,
+        ),
+        series(
+            "Minute levels",
+            sql(minutes),
+            about=SAMPLED,
+            axisLabel=LEVEL_UNIT,
+            drawStyle="points",
+            pointSize=2,
+        ),
+        series("Coverage and quality", sql(coverage), about=SAMPLED, unit="percentunit", drawStyle="points"),
+        table(
+            "Alerts of this channel",
+            alerts,
+            overrides=[field("Shift", **DECIBELS), field("Summary", custom_width=600)],
+        ),
+    ]
+    shading = {
+        "name": "Alerts",
+        "datasource": POSTGRES,
+        "enable": True,
+        "iconColor": "orange",
+        "target": {"refId": "Anno", **sql(episodes, "table")},
+    }
+    return dashboard(
+        "station", "2y", panels, [variable("channel", channels), variable("band", bands)], [shading]
+    )
+
+
+def calls():
+    density = f"""
+        SELECT to_timestamp(window_start_ns / 1e9) AS time,
+            density, "lower", "upper", measured_density AS measured
+        FROM density WHERE {WINDOWS} ORDER BY 1"""
+    counts = f"""
+        SELECT to_timestamp(window_start_ns / 1e9) AS time, calls
+        FROM density WHERE {WINDOWS} AND status != 'no-effort' ORDER BY 1"""
+    windows = f"""
+        SELECT to_timestamp(window_start_ns / 1e9) AS "From", status AS "Status", calls AS "Calls",
+            density AS "Density", "lower" AS "Lower", "upper" AS "Upper", note AS "Note"
+        FROM density WHERE {WINDOWS} ORDER BY 1 DESC LIMIT 200"""
+    by_slnr = f"""
+        SELECT slnr_db AS "SLNR from, dB", share.calls AS "Calls", pa AS "Pa", share.density AS "Density"
+        FROM (
+            SELECT by_slnr FROM density WHERE {WINDOWS} AND by_slnr != '[]'
+            ORDER BY window_start_ns DESC LIMIT 1
+        ) latest, jsonb_to_recordset(by_slnr) AS share(slnr_db float8, calls int, pa float8, density float8)
+        ORDER BY 1"""
+    small = [field(name, unit="sci", decimals=2) for name in ("Density", "Lower", "Upper")]
+    panels = [
+        series(
+            "Call density with its 95% interval",
+            sql(density),
+            (24, 10),
+            "Noise hides calls, so the measured density falls in loud windows. The estimate corrects for that.",
+            "sci",
+            [*interval("lower", "upper"), field("density", color=fixed("blue"), custom_lineWidth=2)],
+            axisLabel="calls/km²/min",
+            axisSoftMin=0,
+        ),
+        series("Calls localized", sql(counts), (24, 6), drawStyle="bars", fillOpacity=60, axisSoftMin=0),
+        table("The last 200 windows", windows, (14, 9), overrides=small),
+        table("The last corrected window, by SLNR", by_slnr, (10, 9), overrides=small),
+    ]
+    return dashboard(
+        "calls", "1y", panels, [variable("site", "SELECT DISTINCT site FROM density ORDER BY 1")]
+    )
+
+
+def pipeline():
+    def by_service(title, expression, unit="short", label="service", **style):
+        return series(
+            title, promql(expression, f"{{{{{label}}}}}"), (8, 7), unit=unit, axisSoftMin=0, **style
+        )
+
+    def worst(title, metric):
+        live = f"max by (channel) (hydrowatch_{metric}) and on (channel) hydrowatch_channel_live == 1"
+        return by_service(f"{title}, worst 10 channels", f"topk(10, {live})", "s", "channel")
+
+    def rate(metric):
+        return f"rate({metric}[$__rate_interval])"
+
+    named = "* on (job, instance) group_left (service) (0 * hydrowatch_ready + 1)"
+    letters = """
+        SELECT to_timestamp(time_ns / 1e9) AS "Time", service AS "Service",
+            origin AS "Origin", reason AS "Reason"
+        FROM dead_letters ORDER BY time_ns DESC LIMIT 200"""
+    panels = [
+        by_service("Workers ready", "sum by (service) (hydrowatch_ready)", lineInterpolation="stepAfter"),
+        by_service("Messages waiting", "sum by (service) (hydrowatch_lag_messages)"),
+        by_service("Messages taken in", f"sum by (service) ({rate('hydrowatch_inputs_total')})", "cps"),
+        worst("Data age", "data_age_seconds"),
+        worst("Delay on arrival", "latency_seconds"),
+        worst("Model age", "model_age_seconds"),
+        by_service("Rejects", f"sum by (reason) ({rate('hydrowatch_rejects_total')})", "cps", "reason"),
+        by_service("CPU cores", f"sum by (service) ({rate('process_cpu_seconds_total')} {named})"),
+        by_service("Memory", f"max by (service) (process_resident_memory_bytes {named})", "bytes"),
+        alert_list("Pipeline alerts", '{kind="pipeline"}'),
+        table("The last 200 dead letters", letters, about="Input that could not be used, and why."),
+    ]
+    return dashboard("pipeline", "6h", panels)
+
+
+def files():
+    boards = (fleet, station, calls, pipeline)
+    return {
+        f"{board.__name__}.json": json.dumps(board(), indent=1, ensure_ascii=False) + "\n" for board in boards
+    }
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (FOLDER / name).write_text(text, "utf-8")

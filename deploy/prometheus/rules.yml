@@ -1,0 +1,146 @@
+# Each rule has an entry in docs/runbook.md and a test in rules.test.yml.
+groups:
+  # One group, with instruments first: Alertmanager must hear of a fault before the ocean alerts that it mutes.
+  - name: hydrowatch-results
+    rules:
+      # Each read of the database stamps the episodes that it found open. Those that bear the latest
+      # stamp are open. So an episode ends only when a read says so, and not because reads have stopped.
+      - record: hydrowatch:alert_open
+        expr: |
+          group by (id, channel, band, kind, pattern, direction) (
+            max_over_time(hydrowatch_alert_open_timestamp_seconds[7d])
+              >= scalar(max(max_over_time(hydrowatch_store_read_timestamp_seconds[7d])))
+          )
+
+      - record: hydrowatch:channel_live
+        expr: max by (channel) (last_over_time(hydrowatch_channel_live[1h])) == 1
+
+      - alert: ChannelSilent
+        expr: group by (id, channel) (hydrowatch:alert_open{pattern="silence"})
+        labels: {kind: instrument, severity: critical}
+        annotations:
+          summary: &summary >-
+            {{ range printf "topk(1, max_over_time(hydrowatch_alert_open_timestamp_seconds{id=%q}[7d]))" $labels.id
+            | query }}{{ .Labels.summary }}{{ end }}
+          evidence: &minutes '{{ $externalLabels.page }}/station/minutes?channel={{ $labels.channel | urlquery }}'
+          dashboard: &dashboard >-
+            {{ $externalLabels.grafana }}/d/hydrowatch-station?var-channel={{ $labels.channel | urlquery }}{{
+            with $labels.band }}&var-band={{ . | urlquery }}{{ end }}
+          runbook: docs/runbook.md#channelsilent
+
+      - alert: ChannelUnusable
+        expr: |
+          max by (channel) (avg_over_time(hydrowatch_minute_usable[1h])) < 0.5
+            and on (channel) hydrowatch:channel_live
+        for: 15m
+        labels: {kind: instrument, severity: warning}
+        annotations:
+          summary: Most recent minutes of {{ $labels.channel }} are unusable.
+          evidence: *minutes
+          dashboard: *dashboard
+          runbook: docs/runbook.md#channelunusable
+
+      - alert: InstrumentShift
+        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="instrument", pattern!="silence"})
+        labels: {kind: instrument, severity: warning}
+        annotations:
+          summary: *summary
+          evidence: &baseline >-
+            {{ $externalLabels.page }}/station/baseline?channel={{ $labels.channel | urlquery }}&band={{
+            $labels.band | urlquery }}
+          dashboard: *dashboard
+          runbook: docs/runbook.md#instrumentshift
+
+      # Without the pattern: an extreme week that grows into a shift is still the same alert.
+      - alert: OceanAnomaly
+        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="ocean", pattern!="early-warning"})
+        labels: {kind: ocean, severity: warning}
+        annotations:
+          summary: *summary
+          evidence: *baseline
+          dashboard: *dashboard
+          runbook: docs/runbook.md#oceananomaly
+
+      - alert: OceanEarlyWarning
+        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="ocean", pattern="early-warning"})
+        labels: {kind: ocean, severity: info}
+        annotations:
+          summary: *summary
+          evidence: *baseline
+          dashboard: *dashboard
+          runbook: docs/runbook.md#oceanearlywarning
+
+      - alert: BaselineNotLearning
+        expr: |
+          (
+            max by (channel, band) (last_over_time(hydrowatch_model_failed[1h])) == 1
+              or min by (channel, band) (last_over_time(hydrowatch_model_age_seconds[1h])) > 28 * 86400
+          ) and on (channel) hydrowatch:channel_live
+        for: 1h
+        labels: {kind: pipeline, severity: warning}
+        annotations:
+          summary: The baseline of {{ $labels.channel }} at {{ $labels.band }} Hz failed its last fit or is four weeks old.
+          evidence: *baseline
+          dashboard: *dashboard
+          runbook: docs/runbook.md#baselinenotlearning
+
+  - name: hydrowatch-pipeline
+    rules:
+      - alert: ServiceDown
+        expr: up{job="hydrowatch"} == 0
+        for: 3m
+        labels: {kind: pipeline, severity: critical}
+        annotations:
+          summary: The worker at {{ $labels.instance }} does not answer.
+          dashboard: &pipeline '{{ $externalLabels.grafana }}/d/hydrowatch-pipeline'
+          runbook: docs/runbook.md#servicedown
+
+      # Where workers are discovered, one that is gone is not down: it has no "up" at all.
+      - alert: ServiceUnavailable
+        expr: |
+          group by (service) (last_over_time(hydrowatch_ready[1d]))
+            unless on (service) (hydrowatch_ready == 1 and hydrowatch_heartbeat_age_seconds < 300)
+        for: 5m
+        labels: {kind: pipeline, severity: critical}
+        annotations:
+          summary: No {{ $labels.service }} worker is able to work.
+          dashboard: *pipeline
+          runbook: docs/runbook.md#serviceunavailable
+
+      - alert: PipelineBehind
+        expr: |
+          sum by (service) (min_over_time(hydrowatch_lag_messages[5m]) and hydrowatch_lag_messages)
+            / sum by (service) (rate(hydrowatch_inputs_total[5m])) > 300
+        for: 10m
+        labels: {kind: pipeline, severity: warning}
+        annotations:
+          summary: The {{ $labels.service }} service has over five minutes of work waiting.
+          dashboard: *pipeline
+          runbook: docs/runbook.md#pipelinebehind
+
+      - alert: ResultsUnreadable
+        expr: absent(hydrowatch_store_up == 1)
+        for: 3m
+        labels: {kind: pipeline, severity: critical}
+        annotations:
+          summary: Results cannot be read, so no ocean or instrument alert can start or end.
+          dashboard: *pipeline
+          runbook: docs/runbook.md#resultsunreadable
+
+      - alert: InputRejected
+        expr: |
+          sum by (service, reason) (increase(hydrowatch_rejects_total{reason="bad-input"}[30m])) > 10
+            or sum by (service, reason) (increase(hydrowatch_rejects_total{reason="internal-error"}[30m])) > 0
+        labels: {kind: pipeline, severity: warning}
+        annotations:
+          summary: The {{ $labels.service }} service is setting input aside ({{ $labels.reason }}).
+          dashboard: *pipeline
+          runbook: docs/runbook.md#inputrejected
+
+      - alert: MetricsLeftOut
+        expr: max by (what) (last_over_time(hydrowatch_metrics_left_out[1h])) > 0
+        labels: {kind: pipeline, severity: warning}
+        annotations:
+          summary: '{{ $value }} {{ $labels.what }} are past the limit on metrics, and Prometheus cannot see them.'
+          dashboard: *pipeline
+          runbook: docs/runbook.md#metricsleftout

@@ -1,0 +1,155 @@
+"""What the page's views with figures read and draw. Each function gives its template's values."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sqlalchemy as sql
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.baselines import Forecast
+from hydrowatch.messages.calls import CallDensity
+from hydrowatch.messages.levels import USABLE, WeeklyLevels
+from hydrowatch.monitor import plots
+from hydrowatch.monitor.fleet import Channel
+from hydrowatch.monitor.minutes import Minutes, extent, read_minutes
+from hydrowatch.plots.baseline import draw_forecast_errors, draw_forecasts
+from hydrowatch.plots.figure import LEVEL_UNIT, svg
+from hydrowatch.store.database import Database
+from hydrowatch.store.schema import TABLES
+from hydrowatch.times import DAY, HOUR, LATEST, WEEK, iso
+
+if TYPE_CHECKING:
+    from hydrowatch.monitor.page import Choice
+
+_WEEK_SPANS = {"year": 53 * WEEK, "3 years": 157 * WEEK, "all": LATEST}
+_MINUTE_SPANS = {"hour": HOUR, "day": DAY, "week": WEEK, "month": 31 * DAY, "year": 366 * DAY, "all": LATEST}
+_MOST_WINDOWS = 400
+
+Values = dict[str, Any]
+
+
+def baseline(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
+    span = choice.span if choice.span in _WEEK_SPANS else "3 years"
+    series = {"channel": channel.name, "band": band}
+    start_ns = max(0, (channel.weeks[band].week_ns if band in channel.weeks else 0) - _WEEK_SPANS[span])
+    table = TABLES[Forecast]
+    forecasts = database.read(Forecast, table.c.week_ns > start_ns, table.c.status != "withdrawn", **series)
+    table = TABLES[WeeklyLevels]
+    weeks = database.read(WeeklyLevels, table.c.week_ns > start_ns, table.c.p50.is_not(None), **series)
+    alerts = database.read(Alert, TABLES[Alert].c.status != "withdrawn", **series)
+    figures = {}
+
+    def weekly(
+        label: str, height: float, draw: Callable[..., None], rows: list[Any], *more: object
+    ) -> Markup:
+        def fill(axes: Axes) -> None:
+            draw(axes, rows, *more)
+            plots.time_axis(axes, rows[0].week_ns - WEEK, rows[-1].week_ns + 2 * WEEK)
+            for line in axes.lines:
+                line.set_markersize(6.5 if len(rows) < (60 if choice.narrow else 200) else 4)
+            plots.legend(axes)
+
+        return _figure(fill, label, choice, height)
+
+    if forecasts:
+        figures["level"] = weekly("Weekly P10", 3.2, draw_forecasts, forecasts, alerts)
+        if any(forecast.status == "scored" for forecast in forecasts):
+            figures["deviations"] = weekly("Deviations", 2.7, draw_forecast_errors, forecasts, alerts)
+    if weeks:
+        figures["percentiles"] = weekly("Percentiles", 2.8, plots.weekly_percentiles, weeks)
+    past = sorted((alert for alert in alerts if alert.cleared_ns), key=lambda alert: -alert.raised_ns)
+    return {"spans": _WEEK_SPANS, "span": span, "figures": figures, "past": past}
+
+
+def minutes(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
+    found, values = _minutes(database, channel, choice, "levels", "day")
+    if found.rows:
+        values["figure"] = _figure(
+            lambda axes: plots.minute_levels(axes, found, band), "Minute levels", choice
+        )
+        values["unusable"] = Counter(row.quality for row in found.rows if row.quality not in USABLE)
+        values["has_band"] = not np.isnan(found.levels(band)).all()
+    return values
+
+
+def spectrum(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
+    found, values = _minutes(database, channel, choice, "spectrum", "month")
+    if not np.isnan(found.spectra).all():
+        values["spectrogram"] = _figure(
+            lambda axes: plots.spectrogram(axes, found), "Spectrogram", choice, 3.4, LEVEL_UNIT
+        )
+        values["density"] = _figure(
+            lambda axes: plots.spectral_density(axes, found),
+            "Spectral density",
+            choice,
+            3.8,
+            "% of minutes per dB",
+        )
+    return values
+
+
+def calls(database: Database, site: str, choice: "Choice") -> Values:
+    table = TABLES[CallDensity]
+    start = table.c.window_start_ns
+    before = (table.c.site == site, table.c.status != "withdrawn", start < (choice.until_ns or LATEST))
+    beyond = database.rows(
+        sql.select(start).where(*before).order_by(start.desc()).offset(_MOST_WINDOWS).limit(1)
+    )
+    windows = database.read(CallDensity, *before, start > (beyond[0][0] if beyond else -1))
+    values: Values = {"windows": windows, "earlier": iso(windows[0].window_start_ns) if beyond else None}
+    if windows:
+        values["figure"] = _figure(
+            lambda axes: plots.call_density(axes, windows), "Call density", choice, 3.3
+        )
+    return values
+
+
+def _minutes(
+    database: Database, channel: Channel, choice: "Choice", field: str, usual: str
+) -> tuple[Minutes, Values]:
+    """The chosen span, up to the last minute before the chosen time. Its links step over gaps."""
+    span = choice.span if choice.span in _MINUTE_SPANS else usual
+    first_ns, last_ns = extent(database, channel.name, 0, LATEST) or (0, 0)
+    _, end_ns = extent(database, channel.name, 0, choice.until_ns or LATEST) or (0, 0)
+    start_ns = max(0, end_ns - _MINUTE_SPANS[span])
+    found = read_minutes(database, channel.name, start_ns, end_ns, field)
+    later = extent(database, channel.name, end_ns, LATEST)
+    next_ns = later[0] + _MINUTE_SPANS[span] if later else LATEST
+    return found, {
+        "spans": _MINUTE_SPANS,
+        "span": span,
+        "minutes": found,
+        "earlier": iso(start_ns) if first_ns < start_ns else None,
+        "has_later": bool(later),
+        "later": iso(next_ns) if next_ns < last_ns else None,
+    }
+
+
+def _figure(
+    draw: Callable[[Axes], Any], label: str, choice: "Choice", height: float = 2.9, scale: str = ""
+) -> Markup:
+    """With fixed margins, so that figures above each other line up. ``scale`` labels a colour bar."""
+    width = 3.9 if choice.narrow else 10.4
+    left, right, bottom, top = 0.62, 0.16 if choice.narrow or not scale else 0.85, 0.45, 0.3
+    below = 0.55 if scale and choice.narrow else 0
+    height += below - 0.3 * choice.narrow
+
+    def place(figure: Figure, x: float, y: float, across: float, up: float) -> Axes:
+        return figure.add_axes((x / width, y / height, across / width, up / height))
+
+    def fill(figure: Figure) -> None:
+        across, up = width - left - right, height - bottom - below - top
+        drawn = draw(place(figure, left, bottom + below, across, up))
+        if scale and choice.narrow:
+            figure.colorbar(
+                drawn, place(figure, left, 0.42, across, 0.1), orientation="horizontal", label=scale
+            )
+        elif scale:
+            figure.colorbar(drawn, place(figure, width - right + 0.12, bottom, 0.12, up), label=scale)
+
+    return svg(fill, label, (width, height), fit=False)

@@ -1,0 +1,161 @@
+"""Grafana is not run. Its queries are, against real servers that hold the demo's results."""
+
+import json
+import re
+import time
+from datetime import datetime
+from decimal import Decimal
+
+import psycopg
+import pytest
+import yaml
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.plugins import register_default_plugins
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from deploy.grafana import build
+from hydrowatch import config
+from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.calls import CallDensity
+from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.monitor.server import monitored
+from hydrowatch.store.database import Database
+from hydrowatch.times import DAY, to_datetime
+from tests.deploy import grafana
+from tests.deploy.monitoring import DEPLOY, prometheus, until
+from tests.monitor import stored
+from tests.monitor.stored import HOSTILE, NOW
+from tests.servers import postgres  # noqa: F401
+
+SQL, PROMQL = grafana.queries("hydrowatch-postgres"), grafana.queries("hydrowatch-prometheus")
+NUMBER = (int, float, Decimal)
+
+
+def titles(queries):
+    return [f"{name}: {panel['title']}" for name, panel, _ in queries]
+
+
+@pytest.fixture(scope="module")
+def demo(postgres, tmp_path_factory):  # noqa: F811
+    """The demo's results, and beside them what it lacks: a live channel, hostile names and a dead letter."""
+    url = postgres.new_database()
+    connect = grafana.add_reader(url)  # before there are tables, as in Compose
+    hydrowatch("demo", "--db", url, "--no-page", cwd=tmp_path_factory.mktemp("demo"))
+    with Database(url) as database, connect() as reader:
+        alert = database.read(Alert, kind="ocean", cleared_ns=None)[0]
+        chosen = {"channel": alert.channel, "band": alert.band, "site": database.read(CallDensity)[0].site}
+        stored.store(database, stored.observatory())
+        yield url, reader, chosen
+
+
+@pytest.fixture(scope="module")
+def metrics(demo, tmp_path_factory):
+    with (
+        monitored("recorder", config.load(db=demo[0], http_port=0), results=True) as probe,
+        prometheus(tmp_path_factory.mktemp("prometheus"), [probe.url]) as server,
+    ):
+        until(lambda: server.wait().query("count_over_time(hydrowatch_store_up[1m]) > 2"), "three scrapes")
+        yield server
+
+
+def ask(reader, board, query, chosen, span=None):
+    """Over the dashboard's own time range, unless another is given."""
+    number, unit = re.fullmatch(r"now-(\d+)(\w)", grafana.dashboards()[board]["time"]["from"]).groups()
+    start_ns = NOW - int(number) * {"h": DAY // 24, "y": 365 * DAY}[unit]
+    cursor = reader.execute(grafana.fill_sql(query, *span or (start_ns, time.time_ns()), **chosen))
+    return [dict(zip([column.name for column in cursor.description], row, strict=True)) for row in cursor]
+
+
+@pytest.mark.parametrize("hostile", [False, True], ids=["demo", "hostile names"])
+@pytest.mark.parametrize(("board", "panel", "target"), SQL, ids=titles(SQL))
+def test_sql_gives_what_its_panel_needs(demo, board, panel, target, hostile):
+    _, reader, chosen = demo
+    chosen = {"channel": HOSTILE, "band": "10-40", "site": HOSTILE} if hostile else chosen
+    rows = ask(reader, board, target["rawSql"], chosen)
+    assert rows
+    columns = set(rows[0])
+    if panel["type"] == "timeseries":
+        assert target["format"] == "time_series"
+        times = [row["time"] for row in rows]
+        assert isinstance(times[0], datetime)
+        assert times == sorted(times)
+        for name in columns - {"time", "metric"}:
+            values = [row[name] for row in rows if row[name] is not None]
+            assert values, name
+            assert all(isinstance(value, NUMBER) for value in values), name
+    elif panel["type"] == "stat":
+        assert [[type(value) for value in row.values()] for row in rows] == [[int]]
+    for override in panel["fieldConfig"]["overrides"] if panel["type"] == "timeseries" else []:
+        assert override["matcher"]["options"] in columns
+    assert set(re.findall(r"__data\.fields\.(\w+)", json.dumps(panel))) <= columns
+
+
+@pytest.mark.parametrize(("board", "panel", "target"), PROMQL, ids=titles(PROMQL))
+def test_promql_gives_what_its_panel_needs(metrics, board, panel, target):
+    span = {} if target["instant"] else {"start": time.time() - 60, "end": time.time(), "step": 1}
+    found = metrics.query(grafana.fill_promql(target["expr"]), **span)
+    assert len(found) == 1 if panel["type"] == "stat" else found
+    for series in found:
+        assert set(series["metric"]) == set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
+
+
+def test_variables_and_shading_give_rows(demo):
+    _, reader, chosen = demo
+    for name, board in grafana.dashboards().items():
+        for variable in board["templating"]["list"]:
+            values = [value for row in ask(reader, name, variable["query"], chosen) for value in row.values()]
+            assert chosen[variable["name"]] in values
+        for annotation in board["annotations"]["list"]:
+            rows = ask(reader, name, annotation["target"]["rawSql"], chosen)
+            assert {tuple(row) for row in rows} == {("time", "timeend", "text")}
+
+
+@pytest.mark.parametrize(("days", "label"), [(1, "every minute"), (30, "a sample of 1 minute in 4")])
+def test_minute_levels_are_the_stored_ones_and_a_sample_says_so(demo, days, label):
+    url, reader, _ = demo
+    (query,) = [target["rawSql"] for _, panel, target in SQL if panel["title"] == "Minute levels"]
+    rows = ask(reader, "station", query, {"channel": "XX.SIM2..EDH", "band": "1-10"}, (NOW - days * DAY, NOW))
+    with Database(url) as database:
+        minutes = database.read(MinuteLevels, channel="XX.SIM2..EDH", quality="ok")
+    usable = {to_datetime(m.time_ns): m.levels["1-10"] for m in minutes if m.time_ns >= NOW - days * DAY}
+    assert {row["metric"] for row in rows} == {label}
+    assert {row["time"]: row["value"] for row in rows}.items() <= usable.items()
+    assert len(rows) == (len(usable) if days == 1 else pytest.approx(len(usable) / 4, rel=0.01))
+
+
+@pytest.mark.parametrize(
+    "statement", ["DELETE FROM alerts", "CREATE TABLE mine (n int)", "DROP TABLE minutes"]
+)
+def test_grafanas_user_cannot_write(demo, statement):
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        demo[1].execute(statement)
+
+
+def test_the_files_are_what_the_code_builds():
+    assert {f"{name}.json": board for name, board in grafana.dashboards().items()} == {
+        name: json.loads(text) for name, text in build.files().items()
+    }, "run python -m deploy.grafana.build"
+
+
+def test_dashboards_use_provisioned_sources_and_only_fields_that_grafanas_schema_has():
+    sources = yaml.safe_load((DEPLOY / "grafana/provisioning/datasources/hydrowatch.yml").read_text())[
+        "datasources"
+    ]
+    register_default_plugins()
+
+    def check(ours, known, path):
+        """The SDK's models are generated from Grafana's schemas, and drop what is not in them."""
+        if isinstance(ours, dict):
+            if path.endswith(".datasource"):
+                assert ours in [{"type": source["type"], "uid": source["uid"]} for source in sources]
+            for key, value in ours.items():
+                assert value is None or key in known, f"{path}.{key}"
+                check(value, known.get(key), f"{path}.{key}")
+        elif isinstance(ours, list):
+            for one, other in zip(ours, known, strict=True):
+                check(one, other, path)
+        elif path.endswith(".options.datasource"):
+            assert ours in [source["name"] for source in sources]
+
+    for name, board in grafana.dashboards().items():
+        check(board, json.loads(JSONEncoder().encode(Dashboard.from_json(board))), name)
