@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,11 @@ class Backtest:
     def levels(self) -> pd.Series:
         known = {week_ns(n): week.p10 for n, week in self.timeline.weeks.items() if week.p10 is not None}
         return pd.Series(list(known.values()), pd.to_datetime(list(known), unit="ns"), float).sort_index()
+
+    def why_unscored(self) -> str:
+        if not self.forecasts:
+            return "no week in the test period"
+        return f"learning: a forecast needs {self.timeline.settings.learning_weeks} earlier weeks"
 
     def skill(self) -> Skill | None:
         scored = [row for row in self.forecasts if row.status == "scored"]
@@ -127,9 +133,11 @@ def run_frozen(timeline: Timeline, start: int) -> Backtest:
     return test
 
 
-def onsets_to_plant(test: Backtest) -> list[int]:
-    """Weeks spread over the test period, outside its own episodes, with room for a shift after them."""
+def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
+    """Weeks of the test period outside its own episodes: the first from ``at``, or some spread over it."""
     quiet = [week_number(row.week_ns) for row in test.forecasts if row.status == "scored" and not row.alert]
+    if at is not None:
+        return [week for week in quiet if week >= at][:1]
     roomy = [week for week in quiet if week + PLANTED_WEEKS <= quiet[-1]] or quiet[:1]
     return roomy[:: max(4, -(-len(roomy) // _PLANTINGS))]
 
@@ -153,6 +161,14 @@ def plant(timeline: Timeline, onset: int, shift_db: float, accepts: dict[str, in
     later = [flag for number, flag in flags.items() if found < number < end]
     cleared = next((number - end + 1 for number in flags if number >= end and not flags[number]), None)
     return Planting(week_ns(onset), found - onset + 1, float(np.mean(later)) if later else np.nan, cleared)
+
+
+def planting_summary(plantings: list[Planting], shift_db: float) -> str:
+    if not plantings:
+        return "No shift was planted: no week there is both scored and free of alerts."
+    found = sorted(planting.found_in_week for planting in plantings if planting.found_in_week)
+    speed = f", typically in week {median_high(found)} and at worst in week {found[-1]}" if found else ""
+    return f"A planted shift of {shift_db:+g} dB was found at {len(found)} of {len(plantings)} onsets{speed}."
 
 
 def _rms(values: np.ndarray) -> float:

@@ -11,7 +11,6 @@ from hydrowatch.forecaster.gp import Process
 from hydrowatch.forecaster.kernel import Array
 from hydrowatch.forecaster.training import EXACT, MIN_WEEKS, ROUGH, train
 
-
 MAX_YEARS = 100
 _WEEK = pd.Timedelta(weeks=1)
 _CHUNK = 2048

@@ -13,14 +13,15 @@ from hydrowatch.forecaster.records import Episode
 LOOKBACK_WEEKS = 13
 """How far back the onset of a new episode is looked for."""
 
-_TESTS_PER_WEEK = 1.8
+_TESTS_PER_WEEK = 4
 """Trying every onset each week errs as often as this many independent tests would, in simulation."""
 _WEEKS_PER_DEGREE = 2
 """Fitted parameters are uncertain, so scores follow Student's t, the more so in a young series."""
 _ENDED = 5
 """Twice the log-likelihood ratio by which "it is over" must beat "it goes on"."""
-_FADED_U = 1.5
-_STAGES_WEEKS = 3
+_GONE_U = 1.5
+_FADE_WEEKS, _FADED_U, _FADED_SHARE = 4, 1.0, 0.3
+_STAGES_WEEKS = 2
 _NEW_EVENT_DB = 3
 
 
@@ -57,53 +58,42 @@ def detect(evidence: Evidence, earliest: int, rule: Rule) -> Episode | None:
 
 
 def follow(episode: Episode, evidence: Evidence, rule: Rule) -> Episode | Ending:
-    """An open episode in the light of one more week."""
+    """An open episode in the light of one more week. Its onset stays as it was announced."""
     evidence = evidence.without(episode.onset, episode.level_from)
     weeks, sign = evidence.weeks, np.sign(episode.shift_db)
-    now, staged = int(weeks[-1]), episode.level_from > episode.onset
-    onsets = np.flatnonzero(weeks == episode.level_from if staged else weeks <= episode.raised)
+    first = int(np.searchsorted(weeks, episode.level_from))
     ends = np.flatnonzero(weeks > max(episode.raised, episode.level_from))
+    shift_db, u_db = evidence.step(episode.level_from)
+    going_on = sign * shift_db / u_db
+    pulses, pulse_us = evidence.pulses(first, ends)
+    best = (sign * pulses / pulse_us).argmax()
+    over, end = sign * pulses[best] / pulse_us[best], ends[best]
+    if going_on < _GONE_U or max(over, 0) ** 2 - going_on**2 > _ENDED:
+        if over > 0:
+            episode = replace(episode, shift_db=float(pulses[best]), shift_u_db=float(pulse_us[best]))
+        return Ending(replace(episode, last=int(weeks[end - 1])), int(weeks[end]))
+    if len(ends) >= _FADE_WEEKS:
+        # A sharp onset stays significant for ever, even after the level has crept back.
+        end = ends[-_FADE_WEEKS]
+        left_db, left_u_db = evidence.without(episode.onset, weeks[end]).step(weeks[end])
+        if sign * left_db < max(_FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db)):
+            return Ending(replace(episode, last=int(weeks[end - 1])), int(weeks[end]))
+    staged = _next_stage(episode, evidence, first, rule)
+    return staged or replace(episode, last=int(weeks[-1]), shift_db=shift_db, shift_u_db=u_db)
 
-    def measured(first: int, shift_db: float, u_db: float, last: int) -> Episode:
-        start = int(weeks[first])
-        onset = episode.onset if staged else start
-        return replace(
-            episode,
-            onset=onset,
-            level_from=start,
-            last=last,
-            shift_db=float(shift_db),
-            shift_u_db=float(u_db),
-        )
 
-    sizes, us = evidence.steps()
-    scores = sign * sizes / us
-    first = int(onsets[scores[onsets].argmax()])
-    pulses, pulse_us = evidence.pulses(onsets, ends)
-    pulse_scores = sign * pulses / pulse_us
-    best = np.unravel_index(pulse_scores.argmax(), pulses.shape)
-    if scores[first] < _FADED_U or max(pulse_scores[best], 0) ** 2 - scores[first] ** 2 > _ENDED:
-        if pulse_scores[best] <= 0:
-            return Ending(episode, now)
-        end = ends[best[1]]
-        return Ending(
-            measured(onsets[best[0]], pulses[best], pulse_us[best], int(weeks[end - 1])), int(weeks[end])
-        )
-
-    extras, extra_us = evidence.second_steps(first)
-    extra_scores = np.abs(extras) / extra_us * (np.abs(extras) >= rule.db)
-    if extra_scores.max() <= rule.u:
-        return measured(first, sizes[first], us[first], now)
-    extra_db, change = extras[extra_scores.argmax()], int(weeks[first + 1 + extra_scores.argmax()])
-    if (
-        change - episode.onset >= _STAGES_WEEKS
-        and change > episode.raised
-        and sign * extra_db > _NEW_EVENT_DB
-    ):
-        return Ending(replace(episode, last=min(episode.last, change - 1)), change, overtaken=True)
-    onset = min(episode.onset, int(weeks[first]))
-    level = evidence.without(onset, change)
-    shift_db, u_db = (float(values[np.searchsorted(level.weeks, change)]) for values in level.steps())
-    if sign * shift_db / u_db < _FADED_U:
-        return Ending(episode, max(change, episode.raised + 1))
-    return replace(episode, onset=onset, level_from=change, last=now, shift_db=shift_db, shift_u_db=u_db)
+def _next_stage(episode: Episode, evidence: Evidence, first: int, rule: Rule) -> Episode | Ending | None:
+    """The episode after a further step within it, if there is one."""
+    weeks, sign = evidence.weeks, np.sign(episode.shift_db)
+    extras, us = evidence.second_steps(first)
+    scores = np.abs(extras) / us * (np.abs(extras) >= rule.db)
+    if not scores[best := scores.argmax()] > rule.u:
+        return None
+    change = int(weeks[first + 1 + best])
+    apart = change > max(episode.raised, episode.onset + _STAGES_WEEKS)
+    if apart and sign * extras[best] > max(_NEW_EVENT_DB, abs(episode.shift_db)):
+        return Ending(replace(episode, last=int(weeks[first + best])), change, overtaken=True)
+    shift_db, u_db = evidence.without(episode.onset, change).step(change)
+    if sign * shift_db / u_db < _GONE_U:
+        return Ending(replace(episode, last=int(weeks[first + best])), change)
+    return replace(episode, level_from=change, last=int(weeks[-1]), shift_db=shift_db, shift_u_db=u_db)

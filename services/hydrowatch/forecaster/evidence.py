@@ -38,6 +38,11 @@ class Evidence:
         score, information = self._sums
         return score / information.diagonal(), information.diagonal() ** -0.5
 
+    def step(self, week: int) -> tuple[float, float]:
+        """The same for one onset."""
+        (sizes, us), first = self.steps(), np.searchsorted(self.weeks, week)
+        return float(sizes[first]), float(us[first])
+
     def second_steps(self, first: int) -> tuple[Array, Array]:
         """The same for each onset after position ``first``, on top of a step of any size there."""
         score, information = self._sums
@@ -46,15 +51,14 @@ class Evidence:
         own = information.diagonal()[later] - shared * information[first, later]
         return (score[later] - shared * score[first]) / own, own**-0.5
 
-    def pulses(self, onsets: Indices, ends: Indices) -> tuple[Array, Array]:
-        """The same for shifts that are over, shape (onsets, ends). All onsets lie before all ends."""
+    def pulses(self, first: int, ends: Indices) -> tuple[Array, Array]:
+        """The same for a shift from position ``first`` that is over by each of the ``ends``."""
         score, information = self._sums
-        own = information.diagonal()
-        joint = own[onsets, None] + own[ends] - 2 * information[onsets][:, ends]
-        return (score[onsets, None] - score[ends]) / joint, joint**-0.5
+        joint = information[first, first] + information.diagonal()[ends] - 2 * information[first, ends]
+        return (score[first] - score[ends]) / joint, joint**-0.5
 
     @cached_property
-    def _precision(self) -> Array:
+    def _precision(self) -> np.ndarray:
         return np.linalg.inv(self.covariance)
 
     @cached_property

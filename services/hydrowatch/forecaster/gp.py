@@ -11,7 +11,7 @@ OUTLIER_U = 3
 
 
 class Process:
-    """``levels`` has one value a week, NaN if missing. ``steps`` are the weeks where accepted shifts start."""
+    """``levels`` has one value a week, NaN if missing. Accepted shifts start at ``steps``."""
 
     def __init__(self, kernel: Kernel, levels: Array, steps: Sequence[int] = ()) -> None:
         self.kernel, self.levels, self.seen = kernel, levels, ~np.isnan(levels)
@@ -43,5 +43,5 @@ class Process:
 
     def left_out(self, weeks: Indices) -> tuple[Array, Array]:
         """The mean and covariance of some observed weeks, given all the others."""
-        covariance = np.linalg.inv(self.precision.rows(weeks)[:, weeks])
+        covariance: np.ndarray = np.linalg.inv(self.precision.rows(weeks)[:, weeks])
         return self.levels[weeks] - covariance @ self.weights[weeks], covariance

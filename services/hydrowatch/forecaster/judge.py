@@ -16,14 +16,15 @@ from hydrowatch.forecaster import early, episodes, wording
 from hydrowatch.forecaster.evidence import Evidence
 from hydrowatch.forecaster.gp import Process
 from hydrowatch.forecaster.kernel import WEEKS_PER_YEAR, Array, Kernel
-from hydrowatch.forecaster.records import Episode, Memory, Verdict, Week, direction, week_ns
+from hydrowatch.forecaster.records import SENSOR_CHANGE_DB, Episode, Memory, Verdict, Week, direction, week_ns
 from hydrowatch.forecaster.training import MIN_WEEKS, ROUGH, train
 from hydrowatch.messages.alerts import Alert
 from hydrowatch.messages.baselines import Baseline, Forecast
 from hydrowatch.times import iso_date
 
-_SEARCH_WEEKS = (13, 104)
+_SEARCH_WEEKS = (26, 156)
 """The least and the most weeks between searches from several starts."""
+_NEW_SENSOR_WEEKS = 104
 
 
 class _Outlook(NamedTuple):
@@ -53,8 +54,11 @@ class Judge:
         week = self._weeks.get(now, Week(closed=False))
         if week.closed and week.p10 is None and not week.days:
             return Verdict(memory)
-        start = max(self._origin, now - self._span + 1)
-        known = int(np.isfinite(self._levels[start - self._origin : now - self._origin]).sum())
+        # A failing sensor's drift teaches a wrong long term, so its weeks go once they can be spared.
+        enough = max(_NEW_SENSOR_WEEKS, self._settings.learning_weeks)
+        fresh_starts = [week for week in memory.new_sensors if self._count(week, now) >= enough]
+        start = max(self._origin, now - self._span + 1, *fresh_starts)
+        known = self._count(start, now)
         outlook = self._outlook(now, start, memory) if known >= self._settings.learning_weeks else None
         forecast = Forecast(
             channel=self._channel,
@@ -72,7 +76,7 @@ class Judge:
             return Verdict(memory, None if week.closed else forecast, None, tuple(alerts))
         if not outlook:
             alerts = [self._alert(memory.episode, "lapsed", now)] if memory.episode else []
-            memory = Memory(past=memory.past, steps=memory.steps, settled=now + 1)
+            memory = replace(memory, kernel=None, model="", search_in=0, settled=now + 1, episode=None)
         elif episode := memory.episode:
             forecast.alert = episode.direction
             memory, alert = self._keep_or_accept(now, episode, memory)
@@ -83,12 +87,10 @@ class Judge:
         return Verdict(memory, forecast, baseline, tuple(alerts))
 
     def _outlook(self, now: int, start: int, memory: Memory) -> _Outlook | None:
-        if memory.kernel is None:
-            return None
         episode = memory.episode
-        recent = max(
-            start, memory.settled, (episode.raised if episode else now) - episodes.LOOKBACK_WEEKS + 1
-        )
+        if memory.kernel is None or (episode and episode.onset < start):
+            return None
+        recent = episode.onset if episode else max(memory.settled, now - episodes.LOOKBACK_WEEKS + 1)
         levels = self._history(start, now, memory.past, [week for week in memory.outliers if week < recent])
         levels[-1] = np.nan
         if not (seen := np.flatnonzero(np.isfinite(levels))).size:
@@ -166,6 +168,8 @@ class Judge:
             outliers=tuple(week for week in memory.outliers if week < episode.onset),
             past=(*memory.past, (episode.onset, episode.level_from)),
             steps=(*memory.steps, episode.level_from),
+            new_sensors=memory.new_sensors
+            + (episode.level_from,) * (abs(episode.shift_db) >= SENSOR_CHANGE_DB),
             settled=now + 1,
             episode=None,
         )
@@ -186,7 +190,9 @@ class Judge:
                 raise ArithmeticError(f"only {len(seen)} weeks lie outside episodes")
             levels, start = levels[seen[0] : seen[-1] + 1], start + int(seen[0])
             previous = Kernel(*memory.kernel) if memory.kernel else None
-            fitted = train(levels, _within(memory.steps, start), previous, search=search, tolerance=ROUGH)
+            fitted = train(
+                levels, _within(memory.steps, start), previous, search=search, tolerance=ROUGH, prior=True
+            )
         except (LinAlgError, ArithmeticError) as error:
             baseline.status, baseline.note = "failed", str(error)
             memory = replace(memory, search_in=0)
@@ -197,7 +203,7 @@ class Judge:
                 memory,
                 kernel=tuple(fitted.kernel),
                 model=f"{iso_date(week_ns(now))}.{digest}",
-                search_in=int(np.clip(len(seen) // 3, *_SEARCH_WEEKS)) if search else memory.search_in - 1,
+                search_in=int(np.clip(len(seen) // 2, *_SEARCH_WEEKS)) if search else memory.search_in - 1,
                 outliers=tuple(outliers),
                 past=past,
             )
@@ -205,6 +211,9 @@ class Judge:
         values = zip(Kernel._fields, memory.kernel or (), strict=False)
         baseline.parameters = {name: round(value, 4) for name, value in values}
         return memory, baseline
+
+    def _count(self, start: int, end: int) -> int:
+        return int(np.isfinite(self._levels[start - self._origin : end - self._origin]).sum())
 
     def _history(
         self, start: int, now: int, hidden: tuple[tuple[int, int], ...], outliers: list[int]

@@ -11,9 +11,10 @@ from itertools import pairwise
 
 import numpy as np
 from numba import njit
+from numpy.fft import irfft, rfft
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
-from scipy.fft import irfft, next_fast_len, rfft
+from scipy.fft import next_fast_len
 from scipy.linalg.lapack import dtrtri
 
 from hydrowatch.forecaster.kernel import Array

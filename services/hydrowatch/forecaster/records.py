@@ -9,6 +9,9 @@ from hydrowatch.messages.baselines import Baseline, Forecast
 from hydrowatch.messages.levels import WeeklyLevels
 from hydrowatch.times import DAY, FIRST_MONDAY, WEEK
 
+SENSOR_CHANGE_DB = 10
+"""A lasting shift of this size is more often the sensor than the sea."""
+
 
 def week_number(time_ns: int) -> int:
     return (time_ns - FIRST_MONDAY) // WEEK
@@ -42,9 +45,7 @@ class Week(Struct, frozen=True, array_like=True, gc=False):
         until_ns = levels.until_ns if levels.until_ns and not closed else starts.stop
         days = tuple(
             Day(start, min(start + DAY, until_ns), p10, minutes)
-            for start, p10, minutes in zip(
-                starts, getattr(levels, "daily_p10", ()), getattr(levels, "daily_minutes", ()), strict=False
-            )
+            for start, p10, minutes in zip(starts, levels.daily_p10, levels.daily_minutes, strict=False)
             if p10 is not None
         )
         p10 = levels.p10 if closed else None
@@ -83,6 +84,8 @@ class Memory(Struct, frozen=True, array_like=True, gc=False):
     """The first and the after-last week of past episodes. The baseline leaves them out."""
     steps: tuple[int, ...] = ()
     """Where accepted shifts began."""
+    new_sensors: tuple[int, ...] = ()
+    """Those of the steps that were too large for the sea."""
     settled: int = 0
     """No new episode can begin before this week."""
     episode: Episode | None = None

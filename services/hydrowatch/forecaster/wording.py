@@ -6,7 +6,7 @@ from statistics import median
 from typing import Literal
 
 from hydrowatch.forecaster.early import EarlyWarning
-from hydrowatch.forecaster.records import Episode, Week, direction, week_ns, week_number
+from hydrowatch.forecaster.records import SENSOR_CHANGE_DB, Episode, Week, direction, week_ns, week_number
 from hydrowatch.messages.alerts import Alert
 from hydrowatch.times import iso_date
 
@@ -15,7 +15,6 @@ Outcome = Literal["open", "ended", "overtaken", "accepted", "lasted", "lapsed"]
 _USUAL_WEEKS = 13
 _UNUSABLE_MINUTES = 500
 _COVERAGE_DROP = 0.2
-_BEYOND_OCEAN_DB = 10
 _OUTCOMES: dict[Outcome, str] = {
     "open": "",
     "ended": "",
@@ -65,7 +64,8 @@ def episode_alert(
         shift_db=round(episode.shift_db, 2),
         shift_u_db=round(episode.shift_u_db, 2),
         model=episode.model,
-        summary=f"{channel} at {band} Hz {tense} {size} {when}{_OUTCOMES[outcome]}{_cause(fault, episode.shift_db)}.",
+        summary=f"{channel} at {band} Hz {tense} {size} {when}{_OUTCOMES[outcome]}"
+        f"{_cause(fault, episode.shift_db)}.",
     )
 
 
@@ -133,4 +133,4 @@ def _size(shift_db: float, u_db: float) -> str:
 def _cause(fault: str, shift_db: float) -> str:
     if fault:
         return f"; likely an instrument fault, as it coincides with {fault}"
-    return "; at this size, check the sensor first" if abs(shift_db) >= _BEYOND_OCEAN_DB else ""
+    return "; at this size, check the sensor first" if abs(shift_db) >= SENSOR_CHANGE_DB else ""

@@ -6,6 +6,7 @@ from threading import Lock
 from typing import Any
 
 import matplotlib
+from cycler import cycler
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -19,7 +20,7 @@ _STYLE: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY]),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -47,7 +48,7 @@ def svg(
     """
     out = StringIO()
     with _drawing, matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=size, layout="constrained" if fit else "none")
+        figure = Figure(figsize=size, layout="constrained" if fit else None)
         draw(figure)
         figure.savefig(out, format="svg", metadata=_NO_METADATA)
     return Markup('<svg role="img" aria-label="{}"').format(label) + Markup(

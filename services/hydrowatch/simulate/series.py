@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.linalg import toeplitz
 
 from hydrowatch.forecaster.kernel import WEEKS_PER_YEAR, Kernel
+from hydrowatch.messages.levels import ImportedWeek
 
 DEEP_OCEAN = Kernel(
     long_db=0.7,
@@ -45,3 +46,10 @@ def weekly_series(
     levels = mean_db + trend_db_per_year * grid / WEEKS_PER_YEAR + signal + kernel.noise_db * noise
     series = pd.Series(levels, pd.date_range(start, periods=weeks, freq="W-MON", name="week"), name="p10")
     return series[random.random(weeks) >= missing]
+
+
+def as_weeks(levels: pd.Series, channel: str = "XX.SIM..EDH", band: str = "10-40") -> list[ImportedWeek]:
+    return [
+        ImportedWeek(channel=channel, band=band, week_ns=week.value, status="imported", p10=float(p10))
+        for week, p10 in levels.items()
+    ]

@@ -77,8 +77,8 @@ def _mondays(path: Path | str, weeks: pd.Series) -> pd.Series:
     into_week = (times_ns - FIRST_MONDAY) % WEEK
     if len(stray := weeks[into_week >= DAY]):
         raise InputError(
-            f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} is a {stray.iloc[0].day_name()} in UTC, "
-            "not a Monday: name each week by the Monday on which it starts"
+            f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} "
+            f"is a {stray.iloc[0].day_name()} in UTC, not a Monday: name each week by its Monday"
         )
     if len(stray := weeks[~weeks.dt.year.between(1970, 2200)]):
         raise InputError(

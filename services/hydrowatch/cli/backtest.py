@@ -1,0 +1,122 @@
+"""``hydrowatch backtest``: what the forecaster would have said over history."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hydrowatch import config
+from hydrowatch.cli.app import Config, Db, app
+from hydrowatch.cli.output import counted, say
+from hydrowatch.errors import InputError
+from hydrowatch.messages.alerts import AcceptShift
+from hydrowatch.messages.levels import WeeklyLevels
+from hydrowatch.names import band_edges, band_name, channel_name
+from hydrowatch.times import LATEST, WEEK, iso_date, parse
+
+if TYPE_CHECKING:
+    from hydrowatch.forecaster.backtest import Backtest
+
+
+def _date(name: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, metavar="DATE", help=text)
+    return option
+
+
+@app.command()
+def backtest(
+    start: Annotated[str, _date("--from", "Test the weeks that start on or after this date.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
+    file: Annotated[Path | None, typer.Argument(help="Weekly history. Without it, the database's.")] = None,
+    end: Annotated[str | None, _date("--to", "Leave out the weeks that start on or after this date.")] = None,
+    train_from: Annotated[str | None, _date("--train-from", "Leave out earlier history.")] = None,
+    channel: Annotated[str, typer.Option(metavar="PATTERN", help="Such as 'IM.H11*'.")] = "*",
+    band: Annotated[str | None, typer.Option(metavar="LOW-HIGH", help="Only this band.")] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="The paper's analysis: one fit before --from, and its 2u rule.")
+    ] = False,
+    plant_db: Annotated[
+        float | None,
+        typer.Option(
+            "--plant", metavar="DB", help="Plant a shift of this size, and see how soon it is found."
+        ),
+    ] = None,
+    plant_at: Annotated[str | None, _date("--plant-at", "Plant it here, not at many onsets in turn.")] = None,
+    db: Db = None,
+    config_file: Config = None,
+) -> None:
+    """Run the forecaster over history, without look-ahead, and write its tables and a report."""
+    if file and db:
+        raise InputError("give the history as a FILE or with --db, not both")
+    if plant_db is not None and (frozen or not 0 < abs(plant_db) <= 100):
+        raise InputError("--plant takes a shift of up to 100 dB, such as -1.5, and does not go with --frozen")
+    if plant_at and plant_db is None:
+        raise InputError("--plant-at needs --plant, the size of the shift")
+    settings, start_ns = config.load(config_file, db=db), parse(start)
+    first_ns, end_ns = parse(train_from) if train_from else 0, parse(end) if end else LATEST
+    band, onset_ns = band and band_name(*band_edges(band)), parse(plant_at) if plant_at else None
+
+    source, weeks, accepts = _history(file, settings)
+    weeks = [
+        week
+        for week in weeks
+        if first_ns <= week.week_ns < end_ns
+        and band in (None, week.band)
+        and fnmatchcase(week.channel, channel_name(channel))
+    ]
+    known = [week.week_ns for week in weeks if week.p10 is not None]
+    if not known:
+        raise InputError(f"{source} has no week with a P10 in the channels, bands and dates asked for")
+    if max(known) < start_ns:
+        raise InputError(
+            f"{source} ends with the week of {iso_date(max(known))}: no week to test from {start}"
+        )
+    output.mkdir(parents=True, exist_ok=True)
+
+    from rich.console import Console
+    from rich.progress import track
+
+    from hydrowatch.forecaster import backtest as run
+    from hydrowatch.forecaster.records import week_number
+    from hydrowatch.forecaster.report import write_results
+
+    tests, first, console = [], week_number(start_ns + WEEK - 1), Console(stderr=True)
+    series = list(run.timelines(weeks, settings.forecaster))
+    for timeline in track(
+        series, "Backtest", console=console, transient=True, disable=not console.is_terminal
+    ):
+        test = run.run_frozen(timeline, first) if frozen else run.run_live(timeline, first, accepts)
+        if plant_db:
+            onsets = run.onsets_to_plant(test, None if onset_ns is None else week_number(onset_ns))
+            test.plantings = [run.plant(timeline, onset, plant_db, accepts) for onset in onsets]
+        tests.append(test)
+    written = write_results(tests, output, Path(source).name, frozen, plant_db)
+    for test in tests:
+        say(f"{test.timeline.channel} {test.timeline.band} Hz: {_outcome(test)}")
+        if plant_db:
+            say(f"  {run.planting_summary(test.plantings, plant_db)}")
+    say(f"Wrote {', '.join(written)} to {output}")
+
+
+def _history(file: Path | None, settings: config.Settings) -> tuple[str, list[WeeklyLevels], dict[str, int]]:
+    """The name of the source, its closed weeks, and the shifts that operators accepted."""
+    if file:
+        from hydrowatch.tables.weekly import read_weekly
+
+        return str(file), list(read_weekly(file)), {}
+    from hydrowatch.store.database import Database
+
+    with Database(settings.db) as database:
+        weeks = [week for week in database.read(WeeklyLevels) if week.status != "provisional"]
+        return database.name, weeks, {row.alert_id: row.as_of_ns for row in database.read(AcceptShift)}
+
+
+def _outcome(test: "Backtest") -> str:
+    if not (skill := test.skill()):
+        return test.why_unscored()
+    rival = f" (same week last year: {skill.last_year_rmse_db:.2f})" if skill.last_year_rmse_db >= 0 else ""
+    return (
+        f"{counted(skill.weeks, 'week')}, {skill.coverage:.0%} within ±2u, "
+        f"RMSE {skill.rmse_db:.2f} dB{rival}, {counted(len(test.alerts), 'alert')}"
+    )
