@@ -23,12 +23,12 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
-def progress_bar(label: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Shown on a terminal only."""
     from rich import console, progress
 
     screen = console.Console(stderr=True)
-    columns = (*progress.Progress.get_default_columns(), progress.TransferSpeedColumn())
-    with progress.Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
-        task = bar.add_task(label, total=total_bytes)
+
+    with progress.Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task(label, total=total)
         yield lambda size: bar.advance(task, size)

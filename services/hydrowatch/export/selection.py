@@ -44,14 +44,18 @@ class Selection:
             chosen.update(matches)
         return sorted(chosen)
 
-    def messages(self, kind: type[M], time_field: str) -> list[M]:
-        columns = TABLES[kind].c
-        conditions = [columns[time_field] >= self.start_ns, columns[time_field] < self.end_ns]
+    def conditions(self, kind: type[Message], time_field: str) -> list[sql.ColumnElement[bool]]:
+        columns, conditions = TABLES[kind].c, []
+        if (self.start_ns, self.end_ns) != (0, times.LATEST):
+            conditions += [columns[time_field] >= self.start_ns, columns[time_field] < self.end_ns]
         if self.patterns:
             conditions.append(columns[kind.key_field].in_(self.keys(kind)))
         if self.bands and "band" in columns:
             conditions.append(columns.band.in_(self.bands))
-        return self.database.read(kind, *conditions)
+        return conditions
+
+    def messages(self, kind: type[M], time_field: str) -> list[M]:
+        return self.database.read(kind, *self.conditions(kind, time_field))
 
     def minutes(
         self, channel: str, fields: Sequence[str], qualities: Sequence[str] = ()

@@ -69,14 +69,14 @@ def _first_time(file: Path) -> int:
     return int(table["start_ns"][table["version"] > 0][0]) if table["version"].any() else 0
 
 
-def read_chunks(file: Path) -> Iterator[Chunk]:
+def read_chunks(file: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """A file's whole records. What cannot be read is reported, never raised."""
     base, found, problems = 0, False, []
     try:
         with _open(file) as stream:
-            while data := stream.read(CHUNK_BYTES):
+            while data := stream.read(chunk_bytes):
                 table, used = records.scan(data), len(data)
-                if len(data) == CHUNK_BYTES:  # the last row may go on in the next chunk
+                if len(data) == chunk_bytes:  # the last row may go on in the next chunk
                     last = table[-1]
                     if last["flags"] == JUNK and last["length"] > _HEADER_BYTES:
                         last["length"] -= _HEADER_BYTES

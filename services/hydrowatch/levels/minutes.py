@@ -112,6 +112,7 @@ def measure(
         zip(minutes_ns.tolist(), flags.tolist(), shares, strict=True)
     ):
         seen |= GAP if present < 1 else 0
+        seen &= ~0 if seen & GAP else ~DAMAGED  # a good copy has filled the hole
         results.append(
             MinuteLevels(
                 channel=channel,

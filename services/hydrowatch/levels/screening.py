@@ -8,7 +8,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 SHORTEST_RUN_S = 2.0
-"""Shorter runs would be all taper."""
+"""Shorter runs would be all taper. At the ends of a minute half of it will do."""
 _BY_CHANCE = 1e-9
 _HUGE = 1e30
 
@@ -27,7 +27,7 @@ def screen(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bo
                 continue
             ties += (value == high) | (value == low)
             high, low = max(high, value), min(low, value)
-        if value == previous or value == 0:
+        if value == previous or value == 0 or i == 0 or i == len(x) - 1:
             suspects[found] = i
             found += 1
         previous = value
@@ -44,7 +44,7 @@ def screen(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bo
 
 @njit(cache=True, nogil=True)
 def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
-    """Equal samples in a row, too many to be chance at this signal's own rate of repeats; and lone zeros."""
+    """Equal samples in a row, too many to be chance at this signal's own rate of repeats; and dropouts."""
     stretches = np.empty((len(suspects), 2), np.int64)
     count = stop = repeats = repeated = 0
     for i in suspects:
@@ -59,11 +59,7 @@ def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
     kept = 0
     for j in range(count):
         start, stop = stretches[j, 0], stretches[j, 1]
-        if (
-            stop - start >= too_long
-            or not abs(x[start]) < _HUGE
-            or (x[start] == 0 and _drops_out(x, start, stop))
-        ):
+        if stop - start >= too_long or not abs(x[start]) < _HUGE or _drops_out(x, start, stop):
             stretches[kept, 0], stretches[kept, 1] = start, stop
             kept += 1
     return stretches[:kept]
@@ -71,13 +67,14 @@ def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
 
 @njit(cache=True, nogil=True)
 def _drops_out(x: Floats, start: int, stop: int) -> bool:
-    """Whether the signal jumps to these zeros and back by far more than it moves nearby."""
-    jump = min(abs(x[start - 1]) if start else np.inf, abs(x[stop]) if stop < len(x) else np.inf)
+    """Whether the signal jumps to this value and back by far more than it moves nearby."""
+    before = abs(x[start - 1] - x[start]) if start else np.inf
+    after = abs(x[stop] - x[start]) if stop < len(x) else np.inf
     step = 0.0
     for i in range(max(start - 12, 1), min(stop + 13, len(x))):
         if i < start or i > stop:
             step = max(step, abs(x[i] - x[i - 1]))
-    return bool(step > 0 and jump > 3 * step)
+    return bool(step > 0 and min(before, after) > (3 if max(before, after) < np.inf else 10) * step)
 
 
 @njit(cache=True, nogil=True)
@@ -106,7 +103,7 @@ def _runs(length: int, holes: Indices, breaks: Indices, shortest: float) -> Indi
         next_hole = holes[hole, 0] if hole < len(holes) else length
         next_cut = breaks[cut] if cut < len(breaks) else length
         stop = min(next_hole, next_cut)
-        if stop - start >= shortest:
+        if stop - start >= (shortest if start and stop < length else shortest / 2):
             runs[count, 0], runs[count, 1] = start, stop
             count += 1
         if next_cut < next_hole or hole == len(holes):

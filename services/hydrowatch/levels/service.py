@@ -66,7 +66,7 @@ class Levels(Service):
 
     def handle(self, messages: Sequence[Packet], now_ns: int) -> list[Message]:
         self._unsaved = True
-        live = self.context.live and not all([packet.replayed for packet in messages])
+        live = self.context.live and not all(packet.replayed for packet in messages)
         if (results := self._append(messages, now_ns, live)) is not None:
             return results
         data, table, letters, rejects = take_in(self.key, messages, now_ns)

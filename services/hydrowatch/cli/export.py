@@ -1,0 +1,88 @@
+"""``export``: stored results as files."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from hydrowatch import times
+from hydrowatch.cli.app import Config, Db, app
+from hydrowatch.cli.output import counted, say
+from hydrowatch.errors import InputError
+from hydrowatch.names import band_edges, band_name
+
+if TYPE_CHECKING:
+    from hydrowatch.export.selection import Selection
+
+Table = Literal[
+    "levels", "weekly", "forecast", "alerts", "density", "spectra",
+    "baselines", "calls", "detections", "exposure", "health", "dead-letters",
+]  # fmt: skip
+
+
+@app.command()
+def export(
+    table: Annotated[Table, typer.Argument(case_sensitive=False)],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help=".csv, .tsv, .parquet or .jsonl; .nc for spectra; .txt for Raven."
+        ),
+    ],
+    db: Db = None,
+    channel: Annotated[
+        list[str] | None, typer.Option("--channel", "--site", help="A name, or a pattern with *. Repeatable.")
+    ] = None,
+    band: Annotated[list[str] | None, typer.Option(help="Such as 10-40. Repeatable.")] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="From this UTC time on.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Up to, not including, this.")
+    ] = None,
+    unusable: Annotated[bool, typer.Option("--all", help="levels: unusable minutes too.")] = False,
+    period: Annotated[
+        Literal["day", "week", "month"], typer.Option(help="weekly: percentiles by this period.")
+    ] = "week",
+    config: Config = None,
+) -> None:
+    """Write stored results to a file, in the format of its extension."""
+    from hydrowatch.config import load
+    from hydrowatch.export.selection import Selection
+    from hydrowatch.store.database import Database
+
+    settings = load(config, db=db)
+    if period != "week" and table != "weekly":
+        raise InputError("--period goes with `export weekly`")
+    bands = [band_name(*band_edges(text)) for text in band or []]
+    span = times.parse(start) if start else 0, times.parse(end) if end else times.LATEST
+    with Database(settings.db) as database:
+        selection = Selection(database, channel or [], bands, *span)
+        if table == "spectra":
+            _spectra(selection, output)
+            return
+        from hydrowatch.export import levels, tables
+        from hydrowatch.tables import write_table
+
+        if table == "levels":
+            frames = levels.minute_frames(selection, unusable)
+        elif table == "weekly" and period == "week":
+            frames = levels.weekly_frame(selection)
+        elif table == "weekly":
+            frames = levels.period_frame(selection, period, settings.percentiles.min_coverage)
+        elif table == "detections":
+            frames = tables.detections(selection, for_raven=output.suffix.lower() == ".txt")
+        else:
+            frames = tables.frames(table, selection)
+        say(f"Wrote {counted(write_table(frames, output), 'row')} to {output}.")
+
+
+def _spectra(selection: "Selection", output: Path) -> None:
+    from hydrowatch.messages.levels import MinuteLevels
+    from hydrowatch.monitor.netcdf import write_spectra
+
+    if output.suffix.lower() not in (".nc", ".nc4"):
+        raise InputError(f"{output}: spectra are written as NetCDF, so name the file .nc")
+    channels = selection.keys(MinuteLevels)
+    minutes = write_spectra(selection.database, output, channels, selection.start_ns, selection.end_ns)
+    say(f"Wrote {counted(minutes, 'minute')} to {output}.")

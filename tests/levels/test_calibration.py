@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import numpy as np
+import obspy
+import pytest
+
+from hydrowatch import times
+from hydrowatch.config.levels import LevelsSettings
+from hydrowatch.errors import InputError
+from hydrowatch.messages.stream import StreamHealth
+from hydrowatch.simulate.station import SENSITIVITY, channel_epoch, inventory
+from hydrowatch.waveform.responses import Responses
+from tests.levels.ocean import CHANNEL, START, column, minutes_of, noise, oracle, packets, records_of, run
+
+COUNTS = noise(3)
+RECORDS = records_of(COUNTS)
+TRUTH = oracle(COUNTS)["10-40"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "pascals"),
+    [
+        ("PA", 1),
+        ("PASCALS", 1),
+        ("hPa", 100),
+        ("MBAR", 100),
+        ("kPa", 1e3),
+        ("uPa", 1e-6),
+        ("µPa", 1e-6),
+        ("mPa", 1e-3),
+    ],
+)
+def test_any_pressure_unit(unit, pascals):
+    minutes = minutes_of(run(RECORDS, channel_epoch(CHANNEL, unit=unit, sensitivity=SENSITIVITY * pascals)))
+    np.testing.assert_allclose(column(minutes, "10-40"), TRUTH, atol=0.05)
+
+
+def test_a_gain_change_within_a_minute_makes_no_step():
+    counts, change_ns = COUNTS.copy(), START + 90 * times.SECOND
+    counts[22_500:] *= 10
+    epochs = (
+        channel_epoch(CHANNEL, end_ns=change_ns),
+        channel_epoch(CHANNEL, start_ns=change_ns, sensitivity=10 * SENSITIVITY),
+    )
+    minutes = minutes_of(run(records_of(counts), *epochs))
+    for band, levels in oracle(COUNTS).items():
+        np.testing.assert_allclose(column(minutes, band), levels, atol=0.3 if band == "1-10" else 0.1)
+    assert minutes[1].coverage == 1
+    assert minutes[1].calibration == f"{minutes[0].calibration} {minutes[2].calibration}"
+
+
+def wrong_stage_gain():
+    name, channel = channel_epoch(CHANNEL)
+    channel.response.response_stages[0].stage_gain *= 2
+    return name, channel
+
+
+@pytest.mark.parametrize(
+    ("epochs", "cause"),
+    [
+        ([channel_epoch("XX.OTHER..EDH")], "not in the inventory"),
+        ([channel_epoch(CHANNEL, end_ns=START - times.DAY)], "none of its epochs"),
+        ([channel_epoch(CHANNEL, unit="M/S")], "not a pressure unit"),
+        ([channel_epoch(CHANNEL, unit="V")], "'V' is not a known pressure unit"),
+        ([channel_epoch(CHANNEL, unit="MPA")], "'MPA' is not a known pressure unit"),
+        ([channel_epoch(CHANNEL), channel_epoch(CHANNEL, sensitivity=2000)], "overlapping epochs"),
+        ([wrong_stage_gain()], "stated sensitivity by +6.0 dB"),
+    ],
+)
+def test_no_level_without_a_trustworthy_response(epochs, cause):
+    bench = run(RECORDS, *epochs)
+    assert [(minute.quality, minute.levels) for minute in minutes_of(bench)] == [("no-response", {})] * 3
+    assert cause in bench.latest(StreamHealth)[0].problem
+
+
+def test_the_operator_can_settle_a_conflict_in_the_response():
+    minutes = minutes_of(run(RECORDS, wrong_stage_gain(), response_conflict="sensitivity"))
+    np.testing.assert_allclose(column(minutes, "10-40"), TRUTH, atol=0.05)
+
+
+def test_of_epochs_that_agree_the_full_response_is_used():
+    minutes = minutes_of(
+        run(RECORDS, channel_epoch(CHANNEL, flat=True), channel_epoch(CHANNEL), channel_epoch(CHANNEL))
+    )
+    assert {minute.quality for minute in minutes} == {"ok"}
+    np.testing.assert_allclose(column(minutes, "10-40"), TRUTH, atol=0.05)
+
+
+def use(bench, *epochs):
+    bench.context.responses = Responses([inventory(epochs)], LevelsSettings())
+
+
+def test_a_corrected_response_revises_levels_and_a_missing_one_erases_none():
+    bench = run(RECORDS, channel_epoch(CHANNEL, sensitivity=10 * SENSITIVITY))
+    np.testing.assert_allclose(column(minutes_of(bench), "10-40"), TRUTH - 20, atol=0.05)
+    for epoch in (channel_epoch(CHANNEL), channel_epoch("XX.OTHER..EDH")):
+        bench.restart()
+        use(bench, epoch)
+        bench.feed(packets(RECORDS))
+        bench.finish()
+        np.testing.assert_allclose(column(minutes_of(bench), "10-40"), TRUTH, atol=0.05)
+
+
+def test_live_packets_wait_for_their_response():
+    bench = run(RECORDS, channel_epoch("XX.OTHER..EDH"), live=True)
+    bench.wait(1)
+    bench.restart()
+    use(bench, channel_epoch(CHANNEL))
+    bench.wait(1)
+    np.testing.assert_allclose(column(minutes_of(bench), "10-40"), TRUTH, atol=0.05)
+    assert bench.latest(StreamHealth)[0].problem is None
+
+
+def test_resp_and_dataless_give_the_same_response(tmp_path):
+    from obspy.io.xseed import Parser
+
+    dataless = Path(obspy.__file__).parent / "io/xseed/tests/data/dataless.seed.BW_FURT"
+    Parser(str(dataless)).write_resp(folder=str(tmp_path))
+    at_ns, hz = times.parse("2010-01-01"), np.array([1.0, 10.0])
+    a, b = (
+        Responses.read([path], LevelsSettings()).epochs("BW.FURT..EHZ", at_ns, at_ns + 1)[0]
+        for path in (dataless, tmp_path)
+    )
+    expected = obspy.read_inventory(dataless).get_response("BW.FURT..EHZ", obspy.UTCDateTime(2010, 1, 1))
+    for epoch in (a, b):
+        np.testing.assert_allclose(
+            epoch.gain(hz), expected.get_evalresp_response_for_frequencies(hz), rtol=1e-4
+        )
+
+
+def test_an_unreadable_inventory_is_named(tmp_path):
+    (file := tmp_path / "broken.xml").write_text("<FDSNStationXML")
+    with pytest.raises(InputError, match=r"broken\.xml: cannot be read as StationXML"):
+        Responses.read([file], LevelsSettings())

@@ -1,0 +1,35 @@
+"""What is generated from the message types and settings has not drifted from them."""
+
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from hydrowatch.messages import schemas
+from hydrowatch.messages.levels import WeeklyLevels
+from hydrowatch.store.database import HEAD, MIGRATIONS, Database
+from hydrowatch.store.recorder import record
+from hydrowatch.store.schema import metadata
+from tests.support import ROOT
+
+
+def test_schemas_are_current():
+    assert {
+        file.name: file.read_text("utf-8") for file in (ROOT / "schemas").glob("*.json")
+    } == schemas.files()
+
+
+def test_the_migrations_build_the_current_tables(tmp_path):
+    assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == HEAD
+    with Database(tmp_path / "a.db", create=True) as database, database.transaction() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_stale_result_never_overwrites_a_newer_one(tmp_path):
+    with Database(tmp_path / "a.db", create=True) as database:
+        for revision, p10 in ((1, 80), (3, 82), (2, 81), (3, 82)):
+            week = WeeklyLevels(
+                channel="C", band="10-40", week_ns=0, status="final", p10=p10, revision=revision
+            )
+            with database.transaction() as connection:
+                record(connection, [week])
+        assert [(week.revision, week.p10) for week in database.read(WeeklyLevels)] == [(3, 82)]
