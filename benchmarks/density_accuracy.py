@@ -81,7 +81,9 @@ SCENARIOS = {
     "SNR 8 dB at one sensor": Scenario(localization=by_snr(8, 1)),
     "SNR 0 dB at two sensors": Scenario(localization=by_snr(0)),
     "SNR 8 dB at two, 2 km apart": Scenario(lambda _: simulated.zigzag(7, 2000), by_snr(8)),
+    "SNR 4 dB at two, irregular": Scenario(irregular, by_snr(4, spread_db=3)),
     "SNR 8 dB at two, 7 km apart": Scenario(localization=by_snr(8)),
+    "SNR 3 dB at four, 4 km apart": Scenario(lambda _: simulated.zigzag(7, 4000), by_snr(3, 4)),
 }
 
 
@@ -97,7 +99,7 @@ def season(scenario, seed, key="best"):
     survey = Survey(array, CallsSettings(window="7d", key=key))
     site = fit_site("simulated", survey, calls.assign(time_ns=calls["time"].astype("int64")))
     weeks = site.densities(times.parse("2021-01-01")).windows
-    layout = site.counts.sum((1, 2)).argmax()
+    layout = site.counts[0].sum((1, 2)).argmax()
     ranges = site.calls.range_m[(site.calls.kind >= 0) & (site.calls.layout == layout)]
     pooled = fit_detection(ranges, 30_000, cutpoints=survey.range_edges, availability=survey.layouts[layout])
     estimates = {
@@ -109,7 +111,12 @@ def season(scenario, seed, key="best"):
         "upper": weeks["upper"],
     }
     ratios = pd.DataFrame(estimates) / scenario.density
-    return ratios.assign(calls=weeks["calls"], status=weeks["status"]).rename_axis("week").reset_index()
+    model = getattr(site.model, "description", "no model")
+    return (
+        ratios.assign(calls=weeks["calls"], status=weeks["status"], model=model)
+        .rename_axis("week")
+        .reset_index()
+    )
 
 
 def score(weeks, name):
@@ -123,6 +130,20 @@ def coverage(weeks):
     return ((given["lower"] <= 1) & (given["upper"] >= 1)).mean()
 
 
+def report(name, weeks):
+    def listed(values):
+        return "; ".join(f"{count} × {value}" for value, count in values.value_counts().items())
+
+    print(f"{name}: {weeks['calls'].mean():,.0f} calls a week; weeks: {listed(weeks['status'])}")
+    print(f"  models: {listed(weeks.query('week == 0')['model'])}")
+    for estimate in ("raw", "pooled", "near", "corrected"):
+        quiet, loud, rmse = score(weeks, estimate)
+        covered = f"  coverage {coverage(weeks):.1%}" * (estimate == "corrected")
+        print(f"  {estimate:10} bias quiet {quiet:+6.1%}  loud {loud:+6.1%}  RMSE {rmse:5.1%}{covered}")
+    if len(sound := weeks[weeks["status"] == "ok"]) < len(weeks):
+        print(f"  ok weeks alone: RMSE {score(sound, 'corrected')[2]:.1%}  coverage {coverage(sound):.1%}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seasons", type=int, default=20)
@@ -133,15 +154,9 @@ def main():
     for name, scenario in SCENARIOS.items():
         if options.only in name:
             seeds = range(options.seed, options.seed + options.seasons)
-            weeks = pd.concat([season(scenario, seed, options.key) for seed in seeds], ignore_index=True)
-            statuses = ", ".join(f"{n} {status}" for status, n in weeks["status"].value_counts().items())
-            print(f"{name}: {weeks['calls'].mean():,.0f} calls a week; weeks: {statuses}")
-            for estimate in ("raw", "pooled", "near", "corrected"):
-                quiet, loud, rmse = score(weeks, estimate)
-                covered = f"  coverage {coverage(weeks):.1%}" * (estimate == "corrected")
-                print(
-                    f"  {estimate:10} bias quiet {quiet:+6.1%}  loud {loud:+6.1%}  RMSE {rmse:5.1%}{covered}"
-                )
+            report(
+                name, pd.concat([season(scenario, seed, options.key) for seed in seeds], ignore_index=True)
+            )
 
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from hydrowatch.calls.files import Site, windows_table
-from hydrowatch.calls.summary import bins_table, main_layout
+from hydrowatch.calls.summary import bins_table
 from hydrowatch.distance.density import Densities
-from hydrowatch.distance.model import Model
+from hydrowatch.distance.model import Model, main_layout
 from hydrowatch.plots import calls as plots
 from hydrowatch.plots.figure import svg
 from hydrowatch.plots.report import render
@@ -34,10 +34,11 @@ def _section(site: Site, found: Densities) -> dict[str, Any]:
 
 def _fit(site: Site, model: Model) -> dict[str, Any]:
     survey, counts = site.survey, site.counts
-    range_km, slnr_db = survey.range_edges / 1000, survey.slnr_edges
-    observed, expected = counts.sum(0), model.expected(survey, counts)
-    g = model.g(survey.nodes.mean(1))
-    area = survey.weights[main_layout(counts)].sum(1)
+    rings = survey.rings[model.rank - 1]
+    range_km, slnr_db = rings.edges / 1000, survey.slnr_edges
+    observed, expected = counts[model.rank - 1].sum(0), model.expected(survey, counts)
+    g = model.g(rings.nodes.mean(1))
+    area = rings.weights[main_layout(counts)].sum(1)
     with np.errstate(invalid="ignore"):
         scale = observed.sum(1, keepdims=True) * np.diff(range_km)
         images = {
@@ -45,12 +46,13 @@ def _fit(site: Site, model: Model) -> dict[str, Any]:
             "Modelled f(r | SLNR), per km": expected / scale,
             "Empirical g(r)": g * observed / expected,
             "Modelled g(r)": g,
-            "Pa within Rmax": np.cumsum(g * area, 1) / np.cumsum(area),
+            "Pa within each range": np.cumsum(g * area, 1) / np.cumsum(area),
         }
     bins = bins_table(survey, model, counts)
     near_km = survey.near_range_m / 1000
     return {
-        "key": model.key,
+        "key": model.description,
+        "sensor": model.sensor,
         "bins": bins.to_dict("records"),
         "histograms": svg(
             lambda figure: plots.draw_histograms(figure, range_km, slnr_db, observed, expected),

@@ -4,13 +4,8 @@ import numpy as np
 import pandas as pd
 
 from hydrowatch.distance.keys import KEYS
-from hydrowatch.distance.model import Model
+from hydrowatch.distance.model import Model, main_layout
 from hydrowatch.distance.survey import Survey
-
-
-def main_layout(counts: np.ndarray) -> int:
-    """The layout of sensors that localized the most calls."""
-    return int(counts.sum((1, 2)).argmax())
 
 
 def bins_table(survey: Survey, model: Model, counts: np.ndarray) -> pd.DataFrame:
@@ -22,7 +17,7 @@ def bins_table(survey: Survey, model: Model, counts: np.ndarray) -> pd.DataFrame
     return pd.DataFrame(
         {
             "slnr_db": survey.slnr_edges[:-1],
-            "calls": counts.sum((0, 2)),
+            "calls": counts[0].sum((0, 2)),
             "sigma_m": values[0].round(),
             "sigma_se": errors[0].round(),
             "b": fixed or values[1].round(2),
@@ -30,6 +25,6 @@ def bins_table(survey: Survey, model: Model, counts: np.ndarray) -> pd.DataFrame
             "pa": pa.round(5),
             "pa_se": (pa * np.sqrt(np.einsum("kp,pq,kq->k", slopes, model.covariance, slopes))).round(5),
             "p": np.round([test.p_value for test in model.goodness(survey, counts)], 4),
-            "fit": np.where(model.poor, "poor", ""),
+            "fit": np.select([model.blind, model.poor], ["blind", "poor"], ""),
         }
     )

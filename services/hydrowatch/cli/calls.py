@@ -156,7 +156,7 @@ def _describe(site: "Site") -> None:
     fitted = (
         f"no model, so the near-range estimate stands: {model}"
         if isinstance(model, Exception)
-        else f"{model.key} model"
+        else f"model: {model.description}"
     )
     typer.echo(f"{site.name}: {len(site.calls.kind):,} calls; {fitted}")
     _count(f"{site.name}: calls left out", site.left_out())

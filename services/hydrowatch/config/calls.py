@@ -52,8 +52,12 @@ class CallsSettings(Section, frozen=True):
     """Transmission loss in proportion to range."""
     loss_offset_db: Decibels = 0
     """Transmission loss at 1 m."""
-    key: Literal["best", "hazard-rate", "half-normal", "exponential-power", "log-logistic"] = "best"
+    key: Literal[
+        "best", "hazard-rate", "half-normal", "exponential-power", "log-normal", "burr", "log-logistic"
+    ] = "best"
     """The form of the localization function. `best` is the hazard rate unless another fits clearly better."""
+    limiting_sensor: Annotated[int, Meta(ge=0, le=4)] = 0
+    """Whose range limits localization: 1 the nearest sensor's, 2 the next one's. 0 lets the calls decide."""
     min_calls: Annotated[int, Meta(ge=10)] = 200
     """A site with fewer calls gets the near-range estimate."""
     min_sensors: Annotated[int, Meta(ge=1)] = 2

@@ -22,7 +22,7 @@ class Availability:
             raise InputError("sensor positions must be pairs of finite numbers, x and y")
         if not 1 <= len(points) <= MAX_SENSORS:
             raise InputError(f"an array has 1 to {MAX_SENSORS} sensors, not {len(points)}")
-        self.positions = np.unique(points + 0.0, axis=0)
+        self.sensors, self.positions = points, np.unique(points + 0.0, axis=0)
         edges = [_cell_edges(np.delete(self.positions, i, 0) - at) for i, at in enumerate(self.positions)]
         self._distance, self._first, self._last = np.concatenate(edges, axis=1)
 

@@ -19,10 +19,10 @@ _M2_PER_KM2 = 1e6
 _POOR_SHARE = 0.25
 """A window is marked if bins that fit poorly give more than this share of its density."""
 _TELLING_CALLS = 3
-"""Fewer calls under the floor only mask a window that has no more above it."""
+"""Fewer faint calls only mask a window that has no others."""
 _NOTES = {
-    "poor-fit": "ranges depart from the fitted function: calls near the sensors may be missed too",
-    "masked": "too many calls lay under the SLNR floor",
+    "poor-fit": "much of the density rests on SLNR bins that fit poorly, and it may be too low",
+    "masked": "too many calls were too faint to be localized",
     "no-effort": "too few sensors were working",
 }
 
@@ -43,11 +43,11 @@ class _Sum:
     variance: np.ndarray
     next_weight: np.ndarray
     """What one more call would add."""
-    lost: np.ndarray
-    """The least that the calls under the floor stand for."""
-    lost_calls: np.ndarray
-    poor: np.ndarray
-    """The part of ``total`` from bins that fit poorly."""
+    faint_share: np.ndarray
+    """Of all the calls made, the least share that was under the floor or in a blind bin."""
+    faint_calls: np.ndarray
+    poor_share: np.ndarray
+    """The share of ``total`` from bins that fit poorly."""
 
 
 class _Counts:
@@ -57,7 +57,7 @@ class _Counts:
         self.kind, self.near = tally["kind"].copy(), tally["near"] & (tally["kind"] > OUT_OF_RANGE)
         self._layout, self._calls = tally["layout"].copy(), tally["calls"].astype(float)
         self._window = np.searchsorted(effort.start_ns, tally["start_ns"])
-        self._windows, (self._layouts, self._bins, _) = len(effort.start_ns), survey.shape
+        self._windows, (_, self._layouts, self._bins, _) = len(effort.start_ns), survey.shape
 
     def by_layout(self, rows: np.ndarray, factor: np.ndarray | None = None) -> sparse.csr_array:
         return self._matrix(rows, self._layout[rows], self._layouts, factor)
@@ -97,15 +97,15 @@ def estimate(
     calls = counts.number(used)
     if isinstance(model, Model):
         found, by_slnr = _corrected(survey, model, counts, effort, minutes, factor)
-        status, note = np.where(found.poor > _POOR_SHARE * found.total, "poor-fit", "ok"), ""
+        status, note = np.where(found.poor_share > _POOR_SHARE, "poor-fit", "ok"), ""
     else:
         found, by_slnr = (
             _near_range(survey, counts, effort, minutes, factor),
-            _shares(survey, *[np.arange(0)] * 5),
+            _bins_frame(survey, *[np.arange(0)] * 5),
         )
         status, note = np.full(len(minutes), "near-range"), str(model)
-    masked = found.lost > survey.settings.max_masked_share * (found.lost + found.total)
-    masked &= found.lost_calls >= np.minimum(_TELLING_CALLS, calls)
+    masked = found.faint_share > survey.settings.max_masked_share
+    masked &= found.faint_calls >= np.minimum(_TELLING_CALLS, calls)
     lower, upper = _interval(found)
     status = pd.Series(np.select([np.isnan(minutes), masked], ["no-effort", "masked"], status), dtype="str")
     windows = {
@@ -136,7 +136,14 @@ def _near_range(
     total = counts.by_layout(counts.near, factor) @ weight
     variance = counts.by_layout(counts.near, None if factor is None else factor**2) @ weight**2
     lost = counts.by_layout(faint, factor) @ weight
-    return _Sum(total, variance, effort.integrate(weight) / minutes, lost, counts.number(faint), 0 * total)
+    return _Sum(
+        total,
+        variance,
+        effort.integrate(weight) / minutes,
+        _share(lost, total),
+        counts.number(faint),
+        0 * total,
+    )
 
 
 def _corrected(
@@ -151,7 +158,7 @@ def _corrected(
     weight = _M2_PER_KM2 / (pa * survey.area_m2[:, None])
     # Each column of ``spread`` is the change in a weight under one independent error of the fit.
     spread = weight[..., None] * slopes @ np.linalg.cholesky(model.covariance)
-    per_call = np.dstack([weight, weight * model.poor, spread])
+    per_call = np.dstack([weight, weight * model.poor, weight * model.blind, spread])
     usual = np.array(model.calls) / sum(model.calls)
 
     rated, unrated = counts.by_bin(factor), counts.by_layout(counts.kind == UNRATED, factor)
@@ -163,23 +170,29 @@ def _corrected(
     unrated = sparse.diags_array(1.0 * (number == 0)) @ unrated
     matrix = sparse.hstack([rated, unrated], "csr")
     values = np.vstack([per_call.reshape(weight.size, -1), np.einsum("k,gkp->gp", usual, per_call)])
-    total, poor = (matrix @ values[:, :2]).T
+    total, poor, blind = (matrix @ values[:, :3]).T
     sampling = scale**2 * (squares @ weight.ravel() ** 2) + unrated @ (weight**2 @ usual)
-    fitting = sum((matrix @ column) ** 2 for column in values[:, 2:].T)
+    fitting = sum((matrix @ column) ** 2 for column in values[:, 3:].T)
 
-    next_weight = np.fmax(
-        effort.integrate(weight @ usual) / minutes, sampling / np.where(total > 0, total, 1)
-    )
+    next_weight = np.fmax(effort.integrate(weight @ usual) / minutes, _share(sampling, total))
     faint = counts.kind == UNDER_FLOOR
     lost = counts.by_layout(faint) @ weight[:, 0]
-    found = _Sum(total, sampling + fitting, next_weight, lost, counts.number(faint), poor)
+    faint_calls = counts.number(faint | np.isin(counts.kind, np.flatnonzero(model.blind)))
+    found = _Sum(
+        total,
+        sampling + fitting,
+        next_weight,
+        _share(lost + blind, lost + total),
+        faint_calls,
+        _share(poor, total),
+    )
     return found, _breakdown(survey, counts.by_bin(), weight, minutes)
 
 
 def _breakdown(
     survey: Survey, counts: sparse.csr_array, weight: np.ndarray, minutes: np.ndarray
 ) -> pd.DataFrame:
-    cells, bins = counts.tocoo(), survey.shape[1]
+    cells, bins = counts.tocoo(), survey.shape[2]
     layout, kind = np.divmod(cells.col, bins)
     keys, place = np.unique(cells.row.astype(np.int64) * bins + kind, return_inverse=True)
     calls, measured, corrected = (
@@ -187,10 +200,10 @@ def _breakdown(
         for value in (1, _M2_PER_KM2 / survey.area_m2[layout], weight[layout, kind])
     )
     window, kind = np.divmod(keys, bins)
-    return _shares(survey, window, kind, calls, measured / corrected, corrected / minutes[window])
+    return _bins_frame(survey, window, kind, calls, measured / corrected, corrected / minutes[window])
 
 
-def _shares(
+def _bins_frame(
     survey: Survey,
     window: np.ndarray,
     kind: np.ndarray,
@@ -200,6 +213,10 @@ def _shares(
 ) -> pd.DataFrame:
     columns = {"window": window, "slnr_db": survey.slnr_edges[kind], "calls": calls.astype(np.int64)}
     return pd.DataFrame(columns | {"pa": pa * 1.0, "density": density * 1.0})
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return part / np.where(whole > 0, whole, 1)
 
 
 def _interval(found: _Sum) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_ndtr
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,18 @@ def _hazard_rate(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(g), -hazard * np.exp(-hazard) / g
 
 
+def _log_normal(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """g = Φ(−b log(r/σ)): a threshold on SNR, with fading that is normal in decibels."""
+    s = np.log(x)
+    log_g = log_ndtr(-s)
+    return log_g, -np.exp(-(s**2) / 2 - log_g) / np.sqrt(2 * np.pi)
+
+
 KEYS = {
     "hazard-rate": Key(_hazard_rate),
     "half-normal": Key(lambda x: (-x / 2, -x / 2), shape=2),  # g = exp(−r²/2σ²)
     "exponential-power": Key(lambda x: (-x, -x)),  # g = exp(−(r/σ)^b)
+    "log-normal": Key(_log_normal),
+    "burr": Key(lambda x: (-3 * np.log1p(x / 3), -x / (1 + x / 3))),  # g = (1 + (r/σ)^b / 3)^−3
     "log-logistic": Key(lambda x: (-np.log1p(x), -x / (1 + x))),  # g = 1 / (1 + (r/σ)^b)
 }

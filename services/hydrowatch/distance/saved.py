@@ -42,7 +42,9 @@ def saved_model(site: str, survey: Survey) -> Model | None:
         raise InputError(
             f"{path}: the model was fitted out to {model.max_range_m:g} m only: lower max_range_m"
         )
-    if not _sound(model, survey.shape[1]):
+    if not 1 <= model.rank <= survey.ranks:
+        raise InputError(f"{path}: the model needs {model.rank} working sensors: raise min_sensors to that")
+    if not _sound(model, survey.shape[2]):
         raise InputError(f"{path}: the model is damaged")
     return model
 
@@ -59,7 +61,7 @@ def _sound(model: Model, bins: int) -> bool:
     return (
         model.key in KEYS
         and size == KEYS[model.key].size * bins
-        and len(model.calls) == len(model.poor) == bins
+        and len(model.calls) == len(model.misfit) == len(model.at_sensor) == bins
         and min(model.calls) >= 0 < sum(model.calls)
         and max(map(abs, model.theta)) < 100
         and [len(row) for row in model.covariance] == [size] * size

@@ -35,6 +35,8 @@ _COLUMNS = (
     Column("start", "time", required=False, aliases=("start_time", "start_date", "from")),
     Column("end", "time", required=False, aliases=("end_time", "end_date", "stop", "to", "until")),
 )
+_CHUNK = 16_384
+"""Calls at a time, so that they stay in the processor's cache for all sensors."""
 
 
 class Array:
@@ -82,18 +84,22 @@ class Array:
         The range is infinite if none works, and NaN for a call without a position like the sensors'.
         The row is then -1.
         """
+        ranges, row = self.ranges(calls, 1)
+        return ranges[0], row
+
+    def ranges(self, calls: Calls, ranks: int) -> tuple[np.ndarray, np.ndarray]:
+        """Like ``nearest``, with the ranges to the few nearest sensors in rising order: (ranks, calls)."""
         time_ns = np.asarray(calls["time_ns"], np.int64)
-        range_m, row = np.full(len(time_ns), np.nan), np.full(len(time_ns), -1)
+        ranges, row = np.full((ranks, len(time_ns)), np.nan), np.full(len(time_ns), -1)
         if self.has_metres and "x_m" in calls and "y_m" in calls:
             x, y = np.asarray(calls["x_m"], float), np.asarray(calls["y_m"], float)
-            range_m, row = self._nearest(self.xy, time_ns, x, y)
+            ranges, row = self._ranges(self.xy, time_ns, x, y, ranks)
         if self.lat_lon is not None and "lat" in calls and "lon" in calls:
             lat, lon = np.asarray(calls["lat"], float), np.asarray(calls["lon"], float)
-            rest = np.isnan(range_m) & np.isfinite(lat + lon)
-            range_m[rest], row[rest] = self._nearest(
-                self._projected, time_ns[rest], *self.project(lat[rest], lon[rest])
-            )
-        return range_m, row
+            rest = np.isnan(ranges[0]) & np.isfinite(lat + lon)
+            x, y = self.project(lat[rest], lon[rest])
+            ranges[:, rest], row[rest] = self._ranges(self._projected, time_ns[rest], x, y, ranks)
+        return ranges, row
 
     def layouts(self, min_sensors: int) -> tuple[list[Availability], np.ndarray]:
         """The different layouts of working sensors, and each epoch's: -1 where too few sensors work."""
@@ -106,19 +112,21 @@ class Array:
         ]
         return [Availability(points) for points in numbers], np.array(of_epoch)
 
-    def _nearest(
-        self, xy: np.ndarray, time_ns: np.ndarray, x: np.ndarray, y: np.ndarray
+    def _ranges(
+        self, xy: np.ndarray, time_ns: np.ndarray, x: np.ndarray, y: np.ndarray, ranks: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        least, row = np.where(np.isnan(x + y), np.nan, np.inf), np.full(len(x), -1)
-        order = np.argsort(time_ns, kind="stable")
-        time_ns, x, y, least = time_ns[order], x[order], y[order], least[order]
-        periods = np.searchsorted(time_ns, [self.start_ns, self.end_ns]).T
-        for index, ((east, north), (first, last)) in enumerate(zip(xy, periods, strict=True)):
-            squared = (x[first:last] - east) ** 2 + (y[first:last] - north) ** 2
-            np.putmask(row[first:last], squared < least[first:last], index)
-            np.minimum(least[first:last], squared, out=least[first:last])
-        least[order], row[order] = np.sqrt(least), row.copy()
-        return least, row
+        ranges, row = np.full((ranks, len(x)), np.inf), np.full(len(x), -1)
+        for first in range(0, len(x), _CHUNK):
+            part = slice(first, first + _CHUNK)
+            time, least = time_ns[part], ranges[:, part]
+            for index in np.flatnonzero((self.start_ns <= time.max()) & (self.end_ns > time.min())):
+                squared = (x[part] - xy[index, 0]) ** 2 + (y[part] - xy[index, 1]) ** 2
+                squared[(time < self.start_ns[index]) | (time >= self.end_ns[index])] = np.inf
+                np.putmask(row[part], squared < least[0], index)
+                for rank in range(ranks):
+                    least[rank], squared = np.minimum(least[rank], squared), np.maximum(least[rank], squared)
+        ranges[:, np.isnan(x + y)] = np.nan
+        return np.sqrt(ranges, out=ranges), row
 
     @cached_property
     def _projected(self) -> np.ndarray:

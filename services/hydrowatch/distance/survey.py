@@ -1,14 +1,18 @@
 """A site under the selection rules: which calls count, and in which layout, SLNR bin and range bin."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hydrowatch.config.calls import CallsSettings
+from hydrowatch.distance.rings import Rings, further_rings, nearest_rings
 from hydrowatch.distance.sensors import Array, Calls
 
 UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
 """What a call is, if it is in no SLNR bin. An unrated call lacks its source level or its noise level."""
+_MAX_RANKS = 4
+"""A position takes two bearings, or three or four arrival times."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,8 @@ class Measured:
     """One value per call."""
 
     time_ns: np.ndarray
-    range_m: np.ndarray
+    ranges_m: np.ndarray
+    """To the few nearest working sensors: (ranks, calls)."""
     sensor: np.ndarray
     """The row of the array that is nearest."""
     source_level_db: np.ndarray
@@ -27,6 +32,10 @@ class Measured:
     level_is_sound: np.ndarray
     """In an SLNR bin and within the discrepancy rule: fit for an analysis of source levels."""
 
+    @property
+    def range_m(self) -> np.ndarray:
+        return self.ranges_m[0]
+
 
 class Survey:
     def __init__(self, array: Array, settings: CallsSettings) -> None:
@@ -35,14 +44,17 @@ class Survey:
         self.range_edges = _edges(0, settings.max_range_m, settings.range_bin_m)
         self.slnr_edges = _edges(settings.slnr_floor_db, settings.slnr_top_db, settings.slnr_bin_db)
         self.near_range_m = min(settings.near_range_m, settings.max_range_m)
-        self.shape = (len(self.layouts), len(self.slnr_edges) - 1, len(self.range_edges) - 1)
-        rules = [layout.quadrature(self.range_edges) for layout in self.layouts]
-        self.nodes = rules[0][0]
-        """Ranges within each range bin: (range bins, 4)."""
-        self.weights = np.array([weights for _, weights in rules])
-        """The area in m² that each of those ranges stands for: (layouts, range bins, 4)."""
-        self.area_m2 = self.weights.sum((1, 2))
-        self.near_area_m2 = np.array([layout.area(self.near_range_m) for layout in self.layouts])
+        self.ranks = min(_MAX_RANKS, *(len(layout.sensors) for layout in self.layouts))
+        self.shape = (self.ranks, len(self.layouts), len(self.slnr_edges) - 1, len(self.range_edges) - 1)
+        self.area_m2, self.near_area_m2 = np.transpose(
+            [layout.area([settings.max_range_m, self.near_range_m]) for layout in self.layouts]
+        )
+
+    @cached_property
+    def rings(self) -> list[Rings]:
+        """By the range to the nearest sensor, then to the second nearest, and so on."""
+        layouts, edges = self.layouts, self.range_edges
+        return [nearest_rings(layouts, edges), *further_rings(layouts, edges, self.ranks)]
 
     def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
         """-1 where there is no effort."""
@@ -54,8 +66,8 @@ class Survey:
         def column(name: str) -> np.ndarray:
             return np.asarray(calls[name], float) if name in calls else np.full(len(time_ns), np.nan)
 
-        layout, (range_m, sensor) = self.layout_at(time_ns), self.array.nearest(calls)
-        source = column("source_level_db")
+        layout, (ranges_m, sensor) = self.layout_at(time_ns), self.array.ranges(calls, self.ranks)
+        range_m, source = ranges_m[0], column("source_level_db")
         if np.isnan(source).any():
             derived = column("received_level_db") + settings.transmission_loss_db(np.minimum(range_m, 1e9))
             source = np.where(np.isnan(source), derived, source)
@@ -68,14 +80,16 @@ class Survey:
         kind[np.isnan(range_m)] = NO_POSITION
         kind[layout < 0] = NO_EFFORT
         sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
-        return Measured(time_ns, range_m, sensor, source, slnr, layout, kind, sound)
+        return Measured(time_ns, ranges_m, sensor, source, slnr, layout, kind, sound)
 
     def count(self, calls: Measured) -> np.ndarray:
-        """Calls by layout, SLNR bin and range bin (a, b]: all that a fit needs to know of them."""
-        used = calls.kind >= 0
-        ring = np.clip(np.ceil(calls.range_m[used] / self.settings.range_bin_m) - 1, 0, self.shape[2] - 1)
-        cell = np.ravel_multi_index((calls.layout[used], calls.kind[used], ring.astype(int)), self.shape)
-        return np.bincount(cell, minlength=np.prod(self.shape)).reshape(self.shape)
+        """Calls by rank, layout, SLNR bin and ring: all that a fit needs to know of them."""
+        used, (_, _, bins, width) = calls.kind >= 0, self.shape
+        first = (calls.layout[used] * bins + calls.kind[used]) * width
+        cells = (first + rings.index(r[used]) for rings, r in zip(self.rings, calls.ranges_m, strict=True))
+        return np.reshape(
+            [np.bincount(cell, minlength=np.prod(self.shape[1:])) for cell in cells], self.shape
+        )
 
 
 def _edges(low: float, high: float, step: float) -> np.ndarray:

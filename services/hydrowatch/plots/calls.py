@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 DENSITY_UNIT = "calls/km²/min"
-_RANGE, _SLNR = "Range to the nearest sensor (km)", "SLNR (dB)"
+_RANGE, _SLNR = "Range (km)", "SLNR (dB)"
 _MANY_WINDOWS = 2000
 """Beyond this the series is drawn as an image, to keep the page small."""
 
@@ -86,7 +86,6 @@ def draw_surfaces(
         figure.colorbar(mesh).outline.set_visible(False)  # type: ignore[operator]
         axes.set(title=title, xlabel=_RANGE, ylabel=_SLNR)
     panels[-1].axvline(near_km, color=RED, ls="--")
-    panels[-1].set_xlabel("Rmax (km)")
     last.plot(slnr_db, np.r_[0, np.cumsum(calls)] / max(calls.sum(), 1))
     last.set(title="Share of calls below an SLNR", xlabel=_SLNR, ylim=(0, 1.02))
 

@@ -1,0 +1,119 @@
+"""A million calls from CSV to densities, fits and intervals included, against reading them with pandas.
+
+    python -m benchmarks.density_speed [--calls 1000000]
+
+Times are CPU seconds, the least of three runs. The service's part shows how its saved state grows.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch import config, times
+from hydrowatch.calls.files import CallFile
+from hydrowatch.cli.calls import density
+from hydrowatch.distance.calls import read_calls
+from hydrowatch.distance.sensors import Array
+from hydrowatch.service import Context
+from hydrowatch.simulate.calls import DENSITY, simulate_calls, zigzag
+from hydrowatch.tables import write_table
+from tests.support import NOW, Bench, command
+
+START = times.parse("2020-01-06")
+
+
+def cpu_s(work):
+    def once():
+        before = sum(os.times()[:4])
+        with redirect_stdout(StringIO()):
+            work()
+        return sum(os.times()[:4]) - before
+
+    return min(once() for _ in range(3))
+
+
+def run(arguments):
+    subprocess.run(arguments, check=True, capture_output=True)
+
+
+def compare(name, ours, peer_s):
+    ours_s = cpu_s(ours)
+    print(f"  {name:44} {ours_s:5.2f} s, {ours_s / peer_s:.2f} × pandas")
+
+
+def time_files(folder, calls, sensors):
+    output = folder / "density.csv"
+    peer_s = cpu_s(lambda: pd.read_csv(calls, parse_dates=["time"]))
+    print(f"{calls.name}: pandas.read_csv with times parsed takes {peer_s:.2f} s")
+    compare("reading alone", lambda: read_calls(calls), peer_s)
+    for window in ("7d", "10min"):
+        compare(f"to {window} densities", lambda w=window: density(calls, output, str(sensors), w), peer_s)
+    script = f"import pandas; pandas.read_csv({str(calls)!r}, parse_dates=['time'])"
+    whole = command("calls", "density", calls, "--sensors", sensors, "--window", "7d", "-o", output)
+    compare(
+        "to 7d densities, both as new processes",
+        lambda: run(whole),
+        cpu_s(lambda: run([sys.executable, "-c", script])),
+    )
+
+
+def time_service(calls, sensors):
+    settings = config.load(calls_sensors=str(sensors), calls_window="7d")
+    messages = list(CallFile(calls, settings.calls, NOW).messages())
+    for step in (100, 10, 1):
+        bench, some, before = Bench("calls", Context(settings)), messages[::step], time.process_time()
+        for first in range(0, len(some), 5000):
+            bench.feed(some[first : first + 5000])
+        bench.finish()
+        bench.restart()
+        rate, sizes = len(some) / (time.process_time() - before), Counter()
+        for (_, name), value in bench.stored.items():
+            sizes[name.partition("/")[0]] += len(value) / 1000
+        print(
+            f"service, {len(some):9,} calls: {rate:7,.0f} calls/s; model state {sizes['ledger']:.0f} kB; "
+            f"read on demand: windows {sizes['tally']:,.0f} kB, calls {sizes['calls']:,.0f} kB"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=1_000_000)
+    count = parser.parse_args().calls
+    noise_db = 86 + 8 * np.sin(np.arange(52))
+    sensors = zigzag()
+    calls = simulate_calls(sensors, START, noise_db, 0, density=DENSITY * count / 100_000)[:count]
+    projection = Array(["centre"], lat_lon=[(70.3, -143.2)])
+
+    def in_degrees(table):
+        lat, lon = projection.unproject(table["x_m"], table["y_m"])
+        return table.drop(columns=["x_m", "y_m"]).assign(lat=lat.round(6), lon=lon.round(6))
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print(f"{len(calls):,} simulated calls")
+        for kind, form in (("degrees", in_degrees), ("metres", pd.DataFrame)):
+            files = folder / f"calls-in-{kind}.csv", folder / "sensors.csv"
+            write_table(form(calls), files[0])
+            write_table(form(sensors), files[1])
+            time_files(folder, *files)
+        print("writing CSV:")
+        compare(
+            "write_table",
+            lambda: write_table(calls, folder / "out.csv"),
+            cpu_s(lambda: calls[::10].to_csv(folder / "out.csv")) * 10,
+        )
+        time_service(*files)
+
+
+if __name__ == "__main__":
+    main()
