@@ -18,7 +18,7 @@ from hydrowatch.messages.detections import AirgunExposure, Detections
 from hydrowatch.messages.stream import Packet
 from hydrowatch.runtime.embedded import open_pipeline
 from hydrowatch.service import Context
-from hydrowatch.simulate.array import Scene, zigzag
+from hydrowatch.simulate.array import Scene, strip
 from hydrowatch.store.database import Database
 
 
@@ -114,6 +114,7 @@ def score_calls(scene, located):
         "median position error, m": np.median(off_m[within]),
         "within twice their uncertainty": np.mean(off_m < 2 * right["uncertainty_m"]),
         "source level bias": level.mean(),
+        "source level median error": np.median(np.abs(level)),
         "source level rms error": _rms(level),
         "noise level bias": np.mean(right["noise_level_db"].to_numpy() - true["noise_db"].to_numpy()),
         "call cSEL rms error": _rms((measured - csel)[np.isfinite(measured + csel)]),
@@ -168,7 +169,7 @@ def main():
     scene = Scene(
         seconds=round(options.hours * 3600),
         seed=options.seed,
-        places=zigzag() + jitter * options.irregular,
+        places=strip() + jitter * options.irregular,
         directional=not options.plain,
         noise_db=(options.noise_db, options.noise_db + 10),
         lombard=options.lombard,

@@ -98,8 +98,8 @@ class LocatorSettings(Section, frozen=True):
     """The standard error of a strong call's bearing. One that is off by 4.7 times this is ignored."""
     timing_error_s: Annotated[float, Meta(ge=1e-4, le=10)] = 0.05
     """The standard error that clocks and sound paths add to an arrival time."""
-    sensor_depth_m: Annotated[float, Meta(ge=0, le=11_000)] = 0.0
-    """How far the sensors lie below the calling whales. It matters in deep water."""
+    call_depth_m: Annotated[float, Meta(ge=0, le=11_000)] = 20.0
+    """The depth at which whales call. It counts where the sensors table gives depths."""
     max_range_m: Annotated[float, Meta(ge=100, le=1e6)] = 100_000.0
     """A position further than this from the nearest sensor that heard the call is no fix."""
     wait_s: Positive = 600.0

@@ -7,10 +7,10 @@ import numpy as np
 
 from hydrowatch.config.detector import CallType
 from hydrowatch.detector.airguns import find_trains
-from hydrowatch.detector.bearings import bearing
+from hydrowatch.detector.bearings import Bearing, bearing
 from hydrowatch.detector.events import Event, find_events
 from hydrowatch.detector.levels import Measured, decibels, measure, measure_pulses, noise_before
-from hydrowatch.detector.recording import USABLE_BAND, Recording, Span, overlapping
+from hydrowatch.detector.recording import USABLE_BAND, Recording, overlapping
 from hydrowatch.detector.spectrogram import Spectrogram
 from hydrowatch.errors import InputError
 from hydrowatch.messages.detections import Clip, Detection, Pulse
@@ -120,7 +120,9 @@ def _is_harmonic(call: Measured, calls: Sequence[Measured]) -> bool:
     return False
 
 
-def _detection(pressure: Recording, call: Measured, noise: float | None, direction: Span | None) -> Detection:
+def _detection(
+    pressure: Recording, call: Measured, noise: float | None, direction: Bearing | None
+) -> Detection:
     duration = call.end - call.start
     return Detection(
         time_ns=pressure.time_ns(round(call.start, 3)),
@@ -133,9 +135,9 @@ def _detection(pressure: Recording, call: Measured, noise: float | None, directi
         snr_db=decibels(call.snr),
         background_db=decibels(call.background),
         noise_db=None if noise is None else decibels(noise),
-        bearing_deg=round(direction[0], 2) if direction else None,
-        bearing_error_deg=round(direction[1], 2) if direction else None,
-        partial=call.partial,
+        bearing_deg=round(direction.degrees, 2) if direction else None,
+        bearing_error_deg=round(direction.error_deg, 2) if direction else None,
+        partial=call.partial or bool(direction and direction.mixed),
         clip=None if direction else _clip(pressure, call),
     )
 

@@ -1,6 +1,7 @@
 """The direction of a call, from the flow of sound energy past a directional sensor."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,12 +13,23 @@ from hydrowatch.detector.recording import Recording, Span, overlapping
 from hydrowatch.detector.spectrogram import hann
 
 _OVER_NOISE = 3.0
+_MIXED_SHARE = 0.03
+_SAME_WAY_RAD = np.radians(15)
+_CANDIDATES = 20
+
+
+class Bearing(NamedTuple):
+    degrees: float
+    """Clockwise from north, towards the source."""
+    error_deg: float
+    mixed: bool
+    """Part of the sound came from another direction."""
 
 
 def bearing(
     call: Measured, pressure: Recording, velocity: Sequence[Recording], frame_s: float, hidden: Sequence[Span]
-) -> tuple[float, float] | None:
-    """Degrees from north towards the source, and the standard error. None if velocity is missing.
+) -> Bearing | None:
+    """None if velocity is missing.
 
     Active intensity, Re(p v*), points away from the source. It is summed over those cells of a
     spectrogram where the call outweighs the noise, which keeps a ship elsewhere from pulling it.
@@ -43,17 +55,26 @@ def bearing(
         return None
 
     cells = _cells(cuts, frame_s)
-    noise = call.background / (call.high_hz - call.low_hz)
-    strong = squared(cells[0]) > _OVER_NOISE * noise
-    p, (east, north) = cells[0][strong], np.linalg.solve(directions, cells[1:, strong])
-    flow_east, flow_north = np.vdot(p, east).real, np.vdot(p, north).real
-    flow = np.hypot(flow_east, flow_north)
-    if not flow > 0:
+    p, (east, north) = cells[0], np.linalg.solve(directions, cells[1:])
+    strong = squared(p) > _OVER_NOISE * call.background / (call.high_hz - call.low_hz)
+    flows = (p.conj() * north).real + 1j * (p.conj() * east).real
+    if not abs(flow := flows[strong].sum()) > 0:
         return None
-    across = (east * flow_north - north * flow_east) / flow
+
+    def across(flow: complex) -> np.ndarray:
+        return squared(east * flow.real - north * flow.imag) / abs(flow) ** 2
+
+    noise = across(flow)[~strong].mean() if not strong.all() else 0
+    astray = (across(flow) - noise)[strong].sum() / (squared(east) + squared(north))[strong].sum()
+    if mixed := bool(astray > _MIXED_SHARE):
+        # Two calls overlap, and their sum would point between them. Follow the stronger.
+        cells_by_flow = np.flatnonzero(strong)[np.argsort(-np.abs(flows[strong]))[:_CANDIDATES]]
+        agree = (np.abs(np.angle(flows * flows[cells_by_flow, None].conj())) < _SAME_WAY_RAD) & strong
+        strong = agree[np.argmax(agree @ np.abs(flows))]
+        flow = flows[strong].sum()
     # Overlapping Hann cells share their noise: about four count as one.
-    error = np.sqrt(4 * squared(p).sum() * squared(across).mean() / 2) / flow
-    return float(np.degrees(np.arctan2(-flow_east, -flow_north)) % 360), float(min(np.degrees(error), 180))
+    error = np.sqrt(4 * squared(p[strong]).sum() * across(flow)[strong].mean() / 2) / abs(flow)
+    return Bearing(float(np.angle(-flow, deg=True) % 360), float(min(np.degrees(error), 180)), mixed)
 
 
 def _cells(cuts: list[Excerpt], frame_s: float) -> np.ndarray:

@@ -16,7 +16,7 @@ class Router(Service):
 
     def handle(self, messages: Sequence[Packet], now_ns: int) -> list[Message]:
         return [
-            SensorPacket(sensor=sensor, data=packet.data, origin=packet.origin)
+            SensorPacket(sensor=sensor, data=packet.data, origin=packet.origin, replayed=packet.replayed)
             for sensor in self._sensors
             for packet in messages
         ]

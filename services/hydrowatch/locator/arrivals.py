@@ -30,11 +30,13 @@ class Layout:
     """The plane in which a site's calls are located: the sensors' own metres, or else their projection."""
 
     array: Array
+    call_depth_m: float
     north_rad: np.ndarray = field(init=False)
     """The direction of true north at each sensor, clockwise from the y axis."""
 
     def __post_init__(self) -> None:
         self.places = self.array.xy @ np.array([1, 1j])
+        self.drops_m = np.nan_to_num(self.array.depth_m - self.call_depth_m)
         self.north_rad = np.zeros(len(self.places))
         self._turn, self._shift = 1 + 0j, 0j
         if self.array.lat_lon is None:

@@ -20,6 +20,7 @@ class Fix(NamedTuple):
     ranges_m: np.ndarray
     residuals: np.ndarray
     """Of all arrivals that were offered, wild ones too: in degrees, or in seconds if ``timed``."""
+    wild: np.ndarray
     timed: bool
 
 
@@ -28,18 +29,20 @@ def middles(table: np.ndarray, origin_ns: int) -> np.ndarray:
     return (table["time_ns"] - origin_ns) / 1e9 + np.nan_to_num(table["duration_s"]) / 2
 
 
-def locate(arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Settings) -> Fix | None:
+def locate(
+    arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Settings, timeless: bool = False
+) -> Fix | None:
     """By bearings if there are two, else by the arrival times at four or more sensors."""
     locator = settings.locator
     directional = members[np.isfinite(arrivals.table["bearing_deg"][members])]
     timed = len(directional) < 2
     members = members if timed else directional
-    if len(members) < (4 if timed else 2):
+    if timed and (timeless or len(members) < 4):
         return None
     table = arrivals.table[members]
     places = layout.places[table["row"]]
     rows = np.empty((len(members), 5))
-    rows[:, 0], rows[:, 1], rows[:, 2] = places.real, places.imag, locator.sensor_depth_m
+    rows[:, 0], rows[:, 1], rows[:, 2] = places.real, places.imag, layout.drops_m[table["row"]]
     residuals = np.empty(len(members))
     if timed:
         times, errors = _arrival_times(arrivals, members, locator.timing_error_s)
@@ -54,15 +57,16 @@ def locate(arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Se
         return None
     ranges = np.abs(places - complex(x, y))
     order = np.argsort(ranges, kind="stable")
-    order = order[np.abs(residuals[order]) < solver.ANDREWS_C * np.pi]
+    wild = np.abs(residuals) >= solver.ANDREWS_C * np.pi
+    order = order[~wild[order]]
     if ranges[order[0]] > locator.max_range_m:
         return None
     if timed:
         residuals *= errors
     else:
         residuals = np.degrees(2 * np.arcsin((residuals * rows[:, 4] / 2).clip(-1, 1)))
-    slant = np.hypot(ranges[order], locator.sensor_depth_m)
-    return Fix(complex(x, y), uncertainty, members[order], slant, residuals, timed)
+    slant = np.hypot(ranges[order], rows[order, 2])
+    return Fix(complex(x, y), uncertainty, members[order], slant, residuals, wild, timed)
 
 
 def _arrival_times(arrivals: Arrivals, members: np.ndarray, error_s: float) -> tuple[np.ndarray, np.ndarray]:

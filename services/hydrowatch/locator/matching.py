@@ -32,6 +32,7 @@ class Matcher:
         table = self._table = arrivals.table
         self._times = middles(table, table["time_ns"][0] if len(table) else 0)
         self._places = layout.places[table["row"]]
+        self._drops = layout.drops_m[table["row"]]
         self._bearings = np.radians(table["bearing_deg"]) + layout.north_rad[table["row"]]
         locator = settings.locator
         self._bearing_errors = np.radians(
@@ -43,12 +44,13 @@ class Matcher:
         self._reach_ns = int((reach_s(layout, settings) + durations.max(initial=0)) * 1e9)
         self._starts = table["time_ns"].copy()
         self._free = np.ones(len(table), bool)
+        self._explained = np.zeros(len(table), bool)
         self._grid = np.geomspace(locator.max_range_m / 1000, locator.max_range_m, _RANGES)[:, None]
 
     def fixes(self) -> Iterator[Fix]:
         clarity = np.where(np.isnan(self._table["snr_db"]), self._table["rms_db"], self._table["snr_db"])
         for anchor in np.lexsort((-np.nan_to_num(clarity), self._partial)):
-            if self._free[anchor] and (fix := self._fix(anchor)):
+            if self._free[anchor] and not self._explained[anchor] and (fix := self._fix(anchor)):
                 yield fix
 
     def _fix(self, anchor: int) -> Fix | None:
@@ -60,8 +62,10 @@ class Matcher:
         fix = locate(self._arrivals, members, self._layout, self._settings) if len(members) > 1 else None
         if fix is None or not (fix.timed or self._times_agree(fix)):
             return None
+        if np.count_nonzero(~self._explained[fix.members]) < 2:
+            return None
         self._free[members] = False
-        self._free[self._leftovers(fix, near)] = False
+        self._explained[self._overlapping(fix, near)] = True
         return fix
 
     def _unlikeness(self, anchor: int, others: np.ndarray) -> np.ndarray:
@@ -89,10 +93,10 @@ class Matcher:
             azimuths = self._bearings[anchor] + _BEARING_STEPS * self._bearing_errors[anchor]
             prior = _BEARING_STEPS**2
         trials = (self._places[anchor] + self._grid * np.exp(1j * (np.pi / 2 - azimuths))).ravel()
-        own = np.hypot(self._grid, self._settings.locator.sensor_depth_m).repeat(len(azimuths))
+        own = np.hypot(self._grid, self._drops[anchor]).repeat(len(azimuths))
         rows, of_row = np.unique(self._table["row"][others], return_inverse=True)
         offsets = trials - self._layout.places[rows, None]
-        ranges = np.hypot(np.abs(offsets), self._settings.locator.sensor_depth_m) + 1
+        ranges = np.hypot(np.abs(offsets), self._layout.drops_m[rows, None]) + 1
 
         speed = self._settings.locator.sound_speed_m_s
         late = (self._times[others] - self._times[anchor])[:, None] - (ranges - own)[of_row] / speed
@@ -125,7 +129,7 @@ class Matcher:
         """Seconds after the fix would have it, and their standard error."""
         nearest, locator = fix.members[0], self._settings.locator
         offsets = fix.place - self._places[np.r_[nearest, others]]
-        ranges = np.hypot(np.abs(offsets), locator.sensor_depth_m) + 1e-3
+        ranges = np.hypot(np.abs(offsets), self._drops[np.r_[nearest, others]]) + 1e-3
         late = self._times[others] - self._times[nearest] - (ranges[1:] - ranges[0]) / locator.sound_speed_m_s
         slope = np.abs(offsets[1:] / ranges[1:] - offsets[0] / ranges[0]) / locator.sound_speed_m_s
         return late, np.hypot(self._lateness_error(nearest, others), slope * fix.uncertainty_m)
@@ -134,11 +138,11 @@ class Matcher:
         late, error = self._lateness(fix, fix.members[1:])
         return bool((np.abs(late) < 4 * error).any())
 
-    def _leftovers(self, fix: Fix, near: np.ndarray) -> np.ndarray:
-        """Pieces of the call, and detections of it with a wild bearing: they must not make a second one."""
-        call, table = self._table[fix.members[0]], self._table[near]
+    def _overlapping(self, fix: Fix, near: np.ndarray) -> np.ndarray:
+        """Detections that the call may have caused or spoilt: its pieces, its wild bearings, and its
+        blends with other calls. They can support another call, but not make one."""
+        call, table = self._table[fix.members[np.argmin(self._partial[fix.members])]], self._table[near]
         late, error = self._lateness(fix, near)
-        within = np.abs(late) < np.nan_to_num(call["duration_s"]) / 2 + np.minimum(2 * error, 1)
-        margin = 0.15 * (call["high_hz"] - call["low_hz"]) + 1
-        outside = (table["low_hz"] < call["low_hz"] - margin) | (table["high_hz"] > call["high_hz"] + margin)
-        return near[within & ~outside]
+        together = np.maximum(np.nan_to_num(call["duration_s"]), np.nan_to_num(table["duration_s"])) / 2
+        apart = (table["low_hz"] > call["high_hz"]) | (table["high_hz"] < call["low_hz"])
+        return near[(np.abs(late) < together + np.minimum(error, 1)) & ~apart]

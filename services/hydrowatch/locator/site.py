@@ -15,7 +15,7 @@ from hydrowatch.messages.calls import LocalizedCall
 
 class Site:
     def __init__(self, name: str, array: Array, settings: Settings) -> None:
-        self.name, self.layout, self.settings = name, Layout(array), settings
+        self.name, self.layout, self.settings = name, Layout(array, settings.locator.call_depth_m), settings
 
     def fixes(self, arrivals: Arrivals) -> Iterator[Fix]:
         return Matcher(arrivals, self.layout, self.settings).fixes()

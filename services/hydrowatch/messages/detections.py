@@ -59,7 +59,7 @@ class Detection(Struct, kw_only=True):
     bearing_error_deg: Annotated[float, Meta(ge=0, le=180)] | None = None
     """The standard error that noise causes."""
     partial: bool = False
-    """An airgun pulse or a gap hides part of the call, so its time, duration and band are rough."""
+    """An airgun pulse, a gap or another call hides part of it, so its time, band and levels are rough."""
     clip: Clip | None = None
     """Only without a bearing."""
 

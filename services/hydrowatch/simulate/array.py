@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import signal
 
 from hydrowatch.simulate import station
+from hydrowatch.simulate.calls import zigzag
 from hydrowatch.times import SECOND
 
 SITE = "sim"
@@ -23,10 +24,9 @@ _TILT = 0.6
 """The pole of the filter that makes the noise fall with frequency."""
 
 
-def zigzag(count: int = 7, spacing_m: float = 7000) -> np.ndarray:
-    """A strip of equilateral triangles, as east + i north."""
-    steps = np.arange(count)
-    return spacing_m * (steps % 2 * np.sqrt(0.75) + 0.5j * steps)
+def strip(count: int = 7, spacing_m: float = 7000) -> np.ndarray:
+    """The zigzag array, as east + i north."""
+    return zigzag(count, spacing_m)[["x_m", "y_m"]].to_numpy() @ np.array([1, 1j])
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Scene:
 
     seconds: int = 1800
     seed: int = 0
-    places: np.ndarray = field(default_factory=zigzag)
+    places: np.ndarray = field(default_factory=strip)
     directional: bool = True
     rate_hz: int = 500
     start_ns: int = 1_756_598_400 * SECOND

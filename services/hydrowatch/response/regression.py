@@ -1,0 +1,189 @@
+"""Polynomial regressions on noise and airgun exposure, with their terms chosen by BIC."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+from statsmodels.base.model import GenericLikelihoodModel
+from statsmodels.genmod.families import Poisson
+from statsmodels.genmod.generalized_linear_model import GLM
+
+MAX_ORDER = 4
+MIN_CALLS = 50
+_LEAST_CLUSTERS = 10
+
+Term = tuple[int, int]
+"""The powers of noise and of exposure."""
+Family = Callable[[np.ndarray], Any]
+"""From a design matrix to a statsmodels model."""
+
+
+class Scale(NamedTuple):
+    """The middle 98% of a predictor, mapped to -1..1. A polynomial says nothing beyond it."""
+
+    low: float
+    high: float
+
+    def unit(self, values: np.ndarray | float) -> np.ndarray:
+        return (2 * np.asarray(values, float) - self.low - self.high) / max(self.high - self.low, 1e-9)
+
+    @property
+    def varies(self) -> bool:
+        return self.high - self.low >= 1
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    terms: list[Term]
+    coefficients: np.ndarray
+    covariance: np.ndarray
+    noise: Scale
+    csel: Scale
+
+    def predict(self, noise_db: Any, csel_db: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The value and its standard error."""
+        return self._apply(_design(self.terms, self.noise.unit(noise_db), self.csel.unit(csel_db)))
+
+    def sensitivity(self, noise_db: Any, csel_db: Any = 0.0, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The change per dB of noise, or with ``axis`` 1 of exposure, and its standard error."""
+        lowered = [(max(i - (axis == 0), 0), max(j - (axis == 1), 0)) for i, j in self.terms]
+        scale = (self.noise, self.csel)[axis]
+        factors = np.array([term[axis] for term in self.terms]) * 2 / max(scale.high - scale.low, 1e-9)
+        return self._apply(factors * _design(lowered, self.noise.unit(noise_db), self.csel.unit(csel_db)))
+
+    def _apply(self, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        variance = ((design @ self.covariance) * design).sum(axis=1)
+        return design @ self.coefficients, np.sqrt(variance.clip(0))
+
+
+class Regression(NamedTuple):
+    best: Polynomial
+    line: Polynomial
+    """The fit of first order, whose slopes sum the response up."""
+    calls: int
+
+
+class TruncatedNormal(GenericLikelihoodModel):
+    """Weighted normal regression of values that are only ever seen above a floor. The last parameter is
+    log σ. With a floor of -inf and equal weights it is least squares."""
+
+    def __init__(self, endog: np.ndarray, exog: np.ndarray, floor: Any, weights: np.ndarray) -> None:
+        super().__init__(endog, exog, hasconst=True, extra_params_names=["log_sigma"])
+        self._floor, self._weights = floor, weights / weights.mean()
+        weighted = exog.T * self._weights
+        line = np.linalg.lstsq(weighted @ exog, weighted @ endog)[0]
+        self.start_params = np.r_[line, np.log(np.std(endog - exog @ line) + 0.01)]
+
+    def _parts(self, params: np.ndarray) -> tuple[np.ndarray, ...]:
+        """σ, the residual and the height over the floor in σ, log P(seen), and the inverse Mills ratio."""
+        mean, sigma = self.exog @ params[:-1], np.exp(params[-1])
+        height = np.minimum((mean - self._floor) / sigma, 30)
+        log_seen = log_ndtr(height)
+        mills = np.exp(-(height**2) / 2 - log_seen) / np.sqrt(2 * np.pi)
+        return sigma, (self.endog - mean) / sigma, height, log_seen, mills
+
+    def loglikeobs(self, params: np.ndarray) -> np.ndarray:
+        _, z, _, log_seen, _ = self._parts(params)
+        return self._weights * (-params[-1] - z**2 / 2 - log_seen - np.log(2 * np.pi) / 2)
+
+    def score_obs(self, params: np.ndarray) -> np.ndarray:
+        sigma, z, height, _, mills = self._parts(params)
+        by_mean, by_scale = self._weights * (z - mills) / sigma, self._weights * (z**2 - 1 + mills * height)
+        return np.column_stack([self.exog * by_mean[:, None], by_scale])
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        return self.score_obs(params).sum(axis=0)
+
+    def hessian(self, params: np.ndarray) -> np.ndarray:
+        sigma, z, height, _, mills = self._parts(params)
+        bend, weighted = -mills * (height + mills), self.exog.T * self._weights
+        mixed = weighted @ (mills + bend * height - 2 * z) / sigma
+        scale = -self._weights @ (2 * z**2 + mills * height + bend * height**2)
+        return np.block([[-(weighted * (1 + bend)) @ self.exog / sigma**2, mixed[:, None]], [mixed, scale]])
+
+    def fit(self, **options: Any) -> Any:
+        return super().fit(method="minimize", min_method="trust-exact", gtol=1e-6, disp=False, **options)
+
+
+def levels(source_db: np.ndarray, floor_db: Any = -np.inf, weights: np.ndarray | None = None) -> Family:
+    each = np.ones(len(source_db)) if weights is None else weights
+    return lambda design: TruncatedNormal(source_db, design, floor_db, each)
+
+
+def counts(calls: np.ndarray, effort: np.ndarray) -> Family:
+    """The logarithm of calls per effort. Unlike a normal fit to logarithms, it can take windows of zero."""
+    return lambda design: GLM(calls, design, Poisson(), exposure=effort, hasconst=True)
+
+
+def regress(
+    family: Family, noise_db: np.ndarray, csel_db: np.ndarray, groups: np.ndarray
+) -> Regression | None:
+    """The best of orders 0 to 4, less those of its highest terms that do not earn their place.
+
+    Calls within a group are not independent, and weights differ. So errors are cluster-robust, and
+    BIC is scaled by the design effect (Lumley and Scott 2015). None if there is too little to fit.
+    """
+    if len(noise_db) < MIN_CALLS:
+        return None
+    noise, csel = (Scale(*np.quantile(values, (0.01, 0.99)).tolist()) for values in (noise_db, csel_db))
+    x, y = noise.unit(noise_db) * noise.varies, csel.unit(csel_db) * csel.varies
+    most = [
+        min(MAX_ORDER, len(np.unique(values.round())) - 1) * scale.varies
+        for values, scale in ((noise_db, noise), (csel_db, csel))
+    ]
+    clusters = np.unique(groups, return_inverse=True)[1]
+    robust: dict[str, Any] = {"cov_type": "HC0"}
+    if clusters.max() >= _LEAST_CLUSTERS:
+        robust = {"cov_type": "cluster", "cov_kwds": {"groups": clusters}}
+
+    def up_to(order: int) -> list[Term]:
+        return [(i, j) for i in range(most[0] + 1) for j in range(most[1] + 1) if i + j <= order]
+
+    def fit(terms: list[Term], **options: Any) -> Any:
+        """None unless it converges on one answer."""
+        design = _design(terms, x, y)
+        if np.linalg.cond(design.T @ design) > 1e10:
+            return None
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                result = family(design).fit(**options)
+            except (ValueError, np.linalg.LinAlgError):
+                return None
+        converged = result.mle_retvals["converged"] if hasattr(result, "mle_retvals") else result.converged
+        return result if converged and np.isfinite(result.llf) else None
+
+    def polynomial(terms: list[Term], result: Any) -> Polynomial:
+        size = len(terms)
+        return Polynomial(terms, result.params[:size], result.cov_params()[:size, :size], noise, csel)
+
+    if (first := fit(up_to(1), **robust)) is None:
+        return None
+    line, size = polynomial(up_to(1), first), len(up_to(1))
+    naive = np.linalg.pinv(-first.model.hessian(first.params))[:size, :size]
+    effect = max(1.0, np.trace(np.linalg.pinv(naive) @ line.covariance) / size)
+
+    def bic(terms: list[Term]) -> float:
+        result = fit(terms)
+        penalty = len(terms) * np.log(max(len(x) / effect, np.e**2))
+        return np.inf if result is None else float(penalty - 2 * result.llf / effect)
+
+    score, terms = min((bic(up_to(order)), up_to(order)) for order in range(MAX_ORDER + 1))
+    while fewer := [[term for term in terms if term != leaf] for leaf in _leaves(terms)]:
+        if (trial := min((bic(option), option) for option in fewer))[0] >= score:
+            break
+        score, terms = trial
+    return Regression(polynomial(terms, fit(terms, **robust)), line, len(x))
+
+
+def _leaves(terms: list[Term]) -> list[Term]:
+    """Those of which no other is a multiple. The constant stays."""
+    return [(i, j) for i, j in terms if i + j and (i + 1, j) not in terms and (i, j + 1) not in terms]
+
+
+def _design(terms: list[Term], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = np.broadcast_arrays(np.atleast_1d(x), np.atleast_1d(y))
+    xs, ys = (np.vander(values, MAX_ORDER + 1, increasing=True).T for values in (x, y))
+    return np.array([xs[i] * ys[j] for i, j in terms]).T
