@@ -10,6 +10,8 @@ from hydrowatch.locator.fixes import Fix, locate, middles
 
 _GATE = 20.0
 """The sum of squared standard scores at which a detection stops counting as a match."""
+_VAGUE = 10.0
+"""What a partial detection pays for its wider tolerances, with which it would else fit any call."""
 _RANGES, _AZIMUTHS = 60, 120
 _BEARING_STEPS = np.linspace(-3, 3, 9)
 _SPEED_ERROR = 0.015
@@ -82,7 +84,7 @@ class Matcher:
                 ]
             )
         apart = (b["low_hz"] > a["high_hz"]) | (b["high_hz"] < a["low_hz"])
-        return np.nansum((scores / looseness) ** 2, axis=0) + _GATE * apart
+        return np.nansum((scores / looseness) ** 2, axis=0) + _GATE * apart + _VAGUE * (looseness > 1)
 
     def _partners(self, anchor: int, others: np.ndarray, unlike: np.ndarray) -> np.ndarray:
         if not len(others):

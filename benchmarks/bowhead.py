@@ -1,0 +1,76 @@
+"""Real bowhead bearings through `calls locate`: six DASARs off Alaska, 31 August 2010.
+
+python -m benchmarks.bowhead FOLDER, with the tables of github.com/fpetersma/bowhead_whale_ASCR
+(recordings by Greeneridge Sciences).
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch import config
+from hydrowatch.locator.files import DetectionFile
+
+SENSORS = list("ABCDEG")
+
+
+def read(folder):
+    """The sensors, and a row for each call and sensor that heard it."""
+    deployments = pd.read_csv(folder / "DASARs.txt", sep="\t").query("year == 2010 and site == 5")
+    sensors = pd.DataFrame(
+        {"sensor": deployments["pos"], "lat": deployments["lat"], "lon": -deployments["long"]}
+    )
+    wide = {
+        name: pd.read_csv(folder / f"{stem}_31-08-2010_successful-loc.csv").set_axis(SENSORS, axis=1).stack()
+        for name, stem in (("bearing_deg", "bearings"), ("received_level_db", "received_levels"))
+    }
+    detections = pd.DataFrame(wide).dropna(subset="bearing_deg").rename_axis(["call", "sensor"]).reset_index()
+    return sensors.assign(x_m=deployments["utmx"], y_m=deployments["utmy"]), detections
+
+
+def locate(sensors, detections):
+    with tempfile.TemporaryDirectory() as scratch:
+        sensors.to_csv(f"{scratch}/sensors.csv", index=False)
+        detections.to_csv(f"{scratch}/detections.csv", index=False)
+        settings = config.load(calls_sensors=f"{scratch}/sensors.csv")
+        calls = DetectionFile(Path(scratch, "detections.csv"), settings).calls()
+    return calls.set_index(calls["id"].astype(int))
+
+
+def shifts(sensors, detections, seed=0):
+    """For calls with five sound bearings, how far the fix moves when one is turned by 30 to 330 degrees.
+
+    In metres, and as a multiple of the fix's own uncertainty.
+    """
+    rng, before = np.random.default_rng(seed), locate(sensors, detections).query("sensors == 5 and wild == 0")
+    five = detections[detections["call"].isin(before.index)].copy()
+    wild = five.groupby("call").sample(random_state=seed).index
+    five.loc[wild, "bearing_deg"] = (five.loc[wild, "bearing_deg"] + rng.uniform(30, 330, len(wild))) % 360
+    after = locate(sensors, five).reindex(before.index)
+    moved = np.hypot(after["x_m"] - before["x_m"], after["y_m"] - before["y_m"]).fillna(np.inf)
+    return moved, moved / before["uncertainty_m"]
+
+
+def main():
+    sensors, detections = read(Path(sys.argv[1]))
+    calls, total = locate(sensors, detections), detections["call"].nunique()
+    print(f"fixed: {len(calls)} of {total} calls, {len(calls) / total:.1%}")
+    print(f"bearings set aside as wild: {calls['wild'].sum() / (calls['wild'] + calls['sensors']).sum():.1%}")
+    moved, relative = shifts(sensors, detections)
+    for name, values in (
+        ("rms bearing residual, 3 or more sensors, degrees", calls["residual_deg"][calls["sensors"] > 2]),
+        ("source level, dB re 1 µPa m", calls["source_level_db"]),
+        ("discrepancy, dB", calls["discrepancy_db"]),
+        ("uncertainty, m", calls["uncertainty_m"]),
+        (f"shift by one wild bearing in five ({len(moved)} calls), m", moved),
+        ("the same, in uncertainties", relative),
+    ):
+        low, middle, high = values.quantile([0.1, 0.5, 0.9], interpolation="nearest")
+        print(f"{name}: median {middle:.2f}, 80% from {low:.2f} to {high:.2f}")
+
+
+if __name__ == "__main__":
+    main()
