@@ -1,0 +1,45 @@
+"""Short simulated histories, and a forecaster that has been fed them."""
+
+import pandas as pd
+from msgspec import structs
+
+from hydrowatch.config import Settings
+from hydrowatch.config.forecaster import ForecasterSettings
+from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.baselines import Baseline, Forecast
+from hydrowatch.messages.levels import WeeklyLevels
+from hydrowatch.service import Context
+from hydrowatch.simulate.series import as_weeks, weekly_series
+from hydrowatch.times import WEEK
+from tests.support import Bench
+
+CHANNEL = "XX.SIM..EDH"
+QUIET = weekly_series(190, 3)
+"""It raises no alert."""
+
+
+def monday(week):
+    return QUIET.index[0].value + week * WEEK
+
+
+def shifted(first, end, shift_db, series=QUIET):
+    return series + shift_db * pd.Series([first <= week < end for week in range(len(series))], series.index)
+
+
+def measured(series, **fields):
+    usual = {"status": "final", "coverage": 1.0, "calibrations": ["old"]}
+    return [WeeklyLevels(**structs.asdict(week) | usual | fields) for week in as_weeks(series)]
+
+
+def forecaster(messages=(), live=False, **settings):
+    bench = Bench("forecaster", Context(Settings(forecaster=ForecasterSettings(**settings)), live))
+    bench.feed(messages)
+    return bench
+
+
+def standing(bench, kind):
+    return [structs.replace(row, revision=0) for row in bench.latest(kind) if row.status != "withdrawn"]
+
+
+def everything(bench):
+    return [standing(bench, kind) for kind in (Forecast, Baseline, Alert)]
