@@ -256,7 +256,7 @@ def calls():
             "Call density with its 95% interval",
             sql(density),
             (24, 10),
-            "Noise hides calls, so the measured density falls in loud windows. The estimate corrects for that.",
+            "Noise hides calls, so measured density falls in loud windows. The estimate corrects for that.",
             "sci",
             [*interval("lower", "upper"), field("density", color=fixed("blue"), custom_lineWidth=2)],
             axisLabel="calls/km²/min",

@@ -17,6 +17,7 @@ from deploy.local.broker import free_port
 from tests.support import ROOT, missing
 
 DEPLOY = ROOT / "deploy"
+EVALUATION_S = 3
 
 
 def program(*names):
@@ -82,7 +83,7 @@ def _flags(name):
 
 def prometheus(folder, urls, alertmanager=None):
     settings, address = _shipped("prometheus"), f"127.0.0.1:{free_port()}"
-    settings["global"]["evaluation_interval"] = "3s"
+    settings["global"]["evaluation_interval"] = f"{EVALUATION_S}s"
     settings["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in settings["rule_files"]]
     settings["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager] * bool(
         alertmanager

@@ -25,7 +25,7 @@ from tests.deploy import grafana
 from tests.deploy.monitoring import DEPLOY, prometheus, until
 from tests.monitor import stored
 from tests.monitor.stored import HOSTILE, NOW
-from tests.servers import postgres  # noqa: F401
+from tests.support import hydrowatch
 
 SQL, PROMQL = grafana.queries("hydrowatch-postgres"), grafana.queries("hydrowatch-prometheus")
 NUMBER = (int, float, Decimal)
@@ -36,13 +36,13 @@ def titles(queries):
 
 
 @pytest.fixture(scope="module")
-def demo(postgres, tmp_path_factory):  # noqa: F811
+def demo(postgres, tmp_path_factory):
     """The demo's results, and beside them what it lacks: a live channel, hostile names and a dead letter."""
     url = postgres.new_database()
     connect = grafana.add_reader(url)  # before there are tables, as in Compose
-    hydrowatch("demo", "--db", url, "--no-page", cwd=tmp_path_factory.mktemp("demo"))
+    hydrowatch("demo", "--db", url, cwd=tmp_path_factory.mktemp("demo"))
     with Database(url) as database, connect() as reader:
-        alert = database.read(Alert, kind="ocean", cleared_ns=None)[0]
+        alert = database.read(Alert, cleared_ns=None)[0]
         chosen = {"channel": alert.channel, "band": alert.band, "site": database.read(CallDensity)[0].site}
         stored.store(database, stored.observatory())
         yield url, reader, chosen

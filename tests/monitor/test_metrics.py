@@ -18,7 +18,6 @@ from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.store.database import Database
 from hydrowatch.times import DAY, HOUR, WEEK
 from tests.monitor.stored import HOSTILE, NOW, THIS_WEEK, alert, health, minute, store, weeks, windows
-from tests.servers import db_url, postgres  # noqa: F401
 
 
 def get(url, **headers):
@@ -123,6 +122,7 @@ def test_only_present_alerts_of_live_channels_are_news(tmp_path):
     long_ago = NOW - 200 * DAY
     messages = [
         *(health("live"), alert("live")),
+        *(health("ahead", data_end_ns=NOW + 999 * DAY, latency_s=-8e7), alert("ahead")),
         alert("imported"),
         *(health("replayed", latency_s=None), alert("replayed")),
         *(health("archive", latency_s=3e7), alert("archive", kind="instrument", pattern="silence")),
@@ -134,7 +134,12 @@ def test_only_present_alerts_of_live_channels_are_news(tmp_path):
         store(database, messages)
     with monitored("run", settings(tmp_path / "a.db"), results=True) as probe:
         values = scrape(probe)
-    assert set(values("alert_open_timestamp_seconds", "id")) == {"id-live", "id-silent", "silence"}
+    assert set(values("alert_open_timestamp_seconds", "id")) == {
+        "id-live",
+        "id-ahead",
+        "id-silent",
+        "silence",
+    }
     assert values("open_alerts", "kind", news="no") == {"ocean": 3, "instrument": 1}
 
 

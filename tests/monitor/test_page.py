@@ -15,7 +15,6 @@ from hydrowatch.times import HOUR, MINUTE
 from tests.monitor.browser import DESKTOP, PHONE, chromium
 from tests.monitor.stored import HOSTILE, NOW, alert, health, minute, observatory, store, weeks
 from tests.monitor.test_metrics import get
-from tests.servers import db_url, postgres  # noqa: F401
 from tests.support import command, hydrowatch
 
 expect.set_options(timeout=30_000)
@@ -38,7 +37,7 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def url(postgres):  # noqa: F811
+def url(postgres):
     with serving(postgres.new_database(), observatory()) as (probe, _):
         yield probe.url
 
@@ -65,8 +64,8 @@ def test_every_view_draws_and_fits_and_a_hostile_name_stays_text(browser, url, v
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
         assert page.evaluate("window.broken") is None
         assert page.locator("main img").count() == 0
-        for label in page.locator("figure svg text").all()[:3]:
-            assert label.bounding_box()["height"] > 8, "too small to read"
+        scales = "[...document.querySelectorAll('figure svg')].map(svg => svg.getScreenCTM().a)"
+        assert all(scale > 1 for scale in page.evaluate(scales)), "text would be too small to read"
 
     with visit(browser, url, viewport) as page:
         check(0, HOSTILE)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import inf
+from typing import Any
 
 from hydrowatch.errors import InputError
 from hydrowatch.messages.alerts import Alert
@@ -56,9 +57,10 @@ class Channel:
         does not make an alert lapse. An episode from the past, which the forecaster opens on its way
         through imported or late data, is not news.
         """
-        return self.live and (
-            alert.pattern == "silence" or alert.updated_ns > (self.data_end_ns or 0) - self.history_ns
-        )
+        if not (self.health and self.live):
+            return False
+        newest_ns = min(self.health.data_end_ns or 0, self.health.received_ns or 0)  # a clock may run ahead
+        return alert.pattern == "silence" or alert.updated_ns > newest_ns - self.history_ns
 
 
 def _band_order(band: str) -> tuple[float, float, str]:
@@ -70,7 +72,7 @@ def _band_order(band: str) -> tuple[float, float, str]:
     return high, -low, band
 
 
-def read_channels(database: Database, history_days: float, **only: str) -> list[Channel]:
+def read_channels(database: Database, history_days: float, **only: Any) -> list[Channel]:
     """Every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
     channels: dict[str, Channel] = {}
 

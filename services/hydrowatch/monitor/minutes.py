@@ -79,7 +79,7 @@ def extent(database: Database, channel: str, start_ns: int, end_ns: int) -> tupl
     ends = [
         sql.select(f(_TABLE.c.time_ns)).where(*inside).scalar_subquery() for f in (sql.func.min, sql.func.max)
     ]
-    ((first, last),) = database.rows(sql.select(*ends))
+    first, last = tuple(database.rows(sql.select(*ends))[0])
     return None if first is None else (first, last + MINUTE)
 
 

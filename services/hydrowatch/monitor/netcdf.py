@@ -181,5 +181,5 @@ def _blocks(
         place = {time_ns: i for i, time_ns in enumerate(wanted)}
         inside = (_TABLE.c.channel == channel, _TABLE.c.time_ns.between(wanted[0], wanted[-1]))
         # A minute that was backfilled since the time axis was read has no place on it.
-        rows = [row for row in database.rows(sql.select(columns).where(*inside)) if row.time_ns in place]
+        rows = [row for row in database.rows(sql.select(*columns).where(*inside)) if row.time_ns in place]
         yield first, len(wanted), [place[row.time_ns] for row in rows], rows

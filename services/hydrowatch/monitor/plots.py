@@ -35,7 +35,7 @@ def days(times_ns: ArrayLike) -> NDArray[np.float64]:
 def legend(axes: Axes) -> None:
     """Above the axes. If it needs several rows, they make room."""
     labels = axes.get_legend_handles_labels()[1]
-    width, height = axes.figure.bbox.size / axes.figure.dpi
+    width, height = np.divide(axes.figure.bbox.size, axes.figure.dpi)
     rows = ceil(sum(0.36 + 0.07 * len(label) for label in labels) / (width - 0.3))
     x, y, across, up = axes.get_position().bounds
     axes.set_position((x, y, across, up - 0.19 * (rows - 1) / height))

@@ -3,7 +3,8 @@ const phone = matchMedia("(max-width: 640px)");
 const stale = document.getElementById("stale");
 const clock = document.getElementById("clock");
 const main = document.querySelector("main");
-let shown = main.innerHTML;
+const markup = (parent) => [...parent.children].map((part) => part.outerHTML);
+let shown = markup(main);
 let timer;
 
 function noteWidth() {
@@ -16,17 +17,16 @@ async function update() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   const content = fresh.querySelector("main");
   clock.textContent = fresh.getElementById("clock").textContent;
-  if (content.innerHTML === shown) return;
-  shown = content.innerHTML;
+  const before = shown;
+  shown = markup(content);
   // What the viewer is typing, or has tabbed to, outlasts the update.
-  const { activeElement: active } = document;
-  const [typed, caret] = [main.querySelector("input")?.value, active.selectionStart];
-  const focused = [...main.querySelectorAll("a, input")].indexOf(active);
-  main.replaceChildren(...content.childNodes);
-  const input = main.querySelector("input");
-  if (input && typed !== undefined) input.value = typed;
-  main.querySelectorAll("a, input")[focused]?.focus({ preventScroll: true });
-  if (input === document.activeElement) input.setSelectionRange(caret, caret);
+  const [active, input] = [document.activeElement, main.querySelector("input")];
+  const parts = [...content.children];
+  if (shown.length !== before.length) main.replaceChildren(...parts);
+  else parts.forEach((part, i) => shown[i] === before[i] || main.children[i].replaceWith(part));
+  if (input && !input.isConnected) main.querySelector("input")?.replaceWith(input);
+  const same = active.isConnected ? active : [...main.querySelectorAll("a")].find((a) => a.href === active.href);
+  if (same !== document.activeElement) same?.focus({ preventScroll: true });
 }
 
 async function refresh() {

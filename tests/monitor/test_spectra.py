@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 from hydrowatch.errors import InputError
 from hydrowatch.monitor.netcdf import write_spectra
+from hydrowatch.monitor.spectra import spectra_frames
 from hydrowatch.store.database import Database
+from hydrowatch.tables import write_table
 from hydrowatch.times import DAY, MINUTE, parse
 from tests.monitor.stored import minute, packed, store
 
@@ -63,3 +66,14 @@ def test_nothing_to_write_is_an_error_and_no_file(database, tmp_path):
     with pytest.raises(InputError, match="no spectra"):
         write_spectra(database, tmp_path / "a.nc", ["A"])
     assert not (tmp_path / "a.nc").exists()
+
+
+@pytest.mark.parametrize("unusable", [False, True])
+def test_parquet_has_a_row_for_each_minute_and_frequency(database, tmp_path, unusable):
+    store(database, [minute("A", START + i * MINUTE, spectrum=packed([70.01, i / 100])) for i in range(1200)])
+    store(database, [minute("B", START, spectrum=packed([99]), quality="clipped")])
+    write_table(spectra_frames(database, ["A", "B"], START, START + DAY, unusable), tmp_path / "a.parquet")
+    found = pd.read_parquet(tmp_path / "a.parquet")
+    assert len(found) == 2400 + unusable
+    last = ["A", pd.Timestamp(START + 1199 * MINUTE, tz="UTC"), 2, 11.99, 1.0, "ok"]
+    assert found.iloc[2399].tolist() == last
