@@ -17,31 +17,32 @@ from tests.bus.seedlink_server import SeedLinkServer
 CHAIN = ("ingest", "levels", "percentiles", "forecaster", "recorder")
 
 
+def _sliced(items, count):
+    return (items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count))
+
+
 class Drill:
     def __init__(self, cluster, server, packets, others, expected, slices):
         self.cluster, self.server, self.expected = cluster, server, expected
-        self._packets, self._others, self._slices, self._fed = packets, others, slices, 0
+        self._slices = slices
+        self._packets, self._others = _sliced(packets, slices), _sliced(others, slices)
 
-    def feed(self):
+    def feed(self, *, bus_is_up=True):
         """The next slice of the recordings and of the other input."""
-        packets, others = (
-            items[len(items) * self._fed // self._slices : len(items) * (self._fed + 1) // self._slices]
-            for items in (self._packets, self._others)
-        )
-        self._fed += 1
-        self.server.add(packet.data for packet in packets)
-        if others:
+        self.server.add(packet.data for packet in next(self._packets, []))
+        if bus_is_up and (others := next(self._others, [])):
             deliver(self.cluster.settings, others)
 
     def kill(self, service, after_s):
-        """The replacement has nothing of its predecessor's on disk."""
+        """Once it is at work. The replacement has nothing of its predecessor's on disk."""
+        self._at_work(service)
         self.feed()
         time.sleep(after_s)
         self.cluster[service].kill()
         return self.cluster.start(service)
 
     def join_and_leave(self, service):
-        first = self.cluster[service]
+        first = self._at_work(service)
         taken = first.said().count("took partition")
         second = self.cluster.start(service).wait_for("took partition")
         self.feed()
@@ -52,7 +53,7 @@ class Drill:
 
     def freeze(self, service):
         """It sleeps through its replacement's work with input in hand, and then wakes."""
-        sleeper = self.cluster[service]
+        sleeper = self._at_work(service)
         self.feed()
         time.sleep(0.1)
         sleeper.popen.send_signal(signal.SIGSTOP)
@@ -68,7 +69,7 @@ class Drill:
         self.cluster.processes[service].append(sleeper)
 
     def stop_database(self, postgres):
-        recorder = self.cluster["recorder"]
+        recorder = self._at_work("recorder")
         complaints = recorder.said().count("Trying again")
         postgres.stop()
         try:
@@ -81,16 +82,17 @@ class Drill:
         self.feed()
         broker.kill()
         try:
-            others, self._others = self._others, []
-            self.feed()
-            self._fed, self._others = self._fed - 1, others  # sent again with the rest of its slice
+            self.feed(bus_is_up=False)
             time.sleep(down_s)
         finally:
             broker.start()
 
+    def _at_work(self, service):
+        return self.cluster[service].wait_for("connected" if service == "ingest" else "took partition")
+
     def check(self, timeout_s=120):
         """Feed what is left. The stored rows must become the clean run's, and stay so."""
-        while self._fed < self._slices:
+        for _ in range(self._slices):
             self.feed()
         settings = self.cluster.settings
         scenario.await_rows(settings.db, self.expected, timeout_s)
@@ -114,7 +116,7 @@ def drill(folder, packets, others, slices, services=CHAIN, **settings):
     ):
         for service in services:
             cluster.start(service)
-        expected = scenario.clean_run(folder, others + packets, **cluster.options)
+        expected = scenario.clean_run(cluster.settings, others + packets, folder)
         assert all(expected[table] for table in ("minutes", "weekly", "forecasts", "alerts"))
         for service in services:
             cluster[service].wait_for(": ready")

@@ -71,7 +71,8 @@ class Cluster:
 
     @property
     def settings(self):
-        return config.load(**self.options)
+        options = dict(self.options)
+        return config.load(options.pop("config", None), **options)
 
     def environment(self, **changed):
         return os.environ | {f"HYDROWATCH_{k.upper()}": str(v) for k, v in (self.options | changed).items()}

@@ -5,20 +5,20 @@ from itertools import zip_longest
 import numpy as np
 from msgspec import structs
 
-from hydrowatch import config, times
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.baselines import Baseline, Forecast
-from hydrowatch.messages.levels import ImportedWeek, MinuteLevels, WeeklyLevels
-from hydrowatch.messages.stream import Packet
+from hydrowatch import times
+from hydrowatch.messages.levels import ImportedWeek
+from hydrowatch.messages.stream import DeadLetter, Packet, StreamHealth
 from hydrowatch.runtime.embedded import open_pipeline
 from hydrowatch.service import Context
 from hydrowatch.simulate import station
 from hydrowatch.simulate.series import weekly_series
 from hydrowatch.store.database import Database
+from hydrowatch.store.schema import TABLES
 from tests.bus.harness import until
 
 MONDAY = times.parse("2024-01-08")
-RESULTS = (MinuteLevels, WeeklyLevels, Forecast, Baseline, Alert)
+RESULTS = [kind for kind in TABLES if kind not in (StreamHealth, DeadLetter)]
+"""Health counts repeated input and tells of the clock, so it differs from run to run."""
 
 
 def channels(count):
@@ -71,15 +71,15 @@ def rows(db, kinds=RESULTS):
             kind.table: [
                 structs.replace(row, revision=0)
                 for row in sorted(database.read(kind), key=lambda r: [getattr(r, f) for f in r.identity])
-                if getattr(row, "status", "") != "withdrawn"
+                if getattr(row, "status", "") != "withdrawn" and not getattr(row, "retracted", False)
             ]
             for kind in kinds
         }
 
 
-def clean_run(folder, messages, **settings):
+def clean_run(settings, messages, folder):
     db = str(folder / "clean.db")
-    with open_pipeline(Context(config.load(**settings | {"db": db}))) as pipeline:
+    with open_pipeline(Context(structs.replace(settings, db=db))) as pipeline:
         pipeline.push(map(structs.replace, messages))
         pipeline.finish()
         pipeline.commit()

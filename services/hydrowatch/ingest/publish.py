@@ -60,8 +60,8 @@ def replay_to_bus(
     with connect(settings.kafka) as bus:
         if not backfill and _is_live(bus):
             raise InputError(
-                f"the topics {settings.kafka.prefix}* carry a live feed. For a backtest, give this replay and "
-                f"its own services another --prefix and database. To add to the live results, use --backfill"
+                f"the topics {settings.kafka.prefix}* carry a live feed. For a backtest, give this replay "
+                f"and its own services another --prefix and database. To add to live results, use --backfill"
             )
         publisher = Publisher(bus)
         pieces = _marking_ends(_in_time_order(found, speed or math.inf, sent.problems))

@@ -58,8 +58,12 @@ class Host:
         for instance in self._instances.values():
             instance.save()
         if self._changes:
-            self._own.put("revision", self._revision)
+            self.reserve()
         return dict(self._changes)
+
+    def reserve(self) -> None:
+        """Once the next checkpoint is saved, successors outrank this host whatever their clocks say."""
+        self._own.put("revision", self._revision)
 
     def saved(self) -> None:
         self._changes.clear()

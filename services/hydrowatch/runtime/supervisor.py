@@ -1,5 +1,6 @@
 """Keeps a live process's loops going through outages, and stops them on a signal."""
 
+import gc
 import logging
 import signal
 import time
@@ -73,6 +74,8 @@ def supervise(loops: Mapping[str, Callable[[Duty], None]], probe: Probe, patienc
     ]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
+    # A backlog makes objects by the hundred thousand and frees them all. Searching them for cycles is waste.
+    gc.set_threshold(200_000)
     for thread in threads:
         thread.start()
     while not signals and not stop.wait(0.1):

@@ -89,9 +89,11 @@ class ServiceShare(Share):
             )
         self._resume(self._mark.offsets)
         self._host = Host(service, context, self._journal, now_ns)
-        self._pace = Pace(context.settings, resumed=bool(saved))
+        self._pace = Pace(context.settings, resumed=bool(self._mark.offsets))
         self._held: list[Any] = []
         self._publisher.publish(self._mark.outbox)
+        self._host.reserve()
+        self.checkpoint()
 
     def handle(self, records: Records) -> None:
         home = self._bus.topics.home
