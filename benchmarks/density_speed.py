@@ -2,7 +2,7 @@
 
     python -m benchmarks.density_speed [--calls 1000000]
 
-Times are CPU seconds, the least of three runs. The service's part shows how its saved state grows.
+Times are CPU seconds, the least of three runs taken in turn. Last comes the size of the service's state.
 """
 
 import argparse
@@ -33,37 +33,37 @@ START = times.parse("2020-01-06")
 
 
 def cpu_s(work):
-    def once():
-        before = sum(os.times()[:4])
-        with redirect_stdout(StringIO()):
-            work()
-        return sum(os.times()[:4]) - before
-
-    return min(once() for _ in range(3))
+    before = sum(os.times()[:4])
+    with redirect_stdout(StringIO()):
+        work()
+    return sum(os.times()[:4]) - before
 
 
 def run(arguments):
     subprocess.run(arguments, check=True, capture_output=True)
 
 
-def compare(name, ours, peer_s):
-    ours_s = cpu_s(ours)
-    print(f"  {name:44} {ours_s:5.2f} s, {ours_s / peer_s:.2f} × pandas")
+def compare(name, ours, peer):
+    ours_s, peer_s = np.min([(cpu_s(ours), cpu_s(peer)) for _ in range(3)], axis=0)
+    print(f"  {name:40} {ours_s:5.2f} s against {peer_s:5.2f} s: {ours_s / peer_s:.2f} × the time")
 
 
 def time_files(folder, calls, sensors):
     output = folder / "density.csv"
-    peer_s = cpu_s(lambda: pd.read_csv(calls, parse_dates=["time"]))
-    print(f"{calls.name}: pandas.read_csv with times parsed takes {peer_s:.2f} s")
-    compare("reading alone", lambda: read_calls(calls), peer_s)
+    print(f"{calls.name}, against pandas.read_csv with times parsed:")
+
+    def peer():
+        pd.read_csv(calls, parse_dates=["time"])
+
+    compare("reading alone", lambda: read_calls(calls), peer)
     for window in ("7d", "10min"):
-        compare(f"to {window} densities", lambda w=window: density(calls, output, str(sensors), w), peer_s)
+        compare(f"to {window} densities", lambda w=window: density(calls, output, str(sensors), w), peer)
     script = f"import pandas; pandas.read_csv({str(calls)!r}, parse_dates=['time'])"
     whole = command("calls", "density", calls, "--sensors", sensors, "--window", "7d", "-o", output)
     compare(
         "to 7d densities, both as new processes",
         lambda: run(whole),
-        cpu_s(lambda: run([sys.executable, "-c", script])),
+        lambda: run([sys.executable, "-c", script]),
     )
 
 
@@ -106,12 +106,9 @@ def main():
             write_table(form(calls), files[0])
             write_table(form(sensors), files[1])
             time_files(folder, *files)
-        print("writing CSV:")
-        compare(
-            "write_table",
-            lambda: write_table(calls, folder / "out.csv"),
-            cpu_s(lambda: calls[::10].to_csv(folder / "out.csv")) * 10,
-        )
+        print("writing a fifth of them, against DataFrame.to_csv:")
+        some, output = calls[::5], folder / "out.csv"
+        compare("write_table", lambda: write_table(some, output), lambda: some.to_csv(output, index=False))
         time_service(*files)
 
 

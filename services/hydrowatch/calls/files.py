@@ -18,7 +18,7 @@ from hydrowatch.distance.model import Model, NoFitError
 from hydrowatch.distance.saved import model_or_reason, saved_model
 from hydrowatch.distance.sensors import Array, read_sensors
 from hydrowatch.distance.survey import Measured, Survey
-from hydrowatch.distance.tally import tally_calls
+from hydrowatch.distance.tally import condense, tally_calls
 from hydrowatch.errors import InputError
 from hydrowatch.messages.calls import LocalizedCall
 
@@ -42,7 +42,7 @@ class Site:
     model: Model | NoFitError
 
     def densities(self, now_ns: int) -> Densities:
-        return estimate(self.survey, tally_calls(self.survey, self.calls), self.model, now_ns)
+        return estimate(self.survey, condense(tally_calls(self.survey, self.calls)), self.model, now_ns)
 
     def left_out(self) -> Counter[str]:
         return +Counter({why: int(np.sum(self.calls.kind == kind)) for kind, why in _LEFT_OUT.items()})
@@ -71,7 +71,7 @@ class CallFile:
 
     def messages(self) -> Iterator[LocalizedCall]:
         """In time order. With a table of sensors, each site is spelt as it is there."""
-        calls = self.calls.copy()
+        calls = self.calls.astype({"site": "str"})
         for name, _, rows in self._by_site() if self._arrays else []:
             calls.loc[rows.index, "site"] = name
         content = pd.util.hash_pandas_object(calls.reindex(columns=CONTENT) + 0.0, index=False).astype("str")
@@ -105,7 +105,10 @@ def slnr_table(found: dict[str, Densities]) -> pd.DataFrame:
     """The breakdown of each window by SLNR bin."""
     edges = ["window_start_ns", "window_end_ns"]
     return _joined(
-        {site: d.windows[edges].join(d.by_slnr.set_index("window"), how="inner") for site, d in found.items()}
+        {
+            site: d.windows[edges].join(d.by_slnr().set_index("window"), how="inner")
+            for site, d in found.items()
+        }
     )
 
 

@@ -52,7 +52,7 @@ class Ledger:
         self._counts = np.zeros(survey.shape if survey else 0, "<i8")
         self._recount = summary.rules != rules
         if not self._recount:
-            self._counts.flat = np.frombuffer(zlib.decompress(summary.counts), "<i8")
+            self._counts += np.frombuffer(zlib.decompress(summary.counts), "<i8").reshape(self._counts.shape)
 
     def add(self, calls: Iterable[LocalizedCall]) -> bool:
         """Take calls, corrections and retractions, and say whether any of them was news."""

@@ -45,7 +45,8 @@ def public_table(rows: pd.DataFrame) -> pd.DataFrame:
 def density_messages(site: str, found: "Densities", wanted: np.ndarray) -> list[CallDensity]:
     """A message for each window that ``wanted`` marks."""
     shares: dict[int, list[SlnrShare]] = defaultdict(list)
-    bins = found.by_slnr[wanted[found.by_slnr["window"]]]
+    bins = found.by_slnr()
+    bins = bins[wanted[bins["window"]]]
     for window, *share in zip(*(bins[name].tolist() for name in bins), strict=True):
         shares[window].append(SlnrShare(*share))
     windows = found.windows[wanted]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hydrowatch.distance.sensors import POSITION, SITE, Array, find_site
@@ -52,10 +53,7 @@ def read_calls(path: Path | str, start_ns: int | None = None) -> pd.DataFrame:
         raise InputError(f"{path}: no levels: it needs the column source_level_db or received_level_db")
     table = table.drop(columns=["time", *(column.name for column in _RAVEN)], errors="ignore")
     table["time_ns"] = time.astype("int64")
-    table["site"] = table["site"].replace("", DEFAULT_SITE) if "site" in table else DEFAULT_SITE
-    spellings = {name.casefold(): name for name in sorted(table["site"].unique(), reverse=True)}
-    if len(spellings) < table["site"].nunique():
-        table["site"] = table["site"].str.casefold().map(spellings)
+    table["site"] = _sites(table)
     calls = _each_once(table)
     calls.attrs["repeats"] = len(table) - len(calls)
     return calls
@@ -71,6 +69,13 @@ def by_site(calls: pd.DataFrame, arrays: Mapping[str, Array]) -> Iterator[tuple[
         if not ((array.has_metres and "x_m" in calls) or (array.lat_lon is not None and "lat" in calls)):
             raise InputError("calls and sensors must both have x_m and y_m, or both have lat and lon")
         yield name, array, calls if len(sites) == 1 else calls[calls["site"].isin(spellings)]
+
+
+def _sites(table: pd.DataFrame) -> pd.Categorical:
+    """With one spelling for names that differ only in letter case."""
+    codes, written = pd.factorize(table["site"]) if "site" in table else (np.zeros(len(table), np.int8), [""])
+    spellings = {name.casefold(): name or DEFAULT_SITE for name in sorted(written, reverse=True)}
+    return pd.Categorical([spellings[name.casefold()] for name in written]).take(codes)
 
 
 def _merge_views(table: pd.DataFrame) -> pd.DataFrame:
@@ -105,10 +110,10 @@ def _times(path: Path | str, table: pd.DataFrame, start_ns: int | None) -> pd.Se
 
 def _each_once(table: pd.DataFrame) -> pd.DataFrame:
     """Of the rows with one site, time and id, the last holds."""
-    time = table["time_ns"]
-    if (time.to_numpy()[1:] > time.to_numpy()[:-1]).all():
-        return table
-    alike = table[time.duplicated(keep=False)]
+    time = table["time_ns"].to_numpy()
+    order = np.argsort(time, kind="stable")
+    ties = np.flatnonzero(np.diff(time[order]) == 0)
+    alike = table.iloc[np.unique(order[np.r_[ties, ties + 1]])]
     named = alike["id"] != "" if "id" in table else pd.Series(False, alike.index)
     content = [name for name in CONTENT if name in table]
     repeats = [
@@ -116,4 +121,4 @@ def _each_once(table: pd.DataFrame) -> pd.DataFrame:
         for rows, identity in ((alike[named], ["id"]), (alike[~named], content))
         if len(rows)
     ]
-    return table.drop(index=repeats[0].append(repeats[1:])) if repeats else table
+    return table.drop(index=np.concatenate(repeats)) if sum(map(len, repeats)) else table

@@ -3,7 +3,9 @@
 Each call has the Pa of its SLNR bin and the area A of the sensors that worked at its time.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -31,8 +33,8 @@ _NOTES = {
 class Densities:
     windows: pd.DataFrame
     """A row per window in time order, with columns named like the fields of CallDensity."""
-    by_slnr: pd.DataFrame
-    """``window`` (a row number of ``windows``) and the fields of SlnrShare, for each bin that has calls."""
+    by_slnr: Callable[[], pd.DataFrame]
+    """Gives ``window`` (a row number of ``windows``) and SlnrShare's fields, for each bin with calls."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def estimate(
     else:
         found, by_slnr = (
             _near_range(survey, counts, effort, minutes, factor),
-            _bins_frame(survey, *[np.arange(0)] * 5),
+            partial(_bins_frame, survey, *[np.arange(0)] * 5),
         )
         status, note = np.full(len(minutes), "near-range"), str(model)
     masked = found.faint_share > survey.settings.max_masked_share
@@ -153,7 +155,7 @@ def _corrected(
     effort: Effort,
     minutes: np.ndarray,
     factor: np.ndarray | None,
-) -> tuple[_Sum, pd.DataFrame]:
+) -> tuple[_Sum, Callable[[], pd.DataFrame]]:
     pa, slopes = model.pa(survey)
     weight = _M2_PER_KM2 / (pa * survey.area_m2[:, None])
     # Each column of ``spread`` is the change in a weight under one independent error of the fit.
@@ -172,7 +174,7 @@ def _corrected(
     values = np.vstack([per_call.reshape(weight.size, -1), np.einsum("k,gkp->gp", usual, per_call)])
     total, poor, blind = (matrix @ values[:, :3]).T
     sampling = scale**2 * (squares @ weight.ravel() ** 2) + unrated @ (weight**2 @ usual)
-    fitting = sum((matrix @ column) ** 2 for column in values[:, 3:].T)
+    fitting = sum(np.square(matrix @ values[:, at : at + 8]).sum(1) for at in range(3, values.shape[1], 8))
 
     next_weight = np.fmax(effort.integrate(weight @ usual) / minutes, _share(sampling, total))
     faint = counts.kind == UNDER_FLOOR
@@ -186,7 +188,7 @@ def _corrected(
         faint_calls,
         _share(poor, total),
     )
-    return found, _breakdown(survey, counts.by_bin(), weight, minutes)
+    return found, lambda: _breakdown(survey, counts.by_bin(), weight, minutes)
 
 
 def _breakdown(

@@ -15,6 +15,7 @@ from hydrowatch.distance.survey import Measured, Survey
 
 _CLEAR_FORM, _CLEAR_RANK = 3.0, 10.0
 """The log Bayes factors by which another form, or a further sensor, must win."""
+_HOPELESS = 300.0
 _MAX_CV = 0.3
 _BLIND, _DOUBTFUL = 0.25, 0.75
 
@@ -129,13 +130,17 @@ def _choose(survey: Survey, counts: np.ndarray) -> tuple[int, str, Fit]:
         raise NoFitError(
             f"limiting_sensor is {settings.limiting_sensor}, but at times only {survey.ranks} work"
         )
+    keys = list(KEYS) if settings.key == "best" else [settings.key]
     best, record = None, -np.inf
     for rank in [settings.limiting_sensor] if settings.limiting_sensor else range(1, survey.ranks + 1):
-        for key in KEYS if settings.key == "best" else [settings.key]:
+        # A further sensor gets its trial with the form that has won so far.
+        for key in sorted(keys, key=lambda key: not best or key != best[1]):
             if fit := smooth_fit(KEYS[key], survey.rings[rank - 1], counts[rank - 1], settings.slnr_bin_db):
                 score = fit.evidence - _CLEAR_FORM * (key != "hazard-rate") - _CLEAR_RANK * rank
                 if score > record:
                     best, record = (rank, key, fit), score
+                elif best and best[0] < rank and score < record - _HOPELESS:
+                    break
         if not best or best[0] < rank:
             break
     if not best:

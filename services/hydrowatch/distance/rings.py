@@ -20,7 +20,8 @@ class Rings:
 
     def index(self, range_m: np.ndarray) -> np.ndarray:
         """Rings are (a, b], and equally wide but for the last."""
-        return np.clip(np.ceil(range_m / self.edges[1]) - 1, 0, len(self.nodes) - 1).astype(int)
+        ring = range_m / self.edges[1]
+        return np.ceil(ring, out=ring).clip(1, len(self.nodes), out=ring).astype(np.int32) - 1
 
 
 def nearest_rings(layouts: list[Availability], edges: np.ndarray) -> Rings:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from hydrowatch.messages.calls import DEFAULT_SITE
 from hydrowatch.tables import Column, read_table
 from hydrowatch.times import LATEST
 
-Calls = Mapping[str, Any] | pd.DataFrame
+Calls: TypeAlias = Mapping[str, Any] | pd.DataFrame
 """Columns named like the fields of LocalizedCall, with NaN for null. Only ``time_ns`` must be there."""
 
 SITE = Column("site", "text", required=False)
@@ -35,7 +35,7 @@ _COLUMNS = (
     Column("start", "time", required=False, aliases=("start_time", "start_date", "from")),
     Column("end", "time", required=False, aliases=("end_time", "end_date", "stop", "to", "until")),
 )
-_CHUNK = 16_384
+_CHUNK = 8192
 """Calls at a time, so that they stay in the processor's cache for all sensors."""
 
 
@@ -90,15 +90,19 @@ class Array:
     def ranges(self, calls: Calls, ranks: int) -> tuple[np.ndarray, np.ndarray]:
         """Like ``nearest``, with the ranges to the few nearest sensors in rising order: (ranks, calls)."""
         time_ns = np.asarray(calls["time_ns"], np.int64)
-        ranges, row = np.full((ranks, len(time_ns)), np.nan), np.full(len(time_ns), -1)
         if self.has_metres and "x_m" in calls and "y_m" in calls:
             x, y = np.asarray(calls["x_m"], float), np.asarray(calls["y_m"], float)
             ranges, row = self._ranges(self.xy, time_ns, x, y, ranks)
+        else:
+            ranges, row = np.full((ranks, len(time_ns)), np.nan), np.full(len(time_ns), -1)
         if self.lat_lon is not None and "lat" in calls and "lon" in calls:
             lat, lon = np.asarray(calls["lat"], float), np.asarray(calls["lon"], float)
             rest = np.isnan(ranges[0]) & np.isfinite(lat + lon)
             x, y = self.project(lat[rest], lon[rest])
-            ranges[:, rest], row[rest] = self._ranges(self._projected, time_ns[rest], x, y, ranks)
+            found = self._ranges(self._projected, time_ns[rest], x, y, ranks)
+            if rest.all():
+                return found
+            ranges[:, rest], row[rest] = found
         return ranges, row
 
     def layouts(self, min_sensors: int) -> tuple[list[Availability], np.ndarray]:
@@ -115,16 +119,20 @@ class Array:
     def _ranges(
         self, xy: np.ndarray, time_ns: np.ndarray, x: np.ndarray, y: np.ndarray, ranks: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        ranges, row = np.full((ranks, len(x)), np.inf), np.full(len(x), -1)
+        ranges, row = np.full((ranks, len(x)), np.inf), np.full(len(x), -1, np.int32)
         for first in range(0, len(x), _CHUNK):
             part = slice(first, first + _CHUNK)
-            time, least = time_ns[part], ranges[:, part]
-            for index in np.flatnonzero((self.start_ns <= time.max()) & (self.end_ns > time.min())):
+            time, least, nearest = time_ns[part], ranges[:, part], row[part]
+            early, late = time.min(), time.max()
+            for index in np.flatnonzero((self.start_ns <= late) & (self.end_ns > early)).tolist():
                 squared = (x[part] - xy[index, 0]) ** 2 + (y[part] - xy[index, 1]) ** 2
-                squared[(time < self.start_ns[index]) | (time >= self.end_ns[index])] = np.inf
-                np.putmask(row[part], squared < least[0], index)
-                for rank in range(ranks):
-                    least[rank], squared = np.minimum(least[rank], squared), np.maximum(least[rank], squared)
+                if self.start_ns[index] > early or self.end_ns[index] <= late:
+                    squared[(time < self.start_ns[index]) | (time >= self.end_ns[index])] = np.inf
+                nearest += (squared < least[0]) * (index - nearest)
+                for held in least:
+                    further = np.maximum(held, squared)
+                    np.minimum(held, squared, out=held)
+                    squared = further
         ranges[:, np.isnan(x + y)] = np.nan
         return np.sqrt(ranges, out=ranges), row
 
@@ -141,7 +149,7 @@ class Array:
             raise InputError("the sensors have no lat and lon")
         lat, lon = np.unique(self.lat_lon, axis=0).T
         centre = np.angle(np.exp(1j * np.radians(lon)).mean(), deg=True)  # right across the date line too
-        return Proj(proj="sterea", lat_0=float(lat.mean()), lon_0=float(centre), ellps="WGS84")
+        return Proj(proj="stere", lat_0=float(lat.mean()), lon_0=float(centre), ellps="WGS84")
 
 
 def read_sensors(path: Path | str) -> dict[str, Array]:

@@ -31,12 +31,11 @@ def smooth_fit(key: Key, rings: Rings, counts: np.ndarray, bin_db: float) -> Fit
     seen = by_ring.sum(1) > 0
     mean_log = by_ring[seen] @ np.log(rings.nodes.mean(1)) / by_ring[seen].sum(1)
     theta = np.array([np.interp(bins, bins[seen], mean_log), np.full(len(bins), np.log(2.5))])[: key.size]
+    mean = np.repeat(np.log([rings.edges[-1] / 3, 4])[: key.size], len(bins))
     best = None
     for roughness in _ROUGHNESS:
-        mean = np.repeat(np.log([rings.edges[-1] / 3, 4])[: key.size], len(bins))
-        if fit := _maximise(
-            key, theta, rings, counts, mean, _precision(key, len(bins), bin_db / 2, roughness)
-        ):
+        precision = _precision(key, len(bins), bin_db / 2, roughness)
+        if fit := _maximise(key, theta, rings, counts, mean, precision):
             if best and fit.evidence < best.evidence:
                 break
             best, theta = fit, fit.theta

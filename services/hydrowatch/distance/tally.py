@@ -1,6 +1,7 @@
 """Calls counted by window: all that a density needs to know of them. Tallies merge by concatenation."""
 
 import numpy as np
+import pandas as pd
 
 from hydrowatch.distance.effort import Heard
 from hydrowatch.distance.survey import NO_POSITION, Measured, Survey
@@ -14,7 +15,8 @@ TALLY = np.dtype(
         ("calls", "<i8"),
         ("first_ns", "<i8"),
         ("last_ns", "<i8"),
-    ]
+    ],
+    align=True,
 )
 """A row stands for the calls that agree in its first four fields. Several rows may agree in them."""
 
@@ -28,29 +30,36 @@ def tally_calls(survey: Survey, calls: Measured) -> np.ndarray:
     """One row per counted call."""
     kept = counted(calls)
     time_ns = calls.time_ns[kept]
-    rows = np.empty(len(time_ns), TALLY)
-    rows["start_ns"] = time_ns - (time_ns - survey.settings.origin_ns) % survey.settings.window_ns
+    rows = np.zeros(len(time_ns), TALLY)
+    origin, length = survey.settings.origin_ns, survey.settings.window_ns
+    rows["start_ns"] = (time_ns - origin) // length * length + origin
     rows["layout"], rows["kind"], rows["calls"] = calls.layout[kept], calls.kind[kept], 1
     rows["near"] = calls.range_m[kept] <= survey.near_range_m
     rows["first_ns"] = rows["last_ns"] = time_ns
     return rows
 
 
-def condense(
-    tally: np.ndarray, fields: tuple[str, ...] = ("start_ns", "layout", "kind", "near")
-) -> np.ndarray:
-    """Merge the rows that agree in ``fields``."""
-    order = np.lexsort([tally[name] for name in reversed(fields)])
-    new = np.arange(len(tally)) == 0
-    for name in fields:
-        new[1:] |= np.diff(tally[name][order]).astype(bool)
-    starts = np.flatnonzero(new)
-    merged = tally[order[starts]]
-    for name, merge in (("calls", np.add), ("first_ns", np.minimum), ("last_ns", np.maximum)):
-        merged[name] = merge.reduceat(tally[name][order], starts)
-    return merged
+def condense(tally: np.ndarray) -> np.ndarray:
+    """Merge the rows that agree."""
+    window, _ = pd.factorize(tally["start_ns"])
+    layouts = int(tally["layout"].max(initial=0)) + 1
+    return _merge(tally, (window * layouts + tally["layout"]) * 512 + tally["kind"] * 2 + tally["near"])
 
 
 def windows_heard(tally: np.ndarray) -> Heard:
-    windows = condense(tally, ("start_ns",))
-    return Heard(*(windows[name] for name in Heard._fields))
+    windows = _merge(tally, tally["start_ns"])
+    order = np.argsort(windows["start_ns"])
+    return Heard(*(windows[name][order] for name in Heard._fields))
+
+
+def _merge(tally: np.ndarray, key: np.ndarray) -> np.ndarray:
+    group, keys = pd.factorize(key)
+    member = np.empty(len(keys), int)
+    member[group] = np.arange(len(group))
+    merged = tally.take(member)
+    merged["calls"] = np.bincount(group, tally["calls"], len(keys))
+    for name, extreme in (("first_ns", np.minimum), ("last_ns", np.maximum)):
+        values = merged[name].copy()
+        extreme.at(values, group, tally[name].copy())
+        merged[name] = values
+    return merged

@@ -3,10 +3,19 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, SupportsInt
 
 FORMULA_START = r"[=+\-@\t\r]"
 """A spreadsheet runs a cell that starts so. The writer puts an apostrophe first, and the reader drops it."""
+MISSING = sorted(
+    {
+        case(word)
+        for word in ("", "-", "NA", "N/A", "#N/A", "NaN", "NaT", "Null", "None")
+        for case in (str, str.lower, str.upper)
+    }
+)
+"""How a number or a time is said to be absent."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,7 @@ class Column:
     high: float = math.inf
     """A number's limits. They also settle whether 85,125 has a decimal comma."""
 
-    @property
+    @cached_property
     def headings(self) -> list[str]:
         names = [heading_key(name) for name in (self.name, *self.aliases)]
         return names + [name + "utc" for name in names if self.kind == "time"]

@@ -40,6 +40,8 @@ def parse_times(cells: dict[Column, pa.Array]) -> dict[Column, pd.Series]:
 
 def _readings(column: Column, text: pa.Array) -> dict[str, pd.Series]:
     """The column's times under each order of day and month that makes sense of all of its cells."""
+    if pa.types.is_timestamp(text.type):
+        return {"year": text.cast(_UTC).to_pandas()}
     for kind in (_UTC, pa.timestamp("ns")):
         with suppress(pa.ArrowInvalid):
             text[:100].cast(kind)  # a cast that fails is slow to do so

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from hydrowatch.errors import InputError
-from hydrowatch.tables.columns import Column, heading_key
+from hydrowatch.tables.columns import MISSING, Column, heading_key
 
 _HEAD_BYTES, _HEAD_LINES = 2**17 - 1, 100
 _SEPARATORS = ",;\t|"
@@ -22,9 +23,9 @@ _FILLER = re.compile(r'[\s,;|"]*|```\w*\s*|#.*')
 
 @dataclass
 class Cells:
-    """The wanted columns as text, and the line that each row stands on."""
+    """The wanted columns, and the line that each row stands on. They are text, unless the file is clean."""
 
-    text: dict[Column, pa.Array]
+    values: dict[Column, pa.Array]
     lines: np.ndarray
     separator: str = ","
 
@@ -63,7 +64,8 @@ def split_cells(path: Path, data: bytes, columns: Sequence[Column]) -> Cells:
     spare = header[len(first) :] + first[len(header) :]
     width = len(header) if "".join(spare).strip() else len(first)
     body = pa.py_buffer(data)[sum(map(len, raw_lines[: at + 1])) :]
-    return _read_rows(path, body, at + 1, separator, width, places, quotes=data.count(b'"'))
+    rows = _Rows(path, body, at + 1, separator, width, data.count(b'"') if b'"' in data else 0)
+    return rows.read(places)
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -81,54 +83,69 @@ def _find_header(head: list[str], columns: Sequence[Column]) -> tuple[int, str]:
     return max(((at, separator) for at in range(len(head)) for separator in _SEPARATORS), key=named)
 
 
-def _read_rows(
-    path: Path,
-    body: pa.Buffer,
-    above: int,
-    separator: str,
-    width: int,
-    places: dict[Column, int],
-    quotes: int,
-) -> Cells:
-    if not body.size:
-        return Cells({column: pa.array([], pa.string()) for column in places}, np.arange(0), separator)
-    skipped: list[int] = []
-    ragged: list[arrow_csv.InvalidRow] = []
+@dataclass
+class _Rows:
+    path: Path
+    body: pa.Buffer
+    lines_above: int
+    separator: str
+    width: int
+    quotes: int
 
-    def irregular(row: arrow_csv.InvalidRow) -> str:
-        if _FILLER.fullmatch(row.text):
-            skipped.append(row.number - 1)
-            return "skip"
-        ragged.append(row)
-        return "error"
+    def read(self, places: dict[Column, int]) -> Cells:
+        if not self.body.size:
+            return Cells({column: pa.array([], pa.string()) for column in places}, np.arange(0))
+        # Arrow converts a clean file as it reads. After semicolons, 1.234 needs a closer look.
+        for zone in ("UTC", None) if self.separator != ";" else ():
+            with suppress(pa.ArrowInvalid):
+                return self._read(places, {"number": pa.float64(), "time": pa.timestamp("ns", zone)})
+        try:
+            return self._read(places, {})
+        except pa.ArrowInvalid as error:
+            if row := re.search(r"Row #(\d+).*invalid UTF8", str(error)):
+                raise self._error(int(row[1]), "not UTF-8: save it as CSV UTF-8") from None
+            cause = "a line is over 1 MB long, or a quotation mark is never closed"
+            raise InputError(f"{self.path}: {cause}") from None
 
-    names = [str(place) for place in range(width)]
-    wanted = [str(place) for place in sorted(set(places.values()))]
-    try:
-        table = arrow_csv.read_csv(
-            body,
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**22),
-            arrow_csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=quotes > 0,
-                ignore_empty_lines=False,
-                invalid_row_handler=irregular,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
-        )
-    except pa.ArrowInvalid as error:
-        if ragged:
+    def _read(self, places: dict[Column, int], types: dict[str, pa.DataType]) -> Cells:
+        skipped: list[int] = []
+        ragged: list[arrow_csv.InvalidRow] = []
+
+        def irregular(row: arrow_csv.InvalidRow) -> str:
+            if _FILLER.fullmatch(row.text):
+                skipped.append(row.number - 1)
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        wanted = {str(place): types.get(column.kind, pa.string()) for column, place in places.items()}
+        try:
+            table = arrow_csv.read_csv(
+                self.body,
+                arrow_csv.ReadOptions(column_names=[str(n) for n in range(self.width)], use_threads=False),
+                arrow_csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=self.quotes > 0,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=irregular,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=wanted, include_columns=list(wanted), null_values=MISSING
+                ),
+            )
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
             row = ragged[0]
-            hint = " (a decimal comma?)" if separator == "," and row.actual_columns > width else ""
-            raise InputError(
-                f"{path}, line {above + row.number}: {row.actual_columns} fields where the header has "
-                f"{width}{hint}: {row.text[:120]!r}"
-            ) from None
-        if row := re.search(r"Row #(\d+).*invalid UTF8", str(error)):
-            raise InputError(f"{path}, line {above + int(row[1])}: not UTF-8: save it as CSV UTF-8") from None
-        raise InputError(f"{path}: a line is over 4 MB long, or a quotation mark is never closed") from None
-    count = len(table) + len(skipped)
-    if quotes % 2 and count < sum(1 for _ in io.BytesIO(body)):
-        raise InputError(f"{path}, line {above + count} or before: a quotation mark is never closed")
-    lines = np.delete(np.arange(count), skipped) + above + 1
-    return Cells({c: table[str(place)].combine_chunks() for c, place in places.items()}, lines, separator)
+            hint = " (a decimal comma?)" if self.separator == "," and row.actual_columns > self.width else ""
+            cause = f"{row.actual_columns} fields where the header has {self.width}{hint}: {row.text[:120]!r}"
+            raise self._error(row.number, cause) from None
+        count = len(table) + len(skipped)
+        if self.quotes % 2 and count < sum(1 for _ in io.BytesIO(self.body)):
+            raise self._error(count, "a quotation mark, here or above, is never closed")
+        first = self.lines_above + 1
+        lines = np.delete(np.arange(first, first + count), skipped)
+        return Cells({c: table[str(at)].combine_chunks() for c, at in places.items()}, lines, self.separator)
+
+    def _error(self, row: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines_above + row}: {cause}")

@@ -9,19 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hydrowatch.errors import InputError
-from hydrowatch.tables.columns import FORMULA_START, CellError, Column, heading_key
+from hydrowatch.tables.columns import FORMULA_START, MISSING, CellError, Column, heading_key
 from hydrowatch.tables.dates import parse_times
 from hydrowatch.tables.layout import Cells, find_columns, split_cells
 from hydrowatch.tables.numbers import parse_numbers
 
-_MISSING = pa.array(
-    {
-        case(word)
-        for word in ("", "-", "NA", "N/A", "#N/A", "NaN", "NaT", "Null", "None")
-        for case in (str, str.lower, str.upper)
-    },
-    pa.string(),
-)
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average")
 
 
@@ -43,8 +35,8 @@ def read_table(path: Path | str, columns: Sequence[Column]) -> pd.DataFrame:
     try:
         values = _parse(cells)
     except CellError as error:
-        value = cells.text[error.column][error.row].as_py()
-        shown = f" {value[:80]!r}" if value else ""
+        value = cells.values[error.column][error.row].as_py()
+        shown = "" if value is None else f" {str(value)[:80]!r}"
         raise InputError(
             f"{path}, line {cells.lines[error.row]}: {error.column.name}{shown} {error.cause}"
         ) from None
@@ -75,28 +67,31 @@ def _as_text(values: pa.Array) -> pa.Array:
 def _drop_blanks(cells: Cells) -> None:
     """Make empty cells null, then drop the rows and optional columns that hold nothing else."""
     filled = np.zeros(len(cells.lines), bool)
-    for column, text in list(cells.text.items()):
-        text = pc.utf8_trim_whitespace(text)
-        empty = pc.equal(text, "") if column.kind == "text" else pc.is_in(text, _MISSING)
-        cells.text[column] = text = pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+    for column, text in list(cells.values.items()):
+        if pa.types.is_string(text.type):
+            text = pc.utf8_trim_whitespace(text)
+            empty = pc.equal(text, "") if column.kind == "text" else pc.is_in(text, pa.array(MISSING))
+            cells.values[column] = text = pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
         filled |= np.asarray(text.is_valid())
     if not filled.all():
-        cells.text = {column: text.filter(filled) for column, text in cells.text.items()}
+        cells.values = {column: text.filter(filled) for column, text in cells.values.items()}
         cells.lines = cells.lines[filled]
     if len(cells.lines):
-        cells.text = {c: text for c, text in cells.text.items() if c.required or text.null_count < len(text)}
+        cells.values = {
+            c: text for c, text in cells.values.items() if c.required or text.null_count < len(text)
+        }
 
 
 def _parse(cells: Cells) -> dict[Column, object]:
-    for column, text in cells.text.items():
-        if len(text) > 1 and heading_key(text[-1].as_py() or "") in _SUMMARIES:
+    for column, text in cells.values.items():
+        if len(text) > 1 and heading_key(str(text[-1])) in _SUMMARIES:
             raise CellError(column, len(text) - 1, "looks like a row of totals: remove it")
-    for column, text in cells.text.items():
+    for column, text in cells.values.items():
         if text.null_count and column.required and not column.blanks:
             raise CellError(column, pc.index(text.is_null(), True).as_py(), "has no value")
 
     def of(kind: str) -> dict[Column, pa.Array]:
-        return {column: text for column, text in cells.text.items() if column.kind == kind}
+        return {column: text for column, text in cells.values.items() if column.kind == kind}
 
     return {
         **parse_times(of("time")),

@@ -1,0 +1,25 @@
+from hydrowatch.calls.table import density_table
+from hydrowatch.messages.calls import CallDensity
+from hydrowatch.runtime.deliver import deliver
+from hydrowatch.store.database import Database
+from tests.bus.harness import Cluster, until
+from tests.calls.season import Season
+from tests.servers import broker, db_url, postgres, prefix  # noqa: F401
+
+
+def test_a_killed_worker_ends_with_the_rows_of_the_file_command(tmp_path, broker, db_url, prefix):  # noqa: F811
+    season = Season(tmp_path)
+    calls, expected = season.messages(), season.density()
+    bus = {"kafka_servers": broker.address, "kafka_prefix": prefix, "kafka_partitions": 1}
+    with (
+        Database(db_url, create=True) as database,
+        Cluster(tmp_path, db=db_url, calls_sensors=str(season.sensors), **bus) as cluster,
+    ):
+        deliver(cluster.settings, calls[::2])
+        cluster.start("recorder")
+        cluster.start("calls")
+        until(lambda: database.read(CallDensity), every_s=0.5)
+        cluster["calls"].kill()
+        deliver(cluster.settings, calls[::-1])
+        cluster.start("calls")
+        until(lambda: density_table(database.read(CallDensity)).equals(expected), every_s=0.5)

@@ -1,0 +1,137 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hydrowatch.errors import InputError
+from hydrowatch.tables import Column, read_table
+
+COLUMNS = [
+    Column("time", "time"),
+    Column("x_m"),
+    Column("level_db", low=0, high=300),
+    Column("site", "text", required=False),
+]
+CLEAN = "time,x_m,level_db,site\n2020-01-16T10:00:00Z,-1200.5,85.125,NA\n2020-02-03T00:00:00Z,30,90,Süd\n"
+EXPECTED = {
+    "time": [pd.Timestamp("2020-01-16 10:00Z"), pd.Timestamp("2020-02-03 00:00Z")],
+    "x_m": [-1200.5, 30],
+    "level_db": [85.125, 90],
+    "site": ["NA", "Süd"],
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text, columns=COLUMNS):
+        (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / "table.csv", columns)
+
+    return from_text
+
+
+def times(first, second):
+    return CLEAN.replace("2020-01-16T10:00:00Z", first).replace("2020-02-03T00:00:00Z", second)
+
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows lines": CLEAN.replace("\n", "\r\n"),
+    "old mac lines": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "thousands spaces": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1\u00a0200"),
+    "thousands commas": CLEAN.replace("-1200.5", '"-1,200.5"'),
+    "units and typography": CLEAN.replace("-1200.5", "−1200.5 m").replace("85.125", "85.125dB"),
+    "title rows": "Calls, by time\n\nExported: today\n" + CLEAN,
+    "empty rows": CLEAN.replace("NA\n", "NA\n\n  \n,,,\n") + ",,,\n\n",
+    "headings in words": CLEAN.replace("time,x_m,level_db,site", "Time (UTC), X (m), Level dB, SITE "),
+    "spaces": CLEAN.replace(",", ", "),
+    "separator after rows": CLEAN.replace("NA\n", "NA,\n").replace("Süd\n", "Süd,\n"),
+    "separator after header": CLEAN.replace("site", "site,"),
+    "no zone": times("2020-01-16 10:00", "2020-02-03"),
+    "zones": times("2020-01-16T15:30:00+05:30", "2020-02-02T19:00:00-0500"),
+    "day first": times("16/01/2020 10:00", "03/02/2020"),
+    "month first": times("1/16/2020 10:00:00 AM", "2/3/2020 12:00 AM"),
+    "dots": times("16.01.2020 10:00", "3.2.2020"),
+    "month names": times("16 January 2020 10:00 UTC", '"Mon, Feb 3, 2020"'),
+    "year first": times("2020/1/16  10:00:00.000", "20200203"),
+    "day first with zones": times("16/01/2020 11:00 +01:00", "03/02/2020 00:00Z"),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_a_file_as_users_save_it_reads_like_the_clean_one(read, text):
+    table = read(text)
+    assert table.to_dict("list") == EXPECTED
+    assert table.dtypes.astype(str).tolist() == ["datetime64[ns, UTC]", "float64", "float64", "str"]
+
+
+REFUSED = [
+    (times("01/02/2020", "03/02/2020"), "line 2: time '01/02/2020' could have its day or its month first"),
+    (times("16/01/2020", "02/23/2020"), "another order than other rows"),
+    (times("2020-01-16", "2020-02-30"), "line 3: time '2020-02-30' is not a date"),
+    (times("16/01/20", "03/02/20"), "four-digit year"),
+    (times("43846", "43864"), "line 2: time '43846' is not a date"),
+    (times("2020-01-16 10:00+02:00", "2020-02-03 10:00"), "line 3: .* has no time zone"),
+    (times("2020-01-16 10:00 CET", "2020-02-03"), "line 2: time '2020-01-16 10:00 CET' is not a date"),
+    ("time;x_m;level_db\n2020-01-06;1,200;85\n", "line 2: x_m '1,200' could be 1.2 or 1200"),
+    ("time;x_m;level_db\n2020-01-06;1.200;85\n", "line 2: x_m '1.200' could be 1.2 or 1200"),
+    ("time;x_m;level_db\n2020-01-06;1,5;85\n2020-01-07;2.5;85\n", "not written like the rest"),
+    (CLEAN.replace("85.125", "85,125"), "line 2: 5 fields where the header has 4"),
+    (
+        CLEAN.replace("NA\n", "NA\n\n \n").replace(",90,", ",#DIV/0!,"),
+        "line 5: level_db '#DIV/0!' is not a number",
+    ),
+    (CLEAN.replace(",90,", ",inf,"), "line 3: level_db 'inf' is not a number"),
+    (CLEAN.replace(",90,", ",-999,"), "line 3: level_db '-999.0' is outside 0 to 300"),
+    (CLEAN.replace(",90,", ",n/a,"), "line 3: level_db has no value"),
+    (CLEAN[:-7], "line 3: 3 fields where the header has 4"),
+    (CLEAN.replace("NA", '"NA'), "quotation mark"),
+    (CLEAN.replace("x_m", "x_km"), "line 1: no column named x_m; the header has 'time, x_km"),
+    (CLEAN.replace("site", "X_M"), "x_m is there twice"),
+    (CLEAN + "Total,1,2,\n", "line 4: time 'Total' looks like a row of totals"),
+    (CLEAN.encode("utf-16"), "not UTF-8"),
+    (CLEAN.encode("cp1252"), "line 3: not UTF-8"),
+    ("\n", "the file is empty"),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
+    with pytest.raises(InputError, match=rf"table\.csv.*{message}"):
+        read(text)
+
+
+def test_other_columns_settle_an_ambiguous_one(read):
+    assert read("time;x_m;level_db\n2020-01-06;1.200;85,5\n")["x_m"].tolist() == [1200]
+    assert read("time;x_m;level_db\n2020-01-06;1,200;85,5\n")["x_m"].tolist() == [1.2]
+    period = read("start,end\n01/02/2020,25/02/2020\n", [Column("start", "time"), Column("end", "time")])
+    assert period["start"].tolist() == [pd.Timestamp("2020-02-01", tz="UTC")]
+
+
+def test_rows_keep_their_line_and_empty_optional_columns_go(read):
+    table = read("Title\ntime,x_m,level_db,site\n\n2020-01-06,1,2,\n \n2020-01-07,1,2,\n")
+    assert table.index.tolist() == [4, 6]
+    assert "site" not in table
+    assert read("time,x_m,level_db").empty
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, len(CLEAN)), st.text(',;"\n\r\t.-/:0 9eZ\x00é', max_size=3)), max_size=5
+    )
+)
+def test_a_damaged_file_is_read_or_refused_cleanly(tmp_path_factory, edits):
+    text, path = CLEAN, tmp_path_factory.getbasetemp() / "damaged.csv"
+    for at, piece in edits:
+        text = text[:at] + piece + text[at + 1 :]
+    path.write_bytes(text.encode())
+    try:
+        outcome = read_table(path, COLUMNS)["level_db"].between(0, 300).all()
+    except InputError as error:
+        outcome = str(error).startswith(str(path))
+    assert outcome
