@@ -1,6 +1,6 @@
 """False alerts and detection on simulated series, with fitted parameters and default settings.
 
-python -m benchmarks.alerts [SCENARIO ...] [--series N] [--seed S]
+python -m benchmarks.alerts [SCENARIO ...] [--series N] [--seed S] [--rate FALSE_ALERTS_PER_YEAR]
 """
 
 import argparse
@@ -43,14 +43,14 @@ def warning_hours(timeline, onset, shift_db, random):
     return (raised[0] - starts[first_day]) / HOUR if raised else np.inf
 
 
-def study(name, series, first_seed):
+def study(name, series, first_seed, settings):
     history, options = SCENARIOS[name]
     test_weeks = 104 if name == "young" else TEST_WEEKS
     alerts, scored, covered, hours, plantings = 0, 0, 0, [], {2: [], 1.5: []}
     for seed in range(first_seed, first_seed + series):
         levels, random = weekly_series(history + test_weeks, seed, **options), np.random.default_rng(seed)
         start = week_number(levels.index[0].value) + history
-        (timeline,) = timelines(as_weeks(levels), ForecasterSettings())
+        (timeline,) = timelines(as_weeks(levels), settings)
         test = run_live(timeline, start, {})
         alerts += sum(alert.raised_ns > week_ns(start) for alert in test.alerts)
         skill = test.skill()
@@ -85,6 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("scenarios", nargs="*", help=f"any of {', '.join(SCENARIOS)}")
     parser.add_argument("--series", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--rate", type=float, default=ForecasterSettings().false_alerts_per_year)
     arguments = parser.parse_args()
     for scenario in arguments.scenarios or ["standard", "heavy-tailed"]:
-        study(scenario, arguments.series, arguments.seed)
+        study(scenario, arguments.series, arguments.seed, ForecasterSettings(arguments.rate))

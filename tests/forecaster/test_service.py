@@ -1,12 +1,15 @@
 """Stored results depend on the final series and the accepts, and on nothing else."""
 
 import random
+from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from hydrowatch.forecaster.judge import Judge
 from hydrowatch.forecaster.service import WEEKS_PER_TURN
 from hydrowatch.messages.alerts import AcceptShift, Alert
 from hydrowatch.messages.baselines import Forecast
@@ -120,3 +123,41 @@ def test_a_week_off_the_grid_is_set_aside():
     bench = forecaster([weeks[0], replace(weeks[1], week_ns=monday(1) + 1), weeks[2]])
     assert len(bench.latest(DeadLetter)) == 1
     assert [row.week_ns for row in standing(bench, Forecast)] == [monday(0), monday(2), monday(3)]
+
+
+def wild_series(seed):
+    """Stretches that are constant, noiseless, noisy or absent, joined by jumps of any size."""
+    dice, series = np.random.default_rng(seed), QUIET[:110].copy()
+    for start in (0, *sorted(dice.integers(1, 110, dice.integers(6)))):
+        scale, slope, jump = (
+            dice.choice([0, 0.01, 1, 20]),
+            dice.choice([0, 0, 1]),
+            dice.choice([0, 2, -30, 200]),
+        )
+        series.iloc[start:] = jump + slope * np.arange(110 - start) + dice.normal(0, scale, 110 - start)
+    return series[dice.random(110) >= dice.choice([0, 0.3])].clip(-300, 300)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6))
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_wild_series_give_finite_results_and_episodes_that_never_overlap(seed):
+    bench = forecaster(measured(wild_series(seed)), learning_weeks=26, accept_after_weeks=10)
+    assert bench.latest(DeadLetter) == []
+    assert np.isfinite([(f.expected_db, f.u_db) for f in standing(bench, Forecast) if f.model]).all()
+    alerts = sorted(standing(bench, Alert), key=lambda alert: alert.raised_ns)
+    assert np.isfinite([(alert.shift_db, alert.shift_u_db) for alert in alerts]).all()
+    assert all(first.cleared_ns <= second.raised_ns for first, second in pairwise(alerts))
+    assert all(alert.onset_ns < alert.raised_ns <= alert.updated_ns for alert in alerts)
+
+
+def test_a_band_that_cannot_be_judged_holds_up_no_other(monkeypatch):
+    verdict = Judge.verdict
+    monkeypatch.setattr(
+        Judge, "verdict", lambda judge, *at: 1 / 0 if judge._band == "1-10" else verdict(judge, *at)
+    )
+    bench = forecaster(measured(QUIET[:3]) + measured(QUIET[:3], band="1-10"), live=True)
+    assert (len(bench.latest(Forecast)), len(bench.latest(DeadLetter)), bench.wait(1)) == (4, 1, [])
+    monkeypatch.undo()
+    bench.feed(measured(QUIET[3:4], band="1-10"))
+    assert len(bench.latest(Forecast)) == 4 + 5

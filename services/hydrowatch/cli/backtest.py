@@ -48,7 +48,7 @@ def backtest(
 ) -> None:
     """Run the forecaster over history, without look-ahead, and write its tables and a report."""
     if file and db:
-        raise InputError("give the history as a FILE or with --db, not both")
+        say(f"The history is read from {file}, and the database is not used.", err=True)
     if plant_db is not None and (frozen or not 0 < abs(plant_db) <= 100):
         raise InputError("--plant takes a shift of up to 100 dB, such as -1.5, and does not go with --frozen")
     if plant_at and plant_db is None:

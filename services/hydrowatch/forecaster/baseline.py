@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from hydrowatch.errors import InputError
 from hydrowatch.forecaster.gp import Process
@@ -14,6 +15,7 @@ from hydrowatch.forecaster.training import EXACT, MIN_WEEKS, ROUGH, train
 MAX_YEARS = 100
 _WEEK = pd.Timedelta(weeks=1)
 _CHUNK = 2048
+_THREADS = ThreadpoolController()
 
 
 class FittedBaseline:
@@ -72,10 +74,11 @@ def fit_baseline(series: pd.Series, *, previous: FittedBaseline | None = None) -
     weeks = _weeks(observed.index, observed.index[0]).astype(int)
     levels = np.full(weeks[-1] + 1, np.nan)
     levels[weeks] = observed
-    if previous is None:
-        return FittedBaseline(train(levels, search=True, tolerance=EXACT), observed)
-    levels[weeks[previous.outliers.reindex(observed.index) == observed]] = np.nan
-    return FittedBaseline(train(levels, (), previous.kernel, search=False, tolerance=ROUGH), observed)
+    with _THREADS.limit(limits=1):  # on matrices this small, more threads only spin
+        if previous is None:
+            return FittedBaseline(train(levels, search=True, tolerance=EXACT), observed)
+        levels[weeks[previous.outliers.reindex(observed.index) == observed]] = np.nan
+        return FittedBaseline(train(levels, (), previous.kernel, search=False, tolerance=ROUGH), observed)
 
 
 def _clean(series: pd.Series) -> pd.Series:

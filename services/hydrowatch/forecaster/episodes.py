@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from hydrowatch.forecaster.evidence import Evidence
 from hydrowatch.forecaster.kernel import WEEKS_PER_YEAR
@@ -13,8 +13,8 @@ from hydrowatch.forecaster.records import Episode
 LOOKBACK_WEEKS = 13
 """How far back the onset of a new episode is looked for."""
 
-_TESTS_PER_WEEK = 4
-"""Trying every onset each week errs as often as this many independent tests would, in simulation."""
+_TESTS_PER_Z2 = 0.42
+"""In simulation, trying every onset at threshold z errs like this many times z² independent tests a week."""
 _WEEKS_PER_DEGREE = 2
 """Fitted parameters are uncertain, so scores follow Student's t, the more so in a young series."""
 _ENDED = 5
@@ -41,7 +41,9 @@ class Ending(NamedTuple):
 
 
 def threshold(false_alerts_per_year: float, training_weeks: int) -> float:
-    chance = false_alerts_per_year / WEEKS_PER_YEAR / _TESTS_PER_WEEK
+    chance = weekly = false_alerts_per_year / WEEKS_PER_YEAR
+    for _ in range(4):
+        chance = weekly / (_TESTS_PER_Z2 * ndtri(chance / 2) ** 2)
     return -float(stdtrit(training_weeks / _WEEKS_PER_DEGREE, chance / 2))
 
 

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.forecaster.kernel import Array
-from hydrowatch.forecaster.precision import Indices
+from hydrowatch.forecaster.kernel import Array, Indices
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,20 @@
 """A Gaussian process on a weekly grid, for given kernel parameters."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from hydrowatch.forecaster.kernel import Array, Kernel
-from hydrowatch.forecaster.precision import Indices, autocorrelation, invert, toeplitz_products
+from hydrowatch.forecaster.kernel import Array, Indices, Kernel
+from hydrowatch.forecaster.precision import Precision, autocorrelation, invert, toeplitz_products
 
 OUTLIER_U = 3
+
+
+@lru_cache(maxsize=1)
+def _precision(kernel: Kernel, seen: bytes, steps: tuple[int, ...]) -> Precision:
+    """Forecasting a week and then learning from it mostly need the same one."""
+    return invert(kernel.by_lag(len(seen)), np.frombuffer(seen, bool), steps)
 
 
 class Process:
@@ -17,7 +24,7 @@ class Process:
         self.kernel, self.levels, self.seen = kernel, levels, ~np.isnan(levels)
         self.mean = float(levels[self.seen].mean())
         centred = np.where(self.seen, levels - self.mean, 0)
-        self.precision = invert(kernel.by_lag(len(levels)), self.seen, steps)
+        self.precision = _precision(kernel, self.seen.tobytes(), tuple(steps))
         self.weights = self.precision.solve(centred) * self.seen
         self.log_likelihood = -0.5 * float(
             centred @ self.weights + self.precision.log_det + self.seen.sum() * np.log(2 * np.pi)

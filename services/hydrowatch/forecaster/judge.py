@@ -14,10 +14,8 @@ from numpy.linalg import LinAlgError
 from hydrowatch.config.forecaster import ForecasterSettings
 from hydrowatch.forecaster import early, episodes, wording
 from hydrowatch.forecaster.evidence import Evidence
-from hydrowatch.forecaster.gp import Process
 from hydrowatch.forecaster.kernel import WEEKS_PER_YEAR, Array, Kernel
 from hydrowatch.forecaster.records import SENSOR_CHANGE_DB, Episode, Memory, Verdict, Week, direction, week_ns
-from hydrowatch.forecaster.training import MIN_WEEKS, ROUGH, train
 from hydrowatch.messages.alerts import Alert
 from hydrowatch.messages.baselines import Baseline, Forecast
 from hydrowatch.times import iso_date
@@ -90,6 +88,8 @@ class Judge:
         episode = memory.episode
         if memory.kernel is None or (episode and episode.onset < start):
             return None
+        from hydrowatch.forecaster.gp import Process  # a series that is learning needs no compiled code
+
         recent = episode.onset if episode else max(memory.settled, now - episodes.LOOKBACK_WEEKS + 1)
         levels = self._history(start, now, memory.past, [week for week in memory.outliers if week < recent])
         levels[-1] = np.nan
@@ -176,6 +176,8 @@ class Judge:
         return memory, self._alert(episode, "accepted" if accepted else "lasted", now)
 
     def _train(self, now: int, start: int, memory: Memory) -> tuple[Memory, Baseline]:
+        from hydrowatch.forecaster.training import MIN_WEEKS, ROUGH, train
+
         search = memory.search_in <= 0
         past = tuple(span for span in memory.past if span[1] > start)
         hidden = (*past, (memory.episode.onset, now + 1)) if memory.episode else past

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import i0e, i1e
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 WEEKS_PER_YEAR = 365.25 / 7
 

@@ -17,9 +17,7 @@ from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 from scipy.linalg.lapack import dtrtri
 
-from hydrowatch.forecaster.kernel import Array
-
-Indices = NDArray[np.intp]
+from hydrowatch.forecaster.kernel import Array, Indices
 
 
 class Precision(ABC):
@@ -161,7 +159,7 @@ def _whitener(matrix: Array) -> tuple[Array, float]:
     return dtrtri(factor, lower=True)[0], 2 * float(np.log(factor.diagonal()).sum())
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@njit("(f8[::1],)", cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _durbin(by_lag: Array) -> tuple[Array, float]:
     """The inverse's two generators, and the log-determinant, which is not finite on failure."""
     n = len(by_lag)
@@ -186,7 +184,7 @@ def _durbin(by_lag: Array) -> tuple[Array, float]:
     return generators, log_det
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@njit("(f8[::1], f8[::1], intp[::1])", cache=True, nogil=True, fastmath={"contract"})
 def _trench(a: Array, b: Array, weeks: Indices) -> Array:
     """Rows of the inverse. Each follows from the one above, and the lower half mirrors the upper."""
     n = len(a)

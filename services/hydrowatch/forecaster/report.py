@@ -21,6 +21,8 @@ from hydrowatch.plots.report import render
 from hydrowatch.tables import replacing, write_table
 from hydrowatch.tables.results import alerts_frame, forecast_frame
 
+_PLOTTED_SERIES = 100
+
 
 def write_results(
     tests: list[Backtest], folder: Path, source: str, frozen: bool, plant_db: float | None
@@ -32,7 +34,8 @@ def write_results(
         "backtest.html",
         title=f"Backtest of {source}",
         tests=tests,
-        channels=list(_channels(tests)),
+        channels=list(_channels(tests[:_PLOTTED_SERIES])),
+        plotted=_PLOTTED_SERIES,
         start_ns=week_ns(tests[0].start),
         settings=tests[0].timeline.settings,
         frozen=frozen,

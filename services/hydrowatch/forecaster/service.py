@@ -13,8 +13,9 @@ from hydrowatch.messages import Message
 from hydrowatch.messages.alerts import AcceptShift
 from hydrowatch.messages.baselines import Baseline
 from hydrowatch.messages.levels import WeeklyLevels
+from hydrowatch.messages.stream import DeadLetter
 from hydrowatch.service import Context, Service, State
-from hydrowatch.times import LATEST, WEEK, iso, iso_date, week_start
+from hydrowatch.times import LATEST, WEEK, iso, week_start
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,8 @@ class Forecaster(Service):
         self._index = state.get("index", _Index) or _Index(settings)
         self._timelines: dict[str, Timeline] = {}
         self._used: set[str] = set()
+        self._stuck: set[str] = set()
+        """Bands that are not tried again until they get another week."""
         if self._index.settings != settings:
             self._index.settings = settings
             for band in self._index.bands:
@@ -63,10 +66,12 @@ class Forecaster(Service):
                 raise InputError(f"{iso(message.week_ns)} is not the start of a week")
             else:
                 self._timeline(message.band).put(message)
+                self._stuck.discard(message.band)
         if self.context.live:
             return self.tick(now_ns)
         # A replay that revises old weeks will revise the next ones too, so that work waits for its end.
-        return self._catch_up([line for line in self._stale() if line.redone() <= _REDO_AT_ONCE])
+        bands = [band for band in self._stale_bands() if self._timeline(band).redone() <= _REDO_AT_ONCE]
+        return [result for band in bands for result in self._advance(band, now_ns)[0]]
 
     def tick(self, now_ns: int) -> list[Message]:
         if _Turn.now_ns != now_ns:
@@ -74,13 +79,13 @@ class Forecaster(Service):
         results: list[Message] = []
         for band in self._stale_bands():
             if _Turn.weeks > 0:
-                more, weeks = self._timeline(band).advance(self._index.accepts, _Turn.weeks)
+                more, weeks = self._advance(band, now_ns, _Turn.weeks)
                 results += more
                 _Turn.weeks -= weeks
-        return _logged(results)
+        return results
 
     def finish(self, now_ns: int) -> list[Message]:
-        return self._catch_up(self._stale())
+        return [result for band in self._stale_bands() for result in self._advance(band, now_ns)[0]]
 
     def save(self) -> None:
         for band in self._used:
@@ -104,15 +109,25 @@ class Forecaster(Service):
                     if any(alert.id == accept.alert_id for alert in verdict.alerts):
                         timeline.rewind(max(number, week_number(accept.as_of_ns) - 1))
 
-    def _catch_up(self, timelines: list[Timeline]) -> list[Message]:
-        return _logged([result for line in timelines for result in line.advance(self._index.accepts)[0]])
-
-    def _stale(self) -> list[Timeline]:
-        return [self._timeline(band) for band in self._stale_bands()]
+    def _advance(self, band: str, now_ns: int, limit: int | None = None) -> tuple[list[Message], int]:
+        timeline, series = self._timeline(band), f"{self.key} {band} Hz"
+        try:
+            results, weeks = timeline.advance(self._index.accepts, limit)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            # The runner would drop the other bands' results too, which count as published by now.
+            log.exception("%s cannot be judged", series)
+            self._stuck.add(band)
+            return [DeadLetter.of("forecaster", series, f"internal error: {error!r}", b"", now_ns)], 0
+        if failed := [row for row in results if isinstance(row, Baseline) and row.status == "failed"]:
+            last = failed[-1]
+            log.warning(
+                "%s: training failed (%s), so baseline %s stays in use", series, last.note, last.model
+            )
+        return results, weeks
 
     def _stale_bands(self) -> list[str]:
-        bands = self._index.bands
-        return [band for band in bands if self._timelines.get(band, bands[band]).stale_from is not None]
+        bands = {band: self._timelines.get(band, saved) for band, saved in self._index.bands.items()}
+        return [band for band in bands if bands[band].stale_from is not None and band not in self._stuck]
 
     def _timeline(self, band: str) -> Timeline:
         if band not in self._timelines:
@@ -123,13 +138,3 @@ class Forecaster(Service):
             self._timelines[band] = timeline
         self._used.add(band)
         return self._timelines[band]
-
-
-def _logged(results: list[Message]) -> list[Message]:
-    failed = {row.band: row for row in results if isinstance(row, Baseline) and row.status == "failed"}
-    for row in failed.values():
-        log.warning(
-            "%s %s Hz: training up to the week of %s failed (%s); baseline %s stays in use",
-            *(row.channel, row.band, iso_date(row.week_ns), row.note, row.model),
-        )
-    return results

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hydrowatch.config.forecaster import ForecasterSettings
+from hydrowatch.forecaster.judge import Judge
 from hydrowatch.forecaster.records import Memory, Verdict, Week, week_number
 from hydrowatch.messages import Message
 from hydrowatch.messages.alerts import Alert
@@ -64,8 +65,6 @@ class Timeline:
         """
         if self.stale_from is None:
             return [], 0
-        from hydrowatch.forecaster.judge import Judge  # loads the numerical libraries
-
         judge = Judge(self.channel, self.band, self.weeks, accepts, self.settings)
         numbers = sorted(self.weeks)
         if self.weeks[numbers[-1]].closed:
