@@ -64,6 +64,9 @@ class Broker:
             "listeners": f"{public},CONTROLLER://{controller}",
             "advertised.listeners": public,
             "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": ",".join(
+                ["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in self.listeners)]
+            ),
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": (self.folder / "data").as_posix(),
             "auto.create.topics.enable": "false",

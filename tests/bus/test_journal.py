@@ -38,7 +38,7 @@ def test_values_larger_than_a_message_come_back(bus, place):
 def test_a_checkpoint_cut_short_does_not_count(bus, place):
     Journal(bus, place).commit({("a", "x"): b"whole"})
     publisher = Publisher(bus)
-    publisher.send_to(*place, StatePart(writer="crashed", epoch=0, part=0, parts=2, data=b"\x91"))
+    publisher.send_to(place, StatePart(writer="crashed", epoch=0, part=0, parts=2, data=b"\x91"))
     publisher.flush()
     Journal(bus, place).commit({("a", "y"): b"next"})
     assert Journal(bus, place).values("a") == {"x": b"whole", "y": b"next"}

@@ -58,7 +58,7 @@ def test_a_kill_a_lock_a_full_disk_and_ctrl_c_lose_nothing(cluster, tmp_path):
         limits = resource.prlimit(running.popen.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(running.popen.pid, resource.RLIMIT_FSIZE, (20_000, limits[1]))
         server.add(next(slices))
-        running.wait_for("disk")
+        running.wait_for("disk I/O error")
         resource.prlimit(running.popen.pid, resource.RLIMIT_FSIZE, limits)
         running.wait_for("stream: working again", 2)
 

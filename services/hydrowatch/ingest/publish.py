@@ -65,9 +65,10 @@ def replay_to_bus(
             )
         publisher = Publisher(bus)
         pieces = _marking_ends(_in_time_order(found, speed or math.inf, sent.problems))
-        due, reached_ns = time.monotonic(), None
+        due, reached_ns = time.monotonic(), 0
         for piece, last in pieces:
-            if speed and piece.end_ns > (reached_ns := reached_ns or piece.start_ns):
+            reached_ns = reached_ns or piece.start_ns
+            if speed and piece.end_ns > reached_ns:
                 empty_s = min(max(0, piece.start_ns - reached_ns) / 1e9 / speed, _LONGEST_WAIT_S)
                 due += empty_s + (piece.end_ns - max(reached_ns, piece.start_ns)) / 1e9 / speed
                 reached_ns = piece.end_ns

@@ -102,7 +102,7 @@ class SeedLinkSource:
     def _session(self, stations: dict[str, _Station], since_ns: int | None) -> Iterator[Batch]:
         with self._client(keepalive=self._idle_s / 4) as client:
             self._subscribe(client, stations)
-            log.info("%s: connected, protocol %s", self._server, client.protocol.value)
+            log.info("%s: connected, protocol %s", self._server, client.protocol and client.protocol.value)
             unchecked = {name: dict(station.ends_ns) for name, station in stations.items()}
             for packet in client.collect(reconnect=False):
                 message, record = self._unpack(packet)

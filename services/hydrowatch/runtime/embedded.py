@@ -96,14 +96,6 @@ class Pipeline:
         for host in self._hosts.values():
             host.saved()
 
-    def check_writable(self) -> None:
-        """Fail now, before any input is taken, if the database is locked or read-only."""
-        with self.database.transaction() as connection:
-            state.write(connection, _SOURCES, {(_POSITIONS, ""): None})
-
-    def position(self, name: str) -> bytes | None:
-        return state.StoredState(self.database, _SOURCES).read(_POSITIONS, name)
-
     def positions(self) -> dict[str, bytes]:
         return saved_values(self.database, _SOURCES, _POSITIONS)
 

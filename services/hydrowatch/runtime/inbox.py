@@ -33,7 +33,7 @@ def post(connection: sql.Connection, services: Iterable[str], messages: Sequence
 
 def waiting(database: Database) -> list[Slot]:
     query = sql.select(table.c.key, table.c.name).where(table.c.service == _INBOX).order_by(table.c.name)
-    return [(service, name) for service, name in database.rows(query)]
+    return [(row.key, row.name) for row in database.rows(query)]
 
 
 def read(database: Database, slot: Slot) -> list[Message]:

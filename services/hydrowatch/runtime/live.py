@@ -35,24 +35,25 @@ class _Runner:
         self._context = Context(settings, live=True)
         self._inventory = InventoryWatch(self._context)
         self._intake: Intake | None = None
-        self._sole_writer = Event()
+        self._sole_writer, self._resumed = Event(), False
         self.streaming = [name for name in SERVICES if reads_waveforms(name) or name == "percentiles"]
 
     def stream(self, duty: Duty) -> None:
         try:
             with Database(self._settings.db, create=True) as database, database.sole_writer():
-                self._sole_writer.set()
                 self._stream(Pipeline(database, self._context, services=self.streaming), duty)
         finally:
             self._sole_writer.clear()
 
     def _stream(self, pipeline: Pipeline, duty: Duty) -> None:
         positions = pipeline.positions()
-        pace = Pace(self._settings, resumed=bool(positions))
+        self._resumed = bool(positions)
+        pace = Pace(self._settings, resumed=self._resumed)
         # After an outage the intake still holds what the database never took.
         intake = self._intake = self._intake or Intake(self._sources, positions)
-        pipeline.check_writable()
         intake.rewind()
+        pipeline.commit({"started": b"%d" % time.time_ns()})  # fails now if the database takes no writes
+        self._sole_writer.set()
         drained_at, leaving = 0.0, False
         while not leaving:
             duty.probe.beat()
@@ -81,7 +82,7 @@ class _Runner:
                 return
         with Database(self._settings.db) as database:
             pipeline = Pipeline(database, Context(self._settings, live=True), services=[service])
-            pace = Pace(self._settings, resumed=True)
+            pace = Pace(self._settings, resumed=self._resumed)
             while not duty.stop.wait(_INBOX_S):
                 if not self._sole_writer.is_set():
                     raise StoreError("waiting for the database")

@@ -102,7 +102,7 @@ class Journal:
             self._next = end
 
     def _append(self, parts: list[StatePart]) -> list[int]:
-        futures = [self._publisher.send_to(*self._partition, part) for part in parts]
+        futures = [self._publisher.send_to(self._partition, part) for part in parts]
         self._publisher.flush()
         return [future.get().offset for future in futures]
 

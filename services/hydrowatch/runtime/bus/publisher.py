@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from kafka import TopicPartition
+
 from hydrowatch.messages import Message, RawMessage, wire
 from hydrowatch.runtime.bus.client import TIMEOUT_S, Bus
 
@@ -28,14 +30,14 @@ class Publisher:
         topics = self._bus.topics
         replayed = isinstance(message, RawMessage) and message.replayed
         headers = [(REPLAY_HEADER, LAST if last else b"")] if replayed else []
-        self.send_to(topics.name(message.topic), topics.home(message.key), message, headers)
+        self.send_to(TopicPartition(topics.name(message.topic), topics.home(message.key)), message, headers)
 
     def send_to(
-        self, topic: str, partition: int, message: Message, headers: list[tuple[str, bytes]] | None = None
+        self, place: TopicPartition, message: Message, headers: list[tuple[str, bytes]] | None = None
     ) -> Any:
         """Returns the future of the record's offset."""
         value = wire.encode(message)
-        future = self._bus.producer.send(topic, value, message.key.encode(), headers, partition)
+        future = self._bus.producer.send(place.topic, value, message.key.encode(), headers, place.partition)
         self._futures.append(future)
         self._unsent_bytes += len(value) + _OVERHEAD_BYTES
         if self._unsent_bytes > _MOST_UNSENT_BYTES:
