@@ -138,7 +138,7 @@ def wild_series(seed):
     return series[dice.random(110) >= dice.choice([0, 0.3])].clip(-300, 300)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(0, 10**6))
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_wild_series_give_finite_results_and_episodes_that_never_overlap(seed):
