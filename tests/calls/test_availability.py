@@ -20,7 +20,7 @@ LAYOUTS = {
 
 
 def random_ranges(points, reach, count=2**19):
-    """The ranges from quasi-random places to their two nearest sensors, and the area that each place stands for."""
+    """Ranges from quasi-random places to their two nearest sensors, and the area that each stands for."""
     low, high = points.min(0) - reach, points.max(0) + reach
     places = qmc.scale(qmc.Sobol(2, rng=0).random(count), low, high)
     return KDTree(points).query(places, 2)[0], np.prod(high - low) / count

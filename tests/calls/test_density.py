@@ -107,6 +107,9 @@ def test_a_window_that_noise_has_masked_says_so(tmp_path):
     assert table.loc[1, ["density", "upper"]].isna().all()
     assert 0 < table["lower"][1] < DENSITY
     assert table["under_floor"][1] > 5
+    days = Season(tmp_path, simulate_calls(zigzag(), START, [94, 84, 104], 3), zigzag()).density()
+    assert set(days["status"][:14]) == {"ok"}
+    assert (days["status"][14:] == "masked").sum() >= 6
 
 
 def test_calls_without_a_noise_level_still_count(tmp_path):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hydrowatch.cli.app import Config, Db, Kafka, calls_app
+from hydrowatch.cli.output import say
 from hydrowatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def density(
     settings = load(
         config, calls_sensors=sensors, calls_window=window, calls_window_origin=origin, calls_model=model
     )
-    _keep_apart([file, settings.calls.sensors, settings.calls.model], [output, by_slnr, report])
+    keep_apart([file, settings.calls.sensors, settings.calls.model], [output, by_slnr, report])
     for path in filter(None, (output, by_slnr)):
         table_format(path)
     sites = _read(file, settings, start).sites()
@@ -74,7 +75,7 @@ def density(
         _describe(site)
         _count(f"{site.name}: windows", Counter(found[site.name].windows["status"].value_counts().to_dict()))
     _report(report, file, sites, found)
-    typer.echo(f"Wrote {rows:,} windows to {output}")
+    say(f"Wrote {rows:,} windows to {output}")
 
 
 @calls_app.command()
@@ -93,7 +94,7 @@ def fit(
     from hydrowatch.distance.saved import save_models
 
     settings = load(config, calls_sensors=sensors, calls_model="")
-    _keep_apart([file, settings.calls.sensors], [output, report])
+    keep_apart([file, settings.calls.sensors], [output, report])
     sites, models = _read(file, settings, start).sites(), {}
     for site in sites:
         _describe(site)
@@ -105,7 +106,7 @@ def fit(
         raise InputError(f"{file}: no model: " + "; ".join(f"{site.name}: {site.model}" for site in sites))
     save_models(models, output)
     _report(report, file, sites, {site.name: site.densities(time.time_ns()) for site in sites if report})
-    typer.echo(f"Wrote the model of {', '.join(models)} to {output}")
+    say(f"Wrote the model of {', '.join(models)} to {output}")
 
 
 @calls_app.command()
@@ -129,9 +130,9 @@ def publish(
     settings = load(config, db=db, kafka_servers=kafka, calls_sensors=sensors, calls_window=window)
     calls = list(_read(file, settings, start).messages())
     delivery = deliver(settings, calls)
-    typer.echo(f"{len(calls):,} calls {delivery.route}")
+    say(f"{len(calls):,} calls {delivery.route}")
     for reason, count in Counter(m.reason for m in delivery.results if isinstance(m, DeadLetter)).items():
-        typer.echo(f"warning: {reason}" + f" ({count:,} times)" * (count > 1), err=True)
+        say(f"warning: {reason}" + f" ({count:,} times)" * (count > 1), err=True)
 
 
 def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
@@ -143,12 +144,16 @@ def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
     return calls
 
 
-def _keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
+def keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
+    """Refuse an output that is also an input, or another output."""
     taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice, and would be overwritten")
         taken.add(path.resolve())
+
+
+_keep_apart = keep_apart
 
 
 def _describe(site: "Site") -> None:
@@ -158,13 +163,13 @@ def _describe(site: "Site") -> None:
         if isinstance(model, Exception)
         else f"model: {model.description}"
     )
-    typer.echo(f"{site.name}: {len(site.calls.kind):,} calls; {fitted}")
+    say(f"{site.name}: {len(site.calls.kind):,} calls; {fitted}")
     _count(f"{site.name}: calls left out", site.left_out())
 
 
 def _count(what: str, counts: Counter[str]) -> None:
     if counts:
-        typer.echo(f"{what}: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
+        say(f"{what}: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
 
 
 def _report(path: Path | None, source: Path, sites: "list[Site]", found: "dict[str, Densities]") -> None:

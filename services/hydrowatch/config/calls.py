@@ -63,7 +63,7 @@ class CallsSettings(Section, frozen=True):
     min_sensors: Annotated[int, Meta(ge=1)] = 2
     """Time with fewer working sensors is no effort. A site that never has so many needs all that it has."""
     max_masked_share: Share = 0.2
-    """A window is too masked to estimate if more than this share of its calls lay under the SLNR floor."""
+    """A window is too masked to estimate if more than this share of its calls were too faint."""
     max_silence_days: Positive = 366
     """Where working periods have no start or end, a longer time without calls is not taken for effort."""
 

@@ -20,8 +20,8 @@ from hydrowatch.distance.tally import windows_heard
 _M2_PER_KM2 = 1e6
 _POOR_SHARE = 0.25
 """A window is marked if bins that fit poorly give more than this share of its density."""
-_TELLING_CALLS = 3
-"""Fewer faint calls only mask a window that has no others."""
+_TELLING_CALLS, _NEAR_FLOOR_DB = 3, 4
+"""It takes so many calls under or so near the floor to mask a window that has others too."""
 _NOTES = {
     "poor-fit": "much of the density rests on SLNR bins that fit poorly, and it may be too low",
     "masked": "too many calls were too faint to be localized",
@@ -179,15 +179,13 @@ def _corrected(
     next_weight = np.fmax(effort.integrate(weight @ usual) / minutes, _share(sampling, total))
     faint = counts.kind == UNDER_FLOOR
     lost = counts.by_layout(faint) @ weight[:, 0]
-    faint_calls = counts.number(faint | np.isin(counts.kind, np.flatnonzero(model.blind)))
-    found = _Sum(
-        total,
-        sampling + fitting,
-        next_weight,
-        _share(lost + blind, lost + total),
-        faint_calls,
-        _share(poor, total),
+    low = survey.slnr_edges[:-1] < survey.slnr_edges[0] + _NEAR_FLOOR_DB
+    faint_calls = counts.number(faint | np.isin(counts.kind, np.flatnonzero(low | model.blind)))
+    # In a short window no call under the floor may be heard, but those just above it then abound.
+    faint_share = np.maximum(
+        _share(lost + blind, lost + total), _share(faint_calls, number + counts.number(faint))
     )
+    found = _Sum(total, sampling + fitting, next_weight, faint_share, faint_calls, _share(poor, total))
     return found, lambda: _breakdown(survey, counts.by_bin(), weight, minutes)
 
 

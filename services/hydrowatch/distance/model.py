@@ -16,6 +16,7 @@ from hydrowatch.distance.survey import Measured, Survey
 _CLEAR_FORM, _CLEAR_RANK = 3.0, 10.0
 """The log Bayes factors by which another form, or a further sensor, must win."""
 _HOPELESS = 300.0
+"""No change of form makes up for a further sensor that loses by this much."""
 _MAX_CV = 0.3
 _BLIND, _DOUBTFUL = 0.25, 0.75
 

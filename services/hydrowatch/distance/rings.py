@@ -34,7 +34,7 @@ def further_rings(layouts: list[Availability], edges: np.ndarray, ranks: int) ->
 
     Their areas are sampled on a spiral around each sensor, scaled to the exact areas by nearest range.
     """
-    samples, found = [_sample(layout, edges) for layout in layouts], []
+    samples, found = [_sample(layout, edges) for layout in layouts if ranks > 1], []
     for rank in range(1, ranks):
         fine = np.linspace(0, max(ranges[:, rank].max() for ranges, _ in samples), 4 * len(edges) - 3)
         areas = np.array([np.histogram(ranges[:, rank], fine, weights=area)[0] for ranges, area in samples])

@@ -32,9 +32,14 @@ _COLUMNS = (
     *POSITION,
     SITE,
     Column("depth_m", required=False, low=0, high=12_000),
-    Column("start", "time", required=False, aliases=("start_time", "start_date", "from")),
-    Column("end", "time", required=False, aliases=("end_time", "end_date", "stop", "to", "until")),
+    Column(
+        "start", "time", required=False, aliases=("start_time", "start_date", "begin", "from", "deployed")
+    ),
+    Column(
+        "end", "time", required=False, aliases=("end_time", "end_date", "stop", "to", "until", "recovered")
+    ),
 )
+_MAX_PLACES, _MAX_LAYOUTS = 2000, 500
 _CHUNK = 8192
 """Calls at a time, so that they stay in the processor's cache for all sensors."""
 
@@ -107,14 +112,20 @@ class Array:
 
     def layouts(self, min_sensors: int) -> tuple[list[Availability], np.ndarray]:
         """The different layouts of working sensors, and each epoch's: -1 where too few sensors work."""
-        working = self.working(np.r_[-LATEST, self.changes_ns])
+        places, place = np.unique(self.xy, axis=0, return_inverse=True)
+        if len(places) > _MAX_PLACES:
+            raise InputError(f"a site's sensors may stand in {_MAX_PLACES:,} places at most")
+        steps = np.zeros((len(self.changes_ns) + 2, len(places)), np.int16)
+        for times, step in ((self.start_ns, 1), (self.end_ns, -1)):
+            np.add.at(steps, (np.searchsorted(np.r_[-LATEST, self.changes_ns], times), place), step)
+        working = steps.cumsum(0, np.int16)[:-1]  # sensors by epoch and place
         enough = working.sum(1) >= min(min_sensors, working.sum(1).max())
-        numbers: dict[tuple[tuple[float, ...], ...], int] = {}
-        of_epoch = [
-            numbers.setdefault(tuple(sorted(map(tuple, self.xy[rows]))), len(numbers)) if used else -1
-            for rows, used in zip(working, enough, strict=True)
-        ]
-        return [Availability(points) for points in numbers], np.array(of_epoch)
+        patterns, numbers = np.unique(working[enough], axis=0, return_inverse=True)
+        if len(patterns) > _MAX_LAYOUTS:
+            raise InputError(f"a site may have {_MAX_LAYOUTS} different layouts of working sensors at most")
+        of_epoch = np.full(len(working), -1)
+        of_epoch[enough] = numbers
+        return [Availability(places.repeat(pattern, axis=0)) for pattern in patterns], of_epoch
 
     def _ranges(
         self, xy: np.ndarray, time_ns: np.ndarray, x: np.ndarray, y: np.ndarray, ranks: int

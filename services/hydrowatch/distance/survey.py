@@ -13,6 +13,8 @@ UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(
 """What a call is, if it is in no SLNR bin. An unrated call lacks its source level or its noise level."""
 _MAX_RANKS = 4
 """A position takes two bearings, or three or four arrival times."""
+_LARGE_ARRAY = 64
+"""With more sensors, only the nearest range is fitted."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Survey:
         self.range_edges = _edges(0, settings.max_range_m, settings.range_bin_m)
         self.slnr_edges = _edges(settings.slnr_floor_db, settings.slnr_top_db, settings.slnr_bin_db)
         self.near_range_m = min(settings.near_range_m, settings.max_range_m)
-        self.ranks = min(_MAX_RANKS, *(len(layout.sensors) for layout in self.layouts))
+        sizes = [len(layout.sensors) for layout in self.layouts]
+        self.ranks = min(_MAX_RANKS, *sizes) if max(sizes) <= _LARGE_ARRAY else 1
         self.shape = (self.ranks, len(self.layouts), len(self.slnr_edges) - 1, len(self.range_edges) - 1)
         self.area_m2, self.near_area_m2 = np.transpose(
             [layout.area([settings.max_range_m, self.near_range_m]) for layout in self.layouts]

@@ -83,7 +83,7 @@ def draw_surfaces(
         mesh = axes.pcolormesh(
             range_km, slnr_db, image, vmin=0, vmax=top if number < 2 else 1, rasterized=True
         )
-        figure.colorbar(mesh).outline.set_visible(False)
+        figure.colorbar(mesh)
         axes.set(title=title, xlabel=_RANGE, ylabel=_SLNR)
     panels[-1].axvline(near_km, color=RED, ls="--")
     last.plot(slnr_db, np.r_[0, np.cumsum(calls)] / max(calls.sum(), 1))
