@@ -4,7 +4,13 @@ READY := .venv/installed
 
 .PHONY: install demo test lint schemas trial
 
-install: $(READY)
+install: $(READY) .venv/kernels
+	$(BIN)/python -m compileall -q services
+
+# numba does not notice that a cached kernel calls a function in another file that has changed.
+.venv/kernels: $(shell grep -rlE --include='*.py' 'numba|hydrowatch.compiled' services) | $(READY)
+	find services -name '*.nb[ic]' -delete
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -26,6 +32,7 @@ lint: install
 
 schemas: install
 	$(BIN)/python -m hydrowatch.messages.schemas schemas
+	$(BIN)/python -m hydrowatch.config.reference docs/settings.md
 
 trial: install
 	$(BIN)/python -m deploy.local $(ARGS)

@@ -90,11 +90,13 @@ def main():
         few, many, both = replay(xml, files[:3]), replay(xml, files), replay(xml, files, jobs=2)
         ours = (many.cpu_s - few.cpu_s) / (len(files) - 3)
         print(
-            f"replay: {ours:.3f} CPU s a further day; {few.peak_mb:.0f} MB at 3 days, {many.peak_mb:.0f} at {len(files)}"
+            f"replay: {ours:.3f} CPU s a further day;",
+            f"{few.peak_mb:.0f} MB at 3 days, {many.peak_mb:.0f} at {len(files)}",
         )
         further = (many.wall_s - few.wall_s) / (both.wall_s - replay(xml, files[:3], jobs=2).wall_s)
         print(
-            f"--jobs 2: {many.wall_s:.1f} s to {both.wall_s:.1f} s, {many.wall_s / both.wall_s:.2f}x; on further days {further:.2f}x"
+            f"--jobs 2: {many.wall_s:.1f} s to {both.wall_s:.1f} s,",
+            f"{many.wall_s / both.wall_s:.2f}x; on further days {further:.2f}x",
         )
         pythons = dict.fromkeys(["welch", "lean_welch", "ppsd"], sys.executable) | {"pypam": options.pypam}
         for peer, python in pythons.items():

@@ -12,7 +12,7 @@ import pytest
 
 from hydrowatch import times
 from hydrowatch.simulate import observatory, station
-from tests.levels.ocean import CHANNEL, noise, oracle, records_of
+from tests.levels.ocean import CHANNEL, START, noise, oracle, records_of
 from tests.support import command, hydrowatch
 
 
@@ -169,6 +169,6 @@ def test_a_full_disk_gives_a_clear_message_and_loses_nothing(tmp_path, xml):
         *replay, ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
     )
     assert "a.db: disk I/O error" in done.stderr
-    assert len(exported("levels", db, "--band", "10-40")) == 1
+    assert exported("levels", db).time[0] == times.iso(START)
     hydrowatch(*replay)
     assert len(exported("levels", db, "--band", "10-40")) == 1441

@@ -4,6 +4,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from hydrowatch.config import reference
 from hydrowatch.messages import schemas
 from hydrowatch.messages.levels import WeeklyLevels
 from hydrowatch.store.database import HEAD, MIGRATIONS, Database
@@ -33,3 +34,7 @@ def test_a_stale_result_never_overwrites_a_newer_one(tmp_path):
             with database.transaction() as connection:
                 record(connection, [week])
         assert [(week.revision, week.p10) for week in database.read(WeeklyLevels)] == [(3, 82)]
+
+
+def test_the_page_of_settings_is_current():
+    assert (ROOT / "docs/settings.md").read_text("utf-8") == reference.page()

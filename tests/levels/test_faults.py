@@ -73,10 +73,17 @@ def test_single_zeros_in_place_of_samples_are_left_out():
     assert_unbiased(minutes_of(run(records_of(counts))))
 
 
-def test_many_gaps_leave_even_the_lowest_band_unbiased():
-    counts = noise(30, seed=3)
-    minutes = minutes_of(run([record for i, record in enumerate(records_of(counts)) if i % 8]))
-    for band, levels in oracle(counts).items():
+@pytest.mark.parametrize("flat", [False, True])
+def test_many_gaps_leave_even_the_lowest_band_unbiased(flat):
+    """The flat sensor gets 70 dB of microseism, and takes nothing off it."""
+    counts, gain = noise(30, seed=3), station.gain
+    if flat:
+        spectrum = np.fft.rfft(station.ocean_noise(1800, 80, np.random.default_rng(3), microseism_db=70))
+        spectrum[1:] *= station.SENSITIVITY * 1e-6 / gain(np.arange(1, len(spectrum)) / 1800)
+        counts, gain = np.rint(np.fft.irfft(spectrum)), lambda hz: station.SENSITIVITY * 1e-6
+    records = [record for i, record in enumerate(records_of(counts)) if i % 8]
+    minutes = minutes_of(run(records, station.channel_epoch(CHANNEL, flat=flat)))
+    for band, levels in oracle(counts, gain).items():
         assert abs((column(minutes, band) - levels).mean()) < 0.15, band
 
 
@@ -146,7 +153,8 @@ def test_a_clock_that_drifts_makes_no_gaps(true_rate, stated_rate):
 def test_a_leap_second_makes_no_step():
     """After midnight the clock is a second behind the samples."""
     minutes = minutes_of(run(records_of(COUNTS[:45_400]) + records_of(COUNTS[45_400:], 45_150)))
-    assert [minute.coverage for minute in minutes] == [1, 1, 1, 1, 0.983]
+    # The 1.6 s between midnight and the step are too short a run, and the last minute lacks its last second.
+    assert [minute.coverage for minute in minutes] == [1, 1, 1, 0.977, 0.983]
     assert_unbiased(minutes)
 
 

@@ -12,10 +12,10 @@ from hydrowatch import config
 from hydrowatch.errors import InputError
 from hydrowatch.messages.baselines import Forecast
 from hydrowatch.messages.stream import DeadLetter
-from hydrowatch.monitor.reads import newest
 from hydrowatch.monitor.server import PORTS, monitored
 from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.store.database import Database
+from hydrowatch.store.newest import newest
 from hydrowatch.times import DAY, HOUR, WEEK
 from tests.monitor.stored import HOSTILE, NOW, THIS_WEEK, alert, health, minute, store, weeks, windows
 

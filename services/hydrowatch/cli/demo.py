@@ -67,7 +67,7 @@ def _run_embedded(settings: "Settings") -> None:
         pipeline.push(site.history(start_ns))
         say(
             f"Replaying its simulated miniSEED from {times.iso_date(start_ns)} on. "
-            f"A drop of {observatory.DROP_DB:g} dB from 10 Hz up is planted on {times.iso_date(site.drop_ns)}."
+            f"From {times.iso_date(site.drop_ns)} it is {observatory.DROP_DB:g} dB quieter above 10 Hz."
         )
         blocks = site.recordings(start_ns, end_ns)
         with progress_bar("Replaying", (end_ns - start_ns) // (10 * times.MINUTE)) as advance:
@@ -80,9 +80,7 @@ def _run_embedded(settings: "Settings") -> None:
         pipeline.commit()
         for alert in pipeline.database.read(Alert, cleared_ns=None):
             say(f"Alert {alert.id}: {alert.summary}")
-        say(
-            f"The results are in {pipeline.database.name}. Try `hydrowatch status`, `alerts` or `page` with --db."
-        )
+        say(f"Look at the results with `hydrowatch page --db {pipeline.database.name}`.")
 
 
 def _feed_bus(settings: "Settings") -> None:
@@ -101,8 +99,13 @@ def _feed_bus(settings: "Settings") -> None:
     site = observatory.Observatory(now_ns)
     station.inventory([station.channel_epoch(observatory.CHANNEL)], folder / "simulated-station.xml")
     deliver(settings, site.history(times.week_start(now_ns)))
-    if settings.calls.sensors:
-        deliver(settings, calls.demo_calls(Path(settings.calls.sensors), _first_call_ns(now_ns), now_ns))
+    sensors = Path(settings.calls.sensors or "")
+    if sensors.parent == folder and (
+        not sensors.exists() or calls.DEMO_SITE.encode() in sensors.read_bytes()
+    ):
+        deliver(
+            settings, calls.demo_calls(sensors, _first_call_ns(now_ns), now_ns)
+        )  # never over a real table
     say(f"Feeding the simulated {observatory.CHANNEL} in real time. Stop with Ctrl-C.")
     for block in site.recordings(now_ns - times.HOUR, times.LATEST):
         table = records.scan(block)

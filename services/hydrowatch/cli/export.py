@@ -1,7 +1,7 @@
 """``export``: stored results as files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,9 +10,6 @@ from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
 from hydrowatch.errors import InputError
 from hydrowatch.names import band_edges, band_name
-
-if TYPE_CHECKING:
-    from hydrowatch.export.selection import Selection
 
 Table = Literal[
     "levels", "weekly", "forecast", "alerts", "density", "spectra",
@@ -40,7 +37,7 @@ def export(
     end: Annotated[
         str | None, typer.Option("--to", metavar="TIME", help="Up to, not including, this.")
     ] = None,
-    unusable: Annotated[bool, typer.Option("--all", help="levels: unusable minutes too.")] = False,
+    unusable: Annotated[bool, typer.Option("--all", help="levels, spectra: unusable minutes too.")] = False,
     period: Annotated[
         Literal["day", "week", "month"], typer.Option(help="weekly: percentiles by this period.")
     ] = "week",
@@ -49,6 +46,7 @@ def export(
     """Write stored results to a file, in the format of its extension."""
     from hydrowatch.config import load
     from hydrowatch.export.selection import Selection
+    from hydrowatch.messages.levels import MinuteLevels
     from hydrowatch.store.database import Database
 
     settings = load(config, db=db)
@@ -58,31 +56,27 @@ def export(
     span = times.parse(start) if start else 0, times.parse(end) if end else times.LATEST
     with Database(settings.db) as database:
         selection = Selection(database, channel or [], bands, *span)
-        if table == "spectra":
-            _spectra(selection, output)
+        if table == "spectra" and output.suffix.lower() in (".nc", ".nc4"):
+            from hydrowatch.monitor.netcdf import write_spectra
+
+            minutes = write_spectra(database, output, selection.keys(MinuteLevels), *span)
+            say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
         from hydrowatch.export import levels, tables
         from hydrowatch.tables import write_table
 
         if table == "levels":
             frames = levels.minute_frames(selection, unusable)
-        elif table == "weekly" and period == "week":
-            frames = levels.weekly_frame(selection)
-        elif table == "weekly":
+        elif period != "week":
             frames = levels.period_frame(selection, period, settings.percentiles.min_coverage)
+        elif table == "weekly":
+            frames = levels.weekly_frame(selection)
+        elif table == "spectra":
+            from hydrowatch.monitor.spectra import spectra_frames
+
+            frames = spectra_frames(database, selection.keys(MinuteLevels), *span, unusable)
         elif table == "detections":
             frames = tables.detections(selection, for_raven=output.suffix.lower() == ".txt")
         else:
             frames = tables.frames(table, selection)
         say(f"Wrote {counted(write_table(frames, output), 'row')} to {output}.")
-
-
-def _spectra(selection: "Selection", output: Path) -> None:
-    from hydrowatch.messages.levels import MinuteLevels
-    from hydrowatch.monitor.netcdf import write_spectra
-
-    if output.suffix.lower() not in (".nc", ".nc4"):
-        raise InputError(f"{output}: spectra are written as NetCDF, so name the file .nc")
-    channels = selection.keys(MinuteLevels)
-    minutes = write_spectra(selection.database, output, channels, selection.start_ns, selection.end_ns)
-    say(f"Wrote {counted(minutes, 'minute')} to {output}.")

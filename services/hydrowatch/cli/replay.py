@@ -66,9 +66,8 @@ def replay_files(settings: "Settings", paths: list[Path], jobs: int) -> None:
         say(f"warning: {problem}", err=True)
     if not tally.records:
         raise InputError(f"no miniSEED record was found in {', '.join(map(str, paths[:5]))}")
-    say(
-        f"Read {counted(tally.records.total(), 'record')} from {counted(len(files), 'file')} in {time.monotonic() - started_s:.1f} s."
-    )
+    records, took_s = counted(tally.records.total(), "record"), time.monotonic() - started_s
+    say(f"Read {records} from {counted(len(files), 'file')} in {took_s:.1f} s.")
     _summarize(tally)
 
 
@@ -100,9 +99,7 @@ def _summarize(tally: "Tally") -> None:
         say(f"Bands {bands} are left out on {counted(count, 'channel')}: {reason}.")
     if skipped:
         records = counted(sum(tally.records[channel] for channel in skipped), "record")
-        say(
-            f"Levels skipped {counted(len(skipped), 'channel')} ({records}): not hydrophones, or sampled too slowly."
-        )
+        say(f"Levels skipped {counted(len(skipped), 'channel')} ({records}): not hydrophones, or too slow.")
     for alert in tally.alerts.values():
         if alert.status != "withdrawn":
             say(f"Alert {alert.id} ({alert.status}): {alert.summary}")

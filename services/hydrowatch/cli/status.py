@@ -66,12 +66,12 @@ def _channels(database: "Database") -> None:
 def _series(database: "Database") -> None:
     from hydrowatch.messages.baselines import Forecast
     from hydrowatch.messages.levels import WeeklyLevels
-    from hydrowatch.store.schema import TABLES
+    from hydrowatch.store.newest import newest
 
-    judged = TABLES[Forecast].c.status.in_(("learning", "scored"))
-    forecasts = {(row.channel, row.band): row for row in database.latest(Forecast, judged)}
+    judged = newest(database, Forecast, unless=("pending", "withdrawn"))
+    forecasts = {(row.channel, row.band): row for row in judged}
     rows = []
-    for week in database.latest(WeeklyLevels):
+    for week in newest(database, WeeklyLevels):
         level_db = week.provisional_p10 if week.status == "provisional" else week.p10
         forecast, verdict = forecasts.get((week.channel, week.band)), "learning"
         if forecast and forecast.status == "scored" and forecast.u_db is not None:

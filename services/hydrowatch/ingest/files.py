@@ -9,8 +9,8 @@ from hydrowatch.messages.stream import Packet
 from hydrowatch.waveform import records
 from hydrowatch.waveform.records import JUNK, Records
 
-CHUNK_BYTES = 2**23
-"""Files are read this much at a time. A record must be shorter."""
+CHUNK_BYTES = 2**22
+"""Files are read this much at a time. A record must not be longer."""
 _HEAD_BYTES = 8192
 _HEADER_BYTES = 64
 _MOST_PROBLEMS = 5

@@ -1,15 +1,28 @@
-"""Measuring many minutes of records at once, block by block, on as many threads as the runner lends."""
+"""Measuring many minutes of records at once, block by block."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
+from hydrowatch.config.levels import LevelsSettings
 from hydrowatch.levels import timeline
+from hydrowatch.levels.estimator import PASSBAND
+from hydrowatch.levels.intake import take_in
 from hydrowatch.levels.minutes import Integers, blocks, keep_best, measure, nominal_rate
 from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.messages.stream import Packet
 from hydrowatch.service import Context
+from hydrowatch.waveform import records
 from hydrowatch.waveform.records import DAMAGED, Records
 from hydrowatch.waveform.segments import by_rate, stitch
+
+
+class MeasuredPacket(Packet, kw_only=True):
+    """With the results of the minutes that it holds whole and faultless. It never leaves the process."""
+
+    minutes: dict[int, MinuteLevels]
 
 
 class Measured(NamedTuple):
@@ -23,23 +36,44 @@ def measure_records(
     channel: str, data: bytes, table: Records, minutes_ns: Integers, context: Context
 ) -> Measured:
     minutes: dict[int, MinuteLevels] = {}
-    responses, damaged, problem = context.responses, [], None
-
-    def work(job: tuple[Records, float, Integers]) -> tuple[Records, list[MinuteLevels], str | None]:
-        rows, rate_hz, block_ns = job
-        series = stitch(data, rows)
-        lost = rows[rows["flags"] & DAMAGED > 0]
-        hit = np.isin(block_ns, timeline.minutes_touched(lost)) if len(lost) else None
-        return lost, *measure(channel, series, rate_hz, block_ns, responses, context.settings.levels, hit)
-
-    jobs = []
+    damaged, problem = [], None
     for rows in by_rate(table) if len(minutes_ns) else []:
         rate_hz = nominal_rate(float(rows["rate_hz"][0]))
         firsts, stops, _ = timeline.locate(rows, minutes_ns)
         for block in blocks((stops > firsts).nonzero()[0], rate_hz):
-            jobs.append((rows[firsts[block[0]] : stops[block[-1]]], rate_hz, minutes_ns[block]))
-    for lost, found, cause in (context.map if len(jobs) > 1 else map)(work, jobs):
-        keep_best(minutes, found)
-        damaged += [lost] * bool(len(lost))
-        problem = cause or problem
+            inside, block_ns = rows[firsts[block[0]] : stops[block[-1]]], minutes_ns[block]
+            series, hit = stitch(data, inside), None
+            if (lost := inside["flags"] & DAMAGED > 0).any():
+                damaged.append(inside[lost])
+                hit = np.isin(block_ns, timeline.minutes_touched(damaged[-1]))
+            found, cause = measure(
+                channel, series, rate_hz, block_ns, context.responses, context.settings.levels, hit
+            )
+            keep_best(minutes, found)
+            problem = cause or problem
     return Measured(minutes, np.unique(np.concatenate(damaged)) if damaged else table[:0], problem)
+
+
+def fast_enough(table: Records, settings: LevelsSettings) -> Records:
+    """The rows whose sample rate admits some band."""
+    return records.where(table, table["rate_hz"] >= _slowest_hz(settings))
+
+
+@cache
+def _slowest_hz(settings: LevelsSettings) -> float:
+    return min(high_hz for _, high_hz in settings.edges().values()) / PASSBAND
+
+
+def measure_ahead(packets: list[Packet], context: Context, now_ns: int) -> list[Packet]:
+    """The stateless bulk of the work on one channel's packets, for a runner with threads to spare."""
+    *others, last = packets
+    if not context.responses.is_hydrophone(last.channel):
+        return packets
+    data, table, _, _ = take_in(last.channel, packets, now_ns)
+    table = fast_enough(table, context.settings.levels)
+    minutes_ns = np.array(timeline.minutes_touched(table), np.int64)
+    found = measure_records(
+        last.channel, data, table, minutes_ns[timeline.locate(table, minutes_ns)[2]], context
+    )
+    faultless = {time_ns: minute for time_ns, minute in found.minutes.items() if not minute.flags}
+    return [*others, MeasuredPacket(**structs.asdict(last), minutes=faultless)]

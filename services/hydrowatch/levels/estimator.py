@@ -10,17 +10,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import fft
 
+from hydrowatch.compiled import inner, kernel
+from hydrowatch.levels.swell import Swell
 from hydrowatch.waveform.epochs import Epoch
 
 Floats = NDArray[np.float64]
 
 TAPER_S = 0.25
 GAP_TAPER_S = 1.0
-"""Longer, as every further edge in a minute leaks microseism into the lowest band."""
+"""Longer, as every further edge in a minute leaks the high bands into the lowest."""
 PASSBAND = 0.402
 """Anti-alias filters cut from about 0.4 of the sample rate. The excess admits 100 Hz at 249.9994 Hz."""
 _SINGLE_PRECISION_HZ = 1000
@@ -52,31 +53,60 @@ def plan(epoch: Epoch, rate_hz: float, intervals_hz: tuple[tuple[float, float], 
     return Plan(size, np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64, weights, edges)
 
 
-@njit(cache=True, nogil=True)
-def whiten(samples: Floats, runs: NDArray[np.int64], rate_hz: float, out: NDArray[Any]) -> float:
+@inner
+def whiten(
+    samples: Floats, runs: NDArray[np.int64], rate_hz: float, swell: Swell, out: NDArray[Any]
+) -> float:
     """Difference and taper each unbroken run into ``out``. Returns the sum of the squared taper."""
     filled, weight = 0, 0.0
-    for start, stop in runs:
-        run = samples[start:stop]
+    for i in range(len(out)):
+        out[i] = 0
+    for r in range(len(runs)):
+        run = samples[runs[r, 0] : runs[r, 1]]
         part = out[filled : filled + len(run) - 2]
         for i in range(len(part)):
-            part[i] = run[i] - 2 * run[i + 1] + run[i + 2]
-        filled += len(part)
+            part[i] += run[i] - 2 * run[i + 1] + run[i + 2]
         weight += len(part)
-        weight -= _taper(part, (TAPER_S if start == 0 else GAP_TAPER_S) * rate_hz)
-        weight -= _taper(part[::-1], (TAPER_S if stop == len(samples) else GAP_TAPER_S) * rate_hz)
-    out[filled:] = 0
+        for step in (1, -1):
+            at_gap = runs[r, 0] > 0 if step > 0 else runs[r, 1] < len(samples)
+            length = min(int((GAP_TAPER_S if at_gap else TAPER_S) * rate_hz), len(part) // 2)
+            weight -= _taper(
+                run[::step], length, swell, out, filled if step > 0 else filled + len(part) - 1, step
+            )
+        filled += len(part)
     return weight
 
 
-@njit(cache=True, nogil=True)
-def _taper(part: NDArray[Any], length: float) -> float:
-    """Fade in by half a Hann window. Returns the weight lost."""
-    count, lost = min(int(length), len(part) // 2), 0.0
-    for i in range(count):
-        gain = 0.5 - 0.5 * np.cos(np.pi * (i + 0.5) / count)
-        part[i] *= gain
+@inner
+def _taper(run: Floats, length: int, swell: Swell, out: NDArray[Any], edge: int, step: int) -> float:
+    """Cross-fade from the predicted microseism to the run by half a Hann window. Returns the weight lost.
+
+    The prediction wraps round ``out`` and overlaps other runs, which a Fourier transform does not mind.
+    """
+    means = np.zeros(swell.fit.shape[1])
+    for block in range(len(means)):
+        total = 0.0
+        for i in range(block * swell.block, (block + 1) * swell.block):
+            total += run[i] - run[0]
+        means[block] = total / swell.block
+    change = np.zeros(swell.outside + length)
+    for mode in range(len(swell.fit)):
+        strength, shape = 0.0, swell.shapes[mode]
+        for block in range(len(means)):
+            strength += swell.fit[mode, block] * means[block]
+        for i in range(len(change)):
+            change[i] += strength * shape[i]
+    lost = 0.0
+    for i in range(length):
+        gain = 0.5 - 0.5 * np.cos(np.pi * (i + 0.5) / length)
+        at = swell.outside + i
+        change[at] = (1 - gain) * (change[at] - (run[i] - 2 * run[i + 1] + run[i + 2]))
         lost += 1 - gain**2
+    at = (edge - step * swell.outside) % len(out)
+    for i in range(len(change)):
+        out[at] += change[i]
+        at += step
+        at = 0 if at == len(out) else len(out) - 1 if at < 0 else at
     return lost
 
 
@@ -86,7 +116,7 @@ def band_power(whitened: NDArray[Any], how: Plan) -> Floats:
     return power
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _integrate(spectra: NDArray[Any], weights: Floats, edges: Floats) -> Floats:
     """``spectra`` alternates real and imaginary parts. A bin that an edge cuts counts in proportion."""
     means = np.empty((len(spectra), len(edges)))
@@ -102,7 +132,7 @@ def _integrate(spectra: NDArray[Any], weights: Floats, edges: Floats) -> Floats:
     return means
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inner
 def _between_bins(below: Floats, at: float) -> float:
     k = min(int(at), len(below) - 2)
     return float(below[k] + (at - k) * (below[k + 1] - below[k]))

@@ -4,13 +4,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hydrowatch.compiled import kernel
 from hydrowatch.config.levels import LevelsSettings
 from hydrowatch.levels import estimator
-from hydrowatch.levels.estimator import PASSBAND, whiten
+from hydrowatch.levels.estimator import GAP_TAPER_S, PASSBAND, whiten
 from hydrowatch.levels.screening import screen
+from hydrowatch.levels.swell import Swell, swell
 from hydrowatch.messages.levels import MinuteLevels, Quality
 from hydrowatch.times import MINUTE
 from hydrowatch.waveform.records import CALIBRATION, CLIPPED, DAMAGED, TIMING
@@ -30,7 +31,7 @@ _FLAG_NAMES = {
     UNCALIBRATED: "no-response",
 }
 _FLAG_TEXTS = [" ".join(name for bit, name in _FLAG_NAMES.items() if flags & bit) for flags in range(256)]
-_BLOCK_SAMPLES = 2**19
+_BLOCK_SAMPLES = 2**18
 """Minutes are measured in blocks that stay in the processor's cache."""
 
 
@@ -74,18 +75,18 @@ def measure(
     settings: LevelsSettings,
     damaged: NDArray[np.bool_] | None = None,
 ) -> tuple[list[MinuteLevels], str | None]:
-    """One result per minute, and why if some lack a response. A minute that spans epochs sums their energy."""
+    """One result per minute, and why if some lack a response. Across epochs, energy is summed."""
     bands, intervals_hz, _ = layout(settings, rate_hz)
     power = np.zeros((len(minutes_ns), len(intervals_hz)))
     totals = np.zeros((len(minutes_ns), 4))
     flags = np.zeros(len(minutes_ns), np.int64) if damaged is None else damaged * DAMAGED
     calibrations = [""] * len(minutes_ns)
-    problem = None
+    problem, predictor = None, swell(rate_hz, GAP_TAPER_S)
     for start_ns, end_ns, epoch in responses.periods(
         channel, int(minutes_ns[0]), int(minutes_ns[-1]) + MINUTE
     ):
-        firsts = series.index(np.minimum(np.maximum(minutes_ns, start_ns), end_ns))
-        stops = series.index(np.minimum(np.maximum(minutes_ns + MINUTE, start_ns), end_ns))
+        firsts = series.place(np.minimum(np.maximum(minutes_ns, start_ns), end_ns))
+        stops = series.place(np.minimum(np.maximum(minutes_ns + MINUTE, start_ns), end_ns))
         (inside,) = (stops > firsts).nonzero()
         if not len(inside):
             continue
@@ -96,7 +97,7 @@ def measure(
             continue
         plan = estimator.plan(epoch, rate_hz, intervals_hz)
         whitened: NDArray[Any] = np.empty((len(minutes_ns), plan.size), plan.dtype)
-        _prepare(series.samples, series.pieces, firsts, stops, rate_hz, whitened, totals, flags)
+        _prepare(series.samples, series.pieces, firsts, stops, rate_hz, predictor, whitened, totals, flags)
         power += estimator.band_power(whitened, plan)
         if epoch.sensitivity_only:
             flags[inside] |= SENSITIVITY_ONLY
@@ -147,13 +148,14 @@ def _quality(flags: int, thin: bool, more_flat_than_missing: bool) -> Quality:
     return "sensitivity-only" if flags & SENSITIVITY_ONLY else "ok"
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _prepare(
     samples: NDArray[np.float64],
     pieces: NDArray[Any],
     firsts: Integers,
     stops: Integers,
     rate_hz: float,
+    predictor: Swell,
     whitened: NDArray[Any],
     totals: NDArray[np.float64],
     flags: Integers,
@@ -178,7 +180,7 @@ def _prepare(
                 cuts += 1
         minute = samples[first : min(stop, first + whitened.shape[1] + 2)]
         runs, flat, clipped = screen(minute, breaks[:cuts], rate_hz)
-        totals[row, 0] += whiten(minute, runs, rate_hz, whitened[row])
+        totals[row, 0] += whiten(minute, runs, rate_hz, predictor, whitened[row])
         for start, end in runs:
             totals[row, 1] += end - start
         totals[row, 2] += flat

@@ -1,36 +1,35 @@
 """Finding the samples that are not sound: filled, stuck, clipped or not a number."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from hydrowatch.compiled import inner, tight
+from hydrowatch.levels.swell import FIT_S
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-SHORTEST_RUN_S = 2.0
-"""Shorter runs would be all taper. At the ends of a minute half of it will do."""
 _BY_CHANCE = 1e-9
 _HUGE = 1e30
+_STRIDE = 64
 
 
-@njit(cache=True, nogil=True)
+@inner
 def screen(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bool]:
     """Returns the usable runs as (start, stop) rows, the number of flat samples, and whether ``x`` clips."""
     suspects = np.empty(len(x), np.int64)
-    found, previous, high, low, ties = 0, np.nan, -np.inf, np.inf, 0
-    for i in range(len(x)):
-        value = x[i]
-        if not low < value < high:
-            if not abs(value) < _HUGE:
+    found, high, low, ties = 0, -np.inf, np.inf, 0
+    for at in range(0, len(x), _STRIDE):
+        if 0 < at < len(x) - _STRIDE and _is_plain(x[at - 1 : at + _STRIDE], low, high):
+            continue
+        for i in range(at, min(at + _STRIDE, len(x))):
+            value = x[i]
+            if abs(value) < _HUGE:
+                ties += (value == high) | (value == low)
+                high, low = max(high, value), min(low, value)
+            if i in (0, len(x) - 1) or value == x[i - 1] or not 0 < abs(value) < _HUGE:
                 suspects[found] = i
                 found += 1
-                continue
-            ties += (value == high) | (value == low)
-            high, low = max(high, value), min(low, value)
-        if value == previous or value == 0 or i == 0 or i == len(x) - 1:
-            suspects[found] = i
-            found += 1
-        previous = value
 
     if high - low <= 2 and high % 1 == 0 and found > len(x) // 4:  # only the last bit stirs
         return np.empty((0, 2), np.int64), len(x), False
@@ -39,10 +38,20 @@ def screen(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bo
     for start, stop in holes:
         flat += stop - start
     clipped = ties > 0 and (_clips_at(x, high, 1.0) or _clips_at(x, low, -1.0))
-    return _runs(len(x), holes, breaks, SHORTEST_RUN_S * rate_hz), flat, clipped
+    return _runs(len(x), holes, breaks, FIT_S * rate_hz), flat, clipped
 
 
-@njit(cache=True, nogil=True)
+@tight
+def _is_plain(x: Floats, low: float, high: float) -> bool:
+    """No repeat, zero or new extreme after the first sample. Free of branches, so that it vectorizes."""
+    plain = 0
+    for i in range(_STRIDE):
+        value = x[i + 1]
+        plain += (value > low) & (value < high) & (value != 0) & (value != x[i])
+    return plain == _STRIDE
+
+
+@inner
 def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
     """Equal samples in a row, too many to be chance at this signal's own rate of repeats; and dropouts."""
     stretches = np.empty((len(suspects), 2), np.int64)
@@ -65,7 +74,7 @@ def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
     return stretches[:kept]
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _drops_out(x: Floats, start: int, stop: int) -> bool:
     """Whether the signal jumps to this value and back by far more than it moves nearby."""
     before = abs(x[start - 1] - x[start]) if start else np.inf
@@ -77,7 +86,7 @@ def _drops_out(x: Floats, start: int, stop: int) -> bool:
     return bool(step > 0 and min(before, after) > (3 if max(before, after) < np.inf else 10) * step)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _clips_at(x: Floats, extreme: float, sign: float) -> bool:
     """Whether samples pile up at the extreme. A steady tone visits the value next to it as often."""
     hits = visits = next_hits = 0
@@ -95,7 +104,7 @@ def _clips_at(x: Floats, extreme: float, sign: float) -> bool:
     return extreme != 0 and visits >= 3 and hits >= max(6, 4 * next_hits)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _runs(length: int, holes: Indices, breaks: Indices, shortest: float) -> Indices:
     runs = np.empty((len(holes) + len(breaks) + 1, 2), np.int64)
     count = start = hole = cut = 0
@@ -103,7 +112,7 @@ def _runs(length: int, holes: Indices, breaks: Indices, shortest: float) -> Indi
         next_hole = holes[hole, 0] if hole < len(holes) else length
         next_cut = breaks[cut] if cut < len(breaks) else length
         stop = min(next_hole, next_cut)
-        if stop - start >= (shortest if start and stop < length else shortest / 2):
+        if stop - start >= shortest:
             runs[count, 0], runs[count, 1] = start, stop
             count += 1
         if next_cut < next_hole or hole == len(holes):

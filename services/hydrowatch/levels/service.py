@@ -11,13 +11,13 @@ from msgspec import Struct
 
 from hydrowatch import times
 from hydrowatch.levels import timeline
-from hydrowatch.levels.batches import measure_records
-from hydrowatch.levels.estimator import PASSBAND
+from hydrowatch.levels.batches import MeasuredPacket, fast_enough, measure_records
 from hydrowatch.levels.health import Health
 from hydrowatch.levels.intake import damage_letters, take_in
 from hydrowatch.levels.ledger import Ledger, Shelf
 from hydrowatch.levels.minutes import layout, nominal_rate
 from hydrowatch.messages import Message
+from hydrowatch.messages.levels import MinuteLevels
 from hydrowatch.messages.stream import Packet
 from hydrowatch.service import Context, Service, State
 from hydrowatch.times import MINUTE, SECOND
@@ -31,6 +31,8 @@ PASSED_NS = 2 * MINUTE
 _MOST_OPEN = 30
 _REDONE_PER_TICK = 120
 _SMALL_BYTES = 65_536
+
+_Minutes = dict[int, MinuteLevels]
 
 
 class _Open(Struct):
@@ -58,7 +60,6 @@ class Levels(Service):
         method = f"{settings.edges()} {settings.min_coverage} {settings.spectrum_max_hz}"
         self._ledger = Ledger(state, method, settings.min_coverage)
         self._shelf = Shelf(state)
-        self._slowest_hz = min(high_hz for _, high_hz in settings.edges().values()) / PASSBAND
         self._health = Health(key, state)
         self._tried: Responses | None = None
         self._to_redo: list[int] = []
@@ -76,7 +77,8 @@ class Levels(Service):
         if len(table):
             results += self._health.arrived(len(table), int(table["end_ns"].max()), now_ns, live)
             if len(table := self._measurable(table)):
-                results += self._place(data, table, now_ns)
+                ahead = messages[-1].minutes if isinstance(messages[-1], MeasuredPacket) else {}
+                results += self._place(data, table, ahead, now_ns)
         return results + self._health.report(now_ns)
 
     def tick(self, now_ns: int) -> list[Message]:
@@ -126,15 +128,11 @@ class Levels(Service):
         health.bands_left_out = (
             layout(self._settings, nominal_rate(health.rate_hz)).left_out if hydrophone else {}
         )
-        table = self._fast_enough(table) if hydrophone else table[:0]
+        table = fast_enough(table, self._settings) if hydrophone else table[:0]
         health.skipped = not len(table) and not health.counts.get("minutes")
         return table
 
-    def _fast_enough(self, table: Records) -> Records:
-        slow = table["rate_hz"] < self._slowest_hz
-        return table[~slow] if slow.any() else table
-
-    def _place(self, data: bytes, table: Records, now_ns: int) -> list[Message]:
+    def _place(self, data: bytes, table: Records, ahead: _Minutes, now_ns: int) -> list[Message]:
         stream, last = self._stream, table[-1]
         gaps, overlaps = timeline.gaps_and_overlaps(table, stream.end_ns, stream.duration_ns)
         self._health.count("gaps", gaps)
@@ -145,26 +143,31 @@ class Levels(Service):
         due_before_ns = stream.end_ns - PASSED_NS - MINUTE
         passed = [minute_ns for minute_ns in stream.open if minute_ns < due_before_ns]
         minutes = sorted({*timeline.minutes_touched(table), *passed})
-        results = self._settle(minutes, data, due_before_ns, now_ns)
+        results = self._settle(minutes, data, ahead, due_before_ns, now_ns)
         results += self._close(list(stream.open)[:-_MOST_OPEN], now_ns)
         return results + self._health.report(now_ns, force=bool(results))
 
     def _close(self, minutes: Iterable[int], now_ns: int) -> list[Message]:
         due = sorted(set(minutes))
-        return self._settle(due, b"", times.LATEST, now_ns) if due else []
+        return self._settle(due, b"", {}, times.LATEST, now_ns) if due else []
 
-    def _settle(self, minutes: list[int], arrived: bytes, due_before_ns: int, now_ns: int) -> list[Message]:
+    def _settle(
+        self, minutes: list[int], arrived: bytes, ahead: _Minutes, due_before_ns: int, now_ns: int
+    ) -> list[Message]:
         """Join what is held for these minutes with what arrived. Publish those due, and hold the rest."""
         self._unsaved = True
         open_minutes, shelf = self._stream.open, self._shelf
         parts = [part for m in minutes if m in open_minutes for part in open_minutes[m].parts]
         parts += [shelf.read(m) for m in minutes if m in shelf and m not in open_minutes]
         data = b"".join([*parts, arrived])
-        table = self._fast_enough(records.with_samples(records.scan(data)))
+        table = fast_enough(records.with_samples(records.scan(data)), self._settings)
         minutes_ns = np.array(minutes, np.int64)
         firsts, stops, complete = timeline.locate(table, minutes_ns)
         due = complete | (minutes_ns < due_before_ns)
+        if ahead:
+            due &= [m not in ahead for m in minutes]
         measured, damaged, problem = measure_records(self.key, data, table, minutes_ns[due], self.context)
+        measured |= ahead
 
         published = []
         for minute_ns, first, stop, whole in zip(

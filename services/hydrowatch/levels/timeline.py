@@ -1,9 +1,9 @@
 """What record headers tell about time, before any sample is decoded."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hydrowatch.compiled import kernel
 from hydrowatch.times import MINUTE, SECOND
 from hydrowatch.waveform.records import JUNK, Bytes, Records, scan_bytes
 from hydrowatch.waveform.segments import STAMP_NS, tolerance_ns
@@ -11,7 +11,7 @@ from hydrowatch.waveform.segments import STAMP_NS, tolerance_ns
 Integers = NDArray[np.int64]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def continues(data: Bytes, source: int, end_ns: int, duration_ns: int) -> tuple[int, int, int]:
     """If ``data`` goes on from ``end_ns`` in this source: its end, last record's duration and count."""
     table = scan_bytes(data)
@@ -24,7 +24,7 @@ def continues(data: Bytes, source: int, end_ns: int, duration_ns: int) -> tuple[
     return end_ns, duration_ns, len(table)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gaps_and_overlaps(table: Records, end_ns: int, duration_ns: int) -> tuple[int, int]:
     """Counted over rows in time order, going on from ``end_ns`` unless that is 0."""
     gaps = overlaps = 0
@@ -37,7 +37,7 @@ def gaps_and_overlaps(table: Records, end_ns: int, duration_ns: int) -> tuple[in
     return gaps, overlaps
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def minutes_touched(table: Records) -> list[int]:
     """The minutes in which rows in time order have samples."""
     minutes = [0][:0]
@@ -52,7 +52,7 @@ def minutes_touched(table: Records) -> list[int]:
     return minutes
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def locate(table: Records, minutes_ns: Integers) -> tuple[Integers, Integers, NDArray[np.bool_]]:
     """For each minute, ascending: the first row and the stop row that reach into it, and if they fill it."""
     firsts, stops = np.empty_like(minutes_ns), np.empty_like(minutes_ns)

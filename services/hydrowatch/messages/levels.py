@@ -1,6 +1,6 @@
 """Sound levels by minute and by week, in dB re 1 µPa²/Hz."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -42,7 +42,7 @@ class WeeklyLevels(Message, kw_only=True):
     """Percentiles of one band's usable minutes in one week. They are null while coverage is thin."""
 
     topic = "levels.weekly"
-    table = "weekly"
+    table: ClassVar[str | None] = "weekly"
     identity = ("channel", "band", "week_ns")
 
     channel: Name

@@ -10,9 +10,9 @@ from hydrowatch.messages.baselines import Baseline, Forecast
 from hydrowatch.messages.calls import CallDensity
 from hydrowatch.messages.levels import USABLE, MinuteLevels
 from hydrowatch.messages.stream import StreamHealth
-from hydrowatch.monitor.reads import newest
 from hydrowatch.names import band_edges
 from hydrowatch.store.database import Database
+from hydrowatch.store.newest import newest
 from hydrowatch.times import DAY, SECOND, WEEK
 
 

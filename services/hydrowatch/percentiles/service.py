@@ -132,7 +132,7 @@ class Percentiles(Service):
         for page in {week_ns // _IMPORT_PAGE_NS for week_ns in weeks}:
             for slot, week in self._imported(page).items():
                 if week.week_ns in weeks and (slot not in results or results[slot].status != "final"):
-                    results[slot] = WeeklyLevels(**structs.asdict(week) | {"status": "imported"})
+                    results[slot] = WeeklyLevels(**structs.asdict(structs.replace(week, status="imported")))
         return [results[slot] for slot in sorted(results)]
 
     def _measured(self, week_ns: int) -> list[WeeklyLevels]:

@@ -1,22 +1,24 @@
 """Files through the embedded runner, with a tally of what happened."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import get_args
 
 from hydrowatch import times
 from hydrowatch.config import Settings
 from hydrowatch.ingest.files import CHUNK_BYTES, Chunk, read_chunks
+from hydrowatch.levels.batches import measure_ahead
 from hydrowatch.messages import Message
 from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.detections import Detections
 from hydrowatch.messages.levels import MinuteLevels, Quality
-from hydrowatch.messages.stream import DeadLetter, StreamHealth
+from hydrowatch.messages.stream import DeadLetter, Packet, StreamHealth
 from hydrowatch.runtime.embedded import open_pipeline
 from hydrowatch.service import Context
 
@@ -51,6 +53,8 @@ class Tally:
                 self.health[result.channel] = result
                 if result.problem:
                     self.problems[f"{result.channel} has minutes without levels: {result.problem}"] = None
+            elif isinstance(result, Detections) and result.problem:
+                self.problems[f"sensor {result.sensor} of {result.site}: {result.problem}"] = None
             elif isinstance(result, DeadLetter):
                 self.problems[f"{result.origin}: {result.reason}"] = None
             elif isinstance(result, Alert):
@@ -84,17 +88,20 @@ def replay(
     tally = Tally()
     with ExitStack() as stack:
         context = Context(settings)
-        batches = _batches(files)
+        batches: Iterator[tuple[list[Chunk], list[Packet]]] = (
+            (batch, _packets(batch)) for batch in _batches(files)
+        )
         if jobs > 1:
-            context.map = stack.enter_context(ThreadPoolExecutor(jobs)).map
-            batches = _read_ahead(batches, stack.enter_context(ThreadPoolExecutor(1)))
+            pool = ThreadPoolExecutor(jobs)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            context.map, batches = pool.map, _measured_ahead(_batches(files), context, pool, jobs)
         _ = context.responses  # an unreadable inventory stops the replay before it touches the database
         pipeline = stack.enter_context(open_pipeline(context))
         committed_s, uncommitted = time.monotonic(), 0
-        for batch in batches:
+        for batch, packets in batches:
             for chunk in batch:
                 tally.read(chunk)
-            tally.note(pipeline.push([packet for chunk in batch for packet in chunk.packets]))
+            tally.note(pipeline.push(packets))
             size = sum(chunk.size for chunk in batch)
             uncommitted += size
             if uncommitted > _COMMIT_EVERY_BYTES or time.monotonic() - committed_s > _COMMIT_EVERY_S:
@@ -117,8 +124,27 @@ def _batches(files: list[Path]) -> Iterator[list[Chunk]]:
     yield batch
 
 
-def _read_ahead(batches: Iterator[list[Chunk]], reader: ThreadPoolExecutor) -> Iterator[list[Chunk]]:
-    coming = reader.submit(next, batches, None)
-    while (batch := coming.result()) is not None:
-        coming = reader.submit(next, batches, None)
-        yield batch
+def _packets(batch: list[Chunk]) -> list[Packet]:
+    return [packet for chunk in batch for packet in chunk.packets]
+
+
+def _measured_ahead(
+    batches: Iterator[list[Chunk]], context: Context, pool: ThreadPoolExecutor, jobs: int
+) -> Iterator[tuple[list[Chunk], list[Packet]]]:
+    """The pool decodes and transforms the coming batches while the services and the store take this one."""
+
+    def work(batch: list[Chunk]) -> tuple[list[Chunk], list[Packet]]:
+        channels = defaultdict(list)
+        for packet in _packets(batch):
+            channels[packet.channel].append(packet)
+        try:
+            return batch, [
+                p for packets in channels.values() for p in measure_ahead(packets, context, time.time_ns())
+            ]
+        except Exception:  # the service will meet the same fault, and confine it to its packet
+            return batch, _packets(batch)
+
+    coming = deque(pool.submit(work, batch) for batch in islice(batches, jobs + 1))
+    while coming:
+        coming.extend(pool.submit(work, batch) for batch in islice(batches, 1))
+        yield coming.popleft().result()

@@ -73,14 +73,6 @@ class Database:
         names = [str(column.name) for column in table.columns]
         return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in self.rows(query)]
 
-    def latest(self, kind: type[M], *conditions: sql.ColumnElement[bool]) -> list[M]:
-        """Of each series, the last message that meets the conditions. Its identity must end in a time."""
-        *series, moment = TABLES[kind].primary_key
-        newest = (
-            sql.select(*series, sql.func.max(moment)).where(*conditions).group_by(*series).correlate(None)
-        )
-        return self.read(kind, sql.tuple_(*series, moment).in_(newest))
-
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
         """Hold the right to run services on this database. The lock dies with its process."""

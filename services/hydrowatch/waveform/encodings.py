@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hydrowatch.compiled import tight
 from hydrowatch.waveform.records import Bytes, signed, unsigned
 
 INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
@@ -16,13 +16,12 @@ MOST_PER_BYTE = 2
 """No encoding packs more samples into a byte."""
 
 # How a Steim word is divided, by its 2-bit code and its own top 2 bits: (differences, bits of each).
-_NONE, _INVALID = (0, 8), (2**20, 8)
-_LAYOUTS = np.array(
-    [
-        [_NONE] * 4 + [(4, 8)] * 4 + [(2, 16)] * 4 + [(1, 32)] * 4,
-        [_NONE] * 4 + [(4, 8)] * 4 + [_INVALID, (1, 30), (2, 15), (3, 10), (5, 6), (6, 5), (7, 4), _INVALID],
-    ]
-)
+_NONE, _INVALID = (0, 8), (8, 8)
+_STEIM1 = [_NONE] * 4 + [(4, 8)] * 4 + [(2, 16)] * 4 + [(1, 32)] * 4
+_STEIM2 = [_NONE] * 4 + [(4, 8)] * 4 + [_INVALID, (1, 30), (2, 15), (3, 10), (5, 6), (6, 5), (7, 4), _INVALID]
+_COUNTS, _BITS = np.array(_STEIM1 + _STEIM2).T.copy()
+SPARE = 128
+"""By how much a last frame can overrun the count."""
 
 
 def _crc_table() -> NDArray[np.int64]:
@@ -35,7 +34,7 @@ def _crc_table() -> NDArray[np.int64]:
 _CRC32C = _crc_table()
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _checksum_holds(record: Bytes) -> bool:
     """miniSEED 3: CRC-32C of the record, with the checksum's own bytes taken as zero."""
     crc = 0xFFFFFFFF
@@ -45,43 +44,41 @@ def _checksum_holds(record: Bytes) -> bool:
     return crc ^ 0xFFFFFFFF == unsigned(record, 28, 4, False)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@tight
 def _word(frame: Bytes, index: int, big_endian: bool) -> int:
-    at = np.uint64(4 * index)
+    at = np.uint64(4 * index)  # unsigned indices are not checked for counting from the end
     a, b = np.int64(frame[at]), np.int64(frame[at + np.uint64(1)])
     c, d = np.int64(frame[at + np.uint64(2)]), np.int64(frame[at + np.uint64(3)])
-    return a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a
+    return int(a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a)
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _steim(
     payload: Bytes, level: int, big_endian: bool, out: NDArray[np.float64], steps: NDArray[np.int32]
 ) -> bool:
     """Intact means that the differences lead from the stated first sample to the stated last."""
-    layouts, count, found = _LAYOUTS[level], len(out), 0
-    for frame in range(0, len(payload) // 64 * 16, 16):
-        codes = _word(payload, frame, big_endian)
-        for slot in range(1 if frame else 3, 16):
-            if found >= count:
-                break
-            word = _word(payload, frame + slot, big_endian)
-            code = codes >> (30 - 2 * slot) & 3
-            layout = np.uint64(code << 2 | word >> 30)
-            n, bits = layouts[layout, 0], layouts[layout, 1]
-            if n > 7:
-                return False
-            if not big_endian and code == 1:  # bytes and half words keep their order in the file
-                word = _word(payload, frame + slot, True)
-            elif not big_endian and bits == 16:
-                word = word << 16 & 0xFFFF0000 | word >> 16
+    count, found = len(out), 0
+    for at in range(0, len(payload) - 63, 64):
+        frame = payload[at : at + 64]
+        codes = _word(frame, 0, big_endian) & (0x3FFFFFFF if at else 0x03FFFFFF)
+        for slot in range(1, 16):
+            word, code = _word(frame, slot, True), codes >> (30 - 2 * slot) & 3
+            if not big_endian and code > 1:  # bytes and half words keep their order in the file
+                word = _word(frame, slot, False)
+                word = word << 16 & 0xFFFF0000 | word >> 16 if not level and code == 2 else word
+            layout = np.uint64(level << 4 | code << 2 | word >> 30)
+            n, bits = _COUNTS[layout], _BITS[layout]
             word <<= (64 - n * bits) & 63
             for k in range(3):  # written even if unused, as a branch here is mispredicted
-                steps[np.uint64(found + k)] = word >> (64 - bits)
-                word <<= bits
-            for k in range(3, n):
-                steps[np.uint64(found + k)] = word >> (64 - bits)
-                word <<= bits
+                steps[np.uint64(found + k)] = word << (k * bits & 63) >> (64 - bits)
+            if n > 3:
+                if n > 7 and found < count:
+                    return False
+                for k in range(3, 7):
+                    steps[np.uint64(found + k)] = word << (k * bits & 63) >> (64 - bits)
             found += n
+        if found >= count:
+            break
     if found < count:
         return False
     value = _word(payload, 1, big_endian) - steps[0]
@@ -91,9 +88,9 @@ def _steim(
     return bool(np.int32(value) == np.int32(_word(payload, 2, big_endian)))
 
 
-@njit(cache=True, nogil=True)
+@tight
 def unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
-    """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, 8 longer than ``out``."""
+    """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, ``SPARE`` longer."""
     record = data[row.offset : row.offset + row.length]
     if row.payload < 40 or (row.version == 3 and not _checksum_holds(record)):
         return False

@@ -9,9 +9,9 @@ from mmap import mmap
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hydrowatch.compiled import kernel, tight
 from hydrowatch.names import channel_name
 from hydrowatch.times import DAY, HOUR, MINUTE, SECOND
 
@@ -55,9 +55,14 @@ def scan(data: Buffer) -> Records:
     return table
 
 
+def where(table: Records, wanted: NDArray[np.bool_]) -> Records:
+    """Copies only if it must: NumPy is slow to index structured arrays."""
+    return table if wanted.all() else table.compress(wanted)
+
+
 def with_samples(table: Records) -> Records:
     """The rows that hold a time series, in time order."""
-    table = table[table["end_ns"] > table["start_ns"]]
+    table = where(table, table["end_ns"] > table["start_ns"])
     starts = table["start_ns"]
     if (starts[1:] > starts[:-1]).all():
         return table
@@ -82,7 +87,7 @@ def channel_of(data: Buffer, record: Any) -> str:
 
 def by_channel(data: Buffer, table: Records) -> dict[str, Records]:
     """A table's whole records, split by channel."""
-    table = table[table["flags"] < JUNK]
+    table = where(table, table["flags"] < JUNK)
     sources = table["source"]
     if len(table) and (sources == sources[0]).all():
         return {channel_of(data, table[0]): table}
@@ -115,21 +120,21 @@ def gather(data: Buffer, table: Records) -> bytes:
     return b"".join([view[start:end] for start, end in spans])
 
 
-@njit(cache=True, nogil=True)
+@tight
 def unsigned(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     value = 0
     for i in range(size):
-        value = value << 8 | np.int64(data[at + (i if big_endian else size - 1 - i)])
+        value = value << 8 | int(np.int64(data[at + (i if big_endian else size - 1 - i)]))
     return value
 
 
-@njit(cache=True, nogil=True)
+@tight
 def signed(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     spare = 64 - 8 * size
     return unsigned(data, at, size, big_endian) << spare >> spare
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _version(data: Bytes, at: int) -> int:
     """2 or 3 if a header starts here, else 0."""
     if at + 40 <= len(data) and data[at] == 77 and data[at + 1] == 83 and data[at + 2] == 3:  # "MS", 3
@@ -145,14 +150,14 @@ def _version(data: Bytes, at: int) -> int:
     return 2 if data[at + 24] < 24 and data[at + 25] < 60 and data[at + 26] <= 60 else 0
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _next_header(data: Bytes, at: int, stop: int) -> int:
     while at < stop and not _version(data, at):
         at += 1
     return at
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _is_date(data: Bytes, at: int, big_endian: bool) -> bool:
     return (
         1900 <= unsigned(data, at, 2, big_endian) <= 2200
@@ -160,7 +165,7 @@ def _is_date(data: Bytes, at: int, big_endian: bool) -> bool:
     )
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _time_ns(data: Bytes, at: int, big_endian: bool) -> int:
     """Year, day, hour, minute and second. A leap second counts as the next minute's first."""
     years = unsigned(data, at, 2, big_endian) - 1
@@ -175,15 +180,15 @@ def _time_ns(data: Bytes, at: int, big_endian: bool) -> int:
     return days * DAY + int(data[at + 4]) * HOUR + int(data[at + 5]) * MINUTE + int(data[at + 6]) * SECOND
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _hash(data: Bytes, start: int, stop: int) -> int:
     value = 0
     for i in range(start, min(stop, len(data))):
-        value = (value ^ np.int64(data[i])) * 0x100000001B3
+        value = (value ^ unsigned(data, i, 1, True)) * 0x100000001B3
     return value
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _read_v2(data: Bytes, at: int, row: Any) -> bool:
     big = _is_date(data, at + 20, True)
     if not big and not _is_date(data, at + 20, False):
@@ -221,11 +226,11 @@ def _read_v2(data: Bytes, at: int, row: Any) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@tight
 def _read_v3(data: Bytes, at: int, row: Any) -> bool:
     if not _is_date(data, at + 8, False):
         return False
-    name_length = np.int64(data[at + 33])
+    name_length = unsigned(data, at + 33, 1, True)
     row.source = _hash(data, at + 40, at + 40 + name_length)
     row.start_ns = _time_ns(data, at + 8, False) + unsigned(data, at + 4, 4, False)
     rate = np.int64(unsigned(data, at + 16, 8, False)).view(np.float64)
@@ -239,7 +244,7 @@ def _read_v3(data: Bytes, at: int, row: Any) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def scan_bytes(data: Bytes) -> Records:
     table = np.zeros(len(data) // 512 + 1, RECORD)
     rows = at = 0

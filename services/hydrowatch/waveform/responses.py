@@ -15,6 +15,7 @@ from hydrowatch.names import channel_name
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.units import parse_unit
 
+_OTHER = (".csv", ".tsv", ".md", ".toml", ".json", ".pdf", ".png", ".mseed")
 _NOT_IN_WATER = ("DF", "DO", "DI", "DD", "DU")
 """SEED's codes for infrasound and for barometers outside, inside, down a hole and underground."""
 
@@ -26,9 +27,16 @@ class Period(NamedTuple):
 
 
 def inventory_files(paths: Iterable[str | Path]) -> list[Path]:
-    """Files as they are named, and all that folders hold, hidden ones aside."""
-    found = [sorted(path.rglob("[!.]*")) if path.is_dir() else [path] for path in map(Path, paths)]
-    return [file for files in found for file in files if not file.is_dir()]
+    """Files as they are named, and all that folders hold, but for hidden ones, notes and tables."""
+    files = []
+    for path in map(Path, paths):
+        inside = [
+            file
+            for file in sorted(path.rglob("[!.]*"))
+            if file.is_file() and file.suffix.lower() not in _OTHER
+        ]
+        files += inside if path.is_dir() else [path]
+    return files
 
 
 class Responses:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hydrowatch.compiled import inner, kernel
 from hydrowatch.times import MINUTE, SECOND
 from hydrowatch.waveform import records
-from hydrowatch.waveform.encodings import COMPILED, MOST_PER_BYTE, unpack, unpack_legacy
+from hydrowatch.waveform.encodings import COMPILED, MOST_PER_BYTE, SPARE, unpack, unpack_legacy
 from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records
 
 PIECE = np.dtype(
@@ -38,10 +38,9 @@ class Series(NamedTuple):
     samples: NDArray[np.float64]
     pieces: NDArray[Any]
 
-    def index(self, times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+    def place(self, times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
         """Where the first sample at or after each time is."""
-        found: NDArray[np.int64] = _index(self.pieces, times_ns)
-        return found
+        return _place(self.pieces, times_ns)
 
 
 class Segment(NamedTuple):
@@ -92,13 +91,13 @@ def join(data: Buffer, table: Records, decoded: NDArray[np.float64]) -> Series:
     return Series(*_stitch(records.as_bytes(data), table, decoded))
 
 
-@njit(cache=True, nogil=True)
+@inner
 def tolerance_ns(rate_hz: float, duration_ns: int) -> float:
     """How far a record may start from the end of one this long, and still continue it."""
     return max(0.5 * SECOND / rate_hz, STAMP_NS + _DRIFT * min(duration_ns, MINUTE))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _stitch(
     data: Bytes, table: Records, decoded: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[Any]]:
@@ -109,7 +108,7 @@ def _stitch(
             row.flags |= DAMAGED
         else:
             total, longest = total + row.count, max(longest, row.count)
-    samples, steps = np.empty(total), np.empty(longest + 8, np.int32)
+    samples, steps = np.empty(total), np.empty(longest + SPARE, np.int32)
     pieces = np.empty(len(table), PIECE)
     filled = kept = taken = end_ns = duration_ns = 0
     for row in table:
@@ -144,8 +143,8 @@ def _stitch(
     return samples[:filled], pieces[:kept]
 
 
-@njit(cache=True, nogil=True)
-def _index(pieces: NDArray[Any], times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+@kernel
+def _place(pieces: NDArray[Any], times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
     """``times_ns`` must ascend."""
     found = np.zeros(len(times_ns), np.int64)
     begun = 0
