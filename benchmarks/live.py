@@ -114,9 +114,7 @@ def drain(cluster, feed, arrivals, names, start_ns):
     ours = (feed.sent - before) / (cpu_s(worker.pid) - began)
     per_channel = (feed.sent - before) / len(names) / (60 * BACKLOG_MINUTES)
     print(f"backlog of {feed.sent - before:,} packets, {per_channel:.2f} a second from each channel")
-    print(
-        f"  levels worker    {ours:9,.0f} packets per CPU second, peak {memory_mb(worker.pid, 'VmHWM'):.0f} MB"
-    )
+    print(f"  levels worker    {ours:9,.0f} packets per CPU second, {memory_mb(worker.pid, 'VmHWM'):.0f} MB")
     print(f"  obspy.read each  {peer:9,.0f} packets per CPU second")
     print(
         f"  ratio {ours / peer:.1f}; a core drains as fast as {ours / per_channel:,.0f} channels send",

@@ -1,6 +1,7 @@
 """TLS and SASL against a real broker."""
 
 import subprocess
+import threading
 
 import pytest
 from kafka.admin import UserScramCredentialUpsertion
@@ -27,6 +28,7 @@ def secured(tmp_path_factory):
         subprocess.run(f"{request} {options}".split(), cwd=folder, check=True, capture_output=True)
     (folder / "store.pem").write_text((folder / "own.key").read_text() + (folder / "own.pem").read_text())
     modules, listener = "org.apache.kafka.common.security", "listener.name.sasl_ssl"
+    account = f'user_ada="{PASSWORD}"'
     extra = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "store.pem",
@@ -34,7 +36,7 @@ def secured(tmp_path_factory):
         "ssl.truststore.location": folder / "own.pem",
         "listener.name.ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        f"{listener}.plain.sasl.jaas.config": f'{modules}.plain.PlainLoginModule required user_ada="{PASSWORD}";',
+        f"{listener}.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required {account};",
         f"{listener}.scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
     }
     broker = new_broker(folder, listeners={"SSL": free_port(), "SASL_SSL": free_port()}, extra=extra)
@@ -84,6 +86,8 @@ def test_messages_pass(secured, listener, kafka):
 )
 def test_a_refusal_names_its_cause_and_not_the_password(secured, change, cause):
     settings = settings_for(secured, "SASL_SSL", connect_s=3, **LOGIN | change)
+    threads = set(threading.enumerate())
     with pytest.raises(HydrowatchError, match=cause) as refusal:
         deliver(settings, [])
     assert PASSWORD not in str(refusal.value) + repr(settings) + repr(settings.kafka)
+    until(lambda: set(threading.enumerate()) <= threads, 10)  # an outage means attempts without end

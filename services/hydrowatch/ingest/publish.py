@@ -20,8 +20,8 @@ from hydrowatch.messages import wire
 from hydrowatch.messages.checkpoints import StatePart
 from hydrowatch.messages.stream import Packet
 from hydrowatch.runtime.bus.client import TIMEOUT_S, Bus, connect
-from hydrowatch.runtime.bus.feeder import GROUP
 from hydrowatch.runtime.bus.publisher import REPLAY_HEADER, Publisher
+from hydrowatch.runtime.bus.topics import SOURCE
 from hydrowatch.waveform import records
 
 _STEP_S = 0.25
@@ -84,7 +84,7 @@ def replay_to_bus(
 
 def _is_live(bus: Bus) -> bool:
     """Whether a source of ours has fed these topics, or another feeder lately sent data of its own day."""
-    if any(topic.startswith(f"{StatePart.topic}.{GROUP}") for topic in bus.topics.existing()):
+    if any(topic.startswith(f"{StatePart.topic}.{SOURCE}") for topic in bus.topics.existing()):
         return True
     reader, places = bus.reader, bus.topics.partitions(Packet.topic)
     starts, ends = bus.starts(places), bus.ends(places)

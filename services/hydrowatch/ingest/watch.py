@@ -34,8 +34,10 @@ class _Place(msgspec.Struct, array_like=True):
     offset: int = 0
     checksum: int = 0
     tail_checksum: int = 0
-    seen: tuple[int, int, int] | None = None
-    """Its inode, size and time of change when nothing was left to do."""
+    seen: tuple[int, int, int] = (-1, 0, 0)
+    """Its inode, size and time of change at the last reading."""
+    settled: bool = False
+    """Whether that reading left nothing to do."""
 
 
 class WatchedFolder:
@@ -64,7 +66,7 @@ class WatchedFolder:
             names = {f"file {_printable(path)}": path for path in sorted(files)}
             for name, path in names.items():
                 place = places.setdefault(name, _Place())
-                if place.seen != _signature(files[path]):
+                if not place.settled or place.seen != _signature(files[path]):
                     try:
                         with Path(path).open("rb") as file:
                             for messages in _read(file, name.removeprefix("file "), place):
@@ -107,7 +109,7 @@ def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]
     status = os.fstat(file.fileno())
     if not _continues(file, status, place):
         place.offset = place.checksum = place.tail_checksum = 0
-    place.seen, in_junk, at_end = None, False, False
+    place.seen, in_junk, at_end = _signature(status), False, False
     while not at_end:
         file.seek(start := place.offset)
         data = file.read(min(CHUNK_BYTES, status.st_size - start))
@@ -132,7 +134,7 @@ def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]
         place.offset += used
         place.checksum = zlib.crc32(memoryview(data)[:used], place.checksum)
         place.tail_checksum = _tail_checksum(file, place.offset)
-        place.seen = _signature(status) if settled else None
+        place.settled = settled
         if used or settled:
             yield messages
 
@@ -141,7 +143,8 @@ def _continues(file: BinaryIO, status: os.stat_result, place: _Place) -> bool:
     """Whether what was read is still there. A file that only grew is not read again to prove it."""
     if status.st_size < place.offset or _tail_checksum(file, place.offset) != place.tail_checksum:
         return False
-    if place.seen and place.seen[0] == status.st_ino and place.seen[1] < status.st_size:
+    inode, size, _ = place.seen
+    if place.seen == _signature(status) or (inode == status.st_ino and size < status.st_size):
         return True
     file.seek(checksum := 0)
     for at in range(0, place.offset, CHUNK_BYTES):

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.net.compat import KafkaNetClient
 
 from hydrowatch.config.live import KafkaSettings
 from hydrowatch.errors import HydrowatchError, InputError
@@ -30,8 +31,9 @@ class _LastComplaint(logging.Handler):
     text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "failed" in (text := record.getMessage()):
-            self.text = text
+        found = re.match(r"Bootstrap \w+ to \S+ failed: (.*) \(backoff", record.getMessage())
+        if found and not (self.text and re.search("Timeout|TimedOut", found[1])):  # merely cut short
+            self.text = found[1]
 
 
 _complaint = _LastComplaint(logging.WARNING)
@@ -45,6 +47,7 @@ class Bus:
     def __init__(self, settings: KafkaSettings, cleanup: ExitStack) -> None:
         self.settings, self.cleanup = settings, cleanup
         self._options = _options(settings)
+        _complaint.text = ""
         try:
             self.admin = self._client(KafkaAdminClient, lambda admin: admin.close())
         except errors.KafkaTimeoutError:
@@ -94,7 +97,16 @@ class Bus:
         )
 
     def _client(self, kind: type, close: Callable[[Any], None], **options: Any) -> Any:
-        client = kind(**self._options, **options)
+        """A client that fails to connect leaves its thread and sockets behind, so those are closed here."""
+        with ExitStack() as on_failure:
+
+            def network(**config: Any) -> KafkaNetClient:
+                made = KafkaNetClient(**config)
+                on_failure.callback(made.close)
+                return made
+
+            client = kind(**self._options, **options, kafka_client=network)
+            on_failure.pop_all()
         self.cleanup.callback(close, client)
         return client
 

@@ -9,17 +9,16 @@ from kafka import TopicPartition
 
 from hydrowatch.config import Settings
 from hydrowatch.runtime.bus.client import Bus, connect
-from hydrowatch.runtime.bus.journal import FencedError, Journal
+from hydrowatch.runtime.bus.journal import RECLAIM_S, FencedError, Journal
 from hydrowatch.runtime.bus.membership import Membership
 from hydrowatch.runtime.bus.publisher import Publisher
-from hydrowatch.runtime.bus.worker import RECLAIM_S
+from hydrowatch.runtime.bus.topics import SOURCE
 from hydrowatch.runtime.host import OWN_KEY
 from hydrowatch.runtime.intake import Intake, Source
 from hydrowatch.runtime.supervisor import Duty
 
 log = logging.getLogger(__name__)
 
-GROUP = "ingest."
 _CHECKPOINT_S = 1
 
 
@@ -28,7 +27,7 @@ class Feeder:
 
     def __init__(self, settings: Settings, source: Source) -> None:
         self._settings, self._source = settings, source
-        self._name = GROUP + sha256(source.name.encode()).hexdigest()[:12]
+        self._name = SOURCE + sha256(source.name.encode()).hexdigest()[:12]
         self._intake: Intake | None = None
 
     def run(self, duty: Duty) -> None:

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 PART_BYTES = 600_000
 SLACK_BYTES = 4 << 20
 """The log may hold twice the state, and this much more."""
+RECLAIM_S = 3
+"""A fenced worker waits this long, in which its group tells it whether the partition is still its own."""
 
 Entry = tuple[str, str, bytes | None]
 

@@ -91,7 +91,7 @@ class ServiceShare(Share):
         self._host = Host(service, context, self._journal, now_ns)
         self._pace = Pace(context.settings, resumed=bool(self._mark.offsets))
         self._held: list[Any] = []
-        self._publisher.publish(self._mark.outbox)
+        self._send(self._mark.outbox)
         self._host.reserve()
         self.checkpoint()
 
@@ -109,7 +109,7 @@ class ServiceShare(Share):
             if self._service == _first_reader(topic):  # once is enough for all of a topic's readers
                 rejects += reading.rejects
                 if strays:
-                    self._publisher.publish(m for m in reading.messages if m.key in strays)
+                    self._send(m for m in reading.messages if m.key in strays)
             self._pace.took(reading.size_bytes)
             self.offsets[place] = batch[-1].offset + 1
         now_ns = time.time_ns()
@@ -132,7 +132,7 @@ class ServiceShare(Share):
             self._journal.commit(changes | {_MARK: msgspec.msgpack.encode(mark)})
             self._host.saved()
             self._mark, self._held = mark, []
-            self._publisher.publish(mark.outbox)
+            self._send(mark.outbox)
             self._publisher.flush()
         self._pace.saved()
         return True
@@ -143,15 +143,17 @@ class ServiceShare(Share):
     def _emit(self, inputs: int, results: list[Message]) -> None:
         self._probe.seen(inputs, results)
         self._held = alerts_in(results)
-        for result in results:
-            if not isinstance(result, Alert):
-                try:
-                    self._publisher.send(result)
-                except InputError as error:
-                    log.error("%s: a result for %s cannot be sent: %s", self._service, result.key, error)
-                    self._publisher.send(_reject(self._service, result, str(error)))
+        self._send(result for result in results if not isinstance(result, Alert))
         if self._held:
             self.checkpoint()
+
+    def _send(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            try:
+                self._publisher.send(message)
+            except InputError as error:
+                log.error("%s: a message for %s cannot be sent: %s", self._service, message.key, error)
+                self._publisher.send(_reject(self._service, message, str(error)))
 
 
 class RecorderShare(Share):

@@ -15,6 +15,8 @@ from hydrowatch.messages.stream import DeadLetter
 
 log = logging.getLogger(__name__)
 
+SOURCE = "ingest."
+"""Starts the name of each live source's consumer group and state."""
 _DAY_MS = 86_400_000
 
 
@@ -95,9 +97,8 @@ class Topics:
     def _policy(self, topic: str) -> dict[str, str]:
         kind = TOPICS.get(topic, StatePart)
         if kind is StatePart:  # its writer trims it: see journal.py
-            return {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"} | {
-                "segment.bytes": str(64 << 20)
-            }
+            forever = {"retention.ms": "-1", "retention.bytes": "-1"}
+            return {"cleanup.policy": "delete", "segment.bytes": str(64 << 20)} | forever
         if kind.identity == (kind.key_field,):  # only a key's latest message matters
             return {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS // 24)}
         days = self._settings.packet_days if issubclass(kind, RawMessage) else self._settings.result_days

@@ -10,7 +10,7 @@ from typing import Any
 from kafka import TopicPartition
 
 from hydrowatch.runtime.bus.client import Bus
-from hydrowatch.runtime.bus.journal import FencedError
+from hydrowatch.runtime.bus.journal import RECLAIM_S, FencedError
 from hydrowatch.runtime.bus.membership import Membership
 from hydrowatch.runtime.bus.shares import Share
 from hydrowatch.runtime.pace import TURN_S
@@ -18,8 +18,6 @@ from hydrowatch.runtime.supervisor import Duty
 
 log = logging.getLogger(__name__)
 
-RECLAIM_S = 3
-"""A fenced worker waits this long, in which its group tells it whether the partition is still its own."""
 _FRESH_S = 5
 
 

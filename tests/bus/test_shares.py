@@ -1,0 +1,128 @@
+"""One partition's worker, step by step, at the moments that a drill only hits by luck."""
+
+import time
+
+import pytest
+from kafka import KafkaAdminClient
+
+from hydrowatch import times
+from hydrowatch.config import load
+from hydrowatch.errors import InputError
+from hydrowatch.messages import wire
+from hydrowatch.messages.alerts import Alert
+from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.messages.stream import Packet
+from hydrowatch.monitor.probe import Probe
+from hydrowatch.runtime import pace
+from hydrowatch.runtime.bus.client import connect
+from hydrowatch.runtime.bus.journal import FencedError
+from hydrowatch.runtime.bus.publisher import Publisher
+from hydrowatch.runtime.bus.shares import ServiceShare
+from hydrowatch.runtime.deliver import deliver
+from hydrowatch.service import Context
+from tests.bus import scenario
+from tests.bus.harness import read_topics
+
+CHANNEL = "XX.ONE..HDH"
+
+
+@pytest.fixture
+def settings(on_bus, tmp_path):
+    inventory = scenario.write_inventory(tmp_path, [CHANNEL])
+    found = load(**on_bus | {"kafka_partitions": 1}, inventory=inventory, levels_silence_s=0.01)
+    deliver(found, [Packet(channel=CHANNEL, data=data) for data in scenario.recording(CHANNEL, 2)])
+    return found
+
+
+@pytest.fixture
+def bus(settings):
+    with connect(settings.kafka) as connected:
+        yield connected
+
+
+def share(bus, settings):
+    return ServiceShare(bus, "levels", 0, Probe("levels"), Context(settings, live=True))
+
+
+def feed(worker, settings):
+    worker.handle({next(iter(worker.topics)): read_topics(settings, [Packet.topic])})
+
+
+def published(settings, kind):
+    return [wire.decode(kind, record.value) for record in read_topics(settings, [kind.topic])]
+
+
+def test_a_worker_that_lost_its_partition_raises_no_alert(bus, settings):
+    sleeper = share(bus, settings)
+    feed(sleeper, settings)
+    sleeper.checkpoint()
+    ends = bus.ends(sleeper.watched)
+    share(bus, settings)
+    with pytest.raises(FencedError):
+        sleeper.look(ends, caught_up=True)
+    assert published(settings, Alert) == []
+
+
+def test_an_alert_that_a_crash_kept_back_is_published_by_the_successor(bus, settings, monkeypatch):
+    doomed = share(bus, settings)
+    feed(doomed, settings)
+    time.sleep(0.05)
+    send = Publisher.send
+    with monkeypatch.context() as patch:
+        patch.setattr(Publisher, "send", lambda self, m: 1 / 0 if isinstance(m, Alert) else send(self, m))
+        with pytest.raises(ZeroDivisionError):
+            doomed.look(bus.ends(doomed.watched), caught_up=True)
+    assert published(settings, Alert) == []
+    share(bus, settings)
+    assert [(alert.pattern, alert.status) for alert in published(settings, Alert)] == [("silence", "raised")]
+
+
+def test_a_successor_outranks_a_predecessor_whose_clock_ran_ahead(bus, settings, monkeypatch):
+    ahead_ns = time.time_ns() + times.HOUR
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: ahead_ns)
+        feed(share(bus, settings), settings)  # and it crashes before its next checkpoint
+    successor = share(bus, settings)
+    feed(successor, settings)
+    successor.checkpoint()
+    first, _, again, _ = published(settings, MinuteLevels)
+    assert first.time_ns == again.time_ns
+    assert again.revision > first.revision > ahead_ns // 1000
+
+
+def test_more_partitions_are_refused_rather_than_parting_channels_from_their_state(bus, settings):
+    share(bus, settings)
+    bus.admin.create_partitions({bus.topics.name("dead.letters"): 2})
+    time.sleep(0.5)
+    with connect(settings.kafka) as widened, pytest.raises(InputError, match="had 1 partitions"):
+        share(widened, settings)
+
+
+@pytest.mark.parametrize("made_with", [1, 7])
+def test_a_topic_that_a_feeder_made_first_is_read_in_full(on_bus, made_with):
+    kafka = load(**on_bus).kafka
+    admin = KafkaAdminClient(bootstrap_servers=kafka.servers)
+    admin.create_topics(
+        {f"{kafka.prefix}seed.packets": {"num_partitions": made_with}}, wait_for_metadata=True
+    )
+    admin.close()
+    with connect(kafka) as bus:
+        shares = [bus.topics.partitions("seed.packets", number) for number in range(3)]
+    assert all(shares)
+    assert sorted(place.partition for places in shares for place in places) == list(range(max(3, made_with)))
+
+
+def test_ticks_rest_during_a_backlog_and_after_a_restart_or_a_freeze(monkeypatch):
+    class Clock:
+        now = 0
+        monotonic = time = staticmethod(lambda: Clock.now)
+
+    def ticks(runner, seconds, caught_up=True):
+        return [now for now in seconds if not setattr(Clock, "now", now) and runner.tick_due(caught_up)]
+
+    monkeypatch.setattr(pace, "time", Clock)
+    assert ticks(pace.Pace(load(), resumed=False), [0]) == [0]
+    runner = pace.Pace(load(), resumed=True)
+    assert ticks(runner, range(33)) == [30, 31, 32]
+    assert ticks(runner, range(33, 40), caught_up=False) == []
+    assert ticks(runner, [40, *range(1000, 1032)]) == [40, 1030, 1031]
