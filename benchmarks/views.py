@@ -4,6 +4,7 @@ The results are made up. Each view is asked for all that is stored, the two size
 It needs PostgreSQL, Prometheus and about 6 GB in the temporary folder.
 """
 
+import random
 import sys
 import tempfile
 import time
@@ -24,7 +25,8 @@ from tests.servers import Postgres
 
 CHANNELS = [f"XX.SIM{n}..EDH" for n in range(10)]
 SIZES = {"month": 30, "year": 365}
-ROUNDS = 7
+ROUNDS = 11
+"""At least, after one to warm up. Quick queries get more, to fill half a second."""
 
 
 def fill(location, days):
@@ -87,8 +89,8 @@ def compare(title, jobs):
     results = []
     for name in jobs["month"]:
         times = {size: [] for size in SIZES}
-        for _ in range(ROUNDS + 1):
-            for size in SIZES:
+        while len(times["year"]) <= ROUNDS or sum(times["year"][1:]) < 500:
+            for size in random.sample(list(SIZES), 2):
                 start = time.perf_counter()
                 jobs[size][name]()
                 times[size].append(1000 * (time.perf_counter() - start))

@@ -62,6 +62,7 @@ services:
     environment:
       <<: *settings
       HYDROWATCH_INVENTORY: /demo
+      HYDROWATCH_CALLS_SENSORS: /demo/.sensors.csv
     restart: "no"
     healthcheck: {disable: true}
 

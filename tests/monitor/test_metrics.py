@@ -84,10 +84,10 @@ def test_workers_on_one_host_get_ports_of_their_own(monkeypatch):
             pass
 
 
-def test_loopback_answers_only_to_its_own_names():
+def test_it_answers_to_no_strangers_domain_name():
     with monitored("levels", settings(http_names="proxy.example")) as probe:
-        hosts = ("localhost:8470", "proxy.example", "other.example")
-        assert [get(probe.url + "healthz", Host=host)[0] for host in hosts] == [200, 200, 400]
+        hosts = ("localhost:8470", "[::1]:8470", "proxy.example", "other.example")
+        assert [get(probe.url + "healthz", Host=host)[0] for host in hosts] == [200, 200, 200, 400]
 
 
 def test_gauges_follow_the_database_from_before_it_exists(location):

@@ -9,11 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 from hydrowatch import config
+from hydrowatch.messages.levels import WeeklyLevels
 from hydrowatch.monitor.server import monitored
 from hydrowatch.store.database import Database
-from hydrowatch.times import HOUR, MINUTE
+from hydrowatch.times import HOUR, MINUTE, WEEK
 from tests.monitor.browser import DESKTOP, PHONE, chromium
-from tests.monitor.stored import HOSTILE, NOW, alert, health, minute, observatory, store, weeks
+from tests.monitor.stored import HOSTILE, NOW, THIS_WEEK, alert, health, minute, observatory, store, weeks
 from tests.monitor.test_metrics import get
 from tests.support import command, hydrowatch
 
@@ -143,6 +144,16 @@ def test_odd_addresses_and_thin_data_give_a_page(tmp_path, tab):
             assert get(f"{probe.url}station/{tab}?{urlencode(query)}")[0] == 200, query
         code, text = get(f"{probe.url}station/{tab}?channel=nobody")
         assert (code, "There is no channel nobody" in text) == (404, True)
+
+
+def test_an_early_warning_shows_its_days_and_an_old_week_reassures_nobody(tmp_path):
+    days = {"daily_p10": [90.0, *[None] * 6], "daily_minutes": [1440, *[0] * 6]}
+    coming = WeeklyLevels(channel="A", band="10-40", week_ns=THIS_WEEK, status="provisional", **days)
+    with serving(tmp_path / "a.db", [*weeks("A", 3), coming]) as (probe, database):
+        assert "days of this week" in get(f"{probe.url}station/baseline?channel=A")[1]
+        assert "As expected" in get(probe.url)[1]
+        store(database, [health("A", data_end_ns=NOW + 3 * WEEK)])
+        assert "As expected" not in get(probe.url)[1]
 
 
 def test_the_command_serves_until_interrupted_and_refuses_a_missing_database(tmp_path):

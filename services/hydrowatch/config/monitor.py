@@ -13,7 +13,7 @@ class HttpSettings(Section, frozen=True):
     port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
     """Unset: 8470 for the page and one of 8471 to 8479 for a service, or any free port if that is taken."""
     names: tuple[str, ...] = ()
-    """Host names to answer to on loopback besides ``localhost``, such as a reverse proxy's."""
+    """Domain names to answer to, such as a reverse proxy's. Addresses and names without a dot always work."""
     refresh_s: Positive = 10
     """How often the page looks for new results."""
     stall_s: Positive = 300

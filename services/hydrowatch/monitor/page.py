@@ -73,7 +73,7 @@ def blueprint(settings: Settings, database: Callable[[], Database], probe: Probe
             raise InputError(f"There is no channel {name}.")
         (channel,) = channels
         bands = channel.bands or list(settings.levels.edges())
-        alerted = [alert.band for alert in channel.alerts if alert.band]
+        alerted = [band for band in bands if any(alert.band == band for alert in channel.alerts)]
         band = _name("band") or next(iter(alerted), "10-40" if "10-40" in bands else bands[0])
         values = getattr(views, tab)(database(), channel, band, _choice())
         verdict = status.of_channel(channel)

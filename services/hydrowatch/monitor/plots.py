@@ -1,7 +1,7 @@
 """Figures of minutes, spectra and weekly percentiles. Each function draws on the axes that it is given."""
 
 from collections.abc import Sequence
-from math import ceil, floor
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from hydrowatch.messages.calls import CallDensity
 from hydrowatch.messages.levels import WeeklyLevels
 from hydrowatch.monitor.minutes import Minutes
 from hydrowatch.plots.calls import draw_density
-from hydrowatch.plots.figure import BLUE, INK, LEVEL_UNIT, RED
+from hydrowatch.plots.figure import BLUE, GREEN, INK, LEVEL_UNIT, RED
 from hydrowatch.times import DAY, MINUTE, WEEK
 
 _ROWS, _COLUMNS = 240, 720
@@ -77,11 +77,20 @@ def weekly_percentiles(axes: Axes, weeks: Sequence[WeeklyLevels]) -> None:
     axes.set_ylabel(LEVEL_UNIT)
 
 
-def call_density(axes: Axes, windows: Sequence[CallDensity]) -> None:
+def open_days(axes: Axes, week: WeeklyLevels) -> None:
+    """What an early warning rests on: the P10 of each of the open week's days that has six hours."""
+    known = [day for day, minutes in enumerate(week.daily_minutes) if minutes >= 360]
+    if known:
+        at = days([week.week_ns + day * DAY for day in known])
+        levels = np.array(week.daily_p10, float)[known]
+        axes.plot(at, levels, "+", color=GREEN, label="days of this week")
+
+
+def call_density(axes: Axes, windows: Sequence[CallDensity], area_km2: int) -> None:
+    """Labelled per ``area_km2``, as densities per single km² are mostly zeros."""
     draw_density(axes, density_table(windows))
-    if (power := 3 * floor(np.log10(axes.get_ylim()[1]) / 3 + 0.34)) < 0:
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value / 10**power:g}")
-        axes.set_ylabel(f"calls per {10**-power:,} km² per minute")
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value * area_km2:g}")
+    axes.set_ylabel(f"calls per {area_km2:,} km² and minute")
     time_axis(axes, windows[0].window_start_ns, windows[-1].window_end_ns)
     legend(axes)
 
@@ -133,7 +142,7 @@ def spectrogram(axes: Axes, minutes: Minutes) -> ScalarMappable:
     image = np.full((columns[-1] + 1, len(bands)), np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
         image[columns] = 10 * np.log10(total(power) / total(known.astype(np.float32)))
-    low, high = np.nanpercentile(image, [0.5, 99.5])
+    low, high = np.nanpercentile(image, [1, 98.5])
     span = days([first * column_ns, (first + len(image)) * column_ns])
     drawn = axes.imshow(
         image.T[rows],
@@ -170,7 +179,12 @@ def spectral_density(axes: Axes, minutes: Minutes) -> ScalarMappable:
         shares.append(100 * counts / max(len(known), 1) / 0.5)
     image = np.ma.masked_equal(np.array(shares)[rows].T, 0)
     drawn = axes.imshow(
-        image, extent=(*_frequency_axis(axes.xaxis, top_hz), low, high), cmap=_PALE, vmin=0, **_IMAGE
+        image,
+        extent=(*_frequency_axis(axes.xaxis, top_hz), low, high),
+        cmap=_PALE,
+        vmin=0,
+        vmax=np.percentile(image.compressed(), 95),
+        **_IMAGE,
     )
     at = np.log10(np.arange(1, top_hz + 1))
     for (percentile, style), line in zip(_LINES.items(), lines, strict=True):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 import flask
 import prometheus_client
@@ -46,18 +47,9 @@ def monitored(service: str, settings: Settings, *, results: bool = False) -> Ite
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.http, PORTS.get(service, PAGE_PORT)))
         host, port = listener.getsockname()[:2]
-        app = _app(probe)
+        app = _app(probe, settings.http)
         if results:
             stack.callback(_add_results(app, probe, settings))
-        if ip_address(host).is_loopback:
-            # A web site can point its own name at loopback, and then read what answers there.
-            app.config["TRUSTED_HOSTS"] = [
-                "localhost",
-                "[::1]",
-                host,
-                settings.http.host,
-                *settings.http.names,
-            ]
         stack.enter_context(_serving(app, listener))
         probe.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         if service != "page":
@@ -86,12 +78,23 @@ def _add_results(app: flask.Flask, probe: Probe, settings: Settings) -> Callable
     return reader.close
 
 
-def _app(probe: Probe) -> flask.Flask:
+def _app(probe: Probe, http: HttpSettings) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
     prometheus_client.disable_created_metrics()
 
     def answer(obstacle: str | None) -> flask.Response:
         return flask.Response(f"{obstacle or 'ok'}\n", 503 if obstacle else 200, mimetype="text/plain")
+
+    @app.before_request
+    def check_name() -> tuple[flask.Response, int] | None:
+        """A web site can point a name of its own at this address, and then read what answers here."""
+        name = urlsplit(f"//{flask.request.host}").hostname or ""
+        with suppress(ValueError):
+            ip_address(name)
+            return None
+        if "." not in name or name in map(str.lower, (http.host, *http.names)):
+            return None
+        return answer("to reach hydrowatch by this host name, add it to the setting http.names"), 400
 
     @app.get("/healthz")
     def live() -> flask.Response:

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from hydrowatch.monitor.fleet import Channel
-from hydrowatch.times import DAY, HOUR, MINUTE, SECOND, iso_date
+from hydrowatch.times import DAY, HOUR, MINUTE, SECOND, WEEK, iso_date
 
 
 class Verdict(NamedTuple):
@@ -32,7 +32,9 @@ def of_channel(channel: Channel) -> Verdict:
     if channel.alerts:
         confirmed = any(alert.pattern != "early-warning" for alert in channel.alerts)
         return Verdict("ocean", "Ocean change" if confirmed else "Early warning")
-    if any(week.status == "scored" for week in channel.weeks.values()):
+    if scored := [week.week_ns for week in channel.weeks.values() if week.status == "scored"]:
+        if channel.live and max(scored) < (channel.data_end_ns or 0) - 3 * WEEK:
+            return Verdict("quiet", "No recent week")
         return Verdict("good", "As expected")
     return Verdict("quiet", "Learning")
 
@@ -48,8 +50,8 @@ def of_ocean(channels: list[Channel]) -> Verdict:
         return Verdict("ocean", way if confirmed else "Early warning", detail)
     if judged := tones.count("good"):
         return Verdict("good", "As expected", f"on {judged:,} of {count(len(channels), 'channel')}")
-    if "fault" in tones:
-        return Verdict("quiet", "Cannot tell", "no sound channel has a baseline")
+    if any(of_channel(channel).headline != "Learning" for channel in channels):
+        return Verdict("quiet", "Cannot tell", "no working channel has a recent week")
     return Verdict("quiet", "Learning", "no channel has a baseline yet")
 
 
@@ -71,5 +73,5 @@ def of_pipeline(channels: list[Channel], obstacle: str | None, late_s: float, no
             return Verdict("fault", f"{age} behind", "no channel has newer data")
         return Verdict("good", "Up to date", f"the newest data is {age} old")
     if last_ns := max((channel.data_end_ns or 0 for channel in channels), default=0):
-        return Verdict("quiet", "No live feed", f"stored results end on {iso_date(last_ns)}")
+        return Verdict("quiet", "No live feed", f"results up to {iso_date(last_ns)}")
     return Verdict("quiet", "No data yet", "waiting for the first packets")

@@ -36,20 +36,28 @@ Values = dict[str, Any]
 def baseline(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
     span = choice.span if choice.span in _WEEK_SPANS else "3 years"
     series = {"channel": channel.name, "band": band}
-    start_ns = max(0, (channel.weeks[band].week_ns if band in channel.weeks else 0) - _WEEK_SPANS[span])
+    last_ns = channel.weeks[band].week_ns if band in channel.weeks else 0
+    start_ns = max(0, last_ns - _WEEK_SPANS[span])
     table = TABLES[Forecast]
     forecasts = database.read(Forecast, table.c.week_ns > start_ns, table.c.status != "withdrawn", **series)
     table = TABLES[WeeklyLevels]
     weeks = database.read(WeeklyLevels, table.c.week_ns > start_ns, table.c.p50.is_not(None), **series)
     alerts = database.read(Alert, TABLES[Alert].c.status != "withdrawn", **series)
+    coming = database.read(WeeklyLevels, table.c.week_ns > last_ns, status="provisional", **series)
     figures = {}
+
+    def with_open_week(axes: Axes, rows: list[Forecast]) -> None:
+        draw_forecasts(axes, rows, alerts)
+        if coming:
+            plots.open_days(axes, coming[-1])
 
     def weekly(
         label: str, height: float, draw: Callable[..., None], rows: list[Any], *more: object
     ) -> Markup:
         def fill(axes: Axes) -> None:
             draw(axes, rows, *more)
-            plots.time_axis(axes, rows[0].week_ns - WEEK, rows[-1].week_ns + 2 * WEEK)
+            end_ns = max(row.week_ns for row in [*rows, *coming]) + 2 * WEEK
+            plots.time_axis(axes, rows[0].week_ns - WEEK, end_ns)
             for line in axes.lines:
                 line.set_markersize(6.5 if len(rows) < (60 if choice.narrow else 200) else 4)
             plots.legend(axes)
@@ -57,7 +65,7 @@ def baseline(database: Database, channel: Channel, band: str, choice: "Choice") 
         return _figure(fill, label, choice, height)
 
     if forecasts:
-        figures["level"] = weekly("Weekly P10", 3.2, draw_forecasts, forecasts, alerts)
+        figures["level"] = weekly("Weekly P10", 3.2, with_open_week, forecasts)
         if any(forecast.status == "scored" for forecast in forecasts):
             figures["deviations"] = weekly("Deviations", 2.7, draw_forecast_errors, forecasts, alerts)
     if weeks:
@@ -103,8 +111,10 @@ def calls(database: Database, site: str, choice: "Choice") -> Values:
     windows = database.read(CallDensity, *before, start > (beyond[0][0] if beyond else -1))
     values: Values = {"windows": windows, "earlier": iso(windows[0].window_start_ns) if beyond else None}
     if windows:
+        top = max(window.density or 0 for window in windows)
+        area_km2 = values["area_km2"] = 1 if top >= 0.1 else 1000 if top >= 1e-4 else 1_000_000
         values["figure"] = _figure(
-            lambda axes: plots.call_density(axes, windows), "Call density", choice, 3.3
+            lambda axes: plots.call_density(axes, windows, area_km2), "Call density", choice, 3.3
         )
     return values
 
@@ -145,11 +155,12 @@ def _figure(
     def fill(figure: Figure) -> None:
         across, up = width - left - right, height - bottom - below - top
         drawn = draw(place(figure, left, bottom + below, across, up))
-        if scale and choice.narrow:
+        if scale:
+            beside = (width - right + 0.12, bottom, 0.12, up)
+            bar = place(figure, *((left, 0.42, across, 0.1) if choice.narrow else beside))
+            way: Any = "horizontal" if choice.narrow else "vertical"
             figure.colorbar(
-                drawn, place(figure, left, 0.42, across, 0.1), orientation="horizontal", label=scale
+                drawn, bar, orientation=way, label=scale, extend="both" if drawn.norm.vmin else "max"
             )
-        elif scale:
-            figure.colorbar(drawn, place(figure, width - right + 0.12, bottom, 0.12, up), label=scale)
 
     return svg(fill, label, (width, height), fit=False)
