@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hydrowatch.cli.app import Config, calls_app
-from hydrowatch.cli.calls import CallsFile, Sensors, Start, Window, _keep_apart
+from hydrowatch.cli.calls import CallsFile, Sensors, Start, Window, keep_apart
 from hydrowatch.cli.output import counted, say, say_table
 from hydrowatch.errors import InputError
 
@@ -29,7 +29,7 @@ def locate(
     from hydrowatch.tables import table_format, write_table
 
     settings = _settings(config, calls_sensors=sensors)
-    _keep_apart([file, settings.calls.sensors], [output])
+    keep_apart([file, settings.calls.sensors], [output])
     table_format(output)
     detections = DetectionFile(file, settings)
     calls = detections.calls()
@@ -76,9 +76,7 @@ def response(
     from hydrowatch.response import report
 
     settings = _settings(config, calls_sensors=sensors, calls_window=window, calls_model=model)
-    _keep_apart(
-        [file, settings.calls.sensors, settings.calls.model], [output / name for name in report.FILES]
-    )
+    keep_apart([file, settings.calls.sensors, settings.calls.model], [output / name for name in report.FILES])
     start_ns = times.parse(start) if start else None
     responses = report.analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns)
     report.write(responses, file.name, output)

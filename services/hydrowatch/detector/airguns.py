@@ -13,7 +13,7 @@ _THRESHOLD_DB = 6.0
 """Under that of calls, so that a survey is known before its pulses could pass for calls."""
 _SMOOTHING_HZ, _SMOOTHING_S = 28.0, 0.4
 _LONGEST_S = 8.0
-_BROAD_HZ = 16.0
+_LEAST_BAND_HZ, _BROAD_HZ = 25.0, 18.0
 _LEAST_BROAD, _LEAST_DISPERSED = 5, 10
 _MISSES, _MISSED_SHARE = 3, 0.25
 _LEAST_EVIDENCE = 11.0
@@ -31,7 +31,7 @@ class Train(NamedTuple):
 
 def find_trains(spectrogram: Spectrogram) -> list[Train]:
     """Pulses that fill their band make a train. So do ten or more that shallow water has drawn out into
-    sweeps, if each spans an octave and 30 Hz. Fin and blue whale song is narrower than either."""
+    falling sweeps of an octave or more. Fin and blue whale song is narrower than either."""
     smoothing = (
         2 * int(_SMOOTHING_S / spectrogram.hop_s / 2) + 1,
         2 * int(_SMOOTHING_HZ / spectrogram.bin_hz / 2) + 1,
@@ -39,13 +39,14 @@ def find_trains(spectrogram: Spectrogram) -> list[Train]:
     found = find_events(spectrogram, smoothing, _THRESHOLD_DB)
     events = [e for e in found if e.end - e.start <= _LONGEST_S and e.low_hz <= _HIGHEST_START_HZ]
     events.sort(key=lambda event: event.centre)
-    broad = [e for e in events if e.filled_hz >= _BROAD_HZ and e.high_hz - e.low_hz >= 25]
-    dispersed = [e for e in events if e.high_hz >= max(2 * e.low_hz, e.low_hz + 30)]
+    wide = [e for e in events if e.core_hz[1] - e.core_hz[0] >= _LEAST_BAND_HZ]
+    broad = [e for e in wide if e.filled_hz >= _BROAD_HZ]
+    dispersed = [e for e in wide if e.trend < 0 and e.core_hz[1] >= 2 * e.core_hz[0]]
     trains: list[Train] = []
     shots = np.empty(0)
     for pool, least, spread_db in ((broad, _LEAST_BROAD, 10.0), (dispersed, _LEAST_DISPERSED, 5.0)):
         while len(pool := _apart(pool, shots)) >= least:
-            table = np.array([(e.centre, e.low_hz, e.high_hz, 10 * np.log10(e.energy)) for e in pool])
+            table = np.array([(e.centre, *e.core_hz, 10 * np.log10(e.energy)) for e in pool])
             members, numbers = _best_chain(table, spread_db)
             if len(members) < least:
                 break
@@ -75,7 +76,7 @@ def _train(spectrogram: Spectrogram, chain: list[Event], numbers: np.ndarray, ce
     frames = frames.clip(0, len(spectrogram.times) - 1)
     ratio = spectrogram.ratio(frames, bins)
     peaks = spectrogram.times[frames[np.arange(len(frames)), np.log1p(ratio).sum(axis=2).argmax(axis=1)]]
-    extents = [(peak - e.start, e.end - peak) for e, peak in zip(chain, peaks[numbers], strict=True)]
+    extents = [(peak - e.start, e.tail - peak) for e, peak in zip(chain, peaks[numbers], strict=True)]
     before, after = np.quantile(extents, 0.6, axis=0).clip(0) + hop_s
     after = min(after + 0.1 + 0.2 * after, period - before)
     return Train(peaks - before, float(before + after), float(low_hz), float(high_hz))

@@ -9,13 +9,14 @@ from hydrowatch.config.detector import CallType
 from hydrowatch.detector.airguns import find_trains
 from hydrowatch.detector.bearings import Bearing, bearing
 from hydrowatch.detector.events import Event, find_events
-from hydrowatch.detector.levels import Measured, decibels, measure, measure_pulses, noise_before
+from hydrowatch.detector.levels import NOISE_LEAD_S, Measured, decibels, measure, measure_pulses, noise_before
 from hydrowatch.detector.recording import USABLE_BAND, Recording, overlapping
 from hydrowatch.detector.spectrogram import Spectrogram
 from hydrowatch.errors import InputError
 from hydrowatch.messages.detections import Clip, Detection, Pulse
 
 _FLANK_ALLOWANCE = 10**-0.2
+_MEDIAN_OF_NOISE = 0.693
 _HARMONICS = np.array([2, 3, 4, 5, 3 / 2, 4 / 3, 5 / 3, 5 / 4])
 
 
@@ -53,8 +54,11 @@ def analyse(
         spectrogram.leave_out(shots)
     hidden = spectrogram.gaps + shots
 
-    events = find_events(spectrogram, kind.smoothing, kind.threshold_db)
     reach = kind.max_duration_s + 2 * kind.frame_s
+    context = 2 * reach + NOISE_LEAD_S
+    events = find_events(
+        spectrogram, kind.smoothing, kind.threshold_db, (within[0] - context, within[1] + context)
+    )
     measured = [
         measure(pressure, spectrogram, event, hidden)
         for event in events
@@ -65,7 +69,13 @@ def analyse(
     channels = velocity() if own else []
     detections = []
     for call in own:
-        others = [(e.start, e.end) for e in events if e.low_hz < call.high_hz and e.high_hz > call.low_hz]
+        others = [
+            (e.start, e.end)
+            for e in events
+            if e.start < call.start < e.end + 2 * reach
+            and e.low_hz < call.high_hz
+            and e.high_hz > call.low_hz
+        ]
         noise = noise_before(pressure, call, hidden + others)
         direction = bearing(call, pressure, channels, kind.frame_s, hidden) if channels else None
         detections.append(_detection(pressure, call, noise, direction))
@@ -105,8 +115,10 @@ def _flanks(call: Measured, spectrogram: Spectrogram) -> float:
     far_hz = near_hz + max(6 * spectrogram.bin_hz, (call.high_hz - call.low_hz) / 2)
     bands = (call.low_hz - far_hz, call.low_hz - near_hz), (call.high_hz + near_hz, call.high_hz + far_hz)
     sides = [spectrogram.ratio(*spectrogram.box(call.start, call.end, *band)) for band in bands]
-    rises = [float(np.median(side)) / np.log(2) for side in sides if side.size]
-    return float(np.mean(rises)) if rises else 1.0
+    rises = [
+        float(np.sort(side, axis=None)[side.size // 2]) / _MEDIAN_OF_NOISE for side in sides if side.size
+    ]
+    return sum(rises) / len(rises) if rises else 1.0
 
 
 def _is_harmonic(call: Measured, calls: Sequence[Measured]) -> bool:

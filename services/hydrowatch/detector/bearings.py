@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from hydrowatch.detector.excerpt import Excerpt, excerpt, squared
 from hydrowatch.detector.levels import Measured
@@ -79,8 +78,10 @@ def bearing(
 
 def _cells(cuts: list[Excerpt], frame_s: float) -> np.ndarray:
     """Spectrograms of the excerpts, scaled so that a cell's square is a spectral density."""
-    waveforms = np.array([cut.envelope()[1] for cut in cuts])
+    waveforms = np.array([cut.envelope() for cut in cuts])
     step_s = cuts[0].length_s / waveforms.shape[1]
     hop = max(2, min(round(frame_s / step_s / 2), waveforms.shape[1] // 2))
     window = hann(2 * hop) / np.sqrt(0.75 * hop)
-    return fft.fft(sliding_window_view(waveforms, 2 * hop, axis=1)[:, ::hop] * window).reshape(len(cuts), -1)
+    return np.fft.fft(sliding_window_view(waveforms, 2 * hop, axis=1)[:, ::hop] * window).reshape(
+        len(cuts), -1
+    )

@@ -48,9 +48,8 @@ def smooth(ratio: np.ndarray, frames: int, bins: int) -> np.ndarray:
 def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth: float) -> np.ndarray:
     """Connected cells over ``edge`` that include one over ``seed``.
 
-    Each row of the result has a region's first and last frame, first and last bin, the frame at its
-    centre of energy, its energy, and the effective number of bins that it fills at one moment.
-    Its bounds leave out cells weaker than ``depth`` times its strongest.
+    The result has a row for each region, with the fields of an Event in frames and bins. Its bounds
+    leave out cells weaker than ``depth`` times its strongest.
     """
     count, width = mean.shape
     flat = mean.ravel()
@@ -71,25 +70,61 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
                     if flat[cell] > edge and not seen[cell]:
                         cells[size], seen[cell] = cell, True
                         size += 1
-        first, last, low, high = count, -1, width, -1
+        origin = cells[0] // width
+        first, last, tail, low, high = count, -1, -1, width, -1
+        energy = t = f = ff = tf = filled = 0.0
         for cell in cells[:size]:
             row, k = divmod(cell, width)
-            if ratio[row, k] > max(edge, peak * depth):
+            value = ratio[row, k]
+            tail = max(tail, row if value > edge else -1)
+            if value > max(edge, peak * depth):
                 first, last, low, high = min(first, row), max(last, row), min(low, k), max(high, k)
-                sums[row] += ratio[row, k]
-                squares[row] += ratio[row, k] ** 2
+                sums[row] += value
+                squares[row] += value**2
+                energy, t, f = energy + value, t + value * (row - origin), f + value * k
+                ff, tf = ff + value * k * k, tf + value * (row - origin) * k
         if last < 0:
             continue
-        energy = centre = filled = 0.0
         for row in range(first, last + 1):
-            if sums[row]:
-                energy += sums[row]
-                centre += sums[row] * row
-                filled += sums[row] ** 3 / squares[row]
+            filled += sums[row] ** 3 / squares[row] if sums[row] else 0
             sums[row] = squares[row] = 0
-        bounds = float(first), float(last), float(low), float(high)
-        found.append((*bounds, centre / energy, energy, filled / energy))
-    table = np.empty((len(found), 7))
+        t, f = t / energy, f / energy
+        times = float(first), float(last), float(tail), origin + t
+        widths = np.sqrt(max(ff / energy - f * f, 0)), filled / energy
+        found.append((*times, float(low), float(high), f, *widths, energy, tf / energy - t * f))
+    table = np.empty((len(found), 11))
     for row, values in enumerate(found):
-        table[row] = values
+        for column in range(11):
+            table[row, column] = values[column]
     return table
+
+
+@njit(cache=True, nogil=True)
+def middle(values: np.ndarray, noise: np.ndarray) -> tuple[float, float, float]:
+    """The energy of complex values less that of the noise, and where 5% and 95% of it are reached.
+
+    Value i is taken as spread evenly from i - 1/2 to i + 1/2.
+    """
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i].real ** 2 + values[i].imag ** 2 - noise[i]
+    running, low, high = 0.0, np.nan, np.nan
+    for i in range(len(values) if total > 0 else 0):
+        part = values[i].real ** 2 + values[i].imag ** 2 - noise[i]
+        running += part
+        if np.isnan(low) and running >= 0.05 * total:
+            low = i + 0.5 - (running - 0.05 * total) / part
+        if np.isnan(high) and running >= 0.95 * total:
+            high = i + 0.5 - (running - 0.95 * total) / part
+    return total, low, high
+
+
+@njit(cache=True, nogil=True)
+def energy_between(values: np.ndarray, start: float, end: float) -> float:
+    """Of complex values, spread as in ``middle``."""
+    total = 0.0
+    for i in range(len(values)):
+        total += (values[i].real ** 2 + values[i].imag ** 2) * max(
+            0.0, min(end, i + 0.5) - max(start, i - 0.5)
+        )
+    return total

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hydrowatch.detector import kernels
 from hydrowatch.detector.airguns import Train
 from hydrowatch.detector.events import Event
-from hydrowatch.detector.excerpt import Excerpt, excerpt, squared
+from hydrowatch.detector.excerpt import Excerpt, energies, excerpt
 from hydrowatch.detector.recording import USABLE_BAND, Recording, Span, overlapping
 from hydrowatch.detector.spectrogram import Spectrogram
 from hydrowatch.messages.detections import Pulse
@@ -56,27 +58,26 @@ def measure(
     top_hz = min(event.high_hz + pad_hz, USABLE_BAND * recording.rate_hz)
     request = span, max(event.low_hz - pad_hz, spectrogram.bin_hz), top_hz
     cut = excerpt(recording, *request, hidden)
-    gain = recording.gain(spectrogram.frequencies, span[0])
-    if cut is None or gain is None:
+    if cut is None or (calibration := recording.calibration(span[0])) is None:
         return None
-    usual = spectrogram.background_at(event.centre) / squared(gain)
+    gain = spectrogram.squared_gain(calibration)
+    usual = spectrogram.background_at(event.centre) / gain
     noise = np.interp(cut.frequencies, spectrogram.frequencies, usual) / cut.length_s  # power in each bin
 
-    times, waveform = cut.envelope()
-    step_s = cut.length_s / len(times)
-    seen_s = step_s * cut.weights[np.arange(len(times)) * len(cut.weights) // len(times)] ** 2
-    energies = squared(waveform) - noise.sum() * seen_s
-    energy = float(energies.sum())
-    if not energy > 0:
+    waveform = cut.envelope()
+    step_s = cut.length_s / len(waveform)
+    weights = cut.weights[np.arange(len(waveform)) * len(cut.weights) // len(waveform)].astype(complex)
+    seen_s = weights.real**2 * step_s
+    energy, first, last = kernels.middle(waveform, seen_s * noise.sum())
+    _, lowest, highest = kernels.middle(cut.spectrum, noise * seen_s.sum())
+    visible = kernels.energy_between(weights, first, last) * step_s
+    if not (energy > 0 and visible > 0 and highest > lowest):
         return None
-    start, end = _middle(times, step_s, energies)
-    low_hz, high_hz = _middle(cut.frequencies, 1 / cut.length_s, squared(cut.spectrum) - noise * seen_s.sum())
-    widen = max(0, _LEAST_BINS * spectrogram.bin_hz - (high_hz - low_hz)) / 2
-    low_hz, high_hz = max(low_hz - widen, 0), high_hz + widen
-    inside = (cut.frequencies >= low_hz) & (cut.frequencies <= high_hz)
-    visible = float(np.diff(np.interp((start, end), times + step_s / 2, seen_s.cumsum()))[0])
-    if not inside.any() or visible <= 0:
-        return None
+    start, end = cut.start + first * step_s, cut.start + last * step_s
+    widen = max(0, _LEAST_BINS * spectrogram.bin_hz * cut.length_s - (highest - lowest)) / 2
+    lowest, highest = lowest - widen, highest + widen
+    low_hz, high_hz = (max(0, float(cut.frequencies[0]) + at / cut.length_s) for at in (lowest, highest))
+    inside = noise[max(0, round(lowest)) : round(highest) + 1]
 
     frames, bins = spectrogram.box(event.start, event.end, event.low_hz, event.high_hz)
     return Measured(
@@ -85,19 +86,12 @@ def measure(
         low_hz,
         high_hz,
         signal=0.9 * energy / visible,
-        background=float(noise[inside].mean()) * cut.length_s * (high_hz - low_hz),
-        peak_density=float((spectrogram.power[frames, bins].max(axis=0) / squared(gain[bins])).max()),
+        background=float(inside.sum()) / len(inside) * cut.length_s * (high_hz - low_hz),
+        peak_density=float((spectrogram.power[frames, bins] / gain[bins]).max()),
         partial=bool(hidden),
         excerpt=cut,
         request=request,
     )
-
-
-def _middle(positions: np.ndarray, step: float, energies: np.ndarray) -> tuple[float, float]:
-    running = np.concatenate(([0], energies.cumsum()))
-    edges = np.append(positions, positions[-1] + step) - step / 2
-    low, high = np.interp((0.05 * running[-1], 0.95 * running[-1]), np.maximum.accumulate(running), edges)
-    return float(low), float(high)
 
 
 def noise_before(recording: Recording, call: Measured, taken: Sequence[Span]) -> float | None:
@@ -113,38 +107,33 @@ def noise_before(recording: Recording, call: Measured, taken: Sequence[Span]) ->
     cut = excerpt(recording, (start - pad_s, start + duration + pad_s), call.low_hz, call.high_hz)
     if cut is None:
         return None
-    times, waveform = cut.envelope()
-    ends = times + cut.length_s / len(times) / 2
-    halves = np.diff(np.interp(start + duration * np.arange(3) / 2, ends, squared(waveform).cumsum()))
-    if not halves.max() <= halves.min() * 10 ** (UNSTEADY_DB / 10):
+    waveform = cut.envelope()
+    edges = [(start + duration * half / 2 - cut.start) * len(waveform) / cut.length_s for half in range(3)]
+    weaker, stronger = sorted(kernels.energy_between(waveform, *half) for half in pairwise(edges))
+    if not stronger <= weaker * 10 ** (UNSTEADY_DB / 10):
         return None
-    whole_bins = len(cut.frequencies) / cut.length_s
-    return float(halves.sum()) / duration * (call.high_hz - call.low_hz) / whole_bins
+    whole_bins_hz = len(cut.frequencies) / cut.length_s
+    return (weaker + stronger) / duration * (call.high_hz - call.low_hz) / whole_bins_hz
 
 
 def measure_pulses(recording: Recording, train: Train, gaps: Sequence[Span], within: Span) -> list[Pulse]:
     """Each shot's exposure, less that of the noise between the shots."""
     low_hz, high_hz = EXPOSURE_BAND_HZ[0], min(EXPOSURE_BAND_HZ[1], USABLE_BAND * recording.rate_hz)
 
-    def energy(start: float, duration: float) -> tuple[float, float]:
-        """With the time over which it was gathered."""
-        cut = excerpt(recording, (start, start + duration), low_hz, high_hz, gaps)
-        if cut is None:
-            return np.nan, 0.0
-        return squared(cut.spectrum).sum(), float(cut.weights @ cut.weights) / recording.rate_hz
-
-    near = train.starts[(train.starts > within[0] - 60) & (train.starts < within[1] + 60)]
+    near = train.starts[(train.starts > within[0] - 35) & (train.starts < within[1] + 35)]
     if not len(near):
         return []
     pause = float(np.median(np.diff(train.starts))) - train.duration_s
     quiet_s = max(0.1, min(train.duration_s, pause / 3))
-    shots, shot_s = np.array([energy(start, train.duration_s) for start in near]).T
-    lulls, lull_s = np.array([energy(start - 0.25 - quiet_s, quiet_s) for start in near]).T
-    whole = np.isfinite(shots + lulls) & (shot_s > train.duration_s / 2) & (lull_s > quiet_s / 2)
+    shots, shot_s = energies(recording, near, train.duration_s, low_hz, high_hz)
+    lulls, lull_s = energies(recording, near - 0.25 - quiet_s, quiet_s, low_hz, high_hz)
+    whole = np.isfinite(shots + lulls)
+    for start, end in gaps:
+        whole &= (near + train.duration_s < start) | (near - 0.25 - quiet_s > end)
     if not whole.any():
         return []
     near = near[whole]
-    exposures = shots[whole] - _running_median(lulls[whole] / lull_s[whole]) * shot_s[whole]
+    exposures = shots[whole] - _running_median(lulls[whole]) * shot_s / lull_s
     # A close call on top of a distant shot would outweigh the whole survey.
     usual = _running_median(exposures)
     exposures = np.where(exposures > 2.5 * usual, usual, exposures)

@@ -1,6 +1,6 @@
 """A stretch of one channel on a regular grid of samples, with its gaps marked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -15,17 +15,20 @@ Span = tuple[float, float]
 """From and to, in seconds from the start of a recording."""
 
 
-@dataclass
 class Calibration:
     """One response epoch, tabulated so that each call need not evaluate it."""
 
-    frequencies: np.ndarray
-    gains: np.ndarray
-    """Complex counts per µPa, or per m/s."""
-    azimuth_deg: float | None = None
+    def __init__(
+        self, gain: Callable[[np.ndarray], np.ndarray], rate_hz: float, azimuth_deg: float | None = None
+    ) -> None:
+        """``gain`` gives complex counts per µPa, or per m/s."""
+        self.azimuth_deg = azimuth_deg
+        self._hz = np.geomspace(min(0.5, rate_hz / 100), USABLE_BAND * rate_hz, 500)
+        self._gains = gain(self._hz) * (1 - np.exp(-2j * np.pi * self._hz / rate_hz))
 
     def gain(self, frequencies: np.ndarray) -> np.ndarray:
-        return np.interp(frequencies, self.frequencies, self.gains)
+        """From the measured quantity to a recording's ``steps``."""
+        return np.interp(frequencies, self._hz, self._gains)
 
 
 @dataclass
@@ -72,13 +75,6 @@ class Recording:
 
     def time_ns(self, seconds: float) -> int:
         return self.start_ns + round(seconds * 1e6) * 1000
-
-    def gain(self, frequencies: np.ndarray, seconds: float) -> np.ndarray | None:
-        """From the measured quantity to ``steps``. None where no response is known."""
-        calibration = self.calibration(seconds)
-        if calibration is None:
-            return None
-        return calibration.gain(frequencies) * (1 - np.exp(frequencies * (-2j * np.pi / self.rate_hz)))
 
     def cut(self, first: int, count: int) -> np.ndarray:
         """A copy of ``count`` steps, with zeros beyond the ends."""

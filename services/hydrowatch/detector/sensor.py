@@ -3,12 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from hydrowatch.config.detector import CallType
 from hydrowatch.detector.analysis import analyse
 from hydrowatch.detector.blocks import window
-from hydrowatch.detector.recording import USABLE_BAND, Calibration, Recording
+from hydrowatch.detector.recording import Calibration, Recording
 from hydrowatch.errors import InputError
 from hydrowatch.messages.detections import BLOCK, Detections
 from hydrowatch.waveform.epochs import Epoch
@@ -88,5 +86,4 @@ class Sensor(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _tabulated(epoch: Epoch, rate_hz: float, azimuth_deg: float | None) -> Calibration:
-    frequencies = np.geomspace(min(0.5, rate_hz / 100), USABLE_BAND * rate_hz, 600)
-    return Calibration(frequencies, epoch.gain(frequencies), azimuth_deg)
+    return Calibration(epoch.gain, rate_hz, azimuth_deg)

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from hydrowatch.detector import kernels
-from hydrowatch.detector.recording import Recording, Span
+from hydrowatch.detector.recording import Calibration, Recording, Span
 
 _SAMPLES_AT_ONCE = 2**16
 _TILE_S = 15.0
@@ -36,6 +36,8 @@ class Spectrogram:
         frames = sliding_window_view(recording.steps[-before % hop :], 2 * hop)[::hop]
         self.times = (-before % hop) / rate + self.hop_s * np.arange(1, len(frames) + 1)
         """The middle of each frame, in seconds from the start of the recording."""
+        self._first_time, self._first_bin = float(self.times[0]), bins.start
+        self._gains: dict[Calibration, np.ndarray] = {}
         window = hann(2 * hop) * np.float32(np.sqrt(8 / (3 * hop * rate)))
         self.power = np.empty((len(frames), len(self.frequencies)), np.float32)
         """A one-sided density, per hertz."""
@@ -57,9 +59,9 @@ class Spectrogram:
 
     def touching(self, spans: Sequence[Span], reach: float = 1.0) -> np.ndarray:
         """The frames whose middle is within ``reach`` hops of a span."""
+        edges = np.reshape(spans, (-1, 2)) + np.array([-reach, reach]) * self.hop_s
         touched = np.zeros(len(self.times), bool)
-        for start, end in spans:
-            first, last = np.searchsorted(self.times, (start - reach * self.hop_s, end + reach * self.hop_s))
+        for first, last in self.times.searchsorted(edges).tolist():
             touched[first:last] = True
         return touched
 
@@ -70,21 +72,35 @@ class Spectrogram:
 
     def box(self, start: float, end: float, low_hz: float, high_hz: float) -> tuple[np.ndarray, slice]:
         """The usable frames and the bins within these bounds."""
-        first, last = np.searchsorted(self.times, (start - self.hop_s / 2, end + self.hop_s / 2))
-        low, high = np.searchsorted(self.frequencies, (low_hz - self.bin_hz / 2, high_hz + self.bin_hz / 2))
-        return first + np.flatnonzero(self.usable[first:last]), slice(low, high)
+        first, last = (max(0, self._frame(time) + more) for time, more in ((start, 0), (end, 1)))
+        low, high = (
+            max(0, round(hz / self.bin_hz) - self._first_bin + more)
+            for hz, more in ((low_hz, 0), (high_hz, 1))
+        )
+        return first + self.usable[first:last].nonzero()[0], slice(low, high)
+
+    def squared_gain(self, calibration: Calibration) -> np.ndarray:
+        """What divides ``power`` into µPa²/Hz."""
+        if calibration not in self._gains:
+            self._gains[calibration] = np.abs(calibration.gain(self.frequencies)) ** 2
+        return self._gains[calibration]
 
     def ratio(self, frames: np.ndarray, bins: slice) -> np.ndarray:
         """Power over background."""
         return self.power[frames, bins] / self.background[self.tiles[frames], bins]
 
     def background_at(self, seconds: float) -> np.ndarray:
-        frame = min(int(np.searchsorted(self.times, seconds)), len(self.times) - 1)
-        return self.background[self.tiles[frame]]
+        return self.background[self.tiles[min(max(self._frame(seconds), 0), len(self.times) - 1)]]
+
+    def _frame(self, seconds: float) -> int:
+        return round((seconds - self._first_time) / self.hop_s)
 
     def _spans(self, frames: np.ndarray) -> list[Span]:
         edges = np.flatnonzero(np.diff(frames, prepend=False, append=False)).reshape(-1, 2)
-        return [(self.times[a] - 2 * self.hop_s, self.times[b - 1] + 2 * self.hop_s) for a, b in edges]
+        return [
+            (float(self.times[a]) - 2 * self.hop_s, float(self.times[b - 1]) + 2 * self.hop_s)
+            for a, b in edges
+        ]
 
     def _background(self) -> np.ndarray:
         """The median over each tile and then over its neighbours: it ignores calls and follows steps."""

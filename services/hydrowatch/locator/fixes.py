@@ -10,6 +10,8 @@ from hydrowatch.locator.arrivals import Arrivals, Layout
 from hydrowatch.locator.delays import lags
 from hydrowatch.messages.calls import LocalizedCall
 
+_REFERENCES = 3
+
 
 class Fix(NamedTuple):
     place: complex
@@ -36,16 +38,21 @@ def locate(
     locator = settings.locator
     directional = members[np.isfinite(arrivals.table["bearing_deg"][members])]
     timed = len(directional) < 2
-    members = members if timed else directional
-    if timed and (timeless or len(members) < 4):
+    if not timed:
+        members = directional
+    elif timeless or len(members) < 4:
         return None
+    else:
+        times, errors = _arrival_times(arrivals, members, locator.timing_error_s)
+        members, times, errors = (values[np.isfinite(times)] for values in (members, times, errors))
+        if len(members) < 4:
+            return None
     table = arrivals.table[members]
     places = layout.places[table["row"]]
     rows = np.empty((len(members), 5))
     rows[:, 0], rows[:, 1], rows[:, 2] = places.real, places.imag, layout.drops_m[table["row"]]
     residuals = np.empty(len(members))
     if timed:
-        times, errors = _arrival_times(arrivals, members, locator.timing_error_s)
         rows[:, 3], rows[:, 4] = times * locator.sound_speed_m_s, errors * locator.sound_speed_m_s
         x, y, uncertainty = solver.cross_times(rows, residuals)
     else:
@@ -70,16 +77,20 @@ def locate(
 
 
 def _arrival_times(arrivals: Arrivals, members: np.ndarray, error_s: float) -> tuple[np.ndarray, np.ndarray]:
-    """By correlation with the clearest clip, or where that fails by the middle of the call."""
+    """Seconds and their standard errors, by correlating clips. NaN for a clip that matches none.
+
+    Where the paths have left no two clips alike, or there are none, the middles of the calls stand in.
+    """
     table = arrivals.table[members]
-    best = int(np.argmax(np.nan_to_num(table["snr_db"]) - 100 * (table["partial"] > 0)))
-    times = middles(table, table["time_ns"][best])
-    times -= times[best]
-    rough = np.nan_to_num(table["duration_s"]) * np.where(table["partial"] > 0, 0.3, 0.03)
-    if arrivals.clips and (reference := arrivals.clips[members[best]]):
-        exact = lags(reference, [arrivals.clips[member] for member in members])
-        times, rough = np.where(np.isnan(exact), times, exact), rough * np.isnan(exact)
-    return times, np.hypot(error_s, rough)
+    times = middles(table, table["time_ns"][0])
+    errors = np.hypot(error_s, np.nan_to_num(table["duration_s"]) * np.where(table["partial"] > 0, 0.3, 0.03))
+    clips, matched = [arrivals.clips[member] for member in members] if arrivals.clips else [], 1
+    for at in np.argsort(100 * (table["partial"] > 0) - table["snr_db"], kind="stable")[:_REFERENCES]:
+        if matched <= len(clips) / 2 + 1 and clips and (reference := clips[at]):
+            exact = lags(reference, clips)
+            if np.isfinite(exact).sum() > matched:
+                times, errors, matched = exact, np.full(len(exact), error_s), np.isfinite(exact).sum()
+    return times, errors
 
 
 def localized_call(

@@ -66,7 +66,7 @@ class Matcher:
             return None
         if np.count_nonzero(~self._explained[fix.members]) < 2:
             return None
-        self._free[members] = False
+        self._free[fix.members] = False
         self._explained[self._overlapping(fix, near)] = True
         return fix
 

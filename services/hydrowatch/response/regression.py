@@ -119,12 +119,17 @@ def counts(calls: np.ndarray, effort: np.ndarray) -> Family:
 
 
 def regress(
-    family: Family, noise_db: np.ndarray, csel_db: np.ndarray, groups: np.ndarray
+    family: Family,
+    noise_db: np.ndarray,
+    csel_db: np.ndarray,
+    groups: np.ndarray,
+    doubts: np.ndarray | None = None,
 ) -> Regression | None:
     """The best of orders 0 to 4, less those of its highest terms that do not earn their place.
 
     Calls within a group are not independent, and weights differ. So errors are cluster-robust, and
     BIC is scaled by the design effect (Lumley and Scott 2015). None if there is too little to fit.
+    Each column of ``doubts`` is the change in the calls' log weights under one independent error.
     """
     if len(noise_db) < MIN_CALLS:
         return None
@@ -156,14 +161,17 @@ def regress(
         return result if converged and np.isfinite(result.llf) else None
 
     def polynomial(terms: list[Term], result: Any) -> Polynomial:
-        size = len(terms)
-        return Polynomial(terms, result.params[:size], result.cov_params()[:size, :size], noise, csel)
+        size, covariance, model = len(terms), result.cov_params(), result.model
+        if doubts is not None:
+            shifts = np.linalg.solve(model.hessian(result.params), model.score_obs(result.params).T @ doubts)
+            covariance = covariance + shifts @ shifts.T
+        return Polynomial(terms, result.params[:size], covariance[:size, :size], noise, csel)
 
     if (first := fit(up_to(1), **robust)) is None:
         return None
     line, size = polynomial(up_to(1), first), len(up_to(1))
     naive = np.linalg.pinv(-first.model.hessian(first.params))[:size, :size]
-    effect = max(1.0, np.trace(np.linalg.pinv(naive) @ line.covariance) / size)
+    effect = max(1.0, np.trace(np.linalg.pinv(naive) @ first.cov_params()[:size, :size]) / size)
 
     def bic(terms: list[Term]) -> float:
         result = fit(terms)

@@ -129,15 +129,26 @@ class Study:
         """Between the middles of the SLNR bins, as Pa can double across one."""
         pa = np.ones(len(rows))
         if isinstance(self.model, Model):
-            settings, edges = self.survey.settings, self.survey.slnr_edges
-            bin_m = min(settings.range_bin_m, range_m / 4)
-            within = Survey(self.survey.array, replace(settings, max_range_m=range_m, range_bin_m=bin_m))
-            for layout, by_bin in enumerate(np.log(self.model.pa(within)[0])):
+            edges = self.survey.slnr_edges
+            for layout, by_bin in enumerate(np.log(self.model.pa(self._surveys[range_m])[0])):
                 own = self.calls.layout[rows] == layout
                 lowest = 1.5 * by_bin[0] - 0.5 * by_bin[min(1, len(by_bin) - 1)]
                 knots = np.r_[edges[0], (edges[:-1] + edges[1:]) / 2]
                 pa[own] = np.exp(np.interp(self.calls.slnr_db[rows][own], knots, np.r_[lowest, by_bin]))
         return pa
+
+    def _doubts(self, range_m: float, rows: np.ndarray) -> np.ndarray | None:
+        """How each call's log Pa would change under each independent error of the localization function."""
+        if not isinstance(self.model, Model):
+            return None
+        changes = self.model.pa(self._surveys[range_m])[1] @ np.linalg.cholesky(self.model.covariance)
+        return changes[self.calls.layout[rows], self.calls.kind[rows]]
+
+    @cached_property
+    def _surveys(self) -> dict[float, Survey]:
+        settings, near_m = self.survey.settings, self.ranges_m[0]
+        near = replace(settings, max_range_m=near_m, range_bin_m=min(settings.range_bin_m, near_m / 4))
+        return {near_m: Survey(self.survey.array, near), settings.max_range_m: self.survey}
 
     @cached_property
     def _groups(self) -> np.ndarray:
@@ -154,12 +165,13 @@ class Study:
         if len(rows) < regression.MIN_CALLS:
             return None
         noise, source = self.noise[rows], self.calls.source_level_db[rows]
-        family = regression.levels(source)
+        family, doubts = regression.levels(source), None
         if case.unmasked:
             # Only the weights at one noise level need keep their proportions. Else loud hours would rule.
             trend = np.polynomial.Polynomial.fit(noise, np.log(weights), int(np.ptp(noise) > 1))
             family = regression.levels(source, noise + self.floor_db, weights / np.exp(trend(noise)))
-        return regress(family, noise, self.csel[rows], self._groups[rows])
+            doubts = self._doubts(case.range_m, rows)
+        return regress(family, noise, self.csel[rows], self._groups[rows], doubts)
 
     def _around(self, values: np.ndarray) -> np.ndarray:
         """The sum over the 10 minutes around each call."""

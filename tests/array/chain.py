@@ -1,0 +1,105 @@
+"""The router, the detector and the locator in a row, and sounds to give them."""
+
+import numpy as np
+from msgspec.structs import replace
+from scipy import signal
+
+from hydrowatch.config.detector import PRESETS
+from hydrowatch.detector.analysis import analyse
+from hydrowatch.detector.recording import Calibration, Recording
+from hydrowatch.messages.calls import LocalizedCall
+from hydrowatch.messages.detections import AirgunExposure, Detections
+from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.waveform.segments import Segment
+from tests.support import Bench
+
+START = 1_700_000_100 * 10**9
+RATE = 500
+
+
+class Chain:
+    def __init__(self, context):
+        self.router, self.detector, self.locator = (
+            Bench(n, context) for n in ("router", "detector", "locator")
+        )
+
+    def feed(self, packets):
+        self._on(self.detector.feed(self.router.feed(packets)))
+
+    def wait(self, seconds):
+        self._on(self.detector.wait(seconds))
+        self.locator.wait(seconds)
+
+    def finish(self):
+        self._on(self.detector.finish())
+        self.locator.finish()
+
+    def restart(self):
+        self.detector.restart()
+        self.locator.restart()
+
+    @property
+    def blocks(self):
+        return _plain(self.detector.latest(Detections))
+
+    @property
+    def calls(self):
+        return [call for call in _plain(self.locator.latest(LocalizedCall)) if not call.retracted]
+
+    @property
+    def dead(self):
+        return [
+            letter.reason for bench in (self.detector, self.locator) for letter in bench.latest(DeadLetter)
+        ]
+
+    @property
+    def stored(self):
+        return self.blocks, self.calls, _plain(self.locator.latest(AirgunExposure)), self.dead
+
+    def _on(self, messages):
+        self.locator.feed([message for message in messages if isinstance(message, Detections)])
+
+
+def _plain(messages):
+    return [replace(message, revision=0) for message in messages]
+
+
+def noise(seconds=300, level_db=60, seed=0, rate=RATE):
+    """White, in µPa, at this spectral level."""
+    return np.random.default_rng(seed).normal(0, 10 ** (level_db / 20) * np.sqrt(rate / 2), seconds * rate)
+
+
+def sweep(level_db, low_hz=60, high_hz=100, seconds=1.5, rate=RATE):
+    time = np.arange(int(seconds * rate)) / rate
+    return signal.chirp(time, low_hz, seconds, high_hz, phi=-90) * np.sqrt(2) * 10 ** (level_db / 20)
+
+
+def shot(sel_db, seed=0, rate=RATE):
+    time = np.arange(rate) / rate
+    burst = np.random.default_rng(seed).standard_normal(rate) * np.exp(-time / 0.08)
+    wave = signal.sosfilt(signal.butter(4, (18, 140), "bandpass", fs=rate, output="sos"), burst)
+    return wave * 10 ** (sel_db / 20) / np.sqrt(np.sum(wave**2) / rate)
+
+
+def add(samples, wave, at_s, rate=RATE):
+    samples[round(at_s * rate) :][: len(wave)] += wave
+    return samples
+
+
+def recording(samples, rate=RATE, azimuth=None, start_ns=START):
+    found = Recording.of(
+        [Segment("", start_ns, rate, samples)], START, START + round(len(samples) / rate) * 10**9
+    )
+    found.calibrations.append(((-np.inf, np.inf), Calibration(np.ones_like, rate, azimuth)))
+    return found
+
+
+def search(samples, preset="bowhead", rate=RATE, velocity=(), **changes):
+    kind = PRESETS[preset]._replace(**changes)
+    return analyse(
+        recording(samples, rate), kind, START, START + len(samples) // rate * 10**9, lambda: velocity
+    )
+
+
+def seconds(found):
+    return (found.time_ns - START) / 1e9
