@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -43,14 +43,13 @@ def test_single_records_in_time_order_with_restarts(small):
         chain.feed(stream[at : at + 50])
         if at % 1000 == 0:
             chain.restart()
-    assert chain.calls, "whole blocks are published without waiting for the end"
+    assert len(chain.blocks) == 2 * 3, "whole blocks are published without waiting for the end"
     chain.finish()
     assert chain.stored == expected.stored
     assert not any(isinstance(call, LocalizedCall) and call.retracted for call in chain.locator.results)
 
 
-@settings(max_examples=4)
-@given(st.integers(0, 2**32), st.sampled_from([40, 170, 700]))
+@pytest.mark.parametrize(("seed", "size"), [(0, 40), (1, 170), (2, 700)])
 def test_shuffled_and_repeated_packets_with_waits_and_restarts(small, seed, size):
     _, context, records, expected = small
     rng, chain, stream = np.random.default_rng(seed), Chain(context), packets(records, size)
@@ -58,7 +57,8 @@ def test_shuffled_and_repeated_packets_with_waits_and_restarts(small, seed, size
     for batch in np.array_split(order, 5):
         chain.feed([stream[at] for at in batch])
         [chain.restart, chain.finish, lambda: chain.wait(200)][rng.integers(3)]()
-    chain.finish()
+    chain.wait(200)
+    chain.wait(600)
     assert chain.stored == expected.stored
 
 

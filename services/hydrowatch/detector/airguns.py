@@ -24,6 +24,8 @@ _HIGHEST_START_HZ = 100.0
 class Train(NamedTuple):
     starts: np.ndarray
     """Of every shot, also of those between that a call or noise hid. In seconds."""
+    beyond: np.ndarray
+    """Where a few more would lie at either end, if the survey only faded from hearing."""
     duration_s: float
     low_hz: float
     high_hz: float
@@ -69,6 +71,8 @@ def _train(spectrogram: Spectrogram, chain: list[Event], numbers: np.ndarray, ce
     hop_s, period = spectrogram.hop_s, float(np.median(np.diff(centres)))
     low_hz, high_hz = np.median([(event.low_hz, event.high_hz) for event in chain], axis=0)
     bins = slice(*np.searchsorted(spectrogram.frequencies, (low_hz - 0.01, high_hz + 0.01)))
+    further = period * np.arange(1, _MISSES + 1)
+    count, centres = len(centres), np.r_[centres, centres[0] - further, centres[-1] + further]
     reach = int(np.ceil(_slack(period) / hop_s))
     frames = np.rint((centres - spectrogram.times[0]) / hop_s).astype(int)[:, None] + np.arange(
         -reach, reach + 1
@@ -79,7 +83,9 @@ def _train(spectrogram: Spectrogram, chain: list[Event], numbers: np.ndarray, ce
     extents = [(peak - e.start, e.tail - peak) for e, peak in zip(chain, peaks[numbers], strict=True)]
     before, after = np.quantile(extents, 0.6, axis=0).clip(0) + hop_s
     after = min(after + 0.1 + 0.2 * after, period - before)
-    return Train(peaks - before, float(before + after), float(low_hz), float(high_hz))
+    return Train(
+        peaks[:count] - before, peaks[count:] - before, float(before + after), float(low_hz), float(high_hz)
+    )
 
 
 @njit(cache=True, nogil=True)

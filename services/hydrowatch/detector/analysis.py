@@ -49,7 +49,11 @@ def analyse(
     pulses = [
         pulse for train in trains for pulse in measure_pulses(pressure, train, spectrogram.gaps, within)
     ]
-    shots = [(start, start + train.duration_s) for train in trains for start in train.starts.tolist()]
+    shots = [
+        (start, start + train.duration_s)
+        for train in trains
+        for start in (*train.starts.tolist(), *train.beyond.tolist())
+    ]
     if shots:
         spectrogram.leave_out(shots)
     hidden = spectrogram.gaps + shots
