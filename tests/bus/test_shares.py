@@ -29,7 +29,11 @@ CHANNEL = "XX.ONE..HDH"
 @pytest.fixture
 def settings(on_bus, tmp_path):
     inventory = scenario.write_inventory(tmp_path, [CHANNEL])
-    found = load(**on_bus | {"kafka_partitions": 1}, inventory=inventory, levels_silence_s=0.01)
+    found = load(
+        **on_bus | {"kafka_partitions": 1, "kafka_session_s": 1800},
+        inventory=inventory,
+        levels_silence_s=0.01,
+    )
     deliver(found, [Packet(channel=CHANNEL, data=data) for data in scenario.recording(CHANNEL, 2)])
     return found
 
@@ -58,6 +62,7 @@ def test_a_worker_that_lost_its_partition_raises_no_alert(bus, settings):
     sleeper.checkpoint()
     ends = bus.ends(sleeper.watched)
     share(bus, settings)
+    time.sleep(0.05)
     with pytest.raises(FencedError):
         sleeper.look(ends, caught_up=True)
     assert published(settings, Alert) == []

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from hydrowatch.messages import Message
 from hydrowatch.runtime import inbox
-from hydrowatch.runtime.host import Host
+from hydrowatch.runtime.host import OWN_KEY, UNFINISHED, Host
 from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.service import Context
 from hydrowatch.store import state
@@ -66,9 +66,11 @@ class Pipeline:
         return self._pass([], lambda name, now_ns: self._host(name).tick(now_ns))
 
     def finish(self) -> list[Message]:
-        return self._pass(
-            [], lambda name, now_ns: self._hosts[name].finish(now_ns) if name in self._hosts else []
-        )
+        def finish(name: str, now_ns: int) -> list[Message]:
+            fed = name in self._hosts or state.StoredState(self.database, name).read(OWN_KEY, UNFINISHED)
+            return self._host(name).finish(now_ns) if fed else []
+
+        return self._pass([], finish)
 
     @property
     def awaited(self) -> bool:

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 OWN_KEY = ""
 """The key under which a runner saves its own state. No message has it."""
+UNFINISHED = "unfinished"
+"""The keys that a replay has fed and not yet finished. If it is cut short, the next one finishes them."""
 _UNSAVED_BATCHES = 2**20
 """More batches than a host can have stamped since its last checkpoint."""
 
@@ -32,14 +34,18 @@ class Host:
         self._kind = service_class(name)
         self._changes: Changes = {}
         self._instances: dict[str, Service] = {}
+        self._failing: dict[str, str] = {}
         self._dormant = set(saved.keys()) - {OWN_KEY}
         self._own = State(OWN_KEY, saved, self._changes)
+        self._unfinished = self._own.get(UNFINISHED, set[str]) or set()
         self._revision = max(now_ns // 1000, (self._own.get("revision", int) or 0) + _UNSAVED_BATCHES)
 
     def handle(self, messages: Iterable[Message], now_ns: int) -> list[Message]:
         batches: dict[str, list[Message]] = defaultdict(list)
         for message in messages:
             batches[message.key].append(message)
+        if not self._context.live:
+            self._unfinished.update(batches)
         return self._stamp(
             [out for key, batch in batches.items() for out in self._deliver(key, batch, now_ns)]
         )
@@ -51,12 +57,18 @@ class Host:
 
     def finish(self, now_ns: int, keys: Iterable[str] | None = None) -> list[Message]:
         """The input of these keys has ended, by default that of all which had any."""
-        return self._tell(list(self._instances if keys is None else keys), "finish", now_ns)
+        if keys is None:
+            keys = [*self._instances, *sorted(self._unfinished - self._instances.keys())]
+            self._unfinished = set()
+            self._own.delete(UNFINISHED)
+        return self._tell(list(keys), "finish", now_ns)
 
     def checkpoint(self) -> Changes:
         """What to save together with the input's position. Call ``saved`` once that has succeeded."""
         for instance in self._instances.values():
             instance.save()
+        if self._unfinished and not self._context.live:
+            self._own.put(UNFINISHED, self._unfinished)
         if self._changes:
             self.reserve()
         return dict(self._changes)
@@ -97,7 +109,9 @@ class Host:
             except (StoreError, MemoryError):
                 raise
             except Exception as error:
-                results.append(self._failure(f"{event} {key}", error, b"", now_ns))
+                if self._failing.get(key) != repr(error):  # ticks come every second
+                    self._failing[key] = repr(error)
+                    results.append(self._failure(f"{event} {key}", error, b"", now_ns))
         return self._stamp(results)
 
     def _failure(self, origin: str, error: Exception, payload: bytes, now_ns: int) -> DeadLetter:
