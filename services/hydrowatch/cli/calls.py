@@ -153,9 +153,6 @@ def keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
         taken.add(path.resolve())
 
 
-_keep_apart = keep_apart
-
-
 def _describe(site: "Site") -> None:
     model = site.model
     fitted = (

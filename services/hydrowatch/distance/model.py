@@ -98,7 +98,8 @@ def fit_model(survey: Survey, counts: np.ndarray) -> Model:
         raise NoFitError(f"fewer than {settings.min_calls} calls to fit to")
     if np.count_nonzero(counts[0].sum((0, 1))) < 4:
         raise NoFitError("the fit is not identified: the calls lie in fewer than 4 range bins")
-    rank, key, fit = _choose(survey, counts)
+    winners = _choose(survey, counts)
+    rank, key, fit = winners[-1]
     model = Model(
         key=key,
         rank=rank,
@@ -116,8 +117,12 @@ def fit_model(survey: Survey, counts: np.ndarray) -> Model:
         raise NoFitError(f"the fit is not identified: it leaves the density uncertain by {cv:.0%}")
     misfit = [test.p_value < 1e-4 and test.largest_gap > 0.03 for test in model.goodness(survey, counts)]
     sensors = survey.layouts[main_layout(counts)].sensors @ [1, 1j]
-    spacing = np.sort(np.abs(sensors[:, None] - sensors))[:, rank - 1]
-    return structs.replace(model, misfit=misfit, at_sensor=model.g(spacing).mean(1).tolist())
+    spacing = np.sort(np.abs(sensors[:, None] - sensors))
+    # Neighbouring ranks can fit almost equally well and differ here, so the most doubtful one holds.
+    at_sensor = [
+        np.exp(KEYS[k].log_g(spacing[:, n - 1], f.theta[..., None])[0]).mean(1) for n, k, f in winners
+    ]
+    return structs.replace(model, misfit=misfit, at_sensor=np.min(at_sensor, axis=0).tolist())
 
 
 def main_layout(counts: np.ndarray) -> int:
@@ -125,14 +130,15 @@ def main_layout(counts: np.ndarray) -> int:
     return int(counts[0].sum((1, 2)).argmax())
 
 
-def _choose(survey: Survey, counts: np.ndarray) -> tuple[int, str, Fit]:
+def _choose(survey: Survey, counts: np.ndarray) -> list[tuple[int, str, Fit]]:
+    """The best form for each sensor in turn, for as long as a further one fits clearly better."""
     settings = survey.settings
     if settings.limiting_sensor > survey.ranks:
         raise NoFitError(
             f"limiting_sensor is {settings.limiting_sensor}, but at times only {survey.ranks} work"
         )
     keys = list(KEYS) if settings.key == "best" else [settings.key]
-    best, record = None, -np.inf
+    best, record, winners = None, -np.inf, []
     for rank in [settings.limiting_sensor] if settings.limiting_sensor else range(1, survey.ranks + 1):
         # A further sensor gets its trial with the form that has won so far.
         for key in sorted(keys, key=lambda key: not best or key != best[1]):
@@ -144,6 +150,7 @@ def _choose(survey: Survey, counts: np.ndarray) -> tuple[int, str, Fit]:
                     break
         if not best or best[0] < rank:
             break
+        winners.append(best)
     if not best:
         raise NoFitError("the fit did not converge")
-    return best
+    return winners

@@ -19,9 +19,10 @@ class Rings:
     """The area in m² that each of those ranges stands for: (layouts, rings, 4)."""
 
     def index(self, range_m: np.ndarray) -> np.ndarray:
-        """Rings are (a, b], and equally wide but for the last."""
+        """Rings are (a, b], and equally wide but for the last, which also takes NaN."""
         ring = range_m / self.edges[1]
-        return np.ceil(ring, out=ring).clip(1, len(self.nodes), out=ring).astype(np.int32) - 1
+        np.fmin(np.ceil(ring, out=ring), len(self.nodes), out=ring)
+        return np.maximum(ring.astype(np.int32) - 1, 0)
 
 
 def nearest_rings(layouts: list[Availability], edges: np.ndarray) -> Rings:

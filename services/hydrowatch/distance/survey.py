@@ -67,7 +67,7 @@ class Survey:
         settings, time_ns = self.settings, np.asarray(calls["time_ns"], np.int64)
 
         def column(name: str) -> np.ndarray:
-            return np.asarray(calls[name], float) if name in calls else np.full(len(time_ns), np.nan)
+            return np.broadcast_to(np.asarray(calls.get(name, np.nan), float), len(time_ns))
 
         layout, (ranges_m, sensor) = self.layout_at(time_ns), self.array.ranges(calls, self.ranks)
         range_m, source = ranges_m[0], column("source_level_db")
@@ -87,12 +87,10 @@ class Survey:
 
     def count(self, calls: Measured) -> np.ndarray:
         """Calls by rank, layout, SLNR bin and ring: all that a fit needs to know of them."""
-        used, (_, _, bins, width) = calls.kind >= 0, self.shape
-        first = (calls.layout[used] * bins + calls.kind[used]) * width
-        cells = (first + rings.index(r[used]) for rings, r in zip(self.rings, calls.ranges_m, strict=True))
-        return np.reshape(
-            [np.bincount(cell, minlength=np.prod(self.shape[1:])) for cell in cells], self.shape
-        )
+        (_, _, bins, width), size = self.shape, np.prod(self.shape[1:])
+        first = np.where(calls.kind >= 0, (calls.layout * bins + calls.kind) * width, size)
+        cells = (first + rings.index(r) for rings, r in zip(self.rings, calls.ranges_m, strict=True))
+        return np.reshape([np.bincount(cell, minlength=size)[:size] for cell in cells], self.shape)
 
 
 def _edges(low: float, high: float, step: float) -> np.ndarray:

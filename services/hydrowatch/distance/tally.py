@@ -5,6 +5,7 @@ import pandas as pd
 
 from hydrowatch.distance.effort import Heard
 from hydrowatch.distance.survey import NO_POSITION, Measured, Survey
+from hydrowatch.times import MINUTE
 
 TALLY = np.dtype(
     [
@@ -28,7 +29,7 @@ def counted(calls: Measured) -> np.ndarray:
 
 def tally_calls(survey: Survey, calls: Measured) -> np.ndarray:
     """One row per counted call."""
-    kept = counted(calls)
+    kept = slice(None) if (mask := counted(calls)).all() else mask
     time_ns = calls.time_ns[kept]
     rows = np.zeros(len(time_ns), TALLY)
     origin, length = survey.settings.origin_ns, survey.settings.window_ns
@@ -41,7 +42,7 @@ def tally_calls(survey: Survey, calls: Measured) -> np.ndarray:
 
 def condense(tally: np.ndarray) -> np.ndarray:
     """Merge the rows that agree."""
-    window, _ = pd.factorize(tally["start_ns"])
+    window = tally["start_ns"] // MINUTE  # no two windows start in the same minute
     layouts = int(tally["layout"].max(initial=0)) + 1
     return _merge(tally, (window * layouts + tally["layout"]) * 512 + tally["kind"] * 2 + tally["near"])
 

@@ -75,12 +75,15 @@ def _fields(line: str, separator: str) -> list[str]:
 def _find_header(head: list[str], columns: Sequence[Column]) -> tuple[int, str]:
     """The first line, and the separator, that name the most columns. Titles and notes above are passed."""
 
+    wanted = {key: column.name for column in columns for key in column.headings}
+
     def named(place: tuple[int, str]) -> tuple[int, bool, int]:
         keys = {heading_key(field) for field in _fields(head[place[0]], place[1])}
-        count = sum(not keys.isdisjoint(column.headings) for column in columns)
+        count = len({wanted[key] for key in keys & wanted.keys()})
         return count, bool(keys), -place[0]
 
-    return max(((at, separator) for at in range(len(head)) for separator in _SEPARATORS), key=named)
+    places = [(at, mark) for at, line in enumerate(head) for mark in _SEPARATORS if mark in line + ","]
+    return max(places, key=named)
 
 
 @dataclass
