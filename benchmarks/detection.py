@@ -77,9 +77,7 @@ def main():
             if day == "busy":
                 rng = np.random.default_rng(0)
                 same = detect(file, context, lambda rng=rng: int(2 ** rng.uniform(0, 10))) == blocks
-                print(
-                    f"in packets of 1 to 1,024 records the detections are {'the same' if same else 'DIFFERENT'}"
-                )
+                print(f"detections in packets of 1 to 1,024 records: {'the same' if same else 'DIFFERENT'}")
 
 
 if __name__ == "__main__":

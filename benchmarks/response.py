@@ -62,7 +62,8 @@ def source_slopes(found):
 
 def main():
     print(
-        f"{'planted':>8} {'noise, dB':>10} {'levels':>12} {'calls':>7} {'masked':>8} {'1/Pa only':>10} {'unmasked':>9} {'worst':>7}"
+        f"{'planted':>8} {'noise, dB':>10} {'levels':>12} {'calls':>7} "
+        f"{'masked':>8} {'1/Pa only':>10} {'unmasked':>9} {'worst':>7}"
     )
     for lombard in (0, 0.6):
         for noise, shape in [((65, 95), name) for name in SHAPES] + [
@@ -79,8 +80,9 @@ def main():
                 rows.append((len(found.table), naive, *source_slopes(found)))
             calls, naive, masked, unmasked = np.transpose(rows)
             print(
-                f"{lombard:8} {noise[0]:6}-{noise[1]:<3} {shape:>12} {calls.mean():7.0f} {masked.mean():8.3f} "
-                f"{naive.mean():10.3f} {unmasked.mean():9.3f} {np.abs(unmasked - lombard).max():7.3f}"
+                f"{lombard:8} {noise[0]:6}-{noise[1]:<3} {shape:>12} {calls.mean():7.0f} "
+                f"{masked.mean():8.3f} {naive.mean():10.3f} {unmasked.mean():9.3f} "
+                f"{np.abs(unmasked - lombard).max():7.3f}"
             )
     print("Means of 4 seeds, and the unmasked slope's largest error.")
 

@@ -5,6 +5,7 @@ from hydrowatch.messages.stream import Packet
 from hydrowatch.service import Context
 from hydrowatch.simulate.array import Scene, strip
 from tests.array.chain import Chain
+from tests.servers import broker, db_url, postgres, prefix  # noqa: F401
 
 
 class Small(tuple):

@@ -4,7 +4,6 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 from benchmarks.array import frame, play, score
 from hydrowatch import config
@@ -93,9 +92,9 @@ def test_arrival_times_in_a_table(tmp_path, named):
         }
     )
     calls = locate(tmp_path, table.assign(**{"call": [1] * 5 + [2] * 5} if named else {}).to_csv(index=False))
-    assert (calls["x_m"] + 1j * calls["y_m"]).to_numpy() == approx(sources, abs=1)
-    assert (calls["time"] - start).dt.total_seconds().to_numpy() == approx([0, 40], abs=0.002)
-    assert calls[["source_level_db", "discrepancy_db"]].to_numpy().ravel() == approx(
+    assert (calls["x_m"] + 1j * calls["y_m"]).to_numpy() == pytest.approx(sources, abs=1)
+    assert (calls["time"] - start).dt.total_seconds().to_numpy() == pytest.approx([0, 40], abs=0.002)
+    assert calls[["source_level_db", "discrepancy_db"]].to_numpy().ravel() == pytest.approx(
         [160, 2, 160, 2], abs=0.01
     )
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pytest import approx
 
 from tests.array.chain import RATE, START, add, noise, recording, search, seconds, shot, sweep
 
@@ -15,11 +14,11 @@ def test_a_call_is_measured_whatever_its_strength_and_the_sample_rate(rate, leve
     samples = add(noise(60, rate=rate), sweep(level_db, rate=rate), 30, rate)
     samples += 1e7 + 3e6 * np.sin(2 * np.pi * 0.2 * np.arange(len(samples)) / rate)
     (call,) = search(samples, rate=rate).calls
-    assert (seconds(call), call.duration_s) == approx((30.075, 1.35), abs=0.06)
-    assert (call.low_hz, call.high_hz) == approx((62, 98), abs=2)
-    assert (call.rms_db, call.sel_db) == approx((level_db, level_db + 10 * np.log10(1.5)), abs=0.4)
-    assert call.psd_db == approx(level_db - 10 * np.log10(1.5 / 0.256), abs=1.5)
-    assert call.background_db == approx(60 + 10 * np.log10(36), abs=0.6)
+    assert (seconds(call), call.duration_s) == pytest.approx((30.075, 1.35), abs=0.06)
+    assert (call.low_hz, call.high_hz) == pytest.approx((62, 98), abs=2)
+    assert (call.rms_db, call.sel_db) == pytest.approx((level_db, level_db + 10 * np.log10(1.5)), abs=0.4)
+    assert call.psd_db == pytest.approx(level_db - 10 * np.log10(1.5 / 0.256), abs=1.5)
+    assert call.background_db == pytest.approx(60 + 10 * np.log10(36), abs=0.6)
 
 
 def test_levels_of_weak_calls_and_their_noise_are_unbiased():
@@ -29,12 +28,12 @@ def test_levels_of_weak_calls_and_their_noise_are_unbiased():
     found = search(samples)
     assert len(found.calls) >= 76
     assert not found.pulses
-    assert np.mean([call.rms_db for call in found.calls]) == approx(85.5, abs=0.2)
+    assert np.mean([call.rms_db for call in found.calls]) == pytest.approx(85.5, abs=0.2)
     noises = [
         call.noise_db - 10 * np.log10(call.high_hz - call.low_hz) for call in found.calls if call.noise_db
     ]
     assert len(noises) > 65
-    assert np.mean(noises) == approx(60, abs=0.25)
+    assert np.mean(noises) == pytest.approx(60, abs=0.25)
 
 
 def test_threshold_and_band_are_settings():
@@ -62,14 +61,14 @@ def test_the_noise_sample_is_taken_three_seconds_before_and_rejected_if_its_halv
         (call,) = search(add(samples, sweep(100), 100)).calls
         return call.noise_db
 
-    assert noise_db(-6, -6) == approx(noise_db(0, 0) - 6, abs=0.3)
+    assert noise_db(-6, -6) == pytest.approx(noise_db(0, 0) - 6, abs=0.3)
     assert noise_db(0, -6) is None
     assert noise_db(-6, 0) is None
 
 
 def test_a_long_call_has_its_noise_sample_clear_of_itself():
     (call,) = search(add(noise(seed=1), sweep(100, 40, 48, 18), 150), "blue").calls
-    assert call.noise_db == approx(60 + 10 * np.log10(call.high_hz - call.low_hz), abs=1)
+    assert call.noise_db == pytest.approx(60 + 10 * np.log10(call.high_hz - call.low_hz), abs=1)
 
 
 def test_harmonics_are_one_call():
@@ -83,7 +82,7 @@ def test_a_gap_or_zeros_are_no_call_and_lower_the_coverage():
     samples[100 * RATE : 130 * RATE] = 0
     found = search(samples)
     assert [round(seconds(call)) for call in found.calls] == [200]
-    assert found.coverage == approx(0.9, abs=0.005)
+    assert found.coverage == pytest.approx(0.9, abs=0.005)
 
 
 @given(st.floats(0, 360), st.floats(0, 360), st.sampled_from([90, -90, 70]), st.integers(-900_000, 900_000))
@@ -127,7 +126,7 @@ def test_airguns_are_counted_as_exposure_and_never_as_calls(preset, sel_db, peri
     found = search(samples, preset)
     assert not found.calls
     assert len(found.pulses) == len(times)
-    assert total_db(found.pulses) == approx(sel_db + 10 * np.log10(len(times)), abs=0.4)
+    assert total_db(found.pulses) == pytest.approx(sel_db + 10 * np.log10(len(times)), abs=0.4)
 
 
 @pytest.mark.parametrize("sel_db", range(76, 92, 2))
@@ -140,9 +139,9 @@ def test_calls_on_top_of_shots_keep_their_level_and_add_no_exposure():
     for time, level_db in ((times[5] - 0.6, 95), (times[15] - 0.6, 125), (times[20] + 4, 95)):
         add(samples, sweep(level_db, seconds=2), time)
     found = search(samples)
-    assert [call.rms_db for call in found.calls] == approx([95, 125, 95], abs=0.7)
+    assert [call.rms_db for call in found.calls] == pytest.approx([95, 125, 95], abs=0.7)
     assert [call.partial for call in found.calls] == [True, True, False]
-    assert total_db(found.pulses) == approx(100 + 10 * np.log10(len(times)), abs=0.3)
+    assert total_db(found.pulses) == pytest.approx(100 + 10 * np.log10(len(times)), abs=0.3)
 
 
 def test_fin_whale_song_is_regular_but_no_survey():

@@ -3,7 +3,6 @@
 import pandas as pd
 import pytest
 from obspy import read, read_inventory
-from pytest import approx
 
 from benchmarks import bowhead
 from hydrowatch import config, times
@@ -33,12 +32,12 @@ def test_the_blue_whale_calls_at_mars_are_found_and_nothing_else(data):
     trace.data = trace.data / read_inventory(inventory)[0][0][0].response.instrument_sensitivity.value
     for call, middle_s, hz in ((a_call, 499.5, 82), (b_call, 547.5, 43)):
         start_s = (call.time_ns - times.parse("2015-09-10")) / 1e9
-        assert start_s + call.duration_s / 2 == approx(middle_s, abs=2.5)
+        assert start_s + call.duration_s / 2 == pytest.approx(middle_s, abs=2.5)
         assert 10 < call.duration_s < 16
         assert call.low_hz < hz < call.high_hz
         band = trace.copy().detrend().filter("bandpass", freqmin=call.low_hz, freqmax=call.high_hz, corners=6)
         heard = band.data[int(start_s * 2000) : int((start_s + call.duration_s) * 2000)] * 1e6
-        assert (heard**2).mean() == approx(10 ** ((call.background_db + call.snr_db) / 10), rel=0.2)
+        assert (heard**2).mean() == pytest.approx(10 ** ((call.background_db + call.snr_db) / 10), rel=0.2)
 
 
 @pytest.mark.parametrize("preset", ["bowhead", "fin", "blue"])

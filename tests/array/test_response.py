@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from benchmarks.response import simulate, source_slopes, study
@@ -19,15 +18,17 @@ def test_masking_alone_gives_a_slope_that_unmasking_removes(noise, hours):
 
 
 def test_a_planted_slope_is_recovered_also_from_skewed_levels():
-    assert source_slopes(study(*simulate(2, 0.6, shape="skewed", hours=300)))[1] == approx(0.6, abs=0.04)
+    assert source_slopes(study(*simulate(2, 0.6, shape="skewed", hours=300)))[1] == pytest.approx(
+        0.6, abs=0.04
+    )
 
 
 def test_unmasking_restores_the_distribution_of_source_levels():
     cells = results.distributions(study(*simulate(3, 0, (80, 90), hours=1000))).query("range_m == 30000")
-    assert cells.groupby(["unmasked", "noise_db"])["conditional"].sum().to_numpy() == approx(0.5)
+    assert cells.groupby(["unmasked", "noise_db"])["conditional"].sum().to_numpy() == pytest.approx(0.5)
     masked, unmasked = (4 * cells["joint"] * (cells["source_level_db"] + 1)).groupby(cells["unmasked"]).sum()
     assert masked > 159
-    assert unmasked == approx(157, abs=0.4)
+    assert unmasked == pytest.approx(157, abs=0.4)
 
 
 def test_the_truncated_likelihoods_derivatives():
@@ -36,8 +37,8 @@ def test_the_truncated_likelihoods_derivatives():
     design = np.column_stack([np.ones(200), x])
     model = regression.TruncatedNormal(x + np.abs(rng.normal(size=200)), design, x, rng.random(200))
     at = np.array([0.3, 0.5, -0.2])
-    assert model.score(at) == approx(approx_fprime(at, model.loglike, centered=True), rel=1e-5)
-    assert model.hessian(at) == approx(approx_hess(at, model.loglike), rel=1e-4)
+    assert model.score(at) == pytest.approx(approx_fprime(at, model.loglike, centered=True), rel=1e-5)
+    assert model.hessian(at) == pytest.approx(approx_hess(at, model.loglike), rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,7 @@ def test_bic_finds_the_terms_and_sensitivity_is_their_derivative(truth, terms):
     fit = regression.regress(family, 85 + 15 * x, 115 + 15 * y, np.arange(4000) // 20).best
     assert set(fit.terms) == terms
     slope, error = fit.sensitivity(92.5, 122.5)
-    assert slope == approx((truth(0.5001, 0.5) - truth(0.5, 0.5)) / 0.0015, abs=3 * error[0] + 1e-9)
+    assert slope == pytest.approx((truth(0.5001, 0.5) - truth(0.5, 0.5)) / 0.0015, abs=3 * error[0] + 1e-9)
 
 
 @pytest.fixture(scope="module")
@@ -75,11 +76,11 @@ def responsive():
 def test_call_density_responds_as_planted_and_the_correction_undoes_it(responsive):
     found = study(*responsive, window="1d")
     calm, exposed = results.slopes(found).query("quantity == 'log_density'").itertuples()
-    assert (calm.slope, exposed.slope) == approx((0.04, 0.04), abs=0.008)
-    assert exposed.csel_slope == approx(np.log(0.5) / 20, abs=0.008)
+    assert (calm.slope, exposed.slope) == pytest.approx((0.04, 0.04), abs=0.008)
+    assert exposed.csel_slope == pytest.approx(np.log(0.5) / 20, abs=0.008)
     days = found.densities(NOW, 80)
     assert days["density"][5:].mean() < 0.85 * days["density"][:5].mean()
-    assert days["reference_density"].to_numpy() == approx(3e-3, rel=0.1)
+    assert days["reference_density"].to_numpy() == pytest.approx(3e-3, rel=0.1)
 
 
 def save(folder, calls, sensors, **more):
@@ -104,7 +105,7 @@ def test_the_command_writes_the_papers_figures_and_keeps_names_as_text(tmp_path,
     assert page.count("<svg") == 6
     assert "<script>" not in page
     slopes = pd.read_csv(tmp_path / "out/slopes.csv").query("quantity == 'source_level' and unmasked")
-    assert slopes["slope"].to_numpy() == approx([0.6] * 4, abs=0.07)
+    assert slopes["slope"].to_numpy() == pytest.approx([0.6] * 4, abs=0.07)
     assert pd.read_csv(tmp_path / "out/density.csv")["reference_density"].notna().all()
 
 

@@ -1,10 +1,10 @@
 """Positions against plain geometry and against a general-purpose optimiser."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pyproj import Geod, Proj
-from pytest import approx
 from scipy.optimize import minimize
 
 from hydrowatch.distance.sensors import Array
@@ -36,14 +36,14 @@ def test_the_fix_minimises_lenths_criterion():
             return np.sum(1 - np.cos(np.minimum(t / 1.5, np.pi)))
 
         best = minimize(criterion, [source.real, source.imag], method="Nelder-Mead").x
-        assert solve(cross_bearings, places, measured, SIGMA)[0] == approx(complex(*best), abs=2)
+        assert solve(cross_bearings, places, measured, SIGMA)[0] == pytest.approx(complex(*best), abs=2)
 
 
 @given(st.integers(0, 4), st.floats(25, 335), st.floats(8000, 15_000), st.floats(0, 14_000))
 def test_one_wild_bearing_in_five_does_not_move_a_fix(sensor, off_deg, x, y):
     measured = bearings(strip(5), complex(x, y))
     measured[sensor] += np.radians(off_deg)
-    assert solve(cross_bearings, strip(5), measured, SIGMA)[0] == approx(complex(x, y), abs=1)
+    assert solve(cross_bearings, strip(5), measured, SIGMA)[0] == pytest.approx(complex(x, y), abs=1)
 
 
 def test_bearings_that_never_meet_give_no_fix():
@@ -60,14 +60,16 @@ def test_uncertainty_is_the_rms_error_of_the_position():
         found, stated = np.transpose(
             [solve(solver, places, rng.normal(exact, error), error) for _ in range(400)]
         )
-        assert np.mean(stated.real**2) ** 0.5 == approx(np.mean(np.abs(found - source) ** 2) ** 0.5, rel=0.12)
+        assert np.mean(stated.real**2) ** 0.5 == pytest.approx(
+            np.mean(np.abs(found - source) ** 2) ** 0.5, rel=0.12
+        )
 
 
 @given(st.floats(-15_000, 20_000), st.floats(-10_000, 30_000), st.integers(0, 6), st.floats(0, 3000))
 def test_arrival_times_locate_in_deep_water_despite_a_wild_one(x, y, sensor, depth):
     metres = np.hypot(np.abs(complex(x, y) - strip()), depth) + 12_345
     metres[sensor] += 2500
-    assert solve(cross_times, strip(), metres, 5.0, depth)[0] == approx(complex(x, y), abs=5)
+    assert solve(cross_times, strip(), metres, 5.0, depth)[0] == pytest.approx(complex(x, y), abs=5)
 
 
 def test_hydrophones_on_a_line_cannot_tell_the_side():
@@ -79,6 +81,8 @@ def test_true_north_is_found_in_a_turned_grid():
     lat, lon = np.array([70.25, 70.28, 70.44]), np.array([-143.32, -143.15, -143.32])
     utm = Proj(proj="utm", zone=7, ellps="WGS84")
     layout = Layout(Array(list("ABC"), np.column_stack(utm(lon, lat)), np.column_stack([lat, lon])), 0)
-    assert np.degrees(layout.north_rad) == approx(-utm.get_factors(lon, lat).meridian_convergence, abs=0.01)
+    assert np.degrees(layout.north_rad) == pytest.approx(
+        -utm.get_factors(lon, lat).meridian_convergence, abs=0.01
+    )
     far_lon, far_lat, _ = Geod(ellps="WGS84").fwd(lon[0], lat[0], 60, 30_000)
-    assert layout.lat_lon(complex(*utm(far_lon, far_lat))) == approx((far_lat, far_lon), abs=2e-4)
+    assert layout.lat_lon(complex(*utm(far_lon, far_lat))) == pytest.approx((far_lat, far_lon), abs=2e-4)

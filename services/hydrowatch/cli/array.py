@@ -34,9 +34,7 @@ def locate(
     detections = DetectionFile(file, settings)
     calls = detections.calls()
     write_table(calls, output)
-    say(
-        f"Located {counted(len(calls), 'call')} from {counted(len(detections.table), 'row')}, and wrote {output}"
-    )
+    say(f"Located {counted(len(calls), 'call')} from {counted(len(detections.table), 'row')}: {output}")
     for what, count in (+detections.counts).items():
         say(f"Left out: {count:,} {what}")
     for name, label, unit in (

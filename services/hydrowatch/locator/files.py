@@ -120,7 +120,8 @@ class DetectionFile:
         if (unknown := ~sensors.isin(known)).any():
             line = unknown.idxmax()
             raise InputError(
-                f"{self._path}, line {line}: the sensor {table['sensor'][line]!r} is not in {self._settings.calls.sensors}"
+                f"{self._path}, line {line}: the sensor {table['sensor'][line]!r} "
+                f"is not in {self._settings.calls.sensors}"
             )
         if self._dated:
             return site.layout.rows(sensors, table["time_ns"].to_numpy())

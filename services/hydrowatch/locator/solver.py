@@ -1,4 +1,4 @@
-"""Positions from bearings (Lenth 1981, Technometrics 23:149) or from arrival times.
+"""Positions from bearings (Lenth 1981) or from arrival times.
 
 Both are M-estimates with Andrews' wave, found by iteratively reweighted least squares. The wave gives
 no weight at all to a wild measurement, so each search starts where most of the others agree.
@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 ANDREWS_C = 1.5
-"""Lenth's choice. A residual beyond π times this many standard errors counts for nothing."""
+"""A residual beyond π times this many standard errors counts for nothing."""
 _PLAIN = 1e4
 """A tuning constant so large that the estimate is that of least squares."""
 _X, _Y, _HEIGHT, _VALUE, _ERROR = range(5)

@@ -128,7 +128,7 @@ def regress(
     """The best of orders 0 to 4, less those of its highest terms that do not earn their place.
 
     Calls within a group are not independent, and weights differ. So errors are cluster-robust, and
-    BIC is scaled by the design effect (Lumley and Scott 2015). None if there is too little to fit.
+    BIC is scaled by the design effect. None if there is too little to fit.
     Each column of ``doubts`` is the change in the calls' log weights under one independent error.
     """
     if len(noise_db) < MIN_CALLS:

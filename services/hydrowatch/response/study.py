@@ -105,7 +105,7 @@ class Study:
                 reference_db = round(float(np.nanmedian(self._ambient[~self.airguns]).clip(low, high)), 1)
             elif not low - 1 <= reference_db <= high + 1:
                 raise InputError(
-                    f"{self.name}: the reference noise must lie within the {low:.0f}-{high:.0f} dB that its calls met"
+                    f"{self.name}: the reference noise must be {low:.0f}-{high:.0f} dB, as at its calls"
                 )
             factor = np.exp(baseline.best.predict(reference_db)[0] - self._expected(reference_db))
             corrected = estimate(self.survey, tally, self.model, now_ns, factor[counted(self.calls)])
