@@ -17,6 +17,7 @@ from hydrowatch.runtime.bus.serve import NAMES
 from hydrowatch.simulate.array import Scene, strip
 from tests.bus import scenario
 from tests.bus.drill import drill
+from tests.bus.harness import validate_topics
 from tests.servers import Postgres, new_broker
 
 
@@ -42,12 +43,13 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     chance, began = random.Random(given.seed), time.monotonic()
-    victims = [NAMES[number % len(NAMES)] for number in range(given.kills)]
+    victims = [name for _ in range(given.kills) for name in chance.sample(NAMES, len(NAMES))][: given.kills]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker, postgres = stack.enter_context(new_broker(folder / "kafka")), stack.enter_context(Postgres())
         packets, history, settings = observatory(folder)
         settings |= {"kafka_servers": broker.address, "kafka_partitions": 3, "db": postgres.new_database()}
+        settings |= {"detector_wait_s": 10, "locator_wait_s": 10}  # the array's first and last blocks wait
         running = stack.enter_context(drill(folder, packets, history, given.kills + 12, NAMES, **settings))
         faults = {
             "a second worker joins and leaves": lambda: running.join_and_leave("percentiles"),
@@ -56,8 +58,9 @@ def main():
             "the database crashes": lambda: running.stop_database(postgres),
             "the broker is killed": lambda: running.restart_broker(broker, down_s=10),
         }
-        events = [*victims, *faults]
-        chance.shuffle(events)
+        events = list(victims)
+        for fault in faults:
+            events.insert(chance.randrange(len(events) + 1), fault)
         for event in events:
             print(
                 f"{time.monotonic() - began:4.0f} s  {event if event in faults else f'kill -9 {event}'}",
@@ -68,6 +71,7 @@ def main():
             else:
                 running.kill(event, after_s=chance.uniform(0, 1.5))
         running.check(timeout_s=300)
+        print(f"every message fits its schema on: {sorted(validate_topics(running.cluster.settings))}")
         print(f"{given.kills} kills of working processes: {dict(Counter(victims))}")
         print(f"equal to a clean run: { {table: len(rows) for table, rows in running.expected.items()} }")
 

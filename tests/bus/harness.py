@@ -1,14 +1,19 @@
 """Real hydrowatch processes on simulated data, for the live tests and benchmarks."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import time
 from collections import defaultdict
 
+import jsonschema
+import pymseed
+
 from hydrowatch import config
 from hydrowatch.runtime.bus.client import connect
-from tests.support import command
+from tests.support import ROOT, command
 
 
 def until(condition, timeout_s=120, every_s=0.05):
@@ -101,3 +106,20 @@ def read_topics(settings, topics=None):
         while any(consumer.position(place) < ends[place] for place in places):
             found += [record for records in consumer.poll(timeout_ms=200).values() for record in records]
         return found
+
+
+def validate_topics(settings, leave_out=()):
+    """Check every message against ``schemas/``, and return the topics that had any."""
+    schemas = {file.stem: json.loads(file.read_text()) for file in (ROOT / "schemas").glob("*.json")}
+    validators = {name: jsonschema.Draft202012Validator(schema) for name, schema in schemas.items()}
+    seen = set()
+    for record in read_topics(settings):
+        if f"{record.topic}-{record.partition}@{record.offset}" not in leave_out:
+            seen.add(
+                topic := re.sub(r"^state\..*", "state", record.topic.removeprefix(settings.kafka.prefix))
+            )
+            if "contentMediaType" in schemas[topic]:
+                assert sum(r.reclen for r in pymseed.MS3Record.from_buffer(record.value)) == len(record.value)
+            else:
+                validators[topic].validate(json.loads(record.value))
+    return seen

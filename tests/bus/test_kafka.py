@@ -9,9 +9,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import jsonschema
-import pymseed
 import pytest
+from kafka.admin import ConfigResource
 from msgspec import structs
 
 from hydrowatch import times
@@ -22,7 +21,7 @@ from hydrowatch.messages.stream import DeadLetter
 from hydrowatch.runtime.bus.client import connect
 from hydrowatch.store.database import Database
 from tests.bus import scenario
-from tests.bus.harness import Cluster, read_topics, until
+from tests.bus.harness import Cluster, read_topics, until, validate_topics
 from tests.support import ROOT, command, hydrowatch, missing
 
 SERVICES = ("levels", "percentiles", "forecaster", "recorder")
@@ -224,24 +223,11 @@ def test_lost_group_offsets_repeat_nothing_and_a_new_database_is_filled(cluster,
 
 def test_every_message_that_was_not_planted_fits_its_schema(cluster):
     planted = {letter.origin for letter in stored(cluster, DeadLetter)}
-    schemas = {file.stem: json.loads(file.read_text()) for file in (ROOT / "schemas").glob("*.json")}
-    validators = {name: jsonschema.Draft202012Validator(schema) for name, schema in schemas.items()}
-    seen = set()
-    for record in read_topics(cluster.settings):
-        topic = re.sub(r"^state\..*", "state", record.topic.removeprefix("outside."))
-        if f"{record.topic}-{record.partition}@{record.offset}" in planted:
-            continue
-        seen.add(topic)
-        if "contentMediaType" in schemas[topic]:
-            assert sum(r.reclen for r in pymseed.MS3Record.from_buffer(record.value)) == len(record.value)
-        else:
-            validators[topic].validate(json.loads(record.value))
+    seen = validate_topics(cluster.settings, leave_out=planted)
     assert seen >= {"seed.packets", "levels.minute", "levels.weekly", "forecasts", "anomalies", "state"}
 
 
 def test_topics_have_their_partitions_retention_and_compaction(cluster):
-    from kafka.admin import ConfigResource
-
     with connect(cluster.settings.kafka) as bus:
         assert {bus.topics.size(topic) for topic in bus.topics.existing()} == {6}
         topics = ["outside.seed.packets", "outside.stream.health", "outside.state.levels"]
