@@ -16,6 +16,11 @@ def kernel(function: F) -> F:
     return cast(F, njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
+def summing_kernel(function: F) -> F:
+    """A ``kernel`` whose sums may be taken in any order, so that they vectorize."""
+    return cast(F, njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+
+
 def inner(function: F) -> F:
     """Called only from kernels, and compiled into them. Editing it does not expire another file's cache."""
     return register_jitable(**_OPTIONS)(function)

@@ -47,7 +47,7 @@ def test_levels_match_the_definition_through_a_real_ims_response(data):
     assert max(np.abs(error).max() for error in errors.values()) < 0.1
 
 
-@pytest.mark.parametrize("rate", [100, 1000, 2000, 16_000])
+@pytest.mark.parametrize("rate", [100, 1000, 2000, 44_100])
 def test_any_sample_rate(rate):
     counts = noise(2, rate=rate)
     minutes = minutes_of(
@@ -57,6 +57,10 @@ def test_any_sample_rate(rate):
     assert set(minutes[0].levels) == set(bands)
     for band, levels in oracle(counts, rate=rate, bands=bands).items():
         np.testing.assert_allclose(column(minutes, band), levels, atol=0.3 if band == "1-10" else 0.1)
+    top = min(int(0.4 * rate), 2000)
+    expected = oracle(counts, rate=rate, bands={"top": (top - 10.5, top - 0.5)})["top"]
+    spectra = [np.frombuffer(minute.spectrum, "<i2")[top - 11 : top - 1] / 1000 for minute in minutes]
+    np.testing.assert_allclose(10 * np.log10(np.mean(10 ** np.array(spectra), axis=1)), expected, atol=0.1)
 
 
 def test_decidecade_bands_and_the_spectrum():
@@ -68,6 +72,7 @@ def test_decidecade_bands_and_the_spectrum():
     assert "anti-alias" in bench.results[-1].bands_left_out["112-141"]
     spectra = np.array([np.frombuffer(minute.spectrum, "<i2") / 100 for minute in minutes])
     assert spectra.shape == (3, 100)
+    np.testing.assert_allclose(spectra[:, 0], oracle(counts, bands={"1": (1, 1.5)})["1"], atol=1)
     np.testing.assert_allclose(spectra[:, 49], expected["50"], atol=0.3)
 
 

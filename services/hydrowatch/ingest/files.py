@@ -1,11 +1,15 @@
 """Packets from miniSEED files, folders and SDS archives."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from hydrowatch.errors import InputError
 from hydrowatch.messages.stream import Packet
+from hydrowatch.times import MINUTE
 from hydrowatch.waveform import records
 from hydrowatch.waveform.records import JUNK, Records
 
@@ -71,28 +75,24 @@ def _first_time(file: Path) -> int:
 
 def read_chunks(file: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """A file's whole records. What cannot be read is reported, never raised."""
-    base, found, problems = 0, False, []
+    found, problems = False, []
     try:
         with _open(file) as stream:
-            while data := stream.read(chunk_bytes):
-                table, used = records.scan(data), len(data)
-                if len(data) == chunk_bytes:  # the last row may go on in the next chunk
-                    last = table[-1]
-                    if last["flags"] == JUNK and last["length"] > _HEADER_BYTES:
-                        last["length"] -= _HEADER_BYTES
-                        used -= _HEADER_BYTES
-                    elif last["offset"]:
-                        table, used = table[:-1], int(last["offset"])
-                    stream.seek(base + used)
-                channels = records.by_channel(data, table)
+            windows = _windows(stream, chunk_bytes)
+            head = list(islice(windows, 2))
+            ordered = len(head) < 2 or not _is_shuffled(head[0].table)
+            for window in (
+                chain(head, windows) if ordered else _sorted(stream, chain(head, windows), chunk_bytes)
+            ):
+                channels = records.by_channel(window.data, window.table)
                 packets = [
-                    Packet(channel=channel, data=records.gather(data, rows), origin=str(file))
+                    Packet(channel=channel, data=records.gather(window.data, rows), origin=str(file))
                     for channel, rows in channels.items()
                 ]
-                problems += records.unreadable(table, base)
-                found, base = found or bool(packets), base + used
-                yield Chunk(packets, list(channels.values()), [], used)
-        if not base:
+                problems += records.unreadable(window.table, window.base)
+                found = found or bool(packets)
+                yield Chunk(packets, list(channels.values()), [], int(window.table["length"].sum()))
+        if not head:
             problems = ["the file is empty"]
         elif not found and not any("cut short" in problem for problem in problems):
             problems = ["not a miniSEED file"]
@@ -102,3 +102,48 @@ def read_chunks(file: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
         problems[_MOST_PROBLEMS:] = [f"{len(problems) - _MOST_PROBLEMS} more stretches are unreadable"]
     if problems:
         yield Chunk([], [], [f"{file}: {problem}" for problem in problems], 0)
+
+
+class _Window(NamedTuple):
+    base: int
+    data: bytes
+    table: Records
+
+
+def _windows(stream: BinaryIO, size: int) -> Iterator[_Window]:
+    base = 0
+    while data := stream.read(size):
+        table = records.scan(data)
+        if len(data) == size:  # the last row may go on in the next window
+            last = table[-1]
+            if last["flags"] == JUNK and last["length"] > _HEADER_BYTES:
+                last["length"] -= _HEADER_BYTES
+            elif last["offset"]:
+                table = table[:-1]
+        yield _Window(base, data, table)
+        base = stream.seek(base + int(table["offset"][-1] + table["length"][-1]))
+
+
+def _is_shuffled(table: Records) -> bool:
+    """Whether many records lie well before the one of their channel that they follow."""
+    order = np.argsort(table["source"], kind="stable")
+    back = (np.diff(table["start_ns"][order]) < -10 * MINUTE) & (np.diff(table["source"][order]) == 0)
+    return bool(back.sum() > 0.05 * len(table))
+
+
+def _sorted(stream: BinaryIO, windows: Iterator[_Window], size: int) -> Iterator[_Window]:
+    """Index the whole file and read it in time order, or each window would redo every minute."""
+    index = []
+    for base, _, table in windows:
+        whole = table["flags"] < JUNK
+        index.append(np.column_stack([table["start_ns"], base + table["offset"], table["length"]])[whole])
+        yield _Window(base, b"", table[~whole])
+    places = np.concatenate(index)
+    places = places[np.argsort(places[:, 0], kind="stable"), 1:]
+    for part in np.array_split(places, min(len(places), places[:, 1].sum() // size + 1)):
+        pieces = []
+        for offset, length in part.tolist():
+            stream.seek(offset)
+            pieces.append(stream.read(length))
+        data = b"".join(pieces)
+        yield _Window(0, data, records.scan(data))

@@ -6,14 +6,14 @@ twice, which removes most of the microseism, and tapered at the very ends only. 
 then divided out together with the instrument's response.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from hydrowatch.compiled import inner, kernel
+from hydrowatch.compiled import inner, kernel, summing_kernel
 from hydrowatch.levels.swell import Swell
 from hydrowatch.waveform.epochs import Epoch
 
@@ -27,6 +27,8 @@ PASSBAND = 0.402
 _SINGLE_PRECISION_HZ = 1000
 """Above this rate, differencing pushes 1 Hz below the rounding error of float32."""
 _RESPONSE_POINTS = 500
+_OVERSAMPLING, _SPLINE_ORDER = 4, 8
+"""Together they keep aliases 57 dB down at the top of the spectrum, and far more below it."""
 
 
 class Plan(NamedTuple):
@@ -38,19 +40,27 @@ class Plan(NamedTuple):
     """Turn |FFT|² into µPa²/Hz times the sum of the squared taper, bin by bin."""
     edges: Floats
     """(intervals, 2), in bins counted from the lower edge of bin 0."""
+    step: int
+    taps: Floats
+    """If only a small part of the spectrum is wanted, this filter and step thin the samples first."""
 
 
 @lru_cache(maxsize=20_000)
 def plan(epoch: Epoch, rate_hz: float, intervals_hz: tuple[tuple[float, float], ...]) -> Plan:
-    size = fft.next_fast_len(round(60 * rate_hz), real=True)
+    step = max(1, int(rate_hz / (_OVERSAMPLING * np.max(intervals_hz) - 2)))
+    size = step * fft.next_fast_len(round(60 * rate_hz / step), real=True)
+    taps = reduce(np.convolve, [np.full(step, 1 / step)] * _SPLINE_ORDER) * step
     edges = np.array(intervals_hz) * size / rate_hz + 0.5
     hz = np.arange(min(int(edges.max()), size // 2) + 1) * rate_hz / size
     # evalresp takes a millisecond per thousand frequencies and filter stage, and responses are smooth.
     grid = np.union1d(np.geomspace(0.4, hz[-1], _RESPONSE_POINTS), np.linspace(0.4, hz[-1], _RESPONSE_POINTS))
     response = np.exp(np.interp(hz, grid, np.log(np.abs(epoch.gain(grid)))))
     differencing = (2 * np.sin(np.pi * hz / rate_hz)) ** 2
+    response *= (np.sinc(hz * step / rate_hz) / np.sinc(hz / rate_hz)) ** _SPLINE_ORDER
     weights = np.divide(2 / rate_hz, (response * differencing) ** 2, out=np.zeros_like(hz), where=hz > 0.4)
-    return Plan(size, np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64, weights, edges)
+    return Plan(
+        size, np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64, weights, edges, step, taps
+    )
 
 
 @inner
@@ -112,8 +122,25 @@ def _taper(run: Floats, length: int, swell: Swell, out: NDArray[Any], edge: int,
 
 def band_power(whitened: NDArray[Any], how: Plan) -> Floats:
     """(minutes, size) to (minutes, intervals): mean spectral density, times the taper's weight."""
-    power: Floats = _integrate(fft.rfft(whitened).view(how.dtype), how.weights, how.edges)
-    return power
+    if how.step > 1:
+        whitened = _thin(whitened, how.taps, how.step)
+    return _integrate(fft.rfft(whitened).view(whitened.dtype), how.weights, how.edges)
+
+
+@summing_kernel
+def _thin(rows: NDArray[Any], taps: Floats, step: int) -> Floats:
+    """Filter each row as a circle, and keep every ``step``-th sample."""
+    size = rows.shape[1]
+    thinned = np.empty((len(rows), size // step))
+    for row in range(len(rows)):
+        for j in range(size // step):
+            part, total = rows[row, j * step : j * step + len(taps)], 0.0
+            for i in range(len(part)):
+                total += taps[i] * part[i]
+            for i in range(len(part), len(taps)):
+                total += taps[i] * rows[row, i - len(part)]
+            thinned[row, j] = total
+    return thinned
 
 
 @kernel

@@ -47,8 +47,9 @@ class Health:
             )
         ]
 
-    def measured(self, minutes: Sequence[MinuteLevels]) -> None:
-        self.count("minutes", len(minutes))
+    def measured(self, minutes: Sequence[MinuteLevels], new: int) -> None:
+        self.count("minutes", new)
+        self._unreported |= bool(minutes)
         for minute in minutes:
             if minute.quality not in USABLE:
                 self.count(minute.quality)

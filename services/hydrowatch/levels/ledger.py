@@ -37,6 +37,10 @@ class Ledger:
         day[slot] = method << _METHOD_SHIFT | _PUBLISHED | _WHOLE * whole | coverage
         return True
 
+    def __contains__(self, time_ns: int) -> bool:
+        day, slot = self._slot(time_ns)
+        return bool(day[slot] & _PUBLISHED)
+
     def settled(self, minute: MinuteLevels) -> bool:
         """Whether the minute stands whole, computed as this result was."""
         day, slot = self._slot(minute.time_ns)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.compiled import kernel
-from hydrowatch.config.levels import LevelsSettings
+from hydrowatch.config.levels import LOWEST_HZ, LevelsSettings
 from hydrowatch.levels import estimator
 from hydrowatch.levels.estimator import GAP_TAPER_S, PASSBAND, whiten
 from hydrowatch.levels.screening import screen
@@ -47,7 +47,10 @@ class Layout(NamedTuple):
 def layout(settings: LevelsSettings, rate_hz: float) -> Layout:
     top_hz = PASSBAND * rate_hz
     bands = {name: edges for name, edges in settings.edges().items() if edges[1] <= top_hz}
-    bins = [(hz - 0.5, hz + 0.5) for hz in range(1, int(min(top_hz, settings.spectrum_max_hz)) + 1)]
+    bins = [
+        (max(hz - 0.5, LOWEST_HZ), hz + 0.5)
+        for hz in range(1, int(min(top_hz, settings.spectrum_max_hz)) + 1)
+    ]
     reason = f"the anti-alias filter cuts above {0.4 * rate_hz:g} Hz at {rate_hz:g} samples a second"
     return Layout(
         list(bands), (*bands.values(), *bins), {b: reason for b in settings.edges() if b not in bands}

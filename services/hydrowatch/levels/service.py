@@ -169,7 +169,7 @@ class Levels(Service):
         measured, damaged, problem = measure_records(self.key, data, table, minutes_ns[due], self.context)
         measured |= ahead
 
-        published = []
+        published, new = [], sum(minute_ns not in self._ledger for minute_ns in measured)
         for minute_ns, first, stop, whole in zip(
             minutes, firsts.tolist(), stops.tolist(), complete.tolist(), strict=True
         ):
@@ -189,7 +189,7 @@ class Levels(Service):
                 shelf.put(minute_ns, _distinct(data, table[first:stop]), waits)
             elif minute_ns in shelf:
                 shelf.drop(minute_ns)
-        self._health.measured(published)
+        self._health.measured(published, new)
         self._health.count("damaged", len(damaged))
         if measured:
             self._health.now.problem = problem

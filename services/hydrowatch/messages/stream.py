@@ -17,7 +17,7 @@ class Packet(RawMessage, kw_only=True):
 
 
 class StreamHealth(Message, kw_only=True):
-    """A channel's condition now. Counts run from its first packet and include repeated input."""
+    """A channel's condition now. Counts run from its first packet; all but ``minutes`` include repeats."""
 
     topic = "stream.health"
     table = "health"
