@@ -44,10 +44,10 @@ def test_the_truncated_likelihoods_derivatives():
 @pytest.mark.parametrize(
     ("truth", "terms"),
     [
-        (lambda x, y: 0 * x, {(0, 0)}),
+        (lambda x, y: 0 * x, {(0, 0), (1, 0), (0, 1)}),
         (lambda x, y: 5 * x - 4 * x**2 + y, {(0, 0), (1, 0), (2, 0), (0, 1)}),
         (lambda x, y: 3 * x * y, {(0, 0), (1, 0), (0, 1), (1, 1)}),
-        (lambda x, y: 9 * x**4, {(i, 0) for i in range(5)}),
+        (lambda x, y: 9 * x**4, {(0, 1), *((i, 0) for i in range(5))}),
     ],
 )
 def test_bic_finds_the_terms_and_sensitivity_is_their_derivative(truth, terms):

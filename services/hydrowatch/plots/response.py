@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from hydrowatch.plots.figure import BLUE, GREEN, GREY, INK, ORANGE
 
 _NOISE = "In-band noise, dB re 1 µPa"
-_SOURCE = "Source level, dB re 1 µPa m"
+_SOURCE = "SL, dB re 1 µPa m"
 _CSEL = "Airgun cSEL, dB re 1 µPa²s"
 _DENSITY = "Calls/km²/min"
 _MASKING = ("Masked", "Unmasked")

@@ -124,8 +124,9 @@ def regress(
     csel_db: np.ndarray,
     groups: np.ndarray,
     doubts: np.ndarray | None = None,
+    max_order: int = MAX_ORDER,
 ) -> Regression | None:
-    """The best of orders 0 to 4, less those of its highest terms that do not earn their place.
+    """The best of orders 1 to 4, less those of its highest terms that do not earn their place.
 
     Calls within a group are not independent, and weights differ. So errors are cluster-robust, and
     BIC is scaled by the design effect. None if there is too little to fit.
@@ -178,7 +179,7 @@ def regress(
         penalty = len(terms) * np.log(max(len(x) / effect, np.e**2))
         return np.inf if result is None else float(penalty - 2 * result.llf / effect)
 
-    score, terms = min((bic(up_to(order)), up_to(order)) for order in range(MAX_ORDER + 1))
+    score, terms = min((bic(up_to(order)), up_to(order)) for order in range(1, max_order + 1))
     while fewer := [[term for term in terms if term != leaf] for leaf in _leaves(terms)]:
         if (trial := min((bic(option), option) for option in fewer))[0] >= score:
             break
@@ -187,8 +188,8 @@ def regress(
 
 
 def _leaves(terms: list[Term]) -> list[Term]:
-    """Those of which no other is a multiple. The constant stays."""
-    return [(i, j) for i, j in terms if i + j and (i + 1, j) not in terms and (i, j + 1) not in terms]
+    """Those of which no other is a multiple. Those of first order stay."""
+    return [(i, j) for i, j in terms if i + j > 1 and (i + 1, j) not in terms and (i, j + 1) not in terms]
 
 
 def _design(terms: list[Term], x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -152,9 +152,9 @@ class Study:
 
     @cached_property
     def _groups(self) -> np.ndarray:
-        """Stretches of time that are taken as independent: about 100, of 20 minutes to 12 hours."""
+        """Stretches of time that are taken as independent: about 200, of 20 minutes to 12 hours."""
         time_ns = self.calls.time_ns
-        return time_ns // int(np.clip(np.ptp(time_ns) / 100, 20 * MINUTE, 12 * HOUR))
+        return time_ns // int(np.clip(np.ptp(time_ns) / 200, 20 * MINUTE, 12 * HOUR))
 
     def _source_level(self, case: Case) -> Regression | None:
         """Dividing by Pa restores the calls that were missed, but not those under the floor, of which
@@ -204,4 +204,6 @@ class Study:
             return None
         effort = self.survey.near_area_m2[calls.layout[rows]] / 1e6 * (2 * HALF_WINDOW / MINUTE)
         family = regression.counts(others, effort)
-        return regress(family, self._ambient[rows], self.csel[rows], self._groups[rows])
+        # Overlapping windows repeat each other, so a few hours of them cannot tell a curve's shape.
+        order = int(np.clip(len(np.unique(self._groups[rows])) // 10, 1, regression.MAX_ORDER))
+        return regress(family, self._ambient[rows], self.csel[rows], self._groups[rows], max_order=order)

@@ -48,7 +48,7 @@ class Scene:
     source_db: float = 157
     source_spread_db: float = 4.5
     lombard: float = 0.0
-    """How many dB the mean source level rises for each dB of noise."""
+    """How many dB the mean source level rises for each dB of noise in the call's band."""
     bearing_scatter_deg: float = 2.0
     survey: tuple[float, float] = (0.3, 0.7)
     """The part of the time in which airguns fire."""
@@ -76,9 +76,9 @@ class Scene:
         place = low + rng.random(count) * size.real + 1j * rng.random(count) * size.imag
         time, width = np.sort(rng.uniform(0, self.seconds, count)), rng.uniform(20, 55, count)
         low_hz = rng.uniform(30, 160 - width)
-        noise = self.spectral_level_db(time)
-        shift = self.lombard * (noise - np.mean(self.noise_db))
         band = low_hz[:, None] + width[:, None] * np.linspace(0.05, 0.95, 19)
+        noise = self.spectral_level_db(time) + 10 * np.log10(0.9 * width * self._tilt(band).mean(axis=1))
+        shift = self.lombard * (noise - np.mean(self.noise_db) - 15)  # 15 dB for a usual band
         calls = pd.DataFrame(
             {
                 "time_s": time,
@@ -89,7 +89,7 @@ class Scene:
                 "high_hz": low_hz + width,
                 "rising": rng.random(count) < 0.5,
                 "source_db": rng.normal(self.source_db + shift, self.source_spread_db),
-                "noise_db": noise + 10 * np.log10(0.9 * width * self._tilt(band).mean(axis=1)),
+                "noise_db": noise,
             }
         )
         return calls[calls["range_m"] <= self.reach_m].reset_index(drop=True)
