@@ -1,6 +1,6 @@
 """A simulated seven-sensor array, from miniSEED to density, against the truth.
 
-python -m benchmarks.array [--hours 12] [--seed 7] [--plain] [--irregular] [--lombard 0.6] [--keep DIR]
+python -m benchmarks.array [--hours 12] [--seed 9] [--plain] [--irregular] [--lombard 0.6] [--keep DIR]
 """
 
 import argparse
@@ -156,7 +156,7 @@ def _rms(errors):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=12)
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=9)
     parser.add_argument("--plain", action="store_true", help="hydrophones, located by arrival times")
     parser.add_argument("--irregular", action="store_true", help="sensors up to 2 km off their places")
     parser.add_argument("--lombard", type=float, default=0)

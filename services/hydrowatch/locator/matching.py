@@ -15,7 +15,7 @@ _VAGUE = 10.0
 _RANGES, _AZIMUTHS = 60, 120
 _BEARING_STEPS = np.linspace(-3, 3, 9)
 _SPEED_ERROR = 0.015
-_LEVEL_ERROR_DB = 5.0
+_LEVEL_ERROR_DB, _SLID_DB = 5.0, 8.0
 
 
 def reach_s(layout: Layout, settings: Settings) -> float:
@@ -64,11 +64,22 @@ class Matcher:
         fix = locate(self._arrivals, members, self._layout, self._settings) if len(members) > 1 else None
         if fix is None or not (fix.timed or self._times_agree(fix)):
             return None
-        if np.count_nonzero(~self._explained[fix.members]) < 2:
+        if not self._credible(fix):
             return None
         self._free[fix.members] = False
         self._explained[self._overlapping(fix, near)] = True
         return fix
+
+    def _credible(self, fix: Fix) -> bool:
+        """Whether it rests on two detections that no other call explains, and has not slid onto a sensor.
+
+        Bearings along a line of sensors hardly tell the range. Their crossing can then fall right beside
+        the first sensor, whose level gives that away.
+        """
+        members = fix.members
+        sources = self._table["rms_db"][members] + self._settings.calls.transmission_loss_db(fix.ranges_m)
+        slid = fix.uncertainty_m > fix.ranges_m[0] / 4 and sources[0] < np.median(sources[1:]) - _SLID_DB
+        return bool(np.count_nonzero(~self._explained[members]) >= 2 and not slid)
 
     def _unlikeness(self, anchor: int, others: np.ndarray) -> np.ndarray:
         """How much they differ in band and duration, as a sum of squared standard scores."""
