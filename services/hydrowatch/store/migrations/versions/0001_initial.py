@@ -1,12 +1,213 @@
 """The first layout."""
 
 from alembic import op
-
-from hydrowatch.store.schema import metadata
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, LargeBinary, PrimaryKeyConstraint, Text
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0001"
 down_revision = None
 
+_DOCUMENT = JSON().with_variant(JSONB(), "postgresql")
+
 
 def upgrade() -> None:
-    metadata.create_all(op.get_bind())
+    op.create_table(
+        "health",
+        Column("revision", BigInteger),
+        Column("channel", Text),
+        Column("skipped", Boolean),
+        Column("rate_hz", Double),
+        Column("data_end_ns", BigInteger),
+        Column("received_ns", BigInteger),
+        Column("latency_s", Double),
+        Column("coverage", Double),
+        Column("quality", Text),
+        Column("counts", _DOCUMENT),
+        Column("problem", Text),
+        Column("bands_left_out", _DOCUMENT),
+        PrimaryKeyConstraint("channel"),
+    )
+    op.create_table(
+        "dead_letters",
+        Column("revision", BigInteger),
+        Column("id", Text),
+        Column("service", Text),
+        Column("time_ns", BigInteger),
+        Column("origin", Text),
+        Column("reason", Text),
+        Column("size_bytes", BigInteger),
+        Column("payload", LargeBinary),
+        PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "minutes",
+        Column("revision", BigInteger),
+        Column("channel", Text),
+        Column("time_ns", BigInteger),
+        Column("levels", _DOCUMENT),
+        Column("coverage", Double),
+        Column("quality", Text),
+        Column("flags", Text),
+        Column("calibration", Text),
+        Column("spectrum", LargeBinary),
+        PrimaryKeyConstraint("channel", "time_ns"),
+    )
+    op.create_table(
+        "weekly",
+        Column("revision", BigInteger),
+        Column("channel", Text),
+        Column("band", Text),
+        Column("week_ns", BigInteger),
+        Column("status", Text),
+        Column("p1", Double),
+        Column("p5", Double),
+        Column("p10", Double),
+        Column("p25", Double),
+        Column("p50", Double),
+        Column("p75", Double),
+        Column("p90", Double),
+        Column("p95", Double),
+        Column("p99", Double),
+        Column("provisional_p10", Double),
+        Column("minutes", BigInteger),
+        Column("coverage", Double),
+        Column("unusable_minutes", BigInteger),
+        Column("daily_p10", _DOCUMENT),
+        Column("daily_minutes", _DOCUMENT),
+        Column("calibrations", _DOCUMENT),
+        Column("until_ns", BigInteger),
+        PrimaryKeyConstraint("channel", "band", "week_ns"),
+    )
+    op.create_table(
+        "forecasts",
+        Column("revision", BigInteger),
+        Column("channel", Text),
+        Column("band", Text),
+        Column("week_ns", BigInteger),
+        Column("status", Text),
+        Column("observed_db", Double),
+        Column("expected_db", Double),
+        Column("u_db", Double),
+        Column("alert", Text),
+        Column("model", Text),
+        PrimaryKeyConstraint("channel", "band", "week_ns"),
+    )
+    op.create_table(
+        "baselines",
+        Column("revision", BigInteger),
+        Column("channel", Text),
+        Column("band", Text),
+        Column("week_ns", BigInteger),
+        Column("status", Text),
+        Column("model", Text),
+        Column("weeks", BigInteger),
+        Column("parameters", _DOCUMENT),
+        Column("note", Text),
+        PrimaryKeyConstraint("channel", "band", "week_ns"),
+    )
+    op.create_table(
+        "alerts",
+        Column("revision", BigInteger),
+        Column("id", Text),
+        Column("channel", Text),
+        Column("band", Text),
+        Column("kind", Text),
+        Column("pattern", Text),
+        Column("status", Text),
+        Column("direction", Text),
+        Column("onset_ns", BigInteger),
+        Column("raised_ns", BigInteger),
+        Column("updated_ns", BigInteger),
+        Column("cleared_ns", BigInteger),
+        Column("shift_db", Double),
+        Column("shift_u_db", Double),
+        Column("model", Text),
+        Column("summary", Text),
+        PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "accepts",
+        Column("revision", BigInteger),
+        Column("channel", Text),
+        Column("alert_id", Text),
+        Column("as_of_ns", BigInteger),
+        PrimaryKeyConstraint("alert_id"),
+    )
+    op.create_table(
+        "detections",
+        Column("revision", BigInteger),
+        Column("site", Text),
+        Column("sensor", Text),
+        Column("start_ns", BigInteger),
+        Column("channel", Text),
+        Column("coverage", Double),
+        Column("calls", _DOCUMENT),
+        Column("pulses", _DOCUMENT),
+        Column("problem", Text),
+        PrimaryKeyConstraint("site", "sensor", "start_ns"),
+    )
+    op.create_table(
+        "airgun_exposure",
+        Column("revision", BigInteger),
+        Column("site", Text),
+        Column("time_ns", BigInteger),
+        Column("pulses", BigInteger),
+        Column("csel_db", Double),
+        Column("sensor", Text),
+        Column("coverage", Double),
+        PrimaryKeyConstraint("site", "time_ns"),
+    )
+    op.create_table(
+        "calls",
+        Column("revision", BigInteger),
+        Column("site", Text),
+        Column("time_ns", BigInteger),
+        Column("id", Text),
+        Column("x_m", Double),
+        Column("y_m", Double),
+        Column("lat", Double),
+        Column("lon", Double),
+        Column("source_level_db", Double),
+        Column("received_level_db", Double),
+        Column("noise_level_db", Double),
+        Column("low_hz", Double),
+        Column("high_hz", Double),
+        Column("duration_s", Double),
+        Column("csel_db", Double),
+        Column("uncertainty_m", Double),
+        Column("discrepancy_db", Double),
+        Column("sensors", BigInteger),
+        Column("retracted", Boolean),
+        PrimaryKeyConstraint("site", "time_ns", "id"),
+    )
+    op.create_table(
+        "density",
+        Column("revision", BigInteger),
+        Column("site", Text),
+        Column("window_start_ns", BigInteger),
+        Column("window_end_ns", BigInteger),
+        Column("calls", BigInteger),
+        Column("measured_density", Double),
+        Column("density", Double),
+        Column("lower", Double),
+        Column("upper", Double),
+        Column("status", Text),
+        Column("effort_minutes", Double),
+        Column("near_calls", BigInteger),
+        Column("near_density", Double),
+        Column("under_floor", BigInteger),
+        Column("unrated", BigInteger),
+        Column("out_of_range", BigInteger),
+        Column("out_of_band", BigInteger),
+        Column("note", Text),
+        Column("by_slnr", _DOCUMENT),
+        PrimaryKeyConstraint("site", "window_start_ns"),
+    )
+    op.create_table(
+        "state",
+        Column("service", Text),
+        Column("key", Text),
+        Column("name", Text),
+        Column("value", LargeBinary, nullable=False),
+        PrimaryKeyConstraint("service", "key", "name"),
+    )
