@@ -72,6 +72,17 @@ SAMPLE = """
 SAMPLED = "Up to a day shows every minute. Longer ranges show a sample, which can miss short events."
 
 
+def distinct(column, condition="true"):
+    """The values of a column of the forecasts' key, by the same walk."""
+    least = f"SELECT min({column}) FROM forecasts WHERE {condition}"
+    return f"""
+        WITH RECURSIVE walk(name) AS (
+            {least}
+            UNION ALL SELECT ({least} AND {column} > name) FROM walk WHERE name IS NOT NULL
+        )
+        SELECT name AS {column} FROM walk WHERE name IS NOT NULL"""
+
+
 def to_station(*columns):
     query = "&".join(f"var-{name.lower()}=${{__data.fields.{name}:percentencode}}" for name in columns)
     return field("Channel", links=[{"title": "Show the evidence", "url": f"/d/hydrowatch-station?{query}"}])
@@ -167,12 +178,11 @@ def station():
         FROM alerts WHERE channel = ${channel:sqlstring} AND band IN (${band:sqlstring}, '')
             AND status != 'withdrawn' AND onset_ns <= $__unixEpochNanoTo()
             AND (cleared_ns IS NULL OR cleared_ns >= $__unixEpochNanoFrom())"""
-    channels = f"""{EACH_SERIES}
-        SELECT channel FROM series UNION SELECT channel FROM health WHERE NOT skipped ORDER BY 1"""
-    bands = """
-        SELECT band FROM forecasts WHERE channel = ${channel:sqlstring}
+    channels = f"""{distinct("channel")}
+        UNION SELECT channel FROM health WHERE NOT skipped ORDER BY 1"""
+    bands = f"""{distinct("band", "channel = ${channel:sqlstring}")}
         UNION SELECT jsonb_object_keys(levels) FROM (
-            SELECT levels FROM minutes WHERE channel = ${channel:sqlstring} ORDER BY time_ns DESC LIMIT 60
+            SELECT levels FROM minutes WHERE channel = ${{channel:sqlstring}} ORDER BY time_ns DESC LIMIT 60
         ) latest ORDER BY 1"""
     around = interval("−2u", "+2u")
     dots = {"custom_drawStyle": "points", "color": fixed("text")}

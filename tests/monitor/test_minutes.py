@@ -5,10 +5,11 @@ import pytest
 from matplotlib.figure import Figure
 
 from hydrowatch.monitor import plots
+from hydrowatch.monitor.fleet import read_channels
 from hydrowatch.monitor.minutes import MOST, read_minutes
 from hydrowatch.store.database import Database
 from hydrowatch.times import DAY, LATEST, MINUTE, parse
-from tests.monitor.stored import minute, packed, store
+from tests.monitor.stored import minute, packed, store, weeks
 
 START = parse("2024-01-01")
 
@@ -37,6 +38,30 @@ def test_a_sample_does_not_beat_with_a_cycle_and_keeps_gaps_and_lone_minutes(dat
     assert sorted(places // 10) == sorted({i // 10 for i in kept})
     assert lone in places
     assert np.mean(found.levels("10-40") == 90) == pytest.approx(0.1, abs=0.02)
+
+
+def test_work_does_not_grow_with_history(database):
+    """Counted in steps of SQLite's virtual machine."""
+
+    def work(days):
+        store(database, [minute("A", START + i * MINUTE) for i in range(days * 1440)])
+        store(database, weeks("A", 10 * days))
+        steps = []
+        with database.transaction() as connection:  # the pool's only one
+            connection.connection.set_progress_handler(lambda: steps.append(1), 10)
+        done = [0]
+        for read in (
+            lambda: read_channels(database, 21),
+            lambda: read_channels(database, 21, channel="A"),
+            lambda: read_minutes(database, "A", 0, LATEST, "levels"),
+        ):
+            read()
+            done.append(len(steps))
+        return np.diff(done)
+
+    short, long = work(7), work(35)
+    assert short.all()
+    assert (long < 1.5 * short).all(), (short, long)
 
 
 def test_percentiles_are_numpys():

@@ -87,10 +87,10 @@ def read_minutes(database: Database, channel: str, start_ns: int, end_ns: int, f
     """With their quality and one more ``field``. The span shrinks to the part that has minutes."""
     start_ns, end_ns = extent(database, channel, start_ns, end_ns) or (start_ns, start_ns)
     time_ns = _TABLE.c.time_ns
-    inside = (_TABLE.c.channel == channel, time_ns >= start_ns, time_ns < end_ns)
-    query = sql.select(time_ns, _TABLE.c.quality, _TABLE.c[field]).where(*inside).order_by(time_ns)
-    if not database.rows(query.with_only_columns(time_ns).offset(MOST).limit(1)):
-        return Minutes(start_ns, end_ns, 1, database.rows(query))
+    query = sql.select(time_ns, _TABLE.c.quality, _TABLE.c[field]).filter_by(channel=channel)
+    whole = query.where(time_ns >= start_ns, time_ns < end_ns).order_by(time_ns)
+    if not database.rows(whole.with_only_columns(time_ns).offset(MOST).limit(1)):
+        return Minutes(start_ns, end_ns, 1, database.rows(whole))
     step = ceil((end_ns - start_ns) / MINUTE / MOST)
     step_ns = step * MINUTE
     sample = sql.text(_SAMPLE).bindparams(
@@ -100,5 +100,6 @@ def read_minutes(database: Database, channel: str, start_ns: int, end_ns: int, f
         last=(end_ns - 1) // step_ns,
         step=step,
     )
-    chosen = [row.time_ns for row in database.rows(sample) if row.time_ns is not None]
-    return Minutes(start_ns, end_ns, step, database.rows(query.where(time_ns.in_(chosen))))
+    # By these times alone: given the span as well, SQLite would walk through all of it.
+    chosen = [at for (at,) in database.rows(sample) if at is not None and start_ns <= at < end_ns]
+    return Minutes(start_ns, end_ns, step, database.rows(query.where(time_ns.in_(chosen)).order_by(time_ns)))
