@@ -14,7 +14,18 @@ from hydrowatch.monitor.server import monitored
 from hydrowatch.store.database import Database
 from hydrowatch.times import HOUR, MINUTE, WEEK
 from tests.monitor.browser import DESKTOP, PHONE, chromium
-from tests.monitor.stored import HOSTILE, NOW, THIS_WEEK, alert, health, minute, observatory, store, weeks
+from tests.monitor.stored import (
+    HOSTILE,
+    NOW,
+    THIS_WEEK,
+    alert,
+    health,
+    minute,
+    observatory,
+    packed,
+    store,
+    weeks,
+)
 from tests.monitor.test_metrics import get
 from tests.support import command, hydrowatch
 
@@ -129,8 +140,14 @@ def test_it_updates_itself_and_says_when_it_cannot(browser, tmp_path):
 @pytest.mark.parametrize("tab", ["baseline", "minutes", "spectrum"])
 def test_odd_addresses_and_thin_data_give_a_page(tmp_path, tab):
     empty = {"levels": {}, "spectrum": b"", "quality": "no-response"}
-    thin = [minute("one", NOW), minute("uncalibrated", NOW, **empty), *weeks("imported", 1), health("new")]
-    with serving(tmp_path / "a.db", [*thin, minute("1 Hz", NOW, spectrum=b"\0\1")]) as (probe, _):
+    no_first_band = packed([-327.68, 70, 60])
+    thin = [
+        minute("one", NOW, spectrum=no_first_band),
+        minute("uncalibrated", NOW, **empty),
+        *weeks("imported", 1),
+        health("new"),
+    ]
+    with serving(tmp_path / "a.db", [*thin, minute("1 Hz", NOW, spectrum=packed([70]))]) as (probe, _):
         asked = [{"channel": name} for name in ("one", "uncalibrated", "imported", "new", "1 Hz")]
         odd = [
             {"band": "\0"},
