@@ -45,6 +45,7 @@ def test_millidecades_hold_the_power_of_the_bands_under_them(database, tmp_path)
     found = xr.load_dataset(tmp_path / "a.nc", decode_timedelta=False)
     np.testing.assert_allclose(found.frequency[432:436], [433, 434, 435.01, 436.01], atol=0.011)
     low, high = found.frequency_bounds.values.T[:, :, None]
+    assert found.frequency_bounds[:2].values.tolist() == [[1, 1.5], [1.5, 2.5]]
     np.testing.assert_allclose(high[440:] / low[440:], 10**0.001)
     hz = np.arange(1, 2001)
     overlap = (np.minimum(high, hz + 0.5) - np.maximum(low, hz - 0.5)).clip(0) / (high - low)

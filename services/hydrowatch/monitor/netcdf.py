@@ -13,6 +13,7 @@ import numpy as np
 import sqlalchemy as sql
 from numpy.typing import NDArray
 
+from hydrowatch.config.levels import LOWEST_HZ
 from hydrowatch.errors import InputError
 from hydrowatch.messages.levels import MinuteLevels
 from hydrowatch.monitor.minutes import decibels
@@ -96,7 +97,7 @@ def write_spectra(
 
 def band_edges_hz(top_hz: int) -> NDArray[np.float64]:
     """1 Hz bands, then millidecades from where those are wider, as far as whole bands go."""
-    whole = np.arange(min(top_hz, _LAST_WHOLE_HZ) + 1) + 0.5
+    whole = (np.arange(min(top_hz, _LAST_WHOLE_HZ) + 1) + 0.5).clip(LOWEST_HZ)
     return np.r_[whole, 10 ** (np.arange(2639, np.floor(1000 * np.log10(top_hz + 0.5)) + 1) / 1000)]
 
 
@@ -124,7 +125,7 @@ def _fill(
             "channel", ("channel",), dtype=h5py.string_dtype(), data=np.array(channels, object)
         )
     file.create_variable("time", ("time",), data=times_ns / SECOND)
-    centres = np.where(low < _LAST_WHOLE_HZ, low + 0.5, np.sqrt(low * high))
+    centres = np.where(low < _LAST_WHOLE_HZ, high - 0.5, np.sqrt(low * high))
     file.create_variable("frequency", ("frequency",), data=centres)
     file.create_variable("frequency_bounds", ("frequency", "edge"), data=np.c_[low, high])
 
