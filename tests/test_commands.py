@@ -107,7 +107,7 @@ def test_a_replay_that_is_killed_and_repeated_counts_each_minute_once(tmp_path, 
         "provisional",
     )
     assert week.p10 == pytest.approx(np.percentile(levels.spsdl_db[: 4 * 1440], 10), abs=0.01)
-    days = exported("weekly", db, "--period", "day", "--band", "10-40")
+    days = exported("weekly", db, "--period", "day", "--to", "2020-01-13T06:00", "--band", "10-40")
     np.testing.assert_allclose(
         days.p90, np.percentile(levels.spsdl_db.to_numpy().reshape(5, -1), 90, axis=1), atol=0.01
     )

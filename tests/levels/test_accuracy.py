@@ -84,6 +84,20 @@ def test_a_pure_tone_is_neither_flat_nor_clipped(hz):
     assert minute.levels["10-100"] == pytest.approx(10 * np.log10(0.5e12 / 90), abs=0.01)
 
 
+@pytest.mark.parametrize("hz", [20.0125, 21.3, 50.0125])
+def test_a_loud_tone_stays_out_of_the_lowest_band(hz):
+    """It lifts its own band by 35 dB."""
+    counts = noise(4) + np.rint(8000 * np.sin(2 * np.pi * hz * np.arange(60_000) / 250))
+    minutes = minutes_of(run(records_of(counts)))
+    np.testing.assert_allclose(column(minutes, "1-10"), oracle(counts)["1-10"], atol=0.3)
+
+
+def test_band_levels_refuses_samples_that_are_calibrated_already():
+    inventory = station.inventory([station.channel_epoch(CHANNEL)])
+    with pytest.raises(hydrowatch.HydrowatchError, match="removed already"):
+        hydrowatch.band_levels(as_trace(noise(1)).remove_sensitivity(inventory), inventory)
+
+
 def as_trace(counts, at=0):
     header = {"network": "XX", "station": "SIM", "channel": "EDH", "sampling_rate": 250}
     return obspy.Trace(

@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import obspy
 import pytest
+from obspy.core import inventory as stationxml
 
 from hydrowatch import times
 from hydrowatch.config.levels import LevelsSettings
 from hydrowatch.errors import InputError
 from hydrowatch.messages.stream import StreamHealth
-from hydrowatch.simulate.station import SENSITIVITY, channel_epoch, inventory
+from hydrowatch.simulate.station import SENSITIVITY, channel_epoch, gain, inventory
 from hydrowatch.waveform.responses import Responses
 from tests.levels.ocean import CHANNEL, START, column, minutes_of, noise, oracle, packets, records_of, run
 
@@ -55,6 +56,12 @@ def wrong_stage_gain():
     return name, channel
 
 
+def ending_in(unit):
+    name, channel = channel_epoch(CHANNEL, flat=True)
+    channel.response.instrument_sensitivity.output_units = unit
+    return name, channel
+
+
 @pytest.mark.parametrize(
     ("epochs", "cause"),
     [
@@ -64,6 +71,8 @@ def wrong_stage_gain():
         ([channel_epoch(CHANNEL, unit="V")], "'V' is not a known pressure unit"),
         ([channel_epoch(CHANNEL, unit="MPA")], "'MPA' is not a known pressure unit"),
         ([channel_epoch(CHANNEL), channel_epoch(CHANNEL, sensitivity=2000)], "overlapping epochs"),
+        ([ending_in("V")], "ends in volts"),
+        ([ending_in("dB re 1V/uPa")], "in counts per pascal"),
         ([wrong_stage_gain()], "stated sensitivity by +6.0 dB"),
     ],
 )
@@ -99,6 +108,34 @@ def test_a_corrected_response_revises_levels_and_a_missing_one_erases_none():
         bench.feed(packets(RECORDS))
         bench.finish()
         np.testing.assert_allclose(column(minutes_of(bench), "10-40"), TRUTH, atol=0.05)
+
+
+def test_fragments_and_wrong_inventories_cost_no_minute():
+    """A file that spills over midnight is replayed with the wrong inventory, and then with the right."""
+    bench = run(RECORDS[:20] + RECORDS[60:])
+    for epoch in (channel_epoch("XX.OTHER..EDH"), channel_epoch(CHANNEL)):
+        bench.restart()
+        use(bench, epoch)
+        bench.feed(packets(RECORDS[20:60] + RECORDS[-5:]))
+        bench.finish()
+    assert [(minute.quality, minute.coverage) for minute in minutes_of(bench)] == [("ok", 1)] * 3
+
+
+def test_a_listed_response_is_not_extrapolated():
+    name, channel = channel_epoch(CHANNEL)
+    hz = np.linspace(8, 45, 38)
+    elements = [
+        stationxml.response.ResponseListElement(f, abs(g) * 1e6 / SENSITIVITY, 0)
+        for f, g in zip(hz, gain(hz), strict=True)
+    ]
+    stage = stationxml.ResponseListResponseStage(
+        1, SENSITIVITY, 10, "Pa", "count", response_list_elements=elements
+    )
+    channel.response.response_stages = [stage]
+    bench = run(RECORDS, (name, channel))
+    assert set(minutes_of(bench)[0].levels) == {"10-40"}
+    np.testing.assert_allclose(column(minutes_of(bench), "10-40"), TRUTH, atol=0.05)
+    assert "8-45 Hz only" in bench.latest(StreamHealth)[0].bands_left_out["70-100"]
 
 
 def test_live_packets_wait_for_their_response():

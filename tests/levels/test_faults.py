@@ -69,7 +69,7 @@ def test_missing_and_filled_stretches_are_left_out(fill, start, length):
 
 def test_single_zeros_in_place_of_samples_are_left_out():
     counts = COUNTS + 1e6
-    counts[[5000, 20_000, 20_001]] = 0
+    counts[[5000, 20_000, 20_001, 35_000, 35_010]] = 0
     assert_unbiased(minutes_of(run(records_of(counts))))
 
 
@@ -114,6 +114,40 @@ def test_unusable_minutes_keep_their_reason():
     minutes = minutes_of(run(records + records_of(counts[60_000:65_000], 60_000)))
     assert [minute.quality for minute in minutes] == ["dead", "clipped", "calibration", "ok", "low-coverage"]
     assert minutes[3].flags == "timing"
+
+
+def test_one_long_excursion_at_the_rail_is_clipping():
+    swell = 3e5 * np.exp(-(((np.arange(15_000) - 7000) / 500) ** 2))
+    (minute,) = minutes_of(run(records_of(np.minimum(COUNTS[:15_000] + swell, 200_000))))
+    assert minute.quality == "clipped"
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_real_samples_replace_a_zero_fill(together):
+    filled = COUNTS.copy()
+    filled[18_000:40_000] = 0
+    first, later = records_of(filled), records_of(COUNTS[17_500:40_500], 17_500)
+    bench = run(first + later if together else first)
+    bench.restart()
+    bench.feed(packets([] if together else later))
+    bench.finish()
+    assert content(minutes_of(bench)) == content(minutes_of(run(RECORDS)))
+
+
+def test_time_stamps_cut_to_10_ms_make_no_gaps():
+    parts = [(at * 4 // 10 * 10**7, COUNTS[at : at + 206]) for at in range(0, len(COUNTS), 206)]
+    records = [r for ns, part in parts for r in station.miniseed(CHANNEL, START + ns, 250, part, 1024)]
+    minutes = minutes_of(run(records))
+    assert {minute.coverage for minute in minutes} == {1}
+    assert_unbiased(minutes)
+
+
+def test_a_damaged_record_length_swallows_no_other_record():
+    damaged = bytearray(RECORDS[10])
+    damaged[54] ^= 4
+    assert content(minutes_of(run([*RECORDS[:10], damaged, *RECORDS[11:]]))) == content(
+        minutes_of(run(RECORDS))
+    )
 
 
 def test_a_quiet_sensor_with_few_bits_is_not_taken_for_dead():

@@ -88,3 +88,8 @@ def test_an_imported_week_stands_only_where_none_was_measured(import_first):
     first, second = bench.latest(WeeklyLevels)
     assert_exact(first, LEVELS)
     assert (second.status, second.p10) == ("imported", 60)
+
+
+def test_an_imported_week_that_states_thin_coverage_has_no_p10():
+    week = ImportedWeek(channel="C", band="10-40", week_ns=MONDAY, status="imported", p10=60, coverage=0.01)
+    assert [(found.status, found.p10) for found in Bench("percentiles").feed([week])] == [("thin", None)]

@@ -138,4 +138,4 @@ def import_weekly(
     say(f"{counted(len(weeks), 'week')} of {series:,} series {delivery.route}.")
     alerts = {result.id: result for result in delivery.results if isinstance(result, Alert)}
     if count := sum(alert.status != "withdrawn" for alert in alerts.values()):
-        say(f"This history holds {counted(count, 'alert')}: see `hydrowatch alerts --all`.")
+        say(f"This history holds {counted(count, 'alert')}: see `hydrowatch alerts`.")

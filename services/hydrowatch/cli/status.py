@@ -54,7 +54,7 @@ def _channels(database: "Database") -> None:
         say_table(("channel", "data until", "latency", "last minute", "minutes", "seen"), rows)
     for health in channels:
         if health.problem:
-            say(f"{health.channel} has no levels: {health.problem}")
+            say(f"{health.channel} gets no levels: {health.problem}")
         if bands := health.bands_left_out:
             say(f"{health.channel} leaves out {', '.join(bands)}: {next(iter(bands.values()))}")
     if skipped := len(channels) - len(hydrophones):

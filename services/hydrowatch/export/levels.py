@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from msgspec import structs
 
@@ -34,10 +36,11 @@ def weekly_frame(selection: Selection) -> pd.DataFrame:
 
 
 def period_frame(selection: Selection, period: Literal["day", "month"], min_coverage: float) -> pd.DataFrame:
-    """From the stored minutes, through the same sketch as the weeks."""
+    """From the stored minutes, through the same sketch as the weeks. Periods are taken whole."""
     unit = {"day": "datetime64[D]", "month": "datetime64[M]"}[period]
     sketches: dict[tuple[str, str, int], Sketch] = defaultdict(Sketch)
-    for frame in minute_frames(selection):
+    start_ns, end_ns = (_next_start(time_ns, unit) for time_ns in (selection.start_ns, selection.end_ns))
+    for frame in minute_frames(replace(selection, start_ns=start_ns, end_ns=end_ns)):
         starts_ns = (
             frame["time"].to_numpy("datetime64[ns]").astype(unit).astype("datetime64[ns]").astype("int64")
         )
@@ -51,6 +54,11 @@ def period_frame(selection: Selection, period: Literal["day", "month"], min_cove
             | summarize(sketch, days * times.DAY, min_coverage)
         )
     return _frame(rows, period, _SUMMARY)
+
+
+def _next_start(time_ns: int, unit: str) -> int:
+    following = np.datetime64(time_ns - 1, "ns").astype(unit) + 1
+    return min(int(following.astype("datetime64[s]").astype("int64")) * times.SECOND, times.LATEST)
 
 
 def _frame(rows: list[dict[str, Any]], period: str, types: dict[str, str]) -> pd.DataFrame:

@@ -1,9 +1,11 @@
 """``hydrowatch.band_levels``: the service's levels, for ObsPy objects."""
 
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,13 @@ import pandas as pd
 
 from hydrowatch.config.levels import LevelsSettings
 from hydrowatch.errors import InputError
+from hydrowatch.levels.intake import is_stray
 from hydrowatch.levels.minutes import blocks, keep_best, layout, measure, nominal_rate
 from hydrowatch.levels.timeline import minutes_touched
 from hydrowatch.messages.levels import USABLE, MinuteLevels
-from hydrowatch.names import channel_name
+from hydrowatch.names import band_name, channel_name
 from hydrowatch.tables.levels import FIELDS, levels_frame
-from hydrowatch.times import MINUTE, SECOND
+from hydrowatch.times import MINUTE, SECOND, iso
 from hydrowatch.waveform.encodings import DECODED
 from hydrowatch.waveform.records import RECORD, with_samples
 from hydrowatch.waveform.responses import Responses
@@ -24,7 +27,11 @@ from hydrowatch.waveform.segments import by_rate, join
 
 
 def band_levels(
-    stream: Any, inventory: Any, bands: Iterable[str] | None = None, *, unusable: bool = False
+    stream: Any,
+    inventory: Any,
+    bands: Iterable[str | tuple[float, float]] | None = None,
+    *,
+    unusable: bool = False,
 ) -> pd.DataFrame:
     """Calibrated 1-minute band levels of the hydrophones in an ObsPy stream or trace.
 
@@ -33,11 +40,14 @@ def band_levels(
     without a usable response gives a warning that names the cause, or ``InputError`` if that leaves
     no level at all.
     """
-    settings = LevelsSettings() if bands is None else LevelsSettings(bands=tuple(bands))
-    responses = Responses([inventory], settings)
+    settings = LevelsSettings() if bands is None else LevelsSettings(bands=tuple(map(_band, bands)))
+    is_path = isinstance(inventory, str | Path)
+    responses = Responses.read([inventory], settings) if is_path else Responses([inventory], settings)
     channels = defaultdict(list)
     for trace in [stream] if hasattr(stream, "stats") else stream:
         if responses.is_hydrophone(channel := channel_name(trace.id)):
+            if any("remove_" in step or "simulate" in step for step in trace.stats.get("processing", [])):
+                raise InputError(f"{channel}: its response has been removed already; give the raw counts")
             channels[channel].append(trace)
     minutes: list[MinuteLevels] = []
     problems: dict[str, None] = {}
@@ -56,6 +66,10 @@ def band_levels(
     )
 
 
+def _band(band: str | tuple[float, float]) -> str:
+    return band if isinstance(band, str) else band_name(*band)
+
+
 def _measure(
     channel: str, traces: list[Any], responses: Responses, settings: LevelsSettings
 ) -> Iterator[tuple[list[MinuteLevels], str | None]]:
@@ -72,7 +86,9 @@ def _measure(
     table["end_ns"] = table["start_ns"] + np.rint(table["count"] * (SECOND / table["rate_hz"])).astype(
         np.int64
     )
-    for rows in by_rate(with_samples(table)):
+    if (stray := is_stray(table, time.time_ns())).any():
+        yield [], f"a trace dated {iso(table['start_ns'][stray][0])} is out of range, and set aside"
+    for rows in by_rate(with_samples(table[~stray])):
         rate_hz = nominal_rate(float(rows["rate_hz"][0]))
         if not layout(settings, rate_hz).bands:
             yield [], f"no band fits below the anti-alias filter at {rate_hz:g} samples a second"

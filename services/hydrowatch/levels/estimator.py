@@ -14,14 +14,11 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from hydrowatch.compiled import inner, kernel, summing_kernel
-from hydrowatch.levels.swell import Swell
+from hydrowatch.levels.edges import GAP_TAPER_S, TAPER_S, Edge, soften
 from hydrowatch.waveform.epochs import Epoch
 
 Floats = NDArray[np.float64]
 
-TAPER_S = 0.25
-GAP_TAPER_S = 1.0
-"""Longer, as every further edge in a minute leaks the high bands into the lowest."""
 PASSBAND = 0.402
 """Anti-alias filters cut from about 0.4 of the sample rate. The excess admits 100 Hz at 249.9994 Hz."""
 _SINGLE_PRECISION_HZ = 1000
@@ -64,9 +61,7 @@ def plan(epoch: Epoch, rate_hz: float, intervals_hz: tuple[tuple[float, float], 
 
 
 @inner
-def whiten(
-    samples: Floats, runs: NDArray[np.int64], rate_hz: float, swell: Swell, out: NDArray[Any]
-) -> float:
+def whiten(samples: Floats, runs: NDArray[np.int64], rate_hz: float, edge: Edge, out: NDArray[Any]) -> float:
     """Difference and taper each unbroken run into ``out``. Returns the sum of the squared taper."""
     filled, weight = 0, 0.0
     for i in range(len(out)):
@@ -80,44 +75,11 @@ def whiten(
         for step in (1, -1):
             at_gap = runs[r, 0] > 0 if step > 0 else runs[r, 1] < len(samples)
             length = min(int((GAP_TAPER_S if at_gap else TAPER_S) * rate_hz), len(part) // 2)
-            weight -= _taper(
-                run[::step], length, swell, out, filled if step > 0 else filled + len(part) - 1, step
+            weight -= soften(
+                run[::step], length, edge, out, filled if step > 0 else filled + len(part) - 1, step
             )
         filled += len(part)
     return weight
-
-
-@inner
-def _taper(run: Floats, length: int, swell: Swell, out: NDArray[Any], edge: int, step: int) -> float:
-    """Cross-fade from the predicted microseism to the run by half a Hann window. Returns the weight lost.
-
-    The prediction wraps round ``out`` and overlaps other runs, which a Fourier transform does not mind.
-    """
-    means = np.zeros(swell.fit.shape[1])
-    for block in range(len(means)):
-        total = 0.0
-        for i in range(block * swell.block, (block + 1) * swell.block):
-            total += run[i] - run[0]
-        means[block] = total / swell.block
-    change = np.zeros(swell.outside + length)
-    for mode in range(len(swell.fit)):
-        strength, shape = 0.0, swell.shapes[mode]
-        for block in range(len(means)):
-            strength += swell.fit[mode, block] * means[block]
-        for i in range(len(change)):
-            change[i] += strength * shape[i]
-    lost = 0.0
-    for i in range(length):
-        gain = 0.5 - 0.5 * np.cos(np.pi * (i + 0.5) / length)
-        at = swell.outside + i
-        change[at] = (1 - gain) * (change[at] - (run[i] - 2 * run[i + 1] + run[i + 2]))
-        lost += 1 - gain**2
-    at = (edge - step * swell.outside) % len(out)
-    for i in range(len(change)):
-        out[at] += change[i]
-        at += step
-        at = 0 if at == len(out) else len(out) - 1 if at < 0 else at
-    return lost
 
 
 def band_power(whitened: NDArray[Any], how: Plan) -> Floats:

@@ -41,7 +41,7 @@ def take_in(channel: str, packets: Sequence[Packet], now_ns: int) -> Intake:
                     (f"records of {name} came under the key {channel}", records.gather(packet.data, rows))
                 )
                 continue
-            stray, impossible = _stray(rows, now_ns), _impossible(rows)
+            stray, impossible = is_stray(rows, now_ns), _impossible(rows)
             for kind, bad, what in (
                 ("stray", stray, "is out of range"),
                 ("damaged", impossible, "has a damaged header"),
@@ -58,12 +58,12 @@ def take_in(channel: str, packets: Sequence[Packet], now_ns: int) -> Intake:
 
 
 def _is_clean(channel: str, data: bytes, table: Records, now_ns: int) -> bool:
-    if ((table["flags"] >= JUNK) | _stray(table, now_ns) | _impossible(table)).any():
+    if ((table["flags"] >= JUNK) | is_stray(table, now_ns) | _impossible(table)).any():
         return False
     return records.by_channel(data, table).keys() <= {channel}
 
 
-def _stray(table: Records, now_ns: int) -> np.ndarray:
+def is_stray(table: Records, now_ns: int) -> np.ndarray:
     stray: np.ndarray = (table["start_ns"] < EARLIEST_NS) | (table["end_ns"] > now_ns + AHEAD_NS)
     return stray
 

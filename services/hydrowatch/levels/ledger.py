@@ -8,6 +8,8 @@ from hydrowatch.service import State
 from hydrowatch.times import DAY, MINUTE
 
 _COVERAGE, _WHOLE, _PUBLISHED, _METHOD_SHIFT = 0x3FF, 0x400, 0x800, 12
+_SCREENING = 2
+"""Thousandths of coverage that more data may cost, by showing a few samples to be flat."""
 
 
 class Ledger:
@@ -18,21 +20,16 @@ class Ledger:
         self._settings = zlib.crc32(settings.encode())
         self._days: dict[int, array[int]] = {}
 
-    def admit(self, minute: MinuteLevels, whole: bool, cumulative: bool) -> bool:
-        """Enter a result unless it is poorer than the one that stands.
-
-        ``cumulative``: it rests on all the records behind the one that stands, and more.
-        """
+    def admit(self, minute: MinuteLevels, whole: bool) -> bool:
+        """Enter a result unless it is poorer than the one that stands."""
         day, slot = self._slot(minute.time_ns)
         coverage, standing = round(1000 * minute.coverage), day[slot] & _COVERAGE
         method = self._method(minute)
         if method != day[slot] >> _METHOD_SHIFT:
             standing = min(standing, self._min_coverage)
-        elif cumulative:
-            standing = 0
         elif day[slot] & _WHOLE and not whole:
             return False
-        if coverage < standing:
+        if coverage < standing - _SCREENING:
             return False
         day[slot] = method << _METHOD_SHIFT | _PUBLISHED | _WHOLE * whole | coverage
         return True

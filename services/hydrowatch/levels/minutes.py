@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from hydrowatch.compiled import kernel
 from hydrowatch.config.levels import LOWEST_HZ, LevelsSettings
 from hydrowatch.levels import estimator
-from hydrowatch.levels.estimator import GAP_TAPER_S, PASSBAND, whiten
+from hydrowatch.levels.edges import FIT_S, Edge, edge
+from hydrowatch.levels.estimator import PASSBAND, whiten
 from hydrowatch.levels.screening import screen
-from hydrowatch.levels.swell import Swell, swell
 from hydrowatch.messages.levels import MinuteLevels, Quality
 from hydrowatch.times import MINUTE
 from hydrowatch.waveform.records import CALIBRATION, CLIPPED, DAMAGED, TIMING
@@ -31,6 +31,7 @@ _FLAG_NAMES = {
     UNCALIBRATED: "no-response",
 }
 _FLAG_TEXTS = [" ".join(name for bit, name in _FLAG_NAMES.items() if flags & bit) for flags in range(256)]
+_NO_VALUE_DB = -327.68
 _BLOCK_SAMPLES = 2**18
 """Minutes are measured in blocks that stay in the processor's cache."""
 
@@ -84,7 +85,7 @@ def measure(
     totals = np.zeros((len(minutes_ns), 4))
     flags = np.zeros(len(minutes_ns), np.int64) if damaged is None else damaged * DAMAGED
     calibrations = [""] * len(minutes_ns)
-    problem, predictor = None, swell(rate_hz, GAP_TAPER_S)
+    problem, unknown = None, np.zeros(len(intervals_hz), bool)
     for start_ns, end_ns, epoch in responses.periods(
         channel, int(minutes_ns[0]), int(minutes_ns[-1]) + MINUTE
     ):
@@ -93,23 +94,33 @@ def measure(
         (inside,) = (stops > firsts).nonzero()
         if not len(inside):
             continue
-        if cause := epoch.problem_at(rate_hz):
+        in_counts = epoch.in_volts and not (series.samples % 1).any()
+        if cause := epoch.problem_at(rate_hz, in_counts):
             problem = cause
             flags[inside] |= UNCALIBRATED
             totals[:, 3] += stops - firsts
             continue
-        plan = estimator.plan(epoch, rate_hz, intervals_hz)
-        whitened: NDArray[Any] = np.empty((len(minutes_ns), plan.size), plan.dtype)
-        _prepare(series.samples, series.pieces, firsts, stops, rate_hz, predictor, whitened, totals, flags)
-        power += estimator.band_power(whitened, plan)
+        if (stops - firsts).max() < FIT_S * rate_hz:  # not worth a transform, which a damaged rate makes huge
+            totals[:, 3] += stops - firsts
+        else:
+            plan = estimator.plan(epoch, rate_hz, intervals_hz)
+            whitened: NDArray[Any] = np.empty((len(minutes_ns), plan.size), plan.dtype)
+            _prepare(
+                series.samples, series.pieces, firsts, stops, rate_hz, edge(rate_hz), whitened, totals, flags
+            )
+            power += estimator.band_power(whitened, plan)
+        if not epoch.knows(0, np.inf):
+            unknown |= [not epoch.knows(*interval) for interval in intervals_hz]
         if epoch.sensitivity_only:
             flags[inside] |= SENSITIVITY_ONLY
         for i in inside.tolist():
             calibrations[i] = f"{calibrations[i]} {epoch.id}" if calibrations[i] else epoch.id
 
     decibels = 10 * np.log10(np.minimum(np.maximum(power / np.maximum(totals[:, :1], 1), 1e-30), 1e30))
-    levels = decibels[:, : len(bands)].round(3).tolist()
-    spectra = np.rint(decibels[:, len(bands) :] * 100).astype("<i2")
+    decibels[:, unknown] = _NO_VALUE_DB
+    known = (~unknown[: len(bands)]).nonzero()[0]
+    bands, first_bin, levels = [bands[i] for i in known], len(bands), decibels[:, known].round(3).tolist()
+    spectra = np.rint(decibels[:, first_bin:] * 100).astype("<i2")
     shares = np.minimum(totals[:, 1:] / (60 * rate_hz), 1).round(3).tolist()
     results = []
     for i, (time_ns, seen, (used, flat, present)) in enumerate(
@@ -158,7 +169,7 @@ def _prepare(
     firsts: Integers,
     stops: Integers,
     rate_hz: float,
-    predictor: Swell,
+    edges: Edge,
     whitened: NDArray[Any],
     totals: NDArray[np.float64],
     flags: Integers,
@@ -183,7 +194,7 @@ def _prepare(
                 cuts += 1
         minute = samples[first : min(stop, first + whitened.shape[1] + 2)]
         runs, flat, clipped = screen(minute, breaks[:cuts], rate_hz)
-        totals[row, 0] += whiten(minute, runs, rate_hz, predictor, whitened[row])
+        totals[row, 0] += whiten(minute, runs, rate_hz, edges, whitened[row])
         for start, end in runs:
             totals[row, 1] += end - start
         totals[row, 2] += flat

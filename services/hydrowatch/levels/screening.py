@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.compiled import inner, tight
-from hydrowatch.levels.swell import FIT_S
+from hydrowatch.levels.edges import FIT_S
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -34,10 +34,10 @@ def screen(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bo
     if high - low <= 2 and high % 1 == 0 and found > len(x) // 4:  # only the last bit stirs
         return np.empty((0, 2), np.int64), len(x), False
     holes = _flat_stretches(x, suspects[:found], rate_hz)
-    flat = 0
+    flat, clipped = 0, ties > 0 and (_clips_at(x, high, 1.0) or _clips_at(x, low, -1.0))
     for start, stop in holes:
         flat += stop - start
-    clipped = ties > 0 and (_clips_at(x, high, 1.0) or _clips_at(x, low, -1.0))
+        clipped |= x[start] != 0 and x[start] in (high, low) and not _drops_out(x, start, stop)
     return _runs(len(x), holes, breaks, FIT_S * rate_hz), flat, clipped
 
 
@@ -81,7 +81,7 @@ def _drops_out(x: Floats, start: int, stop: int) -> bool:
     after = abs(x[stop] - x[start]) if stop < len(x) else np.inf
     step = 0.0
     for i in range(max(start - 12, 1), min(stop + 13, len(x))):
-        if i < start or i > stop:
+        if x[i] != x[start] and x[i - 1] != x[start]:  # nor do other dropouts set the scale
             step = max(step, abs(x[i] - x[i - 1]))
     return bool(step > 0 and min(before, after) > (3 if max(before, after) < np.inf else 10) * step)
 

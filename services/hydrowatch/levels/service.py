@@ -57,7 +57,8 @@ class Levels(Service):
         super().__init__(key, state, context)
         self._settings = settings = context.settings.levels
         self._stream = state.get("stream", _Stream) or _Stream()
-        method = f"{settings.edges()} {settings.min_coverage} {settings.spectrum_max_hz}"
+        self._bands = settings.edges()
+        method = f"{self._bands} {settings.min_coverage} {settings.spectrum_max_hz}"
         self._ledger = Ledger(state, method, settings.min_coverage)
         self._shelf = Shelf(state)
         self._health = Health(key, state)
@@ -126,11 +127,17 @@ class Levels(Service):
         health, hydrophone = self._health.now, self.context.responses.is_hydrophone(self.key)
         health.rate_hz = float(table["rate_hz"][-1])
         health.bands_left_out = (
-            layout(self._settings, nominal_rate(health.rate_hz)).left_out if hydrophone else {}
+            self._left_out(health.rate_hz, int(table["start_ns"][-1])) if hydrophone else {}
         )
         table = fast_enough(table, self._settings) if hydrophone else table[:0]
         health.skipped = not len(table) and not health.counts.get("minutes")
         return table
+
+    def _left_out(self, rate_hz: float, time_ns: int) -> dict[str, str]:
+        (epoch,) = self.context.responses.epochs(self.key, time_ns, time_ns + 1)
+        reason = "the response is listed for {:g}-{:g} Hz only".format(*epoch.known_hz)
+        unlisted = {band: reason for band, edges in self._bands.items() if not epoch.knows(*edges)}
+        return unlisted | layout(self._settings, nominal_rate(rate_hz)).left_out
 
     def _place(self, data: bytes, table: Records, ahead: _Minutes, now_ns: int) -> list[Message]:
         stream, last = self._stream, table[-1]
@@ -181,13 +188,13 @@ class Levels(Service):
                         [_distinct(data, rows)], int(rows["end_ns"].max()), now_ns
                     )
                 continue
-            whole = whole and "damaged" not in minute.flags
+            whole = whole and "damaged" not in minute.flags and "flat" not in minute.flags
             waits = self.context.live and "no-response" in minute.flags
-            if self._ledger.admit(minute, whole, cumulative=minute_ns in shelf):
+            if admitted := self._ledger.admit(minute, whole):
                 published.append(minute)
             if waits or not (whole or self._ledger.settled(minute)):
                 shelf.put(minute_ns, _distinct(data, table[first:stop]), waits)
-            elif minute_ns in shelf:
+            elif minute_ns in shelf and (admitted or self._ledger.settled(minute)):
                 shelf.drop(minute_ns)
         self._health.measured(published, new)
         self._health.count("damaged", len(damaged))

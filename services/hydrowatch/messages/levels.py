@@ -35,7 +35,8 @@ class MinuteLevels(Message, kw_only=True):
     calibration: str = ""
     """The response epoch used, as its start and a digest of its values. Several are joined by a space."""
     spectrum: bytes = b""
-    """Little-endian int16 in 0.01 dB, for 1 Hz bands centred on 1, 2, 3... Hz. The first starts at 1 Hz."""
+    """Little-endian int16 in 0.01 dB, for 1 Hz bands centred on 1, 2, 3... Hz. The first starts at
+    1 Hz, and -32768 is no value."""
 
 
 class WeeklyLevels(Message, kw_only=True):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, convert, structs
 
 from hydrowatch.errors import InputError
 from hydrowatch.messages import Message
-from hydrowatch.messages.levels import USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
+from hydrowatch.messages.levels import PERCENTILES, USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
 from hydrowatch.percentiles.day import Day, SavedDay
 from hydrowatch.percentiles.sketch import Sketch, summarize
 from hydrowatch.service import Context, Service, State
@@ -132,8 +132,16 @@ class Percentiles(Service):
         for page in {week_ns // _IMPORT_PAGE_NS for week_ns in weeks}:
             for slot, week in self._imported(page).items():
                 if week.week_ns in weeks and (slot not in results or results[slot].status != "final"):
-                    results[slot] = WeeklyLevels(**structs.asdict(structs.replace(week, status="imported")))
+                    results[slot] = self._as_imported(week)
         return [results[slot] for slot in sorted(results)]
+
+    def _as_imported(self, week: ImportedWeek) -> WeeklyLevels:
+        """If it states its coverage, it is held to the same rule as a measured week."""
+        fields = structs.asdict(week) | {"status": "imported"}
+        coverage = week.minutes * MINUTE / WEEK if week.coverage is None and week.minutes else week.coverage
+        if coverage is not None and coverage < self.context.settings.percentiles.min_coverage:
+            fields |= {"status": "thin"} | {f"p{p}": None for p in PERCENTILES}
+        return convert(fields, WeeklyLevels)
 
     def _measured(self, week_ns: int) -> list[WeeklyLevels]:
         days = [self._day(week_ns // DAY + i) for i in range(7)]

@@ -52,7 +52,7 @@ class Tally:
             elif isinstance(result, StreamHealth):
                 self.health[result.channel] = result
                 if result.problem:
-                    self.problems[f"{result.channel} has minutes without levels: {result.problem}"] = None
+                    self.problems[f"{result.channel} gets no levels: {result.problem}"] = None
             elif isinstance(result, Detections) and result.problem:
                 self.problems[f"sensor {result.sensor} of {result.site}: {result.problem}"] = None
             elif isinstance(result, DeadLetter):

@@ -37,6 +37,10 @@ class Epoch:
     """ObsPy's response, unless there is only a sensitivity."""
     scale: float = 1.0
     azimuth_deg: float | None = None
+    in_volts: bool = False
+    """The response stops short of the digitizer, so it fits no samples in counts."""
+    known_hz: tuple[float, float] = (0.0, np.inf)
+    """Outside these frequencies a listed response would be extrapolated."""
 
     @classmethod
     def of(cls, channel: Any, on_conflict: str) -> Self:
@@ -54,7 +58,11 @@ class Epoch:
         if not (unit := parse_unit(written)):
             return replace(bare, problem=f"its input unit {written!r} is not a known pressure unit")
         quantity, size = unit
-        epoch = replace(bare, quantity=quantity)
+        output = ((stated and stated.output_units) or (stages and stages[-1].output_units) or "").strip()
+        if output.lower().startswith("db"):
+            return replace(bare, problem=f"its sensitivity is in {output!r}: give it in counts per pascal")
+        in_volts = output.lower() in ("v", "volt", "volts")
+        epoch = replace(bare, quantity=quantity, in_volts=in_volts, known_hz=_listed_range(stages))
         if stated and stated.value:
             stated_size = (parse_unit(stated.input_units) or unit)[1]
             epoch = replace(epoch, sensitivity=abs(float(stated.value)) / stated_size)
@@ -87,18 +95,23 @@ class Epoch:
         digest = sha256(np.round(self._probe_db * 1000).astype("<i8").tobytes()).hexdigest()
         return f"{times.iso(self.start_ns)}/{digest[:8]}"
 
-    def problem_at(self, rate_hz: float) -> str | None:
+    def problem_at(self, rate_hz: float, in_counts: bool = False) -> str | None:
         """Why it cannot calibrate pressure sampled at this rate."""
         if self.problem:
             return self.problem
         if self.quantity != "pressure":
             return f"it measures {self.quantity}, which is not a pressure unit"
+        if self.in_volts and in_counts:
+            return "its response ends in volts but its samples are counts: the digitizer's gain is missing"
         filtered = self.stages and any(
             (stage.decimation_factor or 1) > 1 for stage in self.stages.response_stages
         )
         if filtered and self.rate_hz and abs(rate_hz / self.rate_hz - 1) > _RATE_TOLERANCE:
             return f"its data is sampled at {rate_hz:g} Hz, but its response is for {self.rate_hz:g} Hz"
         return None
+
+    def knows(self, low_hz: float, high_hz: float) -> bool:
+        return self.known_hz[0] <= low_hz and high_hz <= self.known_hz[1]
 
     def agrees_with(self, other: "Epoch") -> bool:
         if self.quantity != other.quantity:
@@ -131,6 +144,12 @@ class Epoch:
             problem=f"its response stages differ from its stated sensitivity by {_db(ratio):+.1f} dB at "
             f"{stated_hz:g} Hz: correct the inventory, or choose one with levels.response_conflict",
         )
+
+
+def _listed_range(stages: list[Any]) -> tuple[float, float]:
+    lists = [getattr(stage, "response_list_elements", []) for stage in stages]
+    listed = [[float(element.frequency) for element in elements] for elements in lists if elements]
+    return max(map(min, listed), default=0.0), min(map(max, listed), default=np.inf)
 
 
 def _db(gain: Any) -> Any:

@@ -221,6 +221,11 @@ def _read_v2(data: Bytes, at: int, row: Any) -> bool:
         elif kind == 100:
             row.rate_hz = np.uint32(unsigned(data, blockette + 4, 4, big)).view(np.float32)
         previous, offset = offset, unsigned(data, blockette + 2, 2, big)
+    shorter = 128
+    while shorter < min(row.length, len(data) - at):  # a damaged length must not swallow the next records
+        if _version(data, at + shorter) == 2 and _is_date(data, at + shorter + 20, big):
+            row.length = shorter
+        shorter *= 2
     if not row.length:  # no blockette 1000: the record ends where the next begins
         row.length = _next_header(data, at + 64, min(len(data), at + 2**16)) - at
     return True

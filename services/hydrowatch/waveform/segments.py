@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.compiled import inner, kernel
-from hydrowatch.times import MINUTE, SECOND
+from hydrowatch.times import SECOND
 from hydrowatch.waveform import records
 from hydrowatch.waveform.encodings import COMPILED, MOST_PER_BYTE, SPARE, unpack, unpack_legacy
 from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records
@@ -27,7 +27,9 @@ PIECE = np.dtype(
 
 STAMP_NS = 150_000
 """miniSEED 2 rounds start times to 100 µs."""
-_DRIFT = 1e-4
+_JITTER_NS = 10_100_000
+"""Some digitizers stamp their records to 10 ms only. It also admits a clock that drifts."""
+_FILL = 3
 _SAME_RATE = 0.005
 _IS_COMPILED = np.isin(np.arange(256), COMPILED)
 
@@ -94,7 +96,7 @@ def join(data: Buffer, table: Records, decoded: NDArray[np.float64]) -> Series:
 @inner
 def tolerance_ns(rate_hz: float, duration_ns: int) -> float:
     """How far a record may start from the end of one this long, and still continue it."""
-    return max(0.5 * SECOND / rate_hz, STAMP_NS + _DRIFT * min(duration_ns, MINUTE))
+    return max(0.5 * SECOND / rate_hz, STAMP_NS, min(_JITTER_NS, duration_ns / 4))
 
 
 @kernel
@@ -110,7 +112,7 @@ def _stitch(
             total, longest = total + row.count, max(longest, row.count)
     samples, steps = np.empty(total), np.empty(longest + SPARE, np.int32)
     pieces = np.empty(len(table), PIECE)
-    filled = kept = taken = end_ns = duration_ns = 0
+    filled = kept = taken = unbroken = end_ns = duration_ns = 0
     for row in table:
         if row.flags & DAMAGED:
             continue
@@ -124,16 +126,19 @@ def _stitch(
             continue
         skip, joins = 0, False
         if kept:
-            late_ns, tolerance = row.start_ns - end_ns, tolerance_ns(row.rate_hz, duration_ns)
-            if row.end_ns - end_ns <= 0.5 * SECOND / row.rate_hz:
+            late_ns = row.start_ns - end_ns
+            joins = abs(late_ns) <= tolerance_ns(row.rate_hz, duration_ns)
+            back = round(-late_ns * row.rate_hz / SECOND)
+            if back > 0:
+                agree = _reconcile(samples[filled - unbroken : filled], back, out)
+                if agree or not joins:  # else it is the time stamps that jitter
+                    skip, joins = back, agree
+            if skip >= row.count:
                 continue
-            joins = late_ns <= tolerance
-            if late_ns < -tolerance:
-                skip = min(round(-late_ns * row.rate_hz / SECOND), row.count - 1)
-                for i in range(max(0, skip - filled), skip):
-                    joins &= out[i] == samples[filled - skip + i]
+            if skip:
                 for i in range(row.count - skip):
                     out[i] = out[i + skip]
+        unbroken = row.count - skip + unbroken * joins
         piece = pieces[kept]
         piece.first, piece.count, piece.joins = filled, row.count - skip, joins
         piece.start_ns = row.start_ns + round(skip * SECOND / row.rate_hz)
@@ -141,6 +146,32 @@ def _stitch(
         filled, kept = filled + piece.count, kept + 1
         end_ns, duration_ns = row.end_ns, row.end_ns - row.start_ns
     return samples[:filled], pieces[:kept]
+
+
+@inner
+def _reconcile(held: NDArray[np.float64], back: int, new: NDArray[np.float64]) -> bool:
+    """Whether ``new`` agrees with the last ``back`` samples held. Real samples replace a constant fill."""
+    if back > len(held):
+        return False
+    first, agree, fill = len(held) - back, True, np.nan
+    for i in range(min(back, len(new))):
+        if held[first + i] != new[i]:
+            if held[first + i] == fill or _is_fill(held, first + i):
+                fill = held[first + i]
+                held[first + i] = new[i]
+            elif not _is_fill(new, i):
+                agree = False
+    return agree
+
+
+@inner
+def _is_fill(x: NDArray[np.float64], at: int) -> bool:
+    start, stop = at, at + 1
+    while start > 0 and stop - start < _FILL and x[start - 1] == x[at]:
+        start -= 1
+    while stop < len(x) and stop - start < _FILL and x[stop] == x[at]:
+        stop += 1
+    return stop - start == _FILL or (x[at] == 0 and (start == 0 or stop == len(x)))
 
 
 @kernel
