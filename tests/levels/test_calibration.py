@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -169,3 +171,17 @@ def test_an_unreadable_inventory_is_named(tmp_path):
     (file := tmp_path / "broken.xml").write_text("<FDSNStationXML")
     with pytest.raises(InputError, match=r"broken\.xml: cannot be read as StationXML"):
         Responses.read([file], LevelsSettings())
+
+
+def test_evaluating_a_response_loads_no_plotting_and_leaves_obspy_whole():
+    script = """
+import sys, numpy
+from hydrowatch.simulate.station import channel_epoch
+from hydrowatch.waveform.epochs import Epoch
+assert Epoch.of(channel_epoch("XX.A..EDH")[1], "refuse").problem is None
+assert "matplotlib" not in sys.modules
+from obspy.signal import PPSD
+import obspy.signal.filter
+assert obspy.signal.PPSD is PPSD and obspy.signal.filter.bandpass
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,5 +1,6 @@
 """The ``hydrowatch`` command."""
 
+import gc
 import logging
 import os
 import pkgutil
@@ -13,6 +14,7 @@ from hydrowatch.errors import HydrowatchError
 def main() -> None:
     # The matrices here are small: BLAS threads only spin and take the cores of --jobs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # imports and batches make many objects and few cycles
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("hydrowatch").setLevel(logging.INFO)
     for module in pkgutil.iter_modules(__path__):

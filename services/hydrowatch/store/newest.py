@@ -47,7 +47,7 @@ def _distinct(table: sql.Table, name: str, outer: sql.CTE | None, only: str | No
         return query.scalar_subquery().label(name)
 
     if only is not None:
-        return sql.select(*earlier, sql.literal(only, sql.Text).label(name)).cte(f"each_{name}")
+        return sql.select(*earlier, sql.cast(only, sql.Text).label(name)).cte(f"each_{name}")
     walk = sql.select(*earlier, least(outer, after=False)).cte(f"each_{name}", recursive=True)
     step = sql.select(*(walk.c[column.name] for column in earlier), least(walk, after=True))
     return walk.union_all(step.where(walk.c[name].is_not(None)))

@@ -1,7 +1,5 @@
 """One channel's response during one epoch, checked before it is trusted."""
 
-import threading
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch import times
+from hydrowatch.waveform.evalresp import evaluate
 from hydrowatch.waveform.units import Quantity, parse_unit
 
 CONFLICT_DB = 0.5
@@ -19,7 +18,6 @@ _AGREE_DB = 0.05
 _RATE_TOLERANCE = 0.01
 _PROBES = np.geomspace(0.004, 0.4, 25)
 """Fractions of the sample rate at which responses are compared."""
-_EVALRESP = threading.Lock()  # it keeps its state in C globals
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +81,7 @@ class Epoch:
         """Counts per µPa, or per m/s."""
         if self.stages is None:
             return np.full(len(frequencies_hz), self.scale, np.complex128)
-        with _EVALRESP, warnings.catch_warnings(action="ignore"):
-            response: NDArray[np.complex128] = self.stages.get_evalresp_response_for_frequencies(
-                np.array(frequencies_hz, np.float64), output="DEF", hide_sensitivity_mismatch_warning=True
-            )
-        return self.scale * response
+        return self.scale * evaluate(self.stages, frequencies_hz)
 
     @cached_property
     def id(self) -> str:
