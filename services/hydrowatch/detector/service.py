@@ -72,6 +72,8 @@ class Detector(Service):
 
     def _search_some(self, sensor: Sensor, blocks: list[int], now_ns: int) -> Iterable[Message]:
         responses = self.context.responses
+        for channel in sensor.channels:
+            responses.periods(channel, 0, 1)  # evaluated on first use, which threads must not race for
 
         def attempt(block: int, contents: dict[str, bytes]) -> Outcome | DeadLetter:
             try:
