@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hydrowatch import config
+from hydrowatch.messages.detections import AirgunExposure
 from hydrowatch.messages.levels import WeeklyLevels
 from hydrowatch.monitor.server import monitored
 from hydrowatch.store.database import Database
@@ -185,3 +186,16 @@ def test_the_command_serves_until_interrupted_and_refuses_a_missing_database(tmp
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
+
+
+def test_airgun_exposure_is_drawn_for_the_site_and_week_that_have_pulses(tmp_path):
+    series = [
+        AirgunExposure(
+            site="north", time_ns=NOW - i * 5 * MINUTE, pulses=i % 3, csel_db=120 if i % 3 else None
+        )
+        for i in range(50)
+    ]
+    quiet = AirgunExposure(site="south", time_ns=NOW, pulses=0)
+    with serving(tmp_path / "a.db", [*series, quiet]) as (probe, _):
+        assert "dB re 1 µPa²s" in get(f"{probe.url}calls?site=north")[1]
+        assert "Airgun exposure" not in get(f"{probe.url}calls?site=south")[1]

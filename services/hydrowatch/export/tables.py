@@ -1,6 +1,7 @@
 """Each exportable table by name."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 import sqlalchemy as sql
@@ -11,7 +12,7 @@ from hydrowatch.messages import Message
 from hydrowatch.messages.alerts import Alert
 from hydrowatch.messages.baselines import Baseline, Forecast
 from hydrowatch.messages.calls import CallDensity, LocalizedCall
-from hydrowatch.messages.detections import AirgunExposure, Detections
+from hydrowatch.messages.detections import BLOCK, AirgunExposure, Detections
 from hydrowatch.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.store.schema import TABLES
 
@@ -46,8 +47,12 @@ def detections(selection: Selection, for_raven: bool) -> pd.DataFrame:
     """Raven's seconds count from the selection's start, or else from the first block."""
     from hydrowatch.detector.export import detections_table, raven_table
 
-    blocks = selection.messages(Detections, "start_ns")
-    return raven_table(blocks, selection.start_ns or None) if for_raven else detections_table(blocks)
+    start_ns, end_ns = selection.start_ns, selection.end_ns
+    blocks = replace(selection, start_ns=start_ns // BLOCK * BLOCK).messages(Detections, "start_ns")
+    for block in blocks:
+        block.calls = [call for call in block.calls if start_ns <= call.time_ns < end_ns]
+        block.pulses = [pulse for pulse in block.pulses if start_ns <= pulse.time_ns < end_ns]
+    return raven_table(blocks, start_ns or None) if for_raven else detections_table(blocks)
 
 
 def _as_stored(selection: Selection, kind: type[Message], time_field: str) -> Iterator[pd.DataFrame]:

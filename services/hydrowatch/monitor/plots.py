@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hydrowatch.calls.table import density_table
 from hydrowatch.messages.calls import CallDensity
+from hydrowatch.messages.detections import AirgunExposure
 from hydrowatch.messages.levels import WeeklyLevels
 from hydrowatch.monitor.minutes import Minutes
 from hydrowatch.plots.calls import draw_density
@@ -93,6 +94,14 @@ def call_density(axes: Axes, windows: Sequence[CallDensity], area_km2: int) -> N
     axes.set_ylabel(f"calls per {area_km2:,} km² and minute")
     time_axis(axes, windows[0].window_start_ns, windows[-1].window_end_ns)
     legend(axes)
+
+
+def airgun_exposure(axes: Axes, series: Sequence[AirgunExposure]) -> None:
+    at = days(np.array([exposure.time_ns for exposure in series]))
+    axes.plot(at, np.array([exposure.csel_db for exposure in series], float), "o", ms=3, mew=0, color=RED)
+    axes.margins(y=0.1)
+    axes.set_ylabel("dB re 1 µPa²s")
+    time_axis(axes, series[0].time_ns - 5 * MINUTE, series[-1].time_ns + 5 * MINUTE)
 
 
 def minute_levels(axes: Axes, minutes: Minutes, band: str) -> None:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from hydrowatch.messages.alerts import Alert
 from hydrowatch.messages.baselines import Forecast
 from hydrowatch.messages.calls import CallDensity
+from hydrowatch.messages.detections import AirgunExposure
 from hydrowatch.messages.levels import USABLE, WeeklyLevels
 from hydrowatch.monitor import plots
 from hydrowatch.monitor.fleet import Channel
@@ -116,7 +117,20 @@ def calls(database: Database, site: str, choice: "Choice") -> Values:
         values["figure"] = _figure(
             lambda axes: plots.call_density(axes, windows, area_km2), "Call density", choice, 3.3
         )
-    return values
+    return values | _airguns(database, site, choice)
+
+
+def _airguns(database: Database, site: str, choice: "Choice") -> Values:
+    """The week up to the site's last exposure before the chosen time, if it holds any pulse."""
+    time_ns = TABLES[AirgunExposure].c.time_ns
+    before = (TABLES[AirgunExposure].c.site == site, time_ns < (choice.until_ns or LATEST))
+    last_ns = database.rows(sql.select(sql.func.max(time_ns)).where(*before))[0][0] or 0
+    series = database.read(AirgunExposure, *before, time_ns > last_ns - WEEK)
+    if not any(exposure.pulses for exposure in series):
+        return {}
+    return {
+        "airguns": _figure(lambda axes: plots.airgun_exposure(axes, series), "Airgun exposure", choice, 2.4)
+    }
 
 
 def _minutes(
