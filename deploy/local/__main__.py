@@ -29,7 +29,8 @@ def main() -> None:
     ingest = config.load(given.config, ingest_seedlink=given.seedlink, ingest_watch=given.watch).ingest
     names = [name for name in NAMES if name != INGEST or ingest.seedlink or ingest.watch]
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     print("Starting Kafka. The first time, Maven fetches it.", flush=True)
     with Broker(given.folder / "kafka", given.port) as broker, ExitStack() as stack:
         options = ["--kafka", broker.address, "--db", given.db or str(given.folder / "hydrowatch.db")]

@@ -53,6 +53,7 @@ class _Runner:
         intake = self._intake = self._intake or Intake(self._sources, positions)
         intake.rewind()
         pipeline.commit({"started": b"%d" % time.time_ns()})  # fails now if the database takes no writes
+        duty.ready()
         self._sole_writer.set()
         drained_at, leaving = 0.0, False
         while not leaving:
@@ -80,6 +81,7 @@ class _Runner:
         while not self._sole_writer.wait(_INBOX_S):
             if duty.stop.is_set():
                 return
+        duty.has_worked = True  # the stream has shown the settings to be right
         with Database(self._settings.db) as database:
             pipeline = Pipeline(database, Context(self._settings, live=True), services=[service])
             pace = Pace(self._settings, resumed=self._resumed)

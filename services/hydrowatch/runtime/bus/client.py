@@ -52,6 +52,8 @@ class Bus:
             self.admin = self._client(KafkaAdminClient, lambda admin: admin.close())
         except errors.KafkaTimeoutError:
             cause = _complaint.text or "no answer"
+            if "disconnected" in cause:  # kafka-python can see the hang-up before the reason
+                cause += ". Authentication or TLS may be at fault: check the user name, password and tls"
             raise BusError(f"cannot connect to Kafka at {settings.servers}: {cause}") from None
         self.topics = Topics(self.admin, settings)
 
