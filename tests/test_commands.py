@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 from hydrowatch import times
+from hydrowatch.runtime.bus.marks import bind
 from hydrowatch.simulate import observatory, station
+from hydrowatch.store.database import Database
 from tests.levels.ocean import CHANNEL, START, noise, oracle, records_of
 from tests.support import command, hydrowatch
 
@@ -131,8 +133,6 @@ def test_the_demo_finds_its_drop_and_every_table_exports(tmp_path):
 
 
 def test_help_and_status_load_no_numerical_library(tmp_path):
-    from hydrowatch.store.database import Database
-
     Database(tmp_path / "a.db", create=True)
     for args in (["--help"], ["status", "--db", str(tmp_path / "a.db")]):
         done = subprocess.run(
@@ -151,6 +151,9 @@ def test_unusable_databases_are_named(tmp_path, xml):
     assert "station.xml: file is not a database" in hydrowatch(*replay, xml, ok=False).stderr
     assert xml.read_bytes() == before
     hydrowatch(*replay, tmp_path / "a.db")
+    with Database(tmp_path / "a.db") as database:
+        bind(database, "hydrowatch.")
+    assert "filled from Kafka" in hydrowatch(*replay, tmp_path / "a.db", ok=False).stderr
     with sqlite3.connect(tmp_path / "a.db") as newer:
         newer.execute("UPDATE alembic_version SET version_num = '9999'")
     assert "written by a newer hydrowatch" in hydrowatch("status", "--db", tmp_path / "a.db", ok=False).stderr

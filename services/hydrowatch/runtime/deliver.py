@@ -9,7 +9,6 @@ from hydrowatch.config import Settings
 from hydrowatch.errors import InputError
 from hydrowatch.messages import Message, wire
 from hydrowatch.runtime import inbox
-from hydrowatch.runtime.bus.marks import bus_prefix
 from hydrowatch.runtime.embedded import Pipeline, stamp_input
 from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.service import Context
@@ -33,8 +32,6 @@ def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10)
         _publish(settings, batch)
         return Delivery("published", [])
     with Database(settings.db, create=True) as database:
-        if bus_prefix(database) is not None:
-            raise InputError(f"{database.name} is filled from Kafka, where the services are: add --kafka")
         with suppress(WriterBusyError):
             return _process(database, settings, batch)
         with database.transaction() as connection:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
+from hydrowatch.errors import InputError
 from hydrowatch.messages import Message
 from hydrowatch.runtime import inbox
 from hydrowatch.runtime.host import OWN_KEY, UNFINISHED, Host
@@ -40,6 +41,8 @@ class Pipeline:
         services: Collection[str] = SERVICES,
     ) -> None:
         self.database, self._context, self._clock = database, context, clock
+        if state.bus_prefix(database) is not None:  # its results would outrank those of the services there
+            raise InputError(f"{database.name} is filled from Kafka, where the services are: add --kafka")
         self._services = [name for name in SERVICES if name in services]
         self._others = [name for name in SERVICES if name not in services]
         self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}

@@ -6,6 +6,7 @@ from hydrowatch.service import Changes
 from hydrowatch.store.database import Database
 from hydrowatch.store.schema import state
 
+RECORDER = "recorder"
 _SLOT = [state.c[name] == sql.bindparam(name) for name in ("service", "key", "name")]
 _READ = sql.select(state.c.value).where(*_SLOT)
 
@@ -21,6 +22,12 @@ class StoredState:
     def read(self, key: str, name: str) -> bytes | None:
         with self._database.transaction() as connection:
             return connection.scalar(_READ, {"service": self._service, "key": key, "name": name})
+
+
+def bus_prefix(database: Database) -> str | None:
+    """The prefix of the Kafka topics whose recorder fills this database, if any does."""
+    prefix = StoredState(database, RECORDER).read("bus", "prefix")
+    return None if prefix is None else prefix.decode()
 
 
 def write(connection: sql.Connection, service: str, changes: Changes) -> None:

@@ -10,19 +10,13 @@ from hydrowatch.runtime.embedded import saved_values
 from hydrowatch.store import state
 from hydrowatch.store.database import Database
 from hydrowatch.store.schema import state as table
-
-_RECORDER = "recorder"
-
-
-def bus_prefix(database: Database) -> str | None:
-    prefix = state.StoredState(database, _RECORDER).read("bus", "prefix")
-    return None if prefix is None else prefix.decode()
+from hydrowatch.store.state import RECORDER, bus_prefix
 
 
 def bind(database: Database, prefix: str) -> None:
     """Tie the database to one topic prefix, so that a backtest cannot write over live results."""
     if bus_prefix(database) is None:
-        row = {"service": _RECORDER, "key": "bus", "name": "prefix", "value": prefix.encode()}
+        row = {"service": RECORDER, "key": "bus", "name": "prefix", "value": prefix.encode()}
         with database.transaction() as connection:
             try:
                 connection.execute(table.insert(), row)
@@ -36,8 +30,8 @@ def bind(database: Database, prefix: str) -> None:
 
 
 def read_offsets(database: Database) -> dict[str, int]:
-    return {name: int(value) for name, value in saved_values(database, _RECORDER, "offsets").items()}
+    return {name: int(value) for name, value in saved_values(database, RECORDER, "offsets").items()}
 
 
 def write_offsets(connection: Connection, offsets: Mapping[str, int]) -> None:
-    state.write(connection, _RECORDER, {("offsets", name): b"%d" % at for name, at in offsets.items()})
+    state.write(connection, RECORDER, {("offsets", name): b"%d" % at for name, at in offsets.items()})

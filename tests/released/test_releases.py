@@ -1,0 +1,97 @@
+"""What each release stored must open whole, and its services must carry on from it.
+
+``python -m tests.released.test_releases`` adds the current version's files. Never change older ones.
+"""
+
+import gzip
+import json
+import sqlite3
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pytest
+
+from hydrowatch import config, times
+from hydrowatch.messages import TOPICS, RawMessage, wire
+from hydrowatch.messages.baselines import Forecast
+from hydrowatch.messages.calls import CallDensity, LocalizedCall
+from hydrowatch.messages.levels import MinuteLevels, WeeklyLevels
+from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.runtime.embedded import open_pipeline
+from hydrowatch.service import Context
+from hydrowatch.simulate import calls, series, station
+from hydrowatch.store.schema import TABLES
+from tests.levels.ocean import CHANNEL, START, packets, records_of
+
+HERE = Path(__file__).parent
+MONDAY = times.week_start(START)
+RECORDS = records_of(np.arange(30_000) ** 2 * 7919 % 4001)
+LATE = RECORDS.pop(5)
+
+
+def simulated(folder):
+    """The context, and the input of a small observatory but for one record and one week."""
+    station.inventory([station.channel_epoch(CHANNEL)], folder / "station.xml")
+    localized = calls.demo_calls(folder / "sensors.csv", MONDAY, MONDAY + times.DAY)
+    files = {"inventory": [str(folder / "station.xml")], "calls_sensors": str(folder / "sensors.csv")}
+    levels = series.weekly_series(71, start="2018-08-27")
+    levels.iloc[-5:] -= 4
+    *weeks, last = series.as_weeks(levels)
+    return (
+        Context(config.load(db=str(folder / "a.db"), **files)),
+        [*weeks, *localized, *packets(RECORDS)],
+        last,
+    )
+
+
+@pytest.mark.parametrize("dump", sorted(HERE.glob("*.sql.gz")), ids=lambda path: path.name)
+def test_a_released_database_opens_whole_and_goes_on(tmp_path, dump):
+    context, _, last_week = simulated(tmp_path)
+    with sqlite3.connect(tmp_path / "a.db") as old:
+        old.executescript(gzip.decompress(dump.read_bytes()).decode())
+        names = [name for (name,) in old.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        counts = {name: old.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names}
+    with open_pipeline(context) as pipeline:
+        read = pipeline.database.read
+        for kind, table in TABLES.items():
+            assert len(read(kind)) == counts.get(table.name, 0), table.name
+        assert read(MinuteLevels)[0].coverage < 1
+        (before,) = read(CallDensity)
+        call = LocalizedCall(
+            site=calls.DEMO_SITE,
+            time_ns=MONDAY + times.HOUR,
+            id="late",
+            x_m=0,
+            y_m=100,
+            source_level_db=160,
+            noise_level_db=85,
+        )
+        pipeline.push([*packets([LATE]), last_week, call])
+        pipeline.finish()
+        pipeline.commit()
+        assert read(DeadLetter) == []
+        assert read(MinuteLevels)[0].coverage == 1
+        assert read(WeeklyLevels, band="10-40", week_ns=MONDAY)[0].minutes == 2
+        assert read(Forecast, band="10-40", week_ns=last_week.week_ns)[0].alert == "low"
+        assert read(CallDensity)[0].calls == before.calls + 1
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("*.json")), ids=lambda path: path.name)
+def test_released_messages_still_read(file):
+    for topic, body in json.loads(file.read_text()).items():
+        again = json.loads(wire.encode(wire.decode(TOPICS[topic], json.dumps(body).encode())))
+        assert {name: again[name] for name in body} == body
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        context, given, _ = simulated(Path(folder))
+        with open_pipeline(context) as pipeline:
+            messages = given + pipeline.push(given) + pipeline.finish()
+            pipeline.commit()
+        dump = "\n".join(sqlite3.connect(context.settings.db).iterdump())
+    (HERE / f"{version('hydrowatch')}.sql.gz").write_bytes(gzip.compress(dump.encode(), mtime=0))
+    bodies = {m.topic: json.loads(wire.encode(m)) for m in messages if not isinstance(m, RawMessage)}
+    (HERE / f"{version('hydrowatch')}.json").write_text(json.dumps(bodies, indent=1) + "\n")
