@@ -84,7 +84,8 @@ def test_bad_files_are_named_and_the_rest_is_processed(tmp_path, xml):
     np.testing.assert_allclose(levels.spsdl_db, np.tile(oracle(counts)["40-70"], 2), atol=0.1)
 
 
-def test_a_replay_that_is_killed_and_repeated_counts_each_minute_once(tmp_path, xml):
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_replay_that_is_stopped_and_repeated_counts_each_minute_once(tmp_path, xml, stop):
     monday_ns = times.parse("2020-01-06")
     site = observatory.Observatory(monday_ns)
     (tmp_path / "days").mkdir()
@@ -93,11 +94,12 @@ def test_a_replay_that_is_killed_and_repeated_counts_each_minute_once(tmp_path, 
         (tmp_path / f"days/{day}").write_bytes(b"".join(blocks))
     db = tmp_path / "a.db"
     replay = ("replay", tmp_path / "days", "--inventory", xml, "--db", db)
-    with subprocess.Popen(command(*replay), stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command(*replay), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         wal = db.with_name("a.db-wal")
         while process.poll() is None and not (wal.exists() and wal.stat().st_size > 1e6):
             time.sleep(0.01)
-        process.send_signal(signal.SIGKILL)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read()
     hydrowatch(*replay, "--jobs", 2)
     levels = exported("levels", db, "--band", "10-40", ending="parquet")
     assert len(levels) == 5 * 1440

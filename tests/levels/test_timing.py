@@ -56,6 +56,13 @@ def test_silence_raises_one_alert_that_survives_a_restart_and_clears():
     )
 
 
+def test_a_channel_of_one_record_is_not_missed():
+    bench = levels_bench(live=True)
+    bench.feed(packets(RECORDS[:1]))
+    bench.wait(10_000)
+    assert bench.latest(Alert) == []
+
+
 def test_the_end_of_a_replay_is_no_silence():
     bench = levels_bench(live=True)
     bench.feed([Packet(channel=CHANNEL, data=b"".join(RECORDS), replayed=True)])

@@ -10,6 +10,8 @@ from importlib import import_module
 from hydrowatch.cli.app import app
 from hydrowatch.errors import HydrowatchError
 
+_INTERRUPTED = 130
+
 
 def main() -> None:
     # The matrices here are small: BLAS threads only spin and take the cores of --jobs.
@@ -21,6 +23,10 @@ def main() -> None:
         import_module(f"{__name__}.{module.name}")  # each adds its commands to the app
     try:
         app(prog_name="hydrowatch")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            print("Interrupted. What was stored is kept, and the command can be repeated.", file=sys.stderr)
+        raise
     except HydrowatchError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

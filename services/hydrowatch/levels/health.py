@@ -70,6 +70,8 @@ class Health:
         health, end_ns = self.now, self.now.data_end_ns
         if self._silence or health.skipped or health.latency_s is None or end_ns is None:
             return []
+        if health.counts.get("records", 0) < 2:  # a flipped bit in one record's codes makes a channel too
+            return []
         if now_ns - (health.received_ns or now_ns) < limit_ns:
             return []
         self._silence = Alert(

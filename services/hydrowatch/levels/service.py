@@ -28,6 +28,8 @@ from hydrowatch.waveform.segments import STAMP_NS
 
 PASSED_NS = 2 * MINUTE
 """An incomplete minute is due once data has come that is this much newer than its end."""
+_REPLAY_ROOM = 8
+"""Until its last file is read, a replay may keep this many times more of its incomplete minutes."""
 _MOST_OPEN = 30
 _REDONE_PER_TICK = 120
 _SMALL_BYTES = 65_536
@@ -97,8 +99,7 @@ class Levels(Service):
 
     def save(self) -> None:
         if self._unsaved:
-            if self.context.live:  # a replay may need all of them until its last file is read
-                self._trim()
+            self._trim(1 if self.context.live else _REPLAY_ROOM)
             self.state.put("stream", self._stream)
             self._ledger.save()
             self._health.save()
@@ -217,8 +218,8 @@ class Levels(Service):
         share, self._to_redo = self._to_redo[:_REDONE_PER_TICK], self._to_redo[_REDONE_PER_TICK:]
         return [minute_ns for minute_ns in share if minute_ns in self._shelf]
 
-    def _trim(self) -> None:
-        self._health.count("expired", self._shelf.trim(self._settings.keep_mb * 1e6))
+    def _trim(self, room: int = 1) -> None:
+        self._health.count("expired", self._shelf.trim(room * self._settings.keep_mb * 1e6))
 
 
 def _distinct(data: bytes, rows: Records) -> bytes:

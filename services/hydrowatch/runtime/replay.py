@@ -24,6 +24,7 @@ from hydrowatch.service import Context
 
 _COMMIT_EVERY_S = 2.0
 _COMMIT_EVERY_BYTES = 2**27
+_MOST_LETTERS = 5
 _CODES = {quality: code for code, quality in enumerate(get_args(Quality), 1)}
 
 
@@ -36,6 +37,7 @@ class Tally:
     """By channel and day, a code for each minute."""
     health: dict[str, StreamHealth] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
+    _letters: Counter[str] = field(default_factory=Counter)
 
     def read(self, chunk: Chunk) -> None:
         self.problems |= dict.fromkeys(chunk.problems)
@@ -56,9 +58,17 @@ class Tally:
             elif isinstance(result, Detections) and result.problem:
                 self.problems[f"sensor {result.sensor} of {result.site}: {result.problem}"] = None
             elif isinstance(result, DeadLetter):
-                self.problems[f"{result.origin}: {result.reason}"] = None
+                self._note_letter(result)
             elif isinstance(result, Alert):
                 self.alerts[result.id] = result
+
+    def _note_letter(self, letter: DeadLetter) -> None:
+        source = letter.origin.partition(" at ")[0]  # a file, or a channel without the minute
+        self._letters[source] += 1
+        if self._letters[source] <= _MOST_LETTERS:
+            self.problems[f"{letter.origin}: {letter.reason}"] = None
+        else:
+            self.problems[f"{source} has more faults: see `hydrowatch export dead-letters`"] = None
 
     def minutes(self) -> dict[str, Counter[str]]:
         """By channel and quality. A minute that was revised counts once."""
