@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pyproj import Geod, Proj
 from scipy.optimize import minimize
@@ -66,6 +66,7 @@ def test_uncertainty_is_the_rms_error_of_the_position():
 
 
 @given(st.floats(-15_000, 20_000), st.floats(-10_000, 30_000), st.integers(0, 6), st.floats(0, 3000))
+@example(0.0, 2.0, 1, 0.0)
 def test_arrival_times_locate_in_deep_water_despite_a_wild_one(x, y, sensor, depth):
     metres = np.hypot(np.abs(complex(x, y) - strip()), depth) + 12_345
     metres[sensor] += 2500

@@ -18,6 +18,8 @@ _PLAIN = 1e4
 _X, _Y, _HEIGHT, _VALUE, _ERROR = range(5)
 _STEPS = 60
 _RIVAL_COST = 2.0
+_SAME_PLACE_M = 100.0
+"""Searches stall a little apart beside a sensor, where the range has a corner. Those are no rivals."""
 
 
 @njit(cache=True, nogil=True)
@@ -142,6 +144,8 @@ def cross_times(rows: np.ndarray, residuals: np.ndarray) -> tuple[float, float, 
     x, y, delay, cost = minima[np.argmin(np.array([minimum[3] for minimum in minima]))]
     x, y, error = _result(rows, True, x, y, delay, residuals)
     for other_x, other_y, _, other_cost in minima:
-        if other_cost < cost + _RIVAL_COST and np.hypot(other_x - x, other_y - y) > 4 * error:
+        if other_cost < cost + _RIVAL_COST and np.hypot(other_x - x, other_y - y) > max(
+            4 * error, _SAME_PLACE_M
+        ):
             return np.nan, np.nan, np.nan
     return x, y, error
