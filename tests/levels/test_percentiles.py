@@ -52,7 +52,7 @@ def test_each_minute_counts_once_in_any_order():
 
 
 def test_a_week_is_provisional_then_thin_then_revised_by_late_and_corrected_minutes():
-    bench = Bench("percentiles")
+    bench = Bench("percentiles", Context(Settings(), live=True))
     bench.feed(minutes(LEVELS[:3000]) + minutes(LEVELS[3000:6000] - 40, 3000, quality="clipped"))
     (week,) = bench.latest(WeeklyLevels)
     assert (week.status, week.p10, week.unusable_minutes) == ("provisional", None, 3000)
@@ -85,6 +85,7 @@ def test_an_imported_week_stands_only_where_none_was_measured(import_first):
     bench = Bench("percentiles")
     for batch in (imported, measured)[:: 1 if import_first else -1]:
         bench.feed(batch)
+        bench.finish()
     first, second = bench.latest(WeeklyLevels)
     assert_exact(first, LEVELS)
     assert (second.status, second.p10) == ("imported", 60)

@@ -118,7 +118,7 @@ def _windows(stream: BinaryIO, size: int) -> Iterator[_Window]:
             last = table[-1]
             if last["flags"] == JUNK and last["length"] > _HEADER_BYTES:
                 last["length"] -= _HEADER_BYTES
-            elif last["offset"]:
+            elif last["offset"] and (last["flags"] >= JUNK or last["length"] != table[-2]["length"]):
                 table = table[:-1]
         yield _Window(base, data, table)
         base = stream.seek(base + int(table["offset"][-1] + table["length"][-1]))

@@ -1,5 +1,6 @@
 """Measuring many minutes of records at once, block by block."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from hydrowatch.levels.minutes import Integers, blocks, keep_best, measure, nomi
 from hydrowatch.messages.levels import MinuteLevels
 from hydrowatch.messages.stream import Packet
 from hydrowatch.service import Context
+from hydrowatch.times import MINUTE
 from hydrowatch.waveform import records
 from hydrowatch.waveform.records import DAMAGED, Records
 from hydrowatch.waveform.segments import by_rate, stitch
@@ -70,10 +72,19 @@ def measure_ahead(packets: list[Packet], context: Context, now_ns: int) -> list[
     if not context.responses.is_hydrophone(last.channel):
         return packets
     data, table, _, _ = take_in(last.channel, packets, now_ns)
-    table = fast_enough(table, context.settings.levels)
+    minutes = measure_faultless(last.channel, data, fast_enough(table, context.settings.levels), context)
+    return [*others, MeasuredPacket(**structs.asdict(last), minutes=minutes)]
+
+
+def measure_faultless(channel: str, data: bytes, table: Records, context: Context) -> dict[int, MinuteLevels]:
+    """The minutes that these records give whole and without fault: no other record can improve them."""
     minutes_ns = np.array(timeline.minutes_touched(table), np.int64)
-    found = measure_records(
-        last.channel, data, table, minutes_ns[timeline.locate(table, minutes_ns)[2]], context
-    )
-    faultless = {time_ns: minute for time_ns, minute in found.minutes.items() if not minute.flags}
-    return [*others, MeasuredPacket(**structs.asdict(last), minutes=faultless)]
+    found = measure_records(channel, data, table, minutes_ns[timeline.locate(table, minutes_ns)[2]], context)
+    return {time_ns: minute for time_ns, minute in found.minutes.items() if minute.flags in ("", "timing")}
+
+
+def beside(table: Records, minutes_ns: Iterable[int]) -> Records:
+    """The rows that reach into any other minute."""
+    done = np.fromiter(minutes_ns, np.int64) // MINUTE
+    first, last = table["start_ns"] // MINUTE, table["end_ns"] // MINUTE
+    return records.where(table, ~(np.isin(first, done) & np.isin(last, done)) | (last - first > 1))

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from hydrowatch import times
 from hydrowatch.levels import timeline
-from hydrowatch.levels.batches import MeasuredPacket, fast_enough, measure_records
+from hydrowatch.levels.batches import MeasuredPacket, beside, fast_enough, measure_faultless, measure_records
 from hydrowatch.levels.health import Health
 from hydrowatch.levels.intake import damage_letters, take_in
 from hydrowatch.levels.ledger import Ledger, Shelf
@@ -32,7 +32,7 @@ _REPLAY_ROOM = 8
 """Until its last file is read, a replay may keep this many times more of its incomplete minutes."""
 _MOST_OPEN = 30
 _REDONE_PER_TICK = 120
-_SMALL_BYTES = 65_536
+_SMALL_BYTES, _LARGE_BYTES = 2**16, 2**20
 
 _Minutes = dict[int, MinuteLevels]
 
@@ -80,8 +80,7 @@ class Levels(Service):
         if len(table):
             results += self._health.arrived(len(table), int(table["end_ns"].max()), now_ns, live)
             if len(table := self._measurable(table)):
-                ahead = messages[-1].minutes if isinstance(messages[-1], MeasuredPacket) else {}
-                results += self._place(data, table, ahead, now_ns)
+                results += self._place(data, table, self._ahead(messages[-1], data, table), now_ns)
         return results + self._health.report(now_ns)
 
     def tick(self, now_ns: int) -> list[Message]:
@@ -140,6 +139,12 @@ class Levels(Service):
         unlisted = {band: reason for band, edges in self._bands.items() if not epoch.knows(*edges)}
         return unlisted | layout(self._settings, nominal_rate(rate_hz)).left_out
 
+    def _ahead(self, last: Packet, data: bytes, table: Records) -> _Minutes:
+        """Most minutes of a large batch need no joining with what is held."""
+        if isinstance(last, MeasuredPacket):
+            return last.minutes
+        return measure_faultless(self.key, data, table, self.context) if len(data) > _LARGE_BYTES else {}
+
     def _place(self, data: bytes, table: Records, ahead: _Minutes, now_ns: int) -> list[Message]:
         stream, last = self._stream, table[-1]
         gaps, overlaps = timeline.gaps_and_overlaps(table, stream.end_ns, stream.duration_ns)
@@ -151,6 +156,7 @@ class Levels(Service):
         due_before_ns = stream.end_ns - PASSED_NS - MINUTE
         passed = [minute_ns for minute_ns in stream.open if minute_ns < due_before_ns]
         minutes = sorted({*timeline.minutes_touched(table), *passed})
+        data = records.gather(data, beside(table, ahead)) if ahead else data
         results = self._settle(minutes, data, ahead, due_before_ns, now_ns)
         results += self._close(list(stream.open)[:-_MOST_OPEN], now_ns)
         return results + self._health.report(now_ns, force=bool(results))
@@ -171,9 +177,8 @@ class Levels(Service):
         table = fast_enough(records.with_samples(records.scan(data)), self._settings)
         minutes_ns = np.array(minutes, np.int64)
         firsts, stops, complete = timeline.locate(table, minutes_ns)
-        due = complete | (minutes_ns < due_before_ns)
-        if ahead:
-            due &= [m not in ahead for m in minutes]
+        known = np.array([m in ahead for m in minutes], bool)
+        due, complete = (complete | (minutes_ns < due_before_ns)) & ~known, complete | known
         measured, damaged, problem = measure_records(self.key, data, table, minutes_ns[due], self.context)
         measured |= ahead
 

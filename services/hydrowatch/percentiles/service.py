@@ -16,7 +16,7 @@ from hydrowatch.service import Context, Service, State
 from hydrowatch.times import DAY, HOUR, MINUTE, SECOND, WEEK, week_start
 
 _PUBLISH_MINUTES = 60
-"""A week is published again when this many of its minutes have changed, or its input has paused."""
+"""A live week is published again when this many of its minutes have changed, or its input has paused."""
 _PAUSE_NS = 3 * SECOND
 _LIVE_PAUSE_NS = 5 * MINUTE
 """Longer for input that keeps up with the clock, which pauses after every minute."""
@@ -62,9 +62,8 @@ class Percentiles(Service):
         if usable_ns:
             progress.usable_at_ns = now_ns
             due |= self._close_until(usable_ns + MINUTE)
-        return self._publish(
-            due | {week for week, count in progress.unpublished.items() if count >= _PUBLISH_MINUTES}
-        )
+        enough = _PUBLISH_MINUTES if self.context.live else WEEK // MINUTE
+        return self._publish(due | {week for week, count in progress.unpublished.items() if count >= enough})
 
     def tick(self, now_ns: int) -> list[Message]:
         progress, due = self._progress, set()

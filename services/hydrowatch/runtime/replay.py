@@ -10,6 +10,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+
 from hydrowatch import times
 from hydrowatch.config import Settings
 from hydrowatch.ingest.files import CHUNK_BYTES, Chunk, read_chunks
@@ -96,6 +98,8 @@ def replay(
 ) -> Tally:
     """Commits as it goes. Every result is an upsert, so a replay can be interrupted and repeated."""
     tally = Tally()
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse: a tenth less CPU time.
+    np.empty(30 * 2**20, np.uint8)
     with ExitStack() as stack:
         context = Context(settings)
         batches: Iterator[tuple[list[Chunk], list[Packet]]] = (

@@ -111,6 +111,8 @@ def gather(data: Buffer, table: Records) -> bytes:
     """The bytes of these rows, back to back."""
     starts, ends = table["offset"], table["offset"] + table["length"]
     cuts = np.flatnonzero(starts[1:] != ends[:-1])
+    if isinstance(data, bytes) and not len(cuts) and table["length"].sum() == len(data):
+        return data
     view = memoryview(data)
     spans = zip(
         [*starts[:1].tolist(), *starts[cuts + 1].tolist()],
