@@ -10,8 +10,6 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
 from hydrowatch import times
 from hydrowatch.config import Settings
 from hydrowatch.ingest.files import CHUNK_BYTES, Chunk, read_chunks
@@ -25,7 +23,9 @@ from hydrowatch.runtime.embedded import open_pipeline
 from hydrowatch.service import Context
 
 _COMMIT_EVERY_S = 2.0
-_COMMIT_EVERY_BYTES = 2**27
+_COMMIT_EVERY_BYTES = 2**26
+_AHEAD = 24
+"""Batches: enough to keep the pool busy while services load and the store commits."""
 _MOST_LETTERS = 5
 _CODES = {quality: code for code, quality in enumerate(get_args(Quality), 1)}
 
@@ -98,8 +98,6 @@ def replay(
 ) -> Tally:
     """Commits as it goes. Every result is an upsert, so a replay can be interrupted and repeated."""
     tally = Tally()
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse: a tenth less CPU time.
-    np.empty(30 * 2**20, np.uint8)
     with ExitStack() as stack:
         context = Context(settings)
         batches: Iterator[tuple[list[Chunk], list[Packet]]] = (
@@ -158,7 +156,7 @@ def _measured_ahead(
         except Exception:  # the service will meet the same fault, and confine it to its packet
             return batch, _packets(batch)
 
-    coming = deque(pool.submit(work, batch) for batch in islice(batches, jobs + 1))
+    coming = deque(pool.submit(work, batch) for batch in islice(batches, max(_AHEAD, 2 * jobs)))
     while coming:
         coming.extend(pool.submit(work, batch) for batch in islice(batches, 1))
         yield coming.popleft().result()
