@@ -24,8 +24,6 @@ from hydrowatch.service import Context
 
 _COMMIT_EVERY_S = 2.0
 _COMMIT_EVERY_BYTES = 2**26
-_AHEAD = 24
-"""Batches: enough to keep the pool busy while services load and the store commits."""
 _MOST_LETTERS = 5
 _CODES = {quality: code for code, quality in enumerate(get_args(Quality), 1)}
 
@@ -156,7 +154,7 @@ def _measured_ahead(
         except Exception:  # the service will meet the same fault, and confine it to its packet
             return batch, _packets(batch)
 
-    coming = deque(pool.submit(work, batch) for batch in islice(batches, max(_AHEAD, 2 * jobs)))
+    coming = deque(pool.submit(work, batch) for batch in islice(batches, jobs + 1))
     while coming:
         coming.extend(pool.submit(work, batch) for batch in islice(batches, 1))
         yield coming.popleft().result()
