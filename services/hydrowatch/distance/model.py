@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from hydrowatch.distance.goodness import Goodness, goodness_of_fit
 from hydrowatch.distance.keys import KEYS
 from hydrowatch.distance.smoothing import Fit, integrals, smooth_fit
-from hydrowatch.distance.survey import Measured, Survey
+from hydrowatch.distance.survey import Survey
 
 _CLEAR_FORM, _CLEAR_RANK = 3.0, 10.0
 """The log Bayes factors by which another form, or a further sensor, must win."""
@@ -69,10 +69,6 @@ class Model(Struct, frozen=True):
         total = cells.sum(-1)
         gradient = np.einsum("pgk,kl->gkpl", slopes.sum(-1) / total, np.eye(len(self.calls)))
         return np.minimum(total / survey.area_m2[:, None], 1), gradient.reshape(*total.shape, -1)
-
-    def pa_of(self, survey: Survey, calls: Measured) -> np.ndarray:
-        """Each call's Pa. NaN for a call in no SLNR bin."""
-        return np.where(calls.kind >= 0, self.pa(survey)[0][calls.layout, np.maximum(calls.kind, 0)], np.nan)
 
     def expected(self, survey: Survey, counts: np.ndarray) -> np.ndarray:
         """How the model would spread the counted calls over range: (bins, rings)."""
