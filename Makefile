@@ -8,7 +8,7 @@ install: $(READY) .venv/kernels
 	$(BIN)/python -m compileall -q services
 
 # numba does not notice that a cached kernel calls a function in another file that has changed.
-.venv/kernels: $(shell grep -rlE --include='*.py' 'numba|hydrowatch.compiled' services) | $(READY)
+.venv/kernels: $(shell grep -rlE --include='*.py' 'numba|hydrowatch.core.compiled' services) | $(READY)
 	find services -name '*.nb[ic]' -delete
 	touch $@
 
@@ -31,8 +31,8 @@ lint: install
 	$(BIN)/lint-imports
 
 schemas: install
-	$(BIN)/python -m hydrowatch.messages.schemas schemas
-	$(BIN)/python -m hydrowatch.config.reference docs/settings.md
+	$(BIN)/python -m hydrowatch.core.messages.schemas schemas
+	$(BIN)/python -m hydrowatch.core.config.reference docs/settings.md
 
 trial: install
 	$(BIN)/python -m deploy.local $(ARGS)

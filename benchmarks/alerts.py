@@ -10,12 +10,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
-from hydrowatch.config.forecaster import ForecasterSettings
-from hydrowatch.forecaster.backtest import onsets_to_plant, plant, run_live, timelines
-from hydrowatch.forecaster.kernel import WEEKS_PER_YEAR
-from hydrowatch.forecaster.records import Day, Week, direction, week_ns, week_number
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.noise.forecaster.backtest import onsets_to_plant, plant, run_live, timelines
+from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
+from hydrowatch.noise.forecaster.records import Day, Week, direction, week_ns, week_number
 from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, weekly_series
-from hydrowatch.times import DAY, HOUR
 
 TEST_WEEKS = 261
 DAY_SCATTER_DB = 0.8

@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from hydrowatch import config
-from hydrowatch.messages.calls import CallDensity, LocalizedCall
-from hydrowatch.messages.detections import AirgunExposure, Detections
-from hydrowatch.messages.stream import Packet
-from hydrowatch.runtime.embedded import open_pipeline
-from hydrowatch.service import Context
+from hydrowatch.core import config
+from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
+from hydrowatch.core.messages.detections import AirgunExposure, Detections
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
+from hydrowatch.results.store.database import Database
+from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.simulate.array import Scene, strip
-from hydrowatch.store.database import Database
 
 
 def frame(messages, kind):

@@ -20,9 +20,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ExpSineSquared, RationalQuadratic, WhiteKernel
 
 from hydrowatch import fit_baseline
-from hydrowatch.config.forecaster import ForecasterSettings
-from hydrowatch.forecaster.backtest import run_live, timelines
-from hydrowatch.forecaster.records import week_number
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.noise.forecaster.backtest import run_live, timelines
+from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks, weekly_series
 
 SEEDS = range(5)

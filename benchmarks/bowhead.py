@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hydrowatch import config
-from hydrowatch.locator.files import DetectionFile
+from hydrowatch.core import config
+from hydrowatch.whales.locator.files import DetectionFile
 
 SENSORS = list("ABCDEG")
 

@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hydrowatch import fit_detection, times
-from hydrowatch.calls.files import fit_site
-from hydrowatch.config.calls import CallsSettings
-from hydrowatch.distance.sensors import read_sensors
-from hydrowatch.distance.survey import Survey
+from hydrowatch import fit_detection
+from hydrowatch.core import times
+from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.simulate import calls as simulated
 from hydrowatch.tables import write_table
+from hydrowatch.whales.density.files import fit_site
+from hydrowatch.whales.distance.sensors import read_sensors
+from hydrowatch.whales.distance.survey import Survey
 
 START = times.parse("2020-08-03")
 NOISE_DB = np.linspace(78, 94, 12)[[5, 0, 9, 3, 11, 6, 1, 8, 4, 10, 2, 7]]

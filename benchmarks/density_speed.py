@@ -19,14 +19,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hydrowatch import config, times
-from hydrowatch.calls.files import CallFile
 from hydrowatch.cli.calls import density
-from hydrowatch.distance.calls import read_calls
-from hydrowatch.distance.sensors import Array
-from hydrowatch.service import Context
+from hydrowatch.core import config, times
+from hydrowatch.core.service import Context
 from hydrowatch.simulate.calls import DENSITY, simulate_calls, zigzag
 from hydrowatch.tables import write_table
+from hydrowatch.whales.density.files import CallFile
+from hydrowatch.whales.distance.calls import read_calls
+from hydrowatch.whales.distance.sensors import Array
 from tests.support import NOW, Bench, command
 
 START = times.parse("2020-01-06")

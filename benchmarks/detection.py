@@ -16,10 +16,10 @@ import numpy as np
 import obspy
 from scipy import signal
 
-from hydrowatch import config
-from hydrowatch.config.detector import PRESETS
-from hydrowatch.messages.detections import Detections, SensorPacket
-from hydrowatch.service import Context
+from hydrowatch.core import config
+from hydrowatch.core.config.detector import PRESETS
+from hydrowatch.core.messages.detections import Detections, SensorPacket
+from hydrowatch.core.service import Context
 from hydrowatch.simulate.array import Scene
 from tests.support import Bench
 

@@ -16,11 +16,12 @@ import obspy
 
 from benchmarks import levels_peers
 from benchmarks.commands import measure
-from hydrowatch import band_levels, times
-from hydrowatch.config import Settings
-from hydrowatch.messages.stream import Packet
-from hydrowatch.runtime.embedded import open_pipeline
-from hydrowatch.service import Context
+from hydrowatch import band_levels
+from hydrowatch.core import times
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
+from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.simulate import observatory, station
 
 MONDAY_NS = times.parse("2020-01-06")

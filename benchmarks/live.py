@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 from kafka import KafkaConsumer, KafkaProducer
 
-from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.runtime.deliver import subscribe
 from hydrowatch.simulate import station
-from hydrowatch.times import MINUTE, SECOND
 from hydrowatch.waveform import records
 from tests.bus import scenario
 from tests.bus.harness import Cluster, until

@@ -6,13 +6,13 @@ python -m benchmarks.response
 import numpy as np
 import pandas as pd
 
-from hydrowatch.config.calls import CallsSettings
-from hydrowatch.distance.sensors import Array
-from hydrowatch.distance.survey import Survey
-from hydrowatch.response.results import slopes
-from hydrowatch.response.study import Study
+from hydrowatch.core.config.calls import CallsSettings
+from hydrowatch.core.times import HOUR, parse
 from hydrowatch.simulate.calls import hazard_rate, zigzag
-from hydrowatch.times import HOUR, parse
+from hydrowatch.whales.behaviour.results import slopes
+from hydrowatch.whales.behaviour.study import Study
+from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.survey import Survey
 
 START_NS = parse("2025-09-01")
 SHAPES = {

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.commands import measure
-from hydrowatch import times
+from hydrowatch.core import times
 from hydrowatch.simulate import observatory, series, station
 
 START_NS = times.parse("2020-01-06")

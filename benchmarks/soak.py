@@ -11,9 +11,9 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from hydrowatch import config
-from hydrowatch.messages.stream import Packet
-from hydrowatch.runtime.bus.serve import NAMES
+from hydrowatch.core import config
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.runtime.kafka.serve import NAMES
 from hydrowatch.simulate.array import Scene, strip
 from tests.bus import scenario
 from tests.bus.drill import drill

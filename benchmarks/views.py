@@ -14,14 +14,14 @@ from pathlib import Path
 from statistics import median
 from urllib.request import urlopen
 
-from hydrowatch import config
-from hydrowatch.monitor.server import monitored
-from hydrowatch.store.database import Database
-from hydrowatch.times import DAY
+from hydrowatch.core import config
+from hydrowatch.core.times import DAY
+from hydrowatch.results.store.database import Database
+from hydrowatch.web.server import monitored
 from tests.deploy import grafana
 from tests.deploy.monitoring import prometheus, until
-from tests.monitor.stored import NOW, alert, health, noisy_minutes, store, weeks, windows
 from tests.servers import Postgres
+from tests.web.stored import NOW, alert, health, noisy_minutes, store, weeks, windows
 
 CHANNELS = [f"XX.SIM{n}..EDH" for n in range(10)]
 SIZES = {"month": 30, "year": 365}

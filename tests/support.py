@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from hydrowatch.config import Settings
+from hydrowatch.core.config import Settings
+from hydrowatch.core.service import Context
 from hydrowatch.runtime.host import Host
-from hydrowatch.service import Context
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"

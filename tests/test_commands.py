@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hydrowatch import times
-from hydrowatch.runtime.bus.marks import bind
+from hydrowatch.core import times
+from hydrowatch.results.store.database import Database
+from hydrowatch.runtime.kafka.recorder_offsets import bind
 from hydrowatch.simulate import observatory, station
-from hydrowatch.store.database import Database
 from tests.levels.ocean import CHANNEL, START, noise, oracle, records_of
 from tests.support import command, hydrowatch
 

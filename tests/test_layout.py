@@ -4,12 +4,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from hydrowatch.config import reference
-from hydrowatch.messages import schemas
-from hydrowatch.messages.levels import WeeklyLevels
-from hydrowatch.store.database import HEAD, MIGRATIONS, Database
-from hydrowatch.store.recorder import record
-from hydrowatch.store.schema import metadata
+from hydrowatch.core.config import reference
+from hydrowatch.core.messages import schemas
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.results.store.database import HEAD, MIGRATIONS, Database
+from hydrowatch.results.store.recorder import record
+from hydrowatch.results.store.schema import metadata
 from tests.support import ROOT
 
 

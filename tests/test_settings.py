@@ -1,7 +1,7 @@
 import pytest
 
-from hydrowatch.config import load
-from hydrowatch.errors import InputError
+from hydrowatch.core.config import load
+from hydrowatch.core.errors import InputError
 
 
 def test_options_beat_variables_which_beat_the_file(tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from deploy.local.broker import Broker, missing_programs
-from hydrowatch import config
-from hydrowatch.errors import HydrowatchError
-from hydrowatch.runtime.bus.serve import INGEST, NAMES
+from hydrowatch.core import config
+from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.runtime.kafka.serve import INGEST, NAMES
 
 
 def main() -> None:

@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hydrowatch.errors import HydrowatchError
+from hydrowatch.core.errors import HydrowatchError
 
 if TYPE_CHECKING:
-    from hydrowatch.distance.detection import fit_detection
-    from hydrowatch.forecaster.baseline import fit_baseline
-    from hydrowatch.levels.api import band_levels
+    from hydrowatch.noise.forecaster.baseline import fit_baseline
+    from hydrowatch.noise.levels.api import band_levels
+    from hydrowatch.whales.distance.detection import fit_detection
 
 __all__ = ["HydrowatchError", "band_levels", "fit_baseline", "fit_detection"]
 
 # Imported on first use, so that the command line starts without the numerical libraries.
 _HOMES = {
-    "band_levels": "hydrowatch.levels.api",
-    "fit_baseline": "hydrowatch.forecaster.baseline",
-    "fit_detection": "hydrowatch.distance.detection",
+    "band_levels": "hydrowatch.noise.levels.api",
+    "fit_baseline": "hydrowatch.noise.forecaster.baseline",
+    "fit_detection": "hydrowatch.whales.distance.detection",
 }
 
 

@@ -4,13 +4,13 @@ import numpy as np
 from msgspec.structs import replace
 from scipy import signal
 
-from hydrowatch.config.detector import PRESETS
-from hydrowatch.detector.analysis import analyse
-from hydrowatch.detector.recording import Calibration, Recording
-from hydrowatch.messages.calls import LocalizedCall
-from hydrowatch.messages.detections import AirgunExposure, Detections
-from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.core.config.detector import PRESETS
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.messages.detections import AirgunExposure, Detections
+from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.waveform.segments import Segment
+from hydrowatch.whales.detector.analysis import analyse
+from hydrowatch.whales.detector.recording import Calibration, Recording
 from tests.support import Bench
 
 START = 1_700_000_100 * 10**9

@@ -1,8 +1,8 @@
 import pytest
 
-from hydrowatch import config
-from hydrowatch.messages.stream import Packet
-from hydrowatch.service import Context
+from hydrowatch.core import config
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
 from hydrowatch.simulate.array import Scene, strip
 from tests.array.chain import Chain
 from tests.servers import broker, db_url, postgres, prefix  # noqa: F401

@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from benchmarks.array import frame, play, score
-from hydrowatch import config
-from hydrowatch.detector.export import detections_table, raven_table
-from hydrowatch.errors import InputError
-from hydrowatch.locator.files import DetectionFile
-from hydrowatch.messages.calls import LocalizedCall
+from hydrowatch.core import config
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.simulate.array import Scene, strip
 from hydrowatch.tables import write_table
+from hydrowatch.whales.detector.export import detections_table, raven_table
+from hydrowatch.whales.locator.files import DetectionFile
 from tests.support import hydrowatch
 
 

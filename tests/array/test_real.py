@@ -5,9 +5,9 @@ import pytest
 from obspy import read, read_inventory
 
 from benchmarks import bowhead
-from hydrowatch import config, times
-from hydrowatch.messages.stream import Packet
-from hydrowatch.service import Context
+from hydrowatch.core import config, times
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
 from hydrowatch.waveform import records
 from tests.array.chain import Chain
 

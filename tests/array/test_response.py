@@ -6,7 +6,7 @@ import pytest
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from benchmarks.response import simulate, source_slopes, study
-from hydrowatch.response import regression, results
+from hydrowatch.whales.behaviour import regression, results
 from tests.support import NOW, hydrowatch
 
 

@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from hydrowatch.messages.calls import LocalizedCall
-from hydrowatch.messages.detections import AirgunExposure, Detections
-from hydrowatch.messages.stream import DeadLetter
-from hydrowatch.store.database import Database
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.messages.detections import AirgunExposure, Detections
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.results.store.database import Database
 from tests.bus.harness import Cluster, until
 from tests.support import hydrowatch
 

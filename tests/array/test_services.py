@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hydrowatch import config
-from hydrowatch.errors import InputError
-from hydrowatch.messages.calls import LocalizedCall
-from hydrowatch.messages.stream import Packet
-from hydrowatch.service import Context
+from hydrowatch.core import config
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
 from hydrowatch.waveform import records as miniseed
 from tests.array.chain import Chain
 

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager
 
-from hydrowatch.messages import wire
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.core.messages import wire
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
-from hydrowatch.store.database import Database
 from tests.bus import scenario
 from tests.bus.harness import Cluster, read_topics, until
 from tests.bus.seedlink_server import SeedLinkServer

@@ -11,8 +11,8 @@ from collections import defaultdict
 import jsonschema
 import pymseed
 
-from hydrowatch import config
-from hydrowatch.runtime.bus.client import connect
+from hydrowatch.core import config
+from hydrowatch.runtime.kafka.client import connect
 from tests.support import ROOT, command
 
 

@@ -5,15 +5,15 @@ from itertools import zip_longest
 import numpy as np
 from msgspec import structs
 
-from hydrowatch import times
-from hydrowatch.messages.levels import ImportedWeek
-from hydrowatch.messages.stream import DeadLetter, Packet, StreamHealth
-from hydrowatch.runtime.embedded import open_pipeline
-from hydrowatch.service import Context
+from hydrowatch.core import times
+from hydrowatch.core.messages.levels import ImportedWeek
+from hydrowatch.core.messages.stream import DeadLetter, Packet, StreamHealth
+from hydrowatch.core.service import Context
+from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.schema import TABLES
+from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.simulate import station
 from hydrowatch.simulate.series import weekly_series
-from hydrowatch.store.database import Database
-from hydrowatch.store.schema import TABLES
 from tests.bus.harness import until
 
 MONDAY = times.parse("2024-01-08")

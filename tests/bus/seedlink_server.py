@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pymseed
 
-from hydrowatch import times
+from hydrowatch.core import times
 
 
 class Stored(NamedTuple):

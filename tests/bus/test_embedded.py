@@ -1,8 +1,8 @@
 """The embedded runner across processes."""
 
-from hydrowatch.config import load
-from hydrowatch.runtime.embedded import open_pipeline
-from hydrowatch.service import Context
+from hydrowatch.core.config import load
+from hydrowatch.core.service import Context
+from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from tests.bus import scenario
 
 

@@ -5,12 +5,12 @@ import random
 import pytest
 from kafka import TopicPartition
 
-from hydrowatch.config import load
-from hydrowatch.messages.checkpoints import StatePart
-from hydrowatch.runtime.bus import journal
-from hydrowatch.runtime.bus.client import connect
-from hydrowatch.runtime.bus.journal import FencedError, Journal
-from hydrowatch.runtime.bus.publisher import Publisher
+from hydrowatch.core.config import load
+from hydrowatch.core.messages.checkpoints import StatePart
+from hydrowatch.runtime.kafka import checkpoint_log as journal
+from hydrowatch.runtime.kafka.checkpoint_log import FencedError, Journal
+from hydrowatch.runtime.kafka.client import connect
+from hydrowatch.runtime.kafka.publisher import Publisher
 
 
 @pytest.fixture

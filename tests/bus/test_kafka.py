@@ -13,13 +13,13 @@ import pytest
 from kafka.admin import ConfigResource
 from msgspec import structs
 
-from hydrowatch import times
-from hydrowatch.messages import wire
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.levels import MinuteLevels
-from hydrowatch.messages.stream import DeadLetter
-from hydrowatch.runtime.bus.client import connect
-from hydrowatch.store.database import Database
+from hydrowatch.core import times
+from hydrowatch.core.messages import wire
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.results.store.database import Database
+from hydrowatch.runtime.kafka.client import connect
 from tests.bus import scenario
 from tests.bus.harness import Cluster, read_topics, until, validate_topics
 from tests.support import ROOT, command, hydrowatch, missing

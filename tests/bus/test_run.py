@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from hydrowatch.messages.alerts import Alert
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
-from hydrowatch.store.database import Database
 from tests.bus import scenario
 from tests.bus.harness import Cluster, until
 from tests.bus.seedlink_server import SeedLinkServer

@@ -7,11 +7,11 @@ import pytest
 from kafka.admin import UserScramCredentialUpsertion
 
 from deploy.local.broker import free_port
-from hydrowatch.config import load
-from hydrowatch.errors import HydrowatchError
-from hydrowatch.messages.levels import ImportedWeek
-from hydrowatch.runtime.bus.client import connect
+from hydrowatch.core.config import load
+from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.core.messages.levels import ImportedWeek
 from hydrowatch.runtime.deliver import deliver, subscribe
+from hydrowatch.runtime.kafka.client import connect
 from tests.bus import scenario
 from tests.bus.harness import until
 from tests.servers import new_broker

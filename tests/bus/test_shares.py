@@ -5,21 +5,21 @@ import time
 import pytest
 from kafka import KafkaAdminClient
 
-from hydrowatch import times
-from hydrowatch.config import load
-from hydrowatch.errors import InputError
-from hydrowatch.messages import wire
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.levels import MinuteLevels
-from hydrowatch.messages.stream import Packet
-from hydrowatch.monitor.probe import Probe
+from hydrowatch.core import times
+from hydrowatch.core.config import load
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import wire
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
 from hydrowatch.runtime import pace
-from hydrowatch.runtime.bus.client import connect
-from hydrowatch.runtime.bus.journal import FencedError
-from hydrowatch.runtime.bus.publisher import Publisher
-from hydrowatch.runtime.bus.shares import ServiceShare
 from hydrowatch.runtime.deliver import deliver
-from hydrowatch.service import Context
+from hydrowatch.runtime.kafka.checkpoint_log import FencedError
+from hydrowatch.runtime.kafka.client import connect
+from hydrowatch.runtime.kafka.partition import ServiceShare
+from hydrowatch.runtime.kafka.publisher import Publisher
+from hydrowatch.runtime.probe import Probe
 from tests.bus import scenario
 from tests.bus.harness import read_topics
 

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hydrowatch import times
-from hydrowatch.config.live import IngestSettings
-from hydrowatch.errors import InputError
-from hydrowatch.ingest import split, watch
-from hydrowatch.ingest.seedlink import SeedLinkSource
-from hydrowatch.messages.stream import DeadLetter, Packet
+from hydrowatch.core import times
+from hydrowatch.core.config.live import IngestSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.runtime.intake import Intake
 from hydrowatch.simulate.station import miniseed
+from hydrowatch.sources import split, watch
+from hydrowatch.sources.seedlink import SeedLinkSource
 from tests.bus.harness import until
 from tests.bus.seedlink_server import SeedLinkServer
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import obspy
 
 from deploy.local.broker import free_port, missing_programs
-from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.core.messages.levels import MinuteLevels
 from tests.bus import scenario
 from tests.bus.harness import until
 from tests.support import ROOT, hydrowatch, missing

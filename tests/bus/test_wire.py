@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hydrowatch.errors import InputError
-from hydrowatch.messages import wire
-from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import wire
+from hydrowatch.core.messages.levels import MinuteLevels
 
 MINUTE = MinuteLevels(channel="XX.A..HDH", time_ns=0, levels={"10-40": 80.5}, coverage=1, quality="ok")
 GOOD = wire.encode(MINUTE)

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from hydrowatch import config, times
-from hydrowatch.calls.files import CallFile, windows_table
+from hydrowatch.core import config, times
 from hydrowatch.simulate.calls import simulate_calls, with_outage, zigzag
 from hydrowatch.tables import write_table
+from hydrowatch.whales.density.files import CallFile, windows_table
 from tests.support import NOW
 
 START = times.parse("2020-08-03")

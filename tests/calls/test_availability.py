@@ -6,10 +6,10 @@ from pyproj import Geod
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
-from hydrowatch.distance.availability import Availability
-from hydrowatch.distance.rings import further_rings
-from hydrowatch.distance.sensors import Array
 from hydrowatch.simulate.calls import zigzag
+from hydrowatch.whales.distance.availability import Availability
+from hydrowatch.whales.distance.rings import further_rings
+from hydrowatch.whales.distance.sensors import Array
 
 LAYOUTS = {
     "irregular": np.random.default_rng(3).uniform(0, 20_000, (9, 2)),

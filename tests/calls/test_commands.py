@@ -3,16 +3,16 @@ import pytest
 from typer.testing import CliRunner
 
 import hydrowatch.cli.calls  # noqa: F401
-from hydrowatch import config, times
-from hydrowatch.calls.table import density_table
 from hydrowatch.cli.app import app
-from hydrowatch.distance.calls import read_calls
-from hydrowatch.errors import InputError
-from hydrowatch.messages.calls import CallDensity
+from hydrowatch.core import config, times
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.simulate.calls import demo_calls
-from hydrowatch.store.database import Database
 from hydrowatch.tables import write_table
+from hydrowatch.whales.density.table import density_table
+from hydrowatch.whales.distance.calls import read_calls
 from tests.calls.season import CALLS, START, Season
 from tests.support import hydrowatch as run_process
 

@@ -4,10 +4,10 @@ import pytest
 from scipy.stats import chi2
 
 from benchmarks import density_accuracy as study
-from hydrowatch import times
-from hydrowatch.distance.saved import save_models
-from hydrowatch.errors import InputError
+from hydrowatch.core import times
+from hydrowatch.core.errors import InputError
 from hydrowatch.simulate.calls import DENSITY, simulate_calls, zigzag
+from hydrowatch.whales.distance.saved import save_models
 from tests.calls.season import CALLS, SENSORS, START, Season
 from tests.support import NOW
 

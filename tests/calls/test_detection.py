@@ -7,10 +7,10 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from hydrowatch import fit_detection
-from hydrowatch.distance.detection import FitWarning
-from hydrowatch.distance.keys import KEYS
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 from hydrowatch.simulate.calls import zigzag
+from hydrowatch.whales.distance.detection import FitWarning
+from hydrowatch.whales.distance.keys import KEYS
 
 
 def test_every_published_fit_of_r_distance_is_reproduced(data):

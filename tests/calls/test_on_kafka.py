@@ -1,7 +1,7 @@
-from hydrowatch.calls.table import density_table
-from hydrowatch.messages.calls import CallDensity
+from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
-from hydrowatch.store.database import Database
+from hydrowatch.whales.density.table import density_table
 from tests.bus.harness import Cluster, until
 from tests.calls.season import Season
 from tests.servers import broker, db_url, postgres, prefix  # noqa: F401

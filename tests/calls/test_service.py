@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hydrowatch import times
-from hydrowatch.calls.table import density_table
-from hydrowatch.config import Settings
-from hydrowatch.messages import wire
-from hydrowatch.messages.calls import CallDensity
-from hydrowatch.messages.stream import DeadLetter
-from hydrowatch.service import Context
+from hydrowatch.core import times
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages import wire
+from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.service import Context
 from hydrowatch.simulate.calls import zigzag
+from hydrowatch.whales.density.table import density_table
 from tests.calls.season import CALLS, Season
 from tests.support import Bench
 

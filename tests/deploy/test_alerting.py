@@ -7,21 +7,21 @@ from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 from deploy.local.broker import free_port
-from hydrowatch import config
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.stream import Packet
-from hydrowatch.monitor.server import monitored
-from hydrowatch.runtime.bus.client import connect
-from hydrowatch.runtime.bus.publisher import Publisher
+from hydrowatch.core import config
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.times import MINUTE, WEEK, iso_date
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
+from hydrowatch.runtime.kafka.client import connect
+from hydrowatch.runtime.kafka.publisher import Publisher
 from hydrowatch.simulate.series import as_weeks, weekly_series
-from hydrowatch.store.database import Database
-from hydrowatch.times import MINUTE, WEEK, iso_date
+from hydrowatch.web.server import monitored
 from tests.bus.harness import Cluster
 from tests.bus.scenario import recording, write_inventory
 from tests.deploy.monitoring import EVALUATION_S, alertmanager, prometheus, until, webhook
-from tests.monitor.stored import NOW, THIS_WEEK, alert, health, store
-from tests.monitor.test_metrics import get
+from tests.web.stored import NOW, THIS_WEEK, alert, health, store
+from tests.web.test_metrics import get
 
 SHIFTED, SILENT, IMPORTED = (f"XX.{name}..HDH" for name in ("SHIFT", "QUIET", "OLD"))
 

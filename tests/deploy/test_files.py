@@ -10,8 +10,8 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from hydrowatch import config
-from hydrowatch.monitor.server import PORTS
+from hydrowatch.core import config
+from hydrowatch.web.server import PORTS
 from tests.deploy.monitoring import DEPLOY, program
 from tests.support import ROOT, missing
 

@@ -14,18 +14,18 @@ from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from deploy.grafana import build
-from hydrowatch import config
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.calls import CallDensity
-from hydrowatch.messages.levels import MinuteLevels
-from hydrowatch.monitor.server import monitored
-from hydrowatch.store.database import Database
-from hydrowatch.times import DAY, to_datetime
+from hydrowatch.core import config
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.times import DAY, to_datetime
+from hydrowatch.results.store.database import Database
+from hydrowatch.web.server import monitored
 from tests.deploy import grafana
 from tests.deploy.monitoring import DEPLOY, prometheus, until
-from tests.monitor import stored
-from tests.monitor.stored import HOSTILE, NOW
 from tests.support import hydrowatch
+from tests.web import stored
+from tests.web.stored import HOSTILE, NOW
 
 SQL, PROMQL = grafana.queries("hydrowatch-postgres"), grafana.queries("hydrowatch-prometheus")
 NUMBER = (int, float, Decimal)

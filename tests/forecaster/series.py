@@ -3,14 +3,14 @@
 import pandas as pd
 from msgspec import structs
 
-from hydrowatch.config import Settings
-from hydrowatch.config.forecaster import ForecasterSettings
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.baselines import Baseline, Forecast
-from hydrowatch.messages.levels import WeeklyLevels
-from hydrowatch.service import Context
+from hydrowatch.core.config import Settings
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.service import Context
+from hydrowatch.core.times import WEEK
 from hydrowatch.simulate.series import as_weeks, weekly_series
-from hydrowatch.times import WEEK
 from tests.support import Bench
 
 CHANNEL = "XX.SIM..EDH"

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from hydrowatch.forecaster import training
-from hydrowatch.messages.alerts import AcceptShift, Alert
-from hydrowatch.messages.baselines import Baseline, Forecast
-from hydrowatch.times import DAY, HOUR
+from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.noise.forecaster import training
 from tests.forecaster.series import CHANNEL, QUIET, forecaster, measured, monday, shifted, standing
 
 

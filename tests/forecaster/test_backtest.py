@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from hydrowatch import HydrowatchError, fit_baseline
-from hydrowatch.config.forecaster import ForecasterSettings
-from hydrowatch.forecaster.backtest import plant, run_frozen, run_live, timelines
-from hydrowatch.forecaster.records import week_number
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.times import parse
+from hydrowatch.noise.forecaster.backtest import plant, run_frozen, run_live, timelines
+from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks
 from hydrowatch.tables.weekly import read_weekly
-from hydrowatch.times import parse
 from tests.forecaster.series import QUIET, monday, shifted
 from tests.support import command, hydrowatch
 

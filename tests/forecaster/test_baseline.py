@@ -8,9 +8,9 @@ from scipy.linalg import toeplitz
 from scipy.optimize import minimize
 
 from hydrowatch import HydrowatchError, fit_baseline
-from hydrowatch.forecaster.diagnostics import correlations
-from hydrowatch.forecaster.gp import Process
-from hydrowatch.forecaster.kernel import HIGHEST, LOWEST, Kernel
+from hydrowatch.noise.forecaster.diagnostics import correlations
+from hydrowatch.noise.forecaster.gp import Process
+from hydrowatch.noise.forecaster.kernel import HIGHEST, LOWEST, Kernel
 from hydrowatch.simulate.series import DEEP_OCEAN, weekly_series
 from tests.forecaster import dense
 

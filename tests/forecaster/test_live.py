@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from hydrowatch.config import Settings
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.baselines import Forecast
-from hydrowatch.messages.levels import MinuteLevels
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.times import HOUR, MINUTE
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.simulate.series import as_weeks
-from hydrowatch.store.database import Database
-from hydrowatch.times import HOUR, MINUTE
 from tests.bus.harness import Cluster, until
 from tests.forecaster.series import CHANNEL, QUIET, monday, shifted
 from tests.servers import broker, db_url, postgres, prefix  # noqa: F401

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hydrowatch.forecaster.judge import Judge
-from hydrowatch.forecaster.service import WEEKS_PER_TURN
-from hydrowatch.messages.alerts import AcceptShift, Alert
-from hydrowatch.messages.baselines import Forecast
-from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.noise.forecaster.judge import Judge
+from hydrowatch.noise.forecaster.service import WEEKS_PER_TURN
 from tests.forecaster.series import (
     CHANNEL,
     QUIET,

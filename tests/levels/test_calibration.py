@@ -7,10 +7,10 @@ import obspy
 import pytest
 from obspy.core import inventory as stationxml
 
-from hydrowatch import times
-from hydrowatch.config.levels import LevelsSettings
-from hydrowatch.errors import InputError
-from hydrowatch.messages.stream import StreamHealth
+from hydrowatch.core import times
+from hydrowatch.core.config.levels import LevelsSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.stream import StreamHealth
 from hydrowatch.simulate.station import SENSITIVITY, channel_epoch, gain, inventory
 from hydrowatch.waveform.responses import Responses
 from tests.levels.ocean import CHANNEL, START, column, minutes_of, noise, oracle, packets, records_of, run

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hydrowatch import times
-from hydrowatch.messages.stream import DeadLetter, StreamHealth
+from hydrowatch.core import times
+from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.simulate import station
 from tests.levels.ocean import (
     CHANNEL,

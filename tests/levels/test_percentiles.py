@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from hydrowatch import times
-from hydrowatch.config import Settings
-from hydrowatch.messages.levels import PERCENTILES, ImportedWeek, MinuteLevels, WeeklyLevels
-from hydrowatch.percentiles.sketch import Sketch, to_steps
-from hydrowatch.service import Context
+from hydrowatch.core import times
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.levels import PERCENTILES, ImportedWeek, MinuteLevels, WeeklyLevels
+from hydrowatch.core.service import Context
+from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
 from tests.support import Bench
 
 MONDAY = times.parse("2020-01-06")

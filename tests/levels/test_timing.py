@@ -1,9 +1,9 @@
 """When minutes and silence alerts are published."""
 
-from hydrowatch import times
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.levels import MinuteLevels
-from hydrowatch.messages.stream import Packet
+from hydrowatch.core import times
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.stream import Packet
 from hydrowatch.waveform import records
 from tests.levels.ocean import CHANNEL, START, levels_bench, minutes_of, noise, packets, records_of
 

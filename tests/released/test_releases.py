@@ -13,16 +13,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 
-from hydrowatch import config, times
-from hydrowatch.messages import TOPICS, RawMessage, wire
-from hydrowatch.messages.baselines import Forecast
-from hydrowatch.messages.calls import CallDensity, LocalizedCall
-from hydrowatch.messages.levels import MinuteLevels, WeeklyLevels
-from hydrowatch.messages.stream import DeadLetter
-from hydrowatch.runtime.embedded import open_pipeline
-from hydrowatch.service import Context
+from hydrowatch.core import config, times
+from hydrowatch.core.messages import TOPICS, RawMessage, wire
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
+from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.service import Context
+from hydrowatch.results.store.schema import TABLES
+from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.simulate import calls, series, station
-from hydrowatch.store.schema import TABLES
 from tests.levels.ocean import CHANNEL, START, packets, records_of
 
 HERE = Path(__file__).parent

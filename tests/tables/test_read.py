@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 from hydrowatch.tables import Column, read_table
 
 COLUMNS = [

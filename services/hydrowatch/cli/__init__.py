@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 
 from hydrowatch.cli.app import app
-from hydrowatch.errors import HydrowatchError
+from hydrowatch.core.errors import HydrowatchError
 
 _INTERRUPTED = 130
 
@@ -17,7 +17,6 @@ def main() -> None:
     # The matrices here are small: BLAS threads only spin and take the cores of --jobs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # imports and batches make many objects and few cycles
-    bytes(30 * 2**20)  # once glibc has freed a block this large, it keeps smaller ones for reuse
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("hydrowatch").setLevel(logging.INFO)
     for module in pkgutil.iter_modules(__path__):

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from hydrowatch import config
 from hydrowatch.cli.app import Config, Db, Kafka, app
 from hydrowatch.cli.output import say
-from hydrowatch.errors import InputError
-from hydrowatch.messages.alerts import AcceptShift, Alert
-from hydrowatch.names import channel_name
-from hydrowatch.times import iso
+from hydrowatch.core import config
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.names import channel_name
+from hydrowatch.core.times import iso
 
 if TYPE_CHECKING:
-    from hydrowatch.store.database import Database
+    from hydrowatch.results.store.database import Database
 
 POLL_S = 1
 
@@ -62,8 +62,8 @@ def accept(
     config_file: Config = None,
 ) -> None:
     """Take an alert's shift into the baseline as the new normal. The learned season is kept."""
+    from hydrowatch.results.store.database import Database
     from hydrowatch.runtime.deliver import deliver
-    from hydrowatch.store.database import Database
 
     outer_db, outer_kafka, outer_file = context.obj
     settings = config.load(config_file or outer_file, db=db or outer_db, kafka_servers=kafka or outer_kafka)
@@ -95,7 +95,7 @@ def describe(alert: Alert) -> str:
 
 
 def _stored(settings: config.Settings, follow: bool) -> Iterator[Alert]:
-    from hydrowatch.store.database import Database
+    from hydrowatch.results.store.database import Database
 
     with Database(settings.db) as database:
         rows = database.read(Alert)
@@ -105,7 +105,7 @@ def _stored(settings: config.Settings, follow: bool) -> Iterator[Alert]:
 
 
 def _changes(database: "Database", revisions: dict[str, int]) -> Iterator[Alert]:
-    from hydrowatch.store.schema import TABLES
+    from hydrowatch.results.store.schema import TABLES
 
     table = TABLES[Alert]
     while True:

@@ -46,6 +46,6 @@ def _root(
 ) -> None:
     """Monitor ocean noise and whale calls from hydrophone data."""
     if config:
-        from hydrowatch.config import FILE_VARIABLE
+        from hydrowatch.core.config import FILE_VARIABLE
 
         os.environ[FILE_VARIABLE] = str(config)

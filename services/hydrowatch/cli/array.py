@@ -9,10 +9,10 @@ import typer
 from hydrowatch.cli.app import Config, calls_app
 from hydrowatch.cli.calls import CallsFile, Sensors, Start, Window, keep_apart
 from hydrowatch.cli.output import counted, say, say_table
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from hydrowatch.config import Settings
+    from hydrowatch.core.config import Settings
 
 
 @calls_app.command()
@@ -25,8 +25,8 @@ def locate(
     config: Config = None,
 ) -> None:
     """Locate calls from their bearings, or from their arrival times at four or more sensors."""
-    from hydrowatch.locator.files import DetectionFile
     from hydrowatch.tables import table_format, write_table
+    from hydrowatch.whales.locator.files import DetectionFile
 
     settings = _settings(config, calls_sensors=sensors)
     keep_apart([file, settings.calls.sensors], [output])
@@ -70,8 +70,8 @@ def response(
     config: Config = None,
 ) -> None:
     """Find how source level and call density respond to noise and airguns, with masking removed."""
-    from hydrowatch import times
-    from hydrowatch.response import report
+    from hydrowatch.core import times
+    from hydrowatch.figures import behaviour_report as report
 
     settings = _settings(config, calls_sensors=sensors, calls_window=window, calls_model=model)
     keep_apart([file, settings.calls.sensors, settings.calls.model], [output / name for name in report.FILES])
@@ -100,7 +100,7 @@ def response(
 
 
 def _settings(file: Path | None, **options: object) -> "Settings":
-    from hydrowatch.config import load
+    from hydrowatch.core.config import load
 
     settings = load(file, **options)
     if not settings.calls.sensors:

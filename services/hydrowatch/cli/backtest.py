@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hydrowatch import config
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
-from hydrowatch.errors import InputError
-from hydrowatch.messages.alerts import AcceptShift
-from hydrowatch.messages.levels import WeeklyLevels
-from hydrowatch.names import band_edges, band_name, channel_name
-from hydrowatch.times import LATEST, WEEK, iso_date, parse
+from hydrowatch.core import config
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.alerts import AcceptShift
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.names import band_edges, band_name, channel_name
+from hydrowatch.core.times import LATEST, WEEK, iso_date, parse
 
 if TYPE_CHECKING:
-    from hydrowatch.forecaster.backtest import Backtest
+    from hydrowatch.noise.forecaster.backtest import Backtest
 
 
 def _date(name: str, text: str) -> typer.models.OptionInfo:
@@ -77,9 +77,9 @@ def backtest(
     from rich.console import Console
     from rich.progress import track
 
-    from hydrowatch.forecaster import backtest as run
-    from hydrowatch.forecaster.records import week_number
-    from hydrowatch.forecaster.report import write_results
+    from hydrowatch.figures.backtest_report import write_results
+    from hydrowatch.noise.forecaster import backtest as run
+    from hydrowatch.noise.forecaster.records import week_number
 
     tests, first, console = [], week_number(start_ns + WEEK - 1), Console(stderr=True)
     series = list(run.timelines(weeks, settings.forecaster))
@@ -105,7 +105,7 @@ def _history(file: Path | None, settings: config.Settings) -> tuple[str, list[We
         from hydrowatch.tables.weekly import read_weekly
 
         return str(file), list(read_weekly(file)), {}
-    from hydrowatch.store.database import Database
+    from hydrowatch.results.store.database import Database
 
     with Database(settings.db) as database:
         weeks = [week for week in database.read(WeeklyLevels) if week.status != "provisional"]

@@ -9,12 +9,12 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, Kafka, calls_app
 from hydrowatch.cli.output import say
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from hydrowatch.calls.files import CallFile, Site
-    from hydrowatch.config import Settings
-    from hydrowatch.distance.density import Densities
+    from hydrowatch.core.config import Settings
+    from hydrowatch.whales.density.files import CallFile, Site
+    from hydrowatch.whales.distance.density import Densities
 
 CallsFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="Localized calls: CSV, Parquet or a Raven table.")
@@ -56,9 +56,9 @@ def density(
     config: Config = None,
 ) -> None:
     """Estimate call density per window, corrected for noise masking."""
-    from hydrowatch.calls.files import slnr_table, windows_table
-    from hydrowatch.config import load
+    from hydrowatch.core.config import load
     from hydrowatch.tables import table_format, write_table
+    from hydrowatch.whales.density.files import slnr_table, windows_table
 
     settings = load(
         config, calls_sensors=sensors, calls_window=window, calls_window_origin=origin, calls_model=model
@@ -88,10 +88,10 @@ def fit(
     config: Config = None,
 ) -> None:
     """Fit the localization function of each SLNR bin, and save it for reuse."""
-    from hydrowatch.calls.summary import bins_table
-    from hydrowatch.config import load
-    from hydrowatch.distance.model import Model
-    from hydrowatch.distance.saved import save_models
+    from hydrowatch.core.config import load
+    from hydrowatch.whales.density.summary import bins_table
+    from hydrowatch.whales.distance.model import Model
+    from hydrowatch.whales.distance.saved import save_models
 
     settings = load(config, calls_sensors=sensors, calls_model="")
     keep_apart([file, settings.calls.sensors], [output, report])
@@ -123,8 +123,8 @@ def publish(
 
     A service that is already running keeps its own sensors and window.
     """
-    from hydrowatch.config import load
-    from hydrowatch.messages.stream import DeadLetter
+    from hydrowatch.core.config import load
+    from hydrowatch.core.messages.stream import DeadLetter
     from hydrowatch.runtime.deliver import deliver
 
     settings = load(config, db=db, kafka_servers=kafka, calls_sensors=sensors, calls_window=window)
@@ -136,8 +136,8 @@ def publish(
 
 
 def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
-    from hydrowatch import times
-    from hydrowatch.calls.files import CallFile
+    from hydrowatch.core import times
+    from hydrowatch.whales.density.files import CallFile
 
     calls = CallFile(file, settings.calls, time.time_ns(), times.parse(start) if start else None)
     _count(f"{file}: rows skipped", calls.skipped)
@@ -171,7 +171,7 @@ def _count(what: str, counts: Counter[str]) -> None:
 
 def _report(path: Path | None, source: Path, sites: "list[Site]", found: "dict[str, Densities]") -> None:
     if path:
-        from hydrowatch.calls.report import report_html
+        from hydrowatch.figures.density_report import report_html
         from hydrowatch.tables import replacing
 
         with replacing(path) as draft:

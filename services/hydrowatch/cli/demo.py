@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hydrowatch import times
 from hydrowatch.cli.app import Config, Db, Kafka, app
 from hydrowatch.cli.output import progress_bar, say
-from hydrowatch.errors import InputError
+from hydrowatch.core import times
+from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from hydrowatch.config import Settings
+    from hydrowatch.core.config import Settings
 
 _OWN_DB = "hydrowatch-demo.db"
 _CALL_WEEKS = 6
@@ -30,7 +30,7 @@ def demo(
     """Simulate a station whose noise drops, and see the alert. With --kafka, feed it live."""
     from tempfile import TemporaryDirectory
 
-    from hydrowatch.config import Settings, load
+    from hydrowatch.core.config import Settings, load
 
     settings = load(config, db=db, kafka_servers=kafka)
     if kafka or (settings.kafka.servers and not db):
@@ -45,16 +45,16 @@ def demo(
         settings = load(config, db=db, **files)
         _run_embedded(settings)
     if serve:
-        from hydrowatch.monitor.server import serve_page
+        from hydrowatch.web.server import serve_page
 
         serve_page(settings)
 
 
 def _run_embedded(settings: "Settings") -> None:
-    from hydrowatch.messages.alerts import Alert
-    from hydrowatch.messages.stream import Packet
-    from hydrowatch.runtime.embedded import open_pipeline
-    from hydrowatch.service import Context
+    from hydrowatch.core.messages.alerts import Alert
+    from hydrowatch.core.messages.stream import Packet
+    from hydrowatch.core.service import Context
+    from hydrowatch.runtime.embedded.pipeline import open_pipeline
     from hydrowatch.simulate import calls, observatory, station
 
     now_ns = time.time_ns()
@@ -85,7 +85,7 @@ def _run_embedded(settings: "Settings") -> None:
 
 def _feed_bus(settings: "Settings") -> None:
     """History up to this week, the last hour's recordings, and then each minute when it is due."""
-    from hydrowatch.messages.stream import Packet
+    from hydrowatch.core.messages.stream import Packet
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.simulate import calls, observatory, station
     from hydrowatch.waveform import records

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from hydrowatch import times
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
-from hydrowatch.errors import InputError
-from hydrowatch.names import band_edges, band_name
+from hydrowatch.core import times
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import band_edges, band_name
 
 Table = Literal[
     "levels", "weekly", "forecast", "alerts", "density", "spectra",
@@ -44,10 +44,10 @@ def export(
     config: Config = None,
 ) -> None:
     """Write stored results to a file, in the format of its extension."""
-    from hydrowatch.config import load
-    from hydrowatch.export.selection import Selection
-    from hydrowatch.messages.levels import MinuteLevels
-    from hydrowatch.store.database import Database
+    from hydrowatch.core.config import load
+    from hydrowatch.core.messages.levels import MinuteLevels
+    from hydrowatch.results.export.selection import Selection
+    from hydrowatch.results.store.database import Database
 
     settings = load(config, db=db)
     if period != "week" and table != "weekly":
@@ -57,12 +57,12 @@ def export(
     with Database(settings.db) as database:
         selection = Selection(database, channel or [], bands, *span)
         if table == "spectra" and output.suffix.lower() in (".nc", ".nc4"):
-            from hydrowatch.monitor.netcdf import write_spectra
+            from hydrowatch.results.export.netcdf import write_spectra
 
             minutes = write_spectra(database, output, selection.keys(MinuteLevels), *span)
             say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
-        from hydrowatch.export import levels, tables
+        from hydrowatch.results.export import levels, tables
         from hydrowatch.tables import write_table
 
         if table == "levels":
@@ -72,7 +72,7 @@ def export(
         elif table == "weekly":
             frames = levels.weekly_frame(selection)
         elif table == "spectra":
-            from hydrowatch.monitor.spectra import spectra_frames
+            from hydrowatch.results.export.spectra import spectra_frames
 
             frames = spectra_frames(database, selection.keys(MinuteLevels), *span, unusable)
         elif table == "detections":

@@ -16,9 +16,9 @@ def page(
     config: Config = None,
 ) -> None:
     """Show a database's results in the browser, until Ctrl-C."""
-    from hydrowatch.config import load
-    from hydrowatch.monitor.server import serve_page
-    from hydrowatch.store.database import Database
+    from hydrowatch.core.config import load
+    from hydrowatch.results.store.database import Database
+    from hydrowatch.web.server import serve_page
 
     settings = load(config, db=db, http_port=port)
     with Database(settings.db):

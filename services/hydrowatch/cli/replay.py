@@ -9,11 +9,11 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from hydrowatch.config import Settings
-    from hydrowatch.runtime.replay import Tally
+    from hydrowatch.core.config import Settings
+    from hydrowatch.runtime.archive.replay import Tally
 
 import_app = typer.Typer(no_args_is_help=True, help="Bring in results that were computed elsewhere.")
 app.add_typer(import_app, name="import")
@@ -40,7 +40,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Run recordings through the pipeline. Safe to interrupt and to repeat."""
-    from hydrowatch.config import load
+    from hydrowatch.core.config import load
 
     settings = load(config, db=db, inventory=inventory, kafka_servers=kafka, kafka_prefix=prefix)
     if kafka or (settings.kafka.servers and not db):
@@ -56,8 +56,8 @@ def replay(
 
 
 def replay_files(settings: "Settings", paths: list[Path], jobs: int) -> None:
-    from hydrowatch.ingest.files import survey
-    from hydrowatch.runtime.replay import replay
+    from hydrowatch.runtime.archive.replay import replay
+    from hydrowatch.sources.files import survey
 
     started_s, files = time.monotonic(), survey(paths)
     with progress_bar("Replaying", sum(file.stat().st_size for file in files if file.is_file())) as advance:
@@ -72,7 +72,7 @@ def replay_files(settings: "Settings", paths: list[Path], jobs: int) -> None:
 
 
 def _summarize(tally: "Tally") -> None:
-    from hydrowatch.messages.levels import USABLE
+    from hydrowatch.core.messages.levels import USABLE
 
     skipped = [channel for channel, health in tally.health.items() if health.skipped]
     minutes, rows = tally.minutes(), []
@@ -106,7 +106,7 @@ def _summarize(tally: "Tally") -> None:
 
 
 def _onto_bus(settings: "Settings", paths: list[Path], speed: float | None, backfill: bool) -> None:
-    from hydrowatch.ingest.publish import replay_to_bus
+    from hydrowatch.runtime.kafka.replay import replay_to_bus
 
     if speed is not None and not speed > 0:
         raise InputError("--speed must be above 0")
@@ -126,8 +126,8 @@ def import_weekly(
     config: Config = None,
 ) -> None:
     """Import weekly history, so that the baseline need not wait years for it."""
-    from hydrowatch.config import load
-    from hydrowatch.messages.alerts import Alert
+    from hydrowatch.core.config import load
+    from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.tables.weekly import read_weekly
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from hydrowatch.config import Settings
+    from hydrowatch.core.config import Settings
 
 SeedLink = Annotated[
     list[str] | None, typer.Option("--seedlink", metavar="HOST:PORT", help="A SeedLink server. Repeatable.")
@@ -43,9 +43,9 @@ def run(
     """Run every service in one process, live, from SeedLink or a watched folder."""
     settings = _settings(config, seedlink, stream, watch, inventory, db=db, http_port=port)
 
-    from hydrowatch.ingest.sources import sources
-    from hydrowatch.monitor.server import monitored
-    from hydrowatch.runtime import live
+    from hydrowatch.runtime.embedded import live
+    from hydrowatch.sources.configured import sources
+    from hydrowatch.web.server import monitored
 
     chosen = sources(settings)
     with monitored("run", settings, results=True) as probe:
@@ -74,8 +74,8 @@ def serve(
     options = {"kafka_servers": kafka, "kafka_prefix": prefix, "db": db, "http_port": port}
     settings = _settings(config, seedlink, stream, watch, inventory, **options)
 
-    from hydrowatch.monitor.server import monitored
-    from hydrowatch.runtime.bus import serve as bus
+    from hydrowatch.runtime.kafka import serve as bus
+    from hydrowatch.web.server import monitored
 
     if service not in bus.NAMES:
         raise InputError(f"there is no service {service!r}: choose from {', '.join(bus.NAMES)}")
@@ -91,7 +91,7 @@ def _settings(
     inventory: list[str] | None,
     **options: object,
 ) -> "Settings":
-    from hydrowatch.config import load
+    from hydrowatch.core.config import load
 
     lists = {"ingest_seedlink": seedlink, "ingest_streams": streams, "ingest_watch": watch}
     return load(config, inventory=inventory or None, **{k: v or None for k, v in lists.items()}, **options)

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from hydrowatch import times
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say, say_table
+from hydrowatch.core import times
 
 if TYPE_CHECKING:
-    from hydrowatch.store.database import Database
+    from hydrowatch.results.store.database import Database
 
 _TROUBLES = ("gaps", "overlaps", "damaged", "stray", "flat", "clipped", "calibration", "timing", "expired")
 
@@ -17,11 +17,11 @@ def status(db: Db = None, config: Config = None) -> None:
     """Show stream health, the latest week of each series, and open alerts."""
     import sqlalchemy as sql
 
-    from hydrowatch.config import load
-    from hydrowatch.messages.alerts import Alert
-    from hydrowatch.messages.stream import DeadLetter
-    from hydrowatch.store.database import Database
-    from hydrowatch.store.schema import TABLES
+    from hydrowatch.core.config import load
+    from hydrowatch.core.messages.alerts import Alert
+    from hydrowatch.core.messages.stream import DeadLetter
+    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.store.schema import TABLES
 
     with Database(load(config, db=db).db) as database:
         _channels(database)
@@ -35,7 +35,7 @@ def status(db: Db = None, config: Config = None) -> None:
 
 
 def _channels(database: "Database") -> None:
-    from hydrowatch.messages.stream import StreamHealth
+    from hydrowatch.core.messages.stream import StreamHealth
 
     channels = database.read(StreamHealth)
     if hydrophones := [health for health in channels if not health.skipped]:
@@ -64,9 +64,9 @@ def _channels(database: "Database") -> None:
 
 
 def _series(database: "Database") -> None:
-    from hydrowatch.messages.baselines import Forecast
-    from hydrowatch.messages.levels import WeeklyLevels
-    from hydrowatch.store.newest import newest
+    from hydrowatch.core.messages.baselines import Forecast
+    from hydrowatch.core.messages.levels import WeeklyLevels
+    from hydrowatch.results.store.newest import newest
 
     judged = newest(database, Forecast, unless=("pending", "withdrawn"))
     forecasts = {(row.channel, row.band): row for row in judged}

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple, TypeVar
 
-from hydrowatch.config import Settings
-from hydrowatch.errors import InputError
-from hydrowatch.messages import Message, wire
-from hydrowatch.runtime import inbox
-from hydrowatch.runtime.embedded import Pipeline, stamp_input
+from hydrowatch.core.config import Settings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message, wire
+from hydrowatch.core.service import Context
+from hydrowatch.results.store.database import Database, WriterBusyError
+from hydrowatch.results.store.recorder import record
+from hydrowatch.runtime.embedded import inbox
+from hydrowatch.runtime.embedded.pipeline import Pipeline, stamp_input
 from hydrowatch.runtime.registry import SERVICES
-from hydrowatch.service import Context
-from hydrowatch.store.database import Database, WriterBusyError
-from hydrowatch.store.recorder import record
 
 M = TypeVar("M", bound=Message)
 
@@ -49,7 +49,7 @@ def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10)
 
 def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) -> Iterator[M]:
     """The messages of one topic as they come, without end. It joins no group and leaves no trace."""
-    from hydrowatch.runtime.bus.client import connect
+    from hydrowatch.runtime.kafka.client import connect
 
     with connect(settings.kafka) as bus:
         consumer = bus.consumer(auto_offset_reset="earliest" if from_start else "latest")
@@ -73,8 +73,8 @@ def _process(database: Database, settings: Settings, batch: list[Message]) -> De
 
 
 def _publish(settings: Settings, batch: list[Message]) -> None:
-    from hydrowatch.runtime.bus.client import connect
-    from hydrowatch.runtime.bus.publisher import Publisher
+    from hydrowatch.runtime.kafka.client import connect
+    from hydrowatch.runtime.kafka.publisher import Publisher
 
     with connect(settings.kafka) as bus:
         publisher = Publisher(bus)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from hydrowatch.errors import InputError, StoreError
-from hydrowatch.messages import Message, RawMessage
-from hydrowatch.messages.stream import DeadLetter
+from hydrowatch.core.errors import InputError, StoreError
+from hydrowatch.core.messages import Message, RawMessage
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.service import Changes, Context, SavedState, Service, State
 from hydrowatch.runtime.registry import service_class
-from hydrowatch.service import Changes, Context, SavedState, Service, State
 
 log = logging.getLogger(__name__)
 

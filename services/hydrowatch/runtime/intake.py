@@ -2,33 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from threading import Condition, Event, Thread
-from typing import NamedTuple, Protocol
 
-from hydrowatch.messages import Message, RawMessage
+from hydrowatch.core.messages import Message
 from hydrowatch.runtime.pace import TURN_S
+from hydrowatch.sources.contract import Batch, Source
 
 _MOST_WAITING_BYTES = 8 << 20
 _MOST_UNSAVED_BYTES = 32 << 20
-_OVERHEAD_BYTES = 500
-
-
-class Batch(NamedTuple):
-    messages: list[Message]
-    positions: dict[str, bytes | None]
-    """Where the source resumes once these messages, and all before them, are safe. None forgets."""
-
-    @property
-    def size_bytes(self) -> int:
-        return _OVERHEAD_BYTES + sum(len(m.data) for m in self.messages if isinstance(m, RawMessage))
-
-
-class Source(Protocol):
-    name: str
-
-    def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
-        """Input from the saved positions on. A source outlasts the faults of what it reads."""
 
 
 class Intake:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 
-from hydrowatch.errors import InputError
-from hydrowatch.messages import TOPICS, RawMessage
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import TOPICS, RawMessage
+from hydrowatch.core.service import Context
 from hydrowatch.runtime.registry import SERVICES
-from hydrowatch.service import Context
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from hydrowatch.config import Settings
-from hydrowatch.messages import Message
-from hydrowatch.messages.alerts import Alert
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.alerts import Alert
 
 TURN_S = 0.05
 """Without a backlog, input gathers for this long: a batch costs little more than one message."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from hydrowatch.service import Service
+from hydrowatch.core.service import Service
 
 
 class Entry(NamedTuple):
@@ -16,13 +16,17 @@ class Entry(NamedTuple):
 
 # Upstream first: the embedded runner makes one pass in this order.
 SERVICES = {
-    "levels": Entry("hydrowatch.levels.service:Levels", ["seed.packets"]),
-    "percentiles": Entry("hydrowatch.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]),
-    "forecaster": Entry("hydrowatch.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]),
-    "router": Entry("hydrowatch.detector.router:Router", ["seed.packets"]),
-    "detector": Entry("hydrowatch.detector.service:Detector", ["seed.sensors"]),
-    "locator": Entry("hydrowatch.locator.service:Locator", ["calls.detected"]),
-    "calls": Entry("hydrowatch.calls.service:Calls", ["calls.localized"]),
+    "levels": Entry("hydrowatch.noise.levels.service:Levels", ["seed.packets"]),
+    "percentiles": Entry(
+        "hydrowatch.noise.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]
+    ),
+    "forecaster": Entry(
+        "hydrowatch.noise.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]
+    ),
+    "router": Entry("hydrowatch.whales.detector.router:Router", ["seed.packets"]),
+    "detector": Entry("hydrowatch.whales.detector.service:Detector", ["seed.sensors"]),
+    "locator": Entry("hydrowatch.whales.locator.service:Locator", ["calls.detected"]),
+    "calls": Entry("hydrowatch.whales.density.service:Calls", ["calls.localized"]),
 }
 
 

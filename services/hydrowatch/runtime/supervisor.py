@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from threading import Event, Thread
 
-from hydrowatch.errors import HydrowatchError, InputError
-from hydrowatch.monitor.probe import Probe
+from hydrowatch.core.errors import HydrowatchError, InputError
+from hydrowatch.runtime.probe import Probe
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _REMIND_S = 60
 _STOP_S = 20
 
 
-class Duty:
+class LoopStatus:
     """One loop's link to the process."""
 
     def __init__(self, name: str, probe: Probe, stop: Event, obstacles: dict[str, str]) -> None:
@@ -44,7 +44,7 @@ class Duty:
             self._complained = reason, time.monotonic()
 
 
-def supervise(loops: Mapping[str, Callable[[Duty], None]], probe: Probe, patience_s: float) -> None:
+def supervise(loops: Mapping[str, Callable[[LoopStatus], None]], probe: Probe, patience_s: float) -> None:
     """Run each loop on a thread until SIGINT or SIGTERM, or until one fails for good.
 
     A loop that the bus or the database has failed starts over from its last checkpoint. That is
@@ -55,21 +55,21 @@ def supervise(loops: Mapping[str, Callable[[Duty], None]], probe: Probe, patienc
     obstacles: dict[str, str] = {}
     failures: list[BaseException] = []
 
-    def persist(loop: Callable[[Duty], None], duty: Duty) -> None:
+    def persist(loop: Callable[[LoopStatus], None], status: LoopStatus) -> None:
         deadline = time.monotonic() + patience_s
         while not stop.is_set():
             try:
-                return loop(duty)
+                return loop(status)
             except BaseException as error:
                 passing = isinstance(error, HydrowatchError) and not isinstance(error, InputError)
-                if stop.is_set() or not passing or not (duty.has_worked or time.monotonic() < deadline):
+                if stop.is_set() or not passing or not (status.has_worked or time.monotonic() < deadline):
                     failures.append(error)
                     return stop.set()
-                duty.blocked(str(error))
+                status.blocked(str(error))
             stop.wait(_RETRY_S)
 
     threads = [
-        Thread(target=persist, args=(loop, Duty(name, probe, stop, obstacles)), name=name, daemon=True)
+        Thread(target=persist, args=(loop, LoopStatus(name, probe, stop, obstacles)), name=name, daemon=True)
         for name, loop in loops.items()
     ]
     for number in (signal.SIGINT, signal.SIGTERM):

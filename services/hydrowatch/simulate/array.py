@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
+from hydrowatch.core.times import SECOND
 from hydrowatch.simulate import station
 from hydrowatch.simulate.calls import zigzag
-from hydrowatch.times import SECOND
 
 SITE = "sim"
 SOUND_SPEED_M_S = 1470.0

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from hydrowatch.messages.calls import LocalizedCall
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.times import DAY, MINUTE, WEEK
 from hydrowatch.tables import write_table
-from hydrowatch.times import DAY, MINUTE, WEEK
 
 DENSITY = 2e-4
 """Calls/km²/min, which gives the seven-sensor array about 2,300 localized calls a week."""

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft
 
-from hydrowatch import times
-from hydrowatch.messages.levels import ImportedWeek
-from hydrowatch.names import band_edges
+from hydrowatch.core import times
+from hydrowatch.core.messages.levels import ImportedWeek
+from hydrowatch.core.names import band_edges
+from hydrowatch.core.times import DAY, MINUTE, WEEK
 from hydrowatch.simulate import station
 from hydrowatch.simulate.series import as_weeks, weekly_series
-from hydrowatch.times import DAY, MINUTE, WEEK
 
 CHANNEL = "XX.SIM..EDH"
 RATE_HZ = 250

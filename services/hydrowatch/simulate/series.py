@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import toeplitz
 
-from hydrowatch.forecaster.kernel import WEEKS_PER_YEAR, Kernel
-from hydrowatch.messages.levels import ImportedWeek
+from hydrowatch.core.messages.levels import ImportedWeek
+from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Kernel
 
 DEEP_OCEAN = Kernel(
     long_db=0.7,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 
 FORMATS = {
     ".csv": "csv",

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 from hydrowatch.tables.columns import MISSING, Column, heading_key
 
 _HEAD_BYTES, _HEAD_LINES = 2**17 - 1, 100

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hydrowatch.names import band_edges
+from hydrowatch.core.names import band_edges
 
 FIELDS = ("channel", "time_ns", "levels", "coverage", "quality", "flags", "calibration")
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hydrowatch.errors import InputError
+from hydrowatch.core.errors import InputError
 from hydrowatch.tables.columns import FORMULA_START, MISSING, CellError, Column, heading_key
 from hydrowatch.tables.dates import parse_times
 from hydrowatch.tables.layout import Cells, find_columns, split_cells

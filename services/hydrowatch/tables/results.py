@@ -5,9 +5,9 @@ from operator import attrgetter
 
 import pandas as pd
 
-from hydrowatch.messages import Message
-from hydrowatch.messages.alerts import Alert
-from hydrowatch.messages.baselines import Forecast
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Forecast
 
 
 def forecast_frame(forecasts: Iterable[Forecast]) -> pd.DataFrame:

@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from hydrowatch.errors import InputError
-from hydrowatch.messages.levels import PERCENTILES, ImportedWeek
-from hydrowatch.names import band_edges, band_name, channel_name
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.levels import PERCENTILES, ImportedWeek
+from hydrowatch.core.names import band_edges, band_name, channel_name
+from hydrowatch.core.times import DAY, FIRST_MONDAY, WEEK
 from hydrowatch.tables.columns import Column
 from hydrowatch.tables.read import read_table
-from hydrowatch.times import DAY, FIRST_MONDAY, WEEK
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.compiled import tight
+from hydrowatch.core.compiled import tight
 from hydrowatch.waveform.records import Bytes, signed, unsigned
 
 INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11

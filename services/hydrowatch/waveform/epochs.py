@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch import times
+from hydrowatch.core import times
 from hydrowatch.waveform.evalresp import evaluate
 from hydrowatch.waveform.units import Quantity, parse_unit
 

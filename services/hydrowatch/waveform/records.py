@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.compiled import kernel, tight
-from hydrowatch.names import channel_name
-from hydrowatch.times import DAY, HOUR, MINUTE, SECOND
+from hydrowatch.core.compiled import kernel, tight
+from hydrowatch.core.names import channel_name
+from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND
 
 RECORD = np.dtype(
     [

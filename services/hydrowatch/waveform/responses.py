@@ -8,10 +8,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from hydrowatch import times
-from hydrowatch.config.levels import LevelsSettings
-from hydrowatch.errors import InputError
-from hydrowatch.names import channel_name
+from hydrowatch.core import times
+from hydrowatch.core.config.levels import LevelsSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import channel_name
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.units import parse_unit
 

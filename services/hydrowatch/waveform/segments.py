@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.compiled import inner, kernel
-from hydrowatch.times import SECOND
+from hydrowatch.core.compiled import inner, kernel
+from hydrowatch.core.times import SECOND
 from hydrowatch.waveform import records
 from hydrowatch.waveform.encodings import COMPILED, MOST_PER_BYTE, SPARE, unpack, unpack_legacy
 from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records

@@ -1,0 +1,1 @@
+"""What every part shares: the service contract, messages, settings, times, names and errors."""

@@ -1,0 +1,24 @@
+"""Settings of the baseline and its alerts."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from hydrowatch.core.config.base import Section
+
+
+class ForecasterSettings(Section, frozen=True):
+    false_alerts_per_year: Annotated[float, Meta(ge=1e-6, le=5)] = 0.15
+    """The sensitivity: how often a series that has not changed may raise an alert."""
+    min_shift_db: Annotated[float, Meta(ge=0, le=100)] = 0.5
+    """Smaller shifts raise no alert, however certain they are."""
+    learning_weeks: Annotated[int, Meta(ge=26, le=520)] = 52
+    """A series is not judged until it has this many weeks with a P10."""
+    accept_after_weeks: Annotated[int, Meta(ge=2, le=104)] = 40
+    """A shift that lasts this long becomes the new normal by itself."""
+    history_years: Annotated[int, Meta(ge=3, le=50)] = 12
+    """The baseline is trained on this many of the latest years."""
+
+    def __post_init__(self) -> None:
+        if self.learning_weeks > 26 * self.history_years:
+            raise ValueError("learning_weeks must be at most half of history_years")

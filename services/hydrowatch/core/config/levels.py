@@ -1,0 +1,50 @@
+"""Settings of the levels and percentiles services."""
+
+from math import log10
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from hydrowatch.core.config.base import Positive, Section, Share
+from hydrowatch.core.names import band_edges, band_name
+
+LOWEST_HZ = 1.0
+
+
+class LevelsSettings(Section, frozen=True):
+    bands: tuple[str, ...] = ("1-10", "10-40", "40-70", "70-100", "10-100")
+    decidecades: tuple[Positive, ...] = ()
+    """Nominal centres in hertz of further, decidecade bands."""
+    channels: tuple[str, ...] = ()
+    """Patterns such as ``IM.H11*``. If given, exactly these are taken for hydrophones."""
+    min_coverage: Share = 0.5
+    spectrum_max_hz: Annotated[int, Meta(ge=0, le=100_000)] = 2000
+    response_conflict: Literal["refuse", "stages", "sensitivity"] = "refuse"
+    """Which to believe if a response's stages and its stated sensitivity disagree."""
+    wait_s: Positive = 60
+    """An incomplete minute is published after this long without a packet for it."""
+    silence_s: Positive = 900
+    """A live channel without packets for this long raises an instrument alert."""
+    keep_mb: Positive = 256
+    """Per channel: records of incomplete and uncalibrated minutes, kept for late data and metadata."""
+
+    def __post_init__(self) -> None:
+        if not self.edges():
+            raise ValueError("no band is set")
+        for name, (low, _) in self.edges().items():
+            if low < LOWEST_HZ:
+                raise ValueError(f"band {name} starts below {LOWEST_HZ:g} Hz, where microseism leaks in")
+
+    def edges(self) -> dict[str, tuple[float, float]]:
+        """Each band's edges in hertz, by its name. Decidecades follow IEC 61260-1, base ten."""
+        bands = {band_name(*edges): edges for edges in map(band_edges, self.bands)}
+        for nominal in self.decidecades:
+            index = round(10 * log10(nominal))
+            low, high = 10 ** ((index - 0.5) / 10), 10 ** ((index + 0.5) / 10)
+            bands[band_name(float(f"{low:.3g}"), float(f"{high:.3g}"))] = (low, high)
+        return bands
+
+
+class PercentilesSettings(Section, frozen=True):
+    min_coverage: Share = 0.5
+    """A week, day or month with a smaller share of usable minutes has no percentiles."""

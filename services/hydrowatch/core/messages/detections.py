@@ -1,0 +1,115 @@
+"""What the detector reads and finds, and the airgun exposure that follows from it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from hydrowatch.core.messages.base import Message, Name, Nanoseconds, RawMessage
+from hydrowatch.core.messages.calls import Level
+from hydrowatch.core.times import MINUTE
+
+BLOCK = 5 * MINUTE
+"""Calls are detected and located in blocks of this length, counted from 1970."""
+
+Seconds = Annotated[float, Meta(gt=0, le=600)]
+Hertz = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class SensorPacket(RawMessage, kw_only=True):
+    """A packet under the key of its sensor, so that all channels of a sensor meet in one place."""
+
+    topic = "seed.sensors"
+    key_field = "sensor"
+
+    sensor: str
+    """As ``site/sensor``."""
+
+
+class Clip(Struct):
+    """A call's waveform within its band, kept to measure arrival-time differences."""
+
+    start_ns: Nanoseconds
+    length_s: Seconds
+    first_bin: Annotated[int, Meta(ge=0, le=10**6)]
+    spectrum: bytes
+    """Fourier coefficients from ``first_bin / length_s`` hertz up: pairs of int8, to any scale."""
+
+
+class Detection(Struct, kw_only=True):
+    """A call on one sensor. Its duration and its band each hold 90% of its energy."""
+
+    time_ns: Nanoseconds
+    duration_s: Seconds
+    low_hz: Hertz
+    high_hz: Hertz
+    rms_db: Level
+    """In dB re 1 µPa. The background is taken out of this level and the next."""
+    sel_db: Level
+    """In dB re 1 µPa²s."""
+    psd_db: Level
+    """The peak of the call's spectrogram, in dB re 1 µPa²/Hz."""
+    snr_db: Level
+    """Call and background together, over the background."""
+    background_db: Level
+    """The usual level of the minutes around the call, in its band."""
+    noise_db: Level | None = None
+    """Over the same band and duration just before the call. Null if that sample was rejected."""
+    bearing_deg: Annotated[float, Meta(ge=0, le=360)] | None = None
+    """From the sensor to the call, clockwise from true north."""
+    bearing_error_deg: Annotated[float, Meta(ge=0, le=180)] | None = None
+    """The standard error that noise causes."""
+    partial: bool = False
+    """An airgun pulse, a gap or another call hides part of it, so its time, band and levels are rough."""
+    clip: Clip | None = None
+    """Only without a bearing."""
+
+
+class Pulse(Struct, kw_only=True):
+    """One shot of an airgun."""
+
+    time_ns: Nanoseconds
+    duration_s: Seconds
+    low_hz: Hertz
+    high_hz: Hertz
+    sel_db: Level
+    """Over 10-450 Hz or as much of it as the channel has, in dB re 1 µPa²s, without the background."""
+
+
+class Detections(Message, kw_only=True):
+    """All that one sensor heard in one block. Late data replaces the block as a whole."""
+
+    topic = "calls.detected"
+    key_field = "site"
+    table = "detections"
+    identity = ("site", "sensor", "start_ns")
+
+    site: Name
+    sensor: Name
+    start_ns: Annotated[Nanoseconds, Meta(multiple_of=BLOCK)]
+    channel: Name
+    """The sensor's pressure channel."""
+    coverage: Annotated[float, Meta(ge=0, le=1)]
+    """The share of the block that was searched."""
+    calls: Annotated[list[Detection], Meta(max_length=2000)] = []
+    pulses: Annotated[list[Pulse], Meta(max_length=2000)] = []
+    problem: str | None = None
+    """Why there are no calls or no bearings, when the cause lies in the metadata."""
+
+
+class AirgunExposure(Message, kw_only=True):
+    """Cumulative exposure over the 10 minutes around a time, at the site's most exposed sensor."""
+
+    topic = "airguns.exposure"
+    key_field = "site"
+    table = "airgun_exposure"
+    identity = ("site", "time_ns")
+
+    site: Name
+    time_ns: Nanoseconds
+    """The middle of the window. There is one every 5 minutes."""
+    pulses: int
+    csel_db: Level | None = None
+    """In dB re 1 µPa²s. Null without pulses."""
+    sensor: Name | None = None
+    coverage: float = 1.0
+    """The share of the window that was searched for pulses."""

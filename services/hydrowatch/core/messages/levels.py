@@ -1,0 +1,82 @@
+"""Sound levels by minute and by week, in dB re 1 µPa²/Hz."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
+
+from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+
+Decibels = Annotated[float, Meta(ge=-300, le=300)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Quality = Literal[
+    "ok", "sensitivity-only", "low-coverage", "dead", "damaged", "clipped", "calibration", "no-response"
+]
+USABLE = ("ok", "sensitivity-only")
+PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
+
+
+class MinuteLevels(Message, kw_only=True):
+    """One channel's band levels and spectrum for one UTC minute."""
+
+    topic = "levels.minute"
+    table = "minutes"
+    identity = ("channel", "time_ns")
+
+    channel: Name
+    time_ns: Nanoseconds
+    levels: dict[str, Decibels]
+    """SPSDL by band. Empty if it could not be computed."""
+    coverage: Fraction
+    """The share of the minute that the levels rest on."""
+    quality: Quality
+    """Only ``ok`` and ``sensitivity-only`` minutes count in percentiles."""
+    flags: str = ""
+    """What was seen in the minute, space-separated: gap, flat, damaged, clipped, calibration, timing."""
+    calibration: str = ""
+    """The response epoch used, as its start and a digest of its values. Several are joined by a space."""
+    spectrum: bytes = b""
+    """Little-endian int16 in 0.01 dB, for 1 Hz bands centred on 1, 2, 3... Hz. The first starts at
+    1 Hz, and -32768 is no value."""
+
+
+class WeeklyLevels(Message, kw_only=True):
+    """Percentiles of one band's usable minutes in one week. They are null while coverage is thin."""
+
+    topic = "levels.weekly"
+    table: ClassVar[str | None] = "weekly"
+    identity = ("channel", "band", "week_ns")
+
+    channel: Name
+    band: Name
+    week_ns: Nanoseconds
+    status: Literal["provisional", "final", "thin", "imported"]
+    """``provisional`` while the week is open; ``thin`` if it closed with too few minutes."""
+    p1: Decibels | None = None
+    p5: Decibels | None = None
+    p10: Decibels | None = None
+    p25: Decibels | None = None
+    p50: Decibels | None = None
+    p75: Decibels | None = None
+    p90: Decibels | None = None
+    p95: Decibels | None = None
+    p99: Decibels | None = None
+    provisional_p10: Decibels | None = None
+    """P10 of an open week's minutes so far, however few."""
+    minutes: int | None = None
+    coverage: Fraction | None = None
+    """Usable minutes over the week's 10,080."""
+    unusable_minutes: int = 0
+    daily_p10: list[Decibels | None] = []
+    """Each day's own P10 from Monday on, however few its minutes. Early warnings rest on these."""
+    daily_minutes: list[int] = []
+    calibrations: list[str] = []
+    """The response epochs behind the usable minutes, in time order."""
+    until_ns: Nanoseconds | None = None
+    """The end of the week's last usable minute."""
+
+
+class ImportedWeek(WeeklyLevels, kw_only=True):
+    """A week computed elsewhere. It stands wherever the measured week has no P10."""
+
+    topic = "levels.imported"
+    table = None

@@ -1,0 +1,76 @@
+"""Raw input, and reports on its condition."""
+
+from hashlib import sha256
+from typing import Self
+
+from hydrowatch.core.messages.base import Message, Name, Nanoseconds, RawMessage
+
+_KEPT_BYTES = 65_536
+
+
+class Packet(RawMessage, kw_only=True):
+    """One or more whole miniSEED records of one channel."""
+
+    topic = "seed.packets"
+
+    channel: str
+
+
+class StreamHealth(Message, kw_only=True):
+    """A channel's condition now. Counts run from its first packet; all but ``minutes`` include repeats."""
+
+    topic = "stream.health"
+    table = "health"
+    identity = ("channel",)
+
+    channel: Name
+    skipped: bool = False
+    """Not a hydrophone, so its records are only counted."""
+    rate_hz: float | None = None
+    data_end_ns: Nanoseconds | None = None
+    received_ns: Nanoseconds | None = None
+    """When the last packet came, by the runner's clock."""
+    latency_s: float | None = None
+    """From the newest sample to its arrival. Live input only."""
+    coverage: float | None = None
+    """Of the newest minute, like ``quality``."""
+    quality: str | None = None
+    counts: dict[str, int] = {}
+    """By name: records, gaps, overlaps, damaged, stray, timing, minutes, and each unusable quality."""
+    problem: str | None = None
+    """Why the newest minute has no level, when the cause lies in the metadata."""
+    bands_left_out: dict[str, str] = {}
+    """The reason for each configured band that this channel cannot give."""
+
+
+class DeadLetter(Message, kw_only=True):
+    """Input that could not be used."""
+
+    topic = "dead.letters"
+    key_field = "service"
+    table = "dead_letters"
+    identity = ("id",)
+
+    id: Name
+    service: Name
+    time_ns: Nanoseconds
+    origin: str
+    reason: str
+    size_bytes: int
+    payload: bytes
+    """The input's first 64 KiB."""
+
+    @classmethod
+    def of(cls, service: str, origin: str, reason: str, payload: bytes, now_ns: int) -> Self:
+        origin, reason = (
+            text.encode(errors="replace").decode().replace("\0", "")[:1000] for text in (origin, reason)
+        )
+        return cls(
+            id=sha256(f"{service} {origin} ".encode() + payload).hexdigest()[:20],
+            service=service,
+            time_ns=now_ns,
+            origin=origin,
+            reason=reason,
+            size_bytes=len(payload),
+            payload=payload[:_KEPT_BYTES],
+        )

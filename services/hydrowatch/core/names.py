@@ -1,0 +1,27 @@
+"""The one spelling of channel and band names."""
+
+import re
+
+from hydrowatch.core.errors import InputError
+
+_BAND = re.compile(r"(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*(\d+(?:\.\d+)?)\s*(?:hz)?", re.IGNORECASE)
+
+
+def channel_name(text: str) -> str:
+    """``NET.STA.LOC.CHA`` in capitals, with ``--`` or blanks for a location read as none."""
+    codes = [code.strip() for code in text.split(".")]
+    if len(codes) != 4:
+        return text.strip()
+    return ".".join("" if code == "--" else code.upper() for code in codes)
+
+
+def band_edges(text: str) -> tuple[float, float]:
+    """The lower and upper edge in hertz of a band such as ``10-40``."""
+    match = _BAND.fullmatch(text.strip())
+    if not match or not 0 < float(match[1]) < float(match[2]):
+        raise InputError(f"{text!r} is not a band: write its edges in hertz, lower first, as 10-40")
+    return float(match[1]), float(match[2])
+
+
+def band_name(low_hz: float, high_hz: float) -> str:
+    return f"{low_hz:g}-{high_hz:g}"

@@ -1,0 +1,45 @@
+"""Event time: integer nanoseconds since 1970, UTC. Weeks start on Monday at 00:00."""
+
+from datetime import UTC, datetime, timedelta
+
+from hydrowatch.core.errors import InputError
+
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+FIRST_MONDAY = 4 * DAY
+LATEST = 2**63 - 1
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def week_start(time_ns: int) -> int:
+    return time_ns - (time_ns - FIRST_MONDAY) % WEEK
+
+
+def to_datetime(time_ns: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(time_ns) // 1000)
+
+
+def from_datetime(moment: datetime) -> int:
+    """A moment without a time zone is taken as UTC."""
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def iso(time_ns: int) -> str:
+    return to_datetime(time_ns).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def iso_date(time_ns: int) -> str:
+    return to_datetime(time_ns).date().isoformat()
+
+
+def parse(text: str) -> int:
+    """An ISO 8601 date or time, as typed on the command line."""
+    try:
+        time_ns = from_datetime(datetime.fromisoformat(text))
+    except ValueError:
+        raise InputError(f"{text!r} is not a time: write 2020-01-06 or 2020-01-06T12:00:00Z") from None
+    return max(-LATEST, min(time_ns, LATEST))

@@ -1,0 +1,69 @@
+"""The report on a file of calls: the density series, and the fit as Thode et al. (2020) show theirs."""
+
+from typing import Any
+
+import numpy as np
+
+from hydrowatch.figures import calls as plots
+from hydrowatch.figures.figure import svg
+from hydrowatch.figures.report import render
+from hydrowatch.whales.density.files import Site, windows_table
+from hydrowatch.whales.density.summary import bins_table
+from hydrowatch.whales.distance.density import Densities
+from hydrowatch.whales.distance.model import Model, main_layout
+
+
+def report_html(source: str, sites: list[Site], found: dict[str, Densities]) -> str:
+    sections = [_section(site, found[site.name]) for site in sites]
+    return render("calls.html", title=f"Call density: {source}", sites=sections)
+
+
+def _section(site: Site, found: Densities) -> dict[str, Any]:
+    table = windows_table({site.name: found})
+    return {
+        "name": site.name,
+        "settings": site.survey.settings,
+        "calls": len(site.calls.kind),
+        "left_out": site.left_out(),
+        "statuses": table["status"].value_counts().to_dict(),
+        "series": svg(lambda figure: plots.draw_density(figure.subplots(), table), "Call density by window"),
+        "fit": _fit(site, site.model) if isinstance(site.model, Model) else None,
+        "reason": "" if isinstance(site.model, Model) else str(site.model),
+    }
+
+
+def _fit(site: Site, model: Model) -> dict[str, Any]:
+    survey, counts = site.survey, site.counts
+    rings = survey.rings[model.rank - 1]
+    range_km, slnr_db = rings.edges / 1000, survey.slnr_edges
+    observed, expected = counts[model.rank - 1].sum(0), model.expected(survey, counts)
+    g = model.g(rings.nodes.mean(1))
+    area = rings.weights[main_layout(counts)].sum(1)
+    with np.errstate(invalid="ignore"):
+        scale = observed.sum(1, keepdims=True) * np.diff(range_km)
+        images = {
+            "Observed f(r | SLNR), per km": observed / scale,
+            "Modelled f(r | SLNR), per km": expected / scale,
+            "Empirical g(r)": g * observed / expected,
+            "Modelled g(r)": g,
+            "Pa within each range": np.cumsum(g * area, 1) / np.cumsum(area),
+        }
+    bins = bins_table(survey, model, counts)
+    near_km = survey.near_range_m / 1000
+    return {
+        "key": model.description,
+        "sensor": model.sensor,
+        "bins": bins.to_dict("records"),
+        "histograms": svg(
+            lambda figure: plots.draw_histograms(figure, range_km, slnr_db, observed, expected),
+            "Ranges of localized calls, and the fitted curves",
+        ),
+        "surfaces": svg(
+            lambda figure: plots.draw_surfaces(figure, range_km, slnr_db, images, near_km, observed.sum(1)),
+            "Ranges, the localization function and Pa against SLNR",
+            (9, 8),
+        ),
+        "parameters": svg(
+            lambda figure: plots.draw_parameters(figure, slnr_db, bins), "Fitted parameters by SLNR"
+        ),
+    }

@@ -1,0 +1,1 @@
+"""The noise half: minute levels, weekly percentiles, the baseline and its alerts."""

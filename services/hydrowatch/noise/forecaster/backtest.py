@@ -1,0 +1,175 @@
+"""The live forecaster, or the paper's frozen analysis, run over history."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from statistics import median_high
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
+from hydrowatch.noise.forecaster.records import Episode, direction, week_ns, week_number
+from hydrowatch.noise.forecaster.timeline import Timeline
+from hydrowatch.noise.forecaster.wording import episode_alert
+
+PLANTED_WEEKS = 20
+_PLANTINGS = 12
+
+
+class Skill(NamedTuple):
+    weeks: int
+    coverage: float
+    """The share of weeks within ±2u."""
+    rmse_db: float
+    last_year_rmse_db: float
+    """Of "same week last year". Both errors are over the weeks that have one, if any does."""
+
+
+class Planting(NamedTuple):
+    onset_ns: int
+    found_in_week: int | None
+    """1 if the first shifted week raised the alert."""
+    flagged: float
+    """The share of the shift's later weeks for which the alert stayed open."""
+    cleared_in_week: int | None
+    """1 if the first normal week cleared it."""
+
+
+@dataclass
+class Backtest:
+    """One series, tested from week ``start``."""
+
+    timeline: Timeline
+    start: int
+    forecasts: list[Forecast] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    frozen: FittedBaseline | None = None
+    plantings: list[Planting] = field(default_factory=list)
+
+    def levels(self) -> pd.Series:
+        known = {week_ns(n): week.p10 for n, week in self.timeline.weeks.items() if week.p10 is not None}
+        return pd.Series(list(known.values()), pd.to_datetime(list(known), unit="ns"), float).sort_index()
+
+    def why_unscored(self) -> str:
+        if not self.forecasts:
+            return "no week in the test period"
+        return f"learning: a forecast needs {self.timeline.settings.learning_weeks} earlier weeks"
+
+    def skill(self) -> Skill | None:
+        scored = [row for row in self.forecasts if row.status == "scored"]
+        if not scored:
+            return None
+        observed, expected, u = np.array([(row.observed_db, row.expected_db, row.u_db) for row in scored]).T
+        last_year = self.levels().reindex(
+            pd.to_datetime([row.week_ns for row in scored]) - pd.Timedelta(weeks=52)
+        )
+        errors, naive = observed - expected, observed - last_year.to_numpy()
+        both = np.isfinite(naive) if last_year.count() else slice(None)
+        return Skill(
+            len(scored), float(np.mean(np.abs(errors) <= 2 * u)), _rms(errors[both]), _rms(naive[both])
+        )
+
+
+def timelines(weeks: Iterable[WeeklyLevels], settings: ForecasterSettings) -> Iterator[Timeline]:
+    series = attrgetter("channel", "band")
+    for (channel, band), rows in groupby(sorted(weeks, key=series), series):
+        timeline = Timeline(channel, band, settings)
+        for row in rows:
+            timeline.put(row)
+        yield timeline
+
+
+def run_live(timeline: Timeline, start: int, accepts: dict[str, int]) -> Backtest:
+    """Go through all history as the service does, and keep what falls in the test period."""
+    timeline.advance(accepts)
+    rows = [verdict.forecast for n, verdict in sorted(timeline.verdicts.items()) if n >= start]
+    alerts = [a for a in timeline.alerts.values() if a.cleared_ns is None or a.cleared_ns > week_ns(start)]
+    return Backtest(timeline, start, [row for row in rows if row and row.observed_db is not None], alerts)
+
+
+def run_frozen(timeline: Timeline, start: int) -> Backtest:
+    """One fit to all that came before. A week beyond 2u is flagged, and a run of them is an episode."""
+    test = Backtest(timeline, start)
+    levels, cut = test.levels(), pd.Timestamp(week_ns(start))
+    before, after = levels[levels.index < cut], levels[levels.index >= cut]
+    test.forecasts = [
+        Forecast(
+            channel=timeline.channel, band=timeline.band, week_ns=at.value, status="learning", observed_db=db
+        )
+        for at, db in after.items()
+    ]
+    if len(before) < timeline.settings.learning_weeks or after.empty:
+        return test
+    test.frozen, model = fit_baseline(before), f"{before.index[-1]:%Y-%m-%d}.frozen"
+    predicted = test.frozen.predict(after.index).round(4)
+    deviations, us = (after - predicted["expected_db"]).to_numpy(), predicted["u_db"].to_numpy()
+    for row, expected_db, deviation, u_db in zip(
+        test.forecasts, predicted["expected_db"], deviations, us, strict=True
+    ):
+        row.status, row.model, row.expected_db, row.u_db = "scored", model, expected_db, float(u_db)
+        row.alert = direction(deviation) if abs(deviation) > 2 * u_db else None
+    numbers = [week_number(row.week_ns) for row in test.forecasts]
+    for flag, members in groupby(range(len(numbers)), lambda i: test.forecasts[i].alert):
+        if flag:
+            run = list(members)
+            first, last, over = numbers[run[0]], numbers[run[-1]], run[-1] + 1 < len(numbers)
+            episode = Episode(
+                first, first, first, last, float(deviations[run].mean()), float(us[run].mean()), model
+            )
+            now = numbers[run[-1] + 1] if over else last
+            test.alerts.append(
+                episode_alert(
+                    timeline.channel, timeline.band, episode, "ended" if over else "open", now, timeline.weeks
+                )
+            )
+    return test
+
+
+def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
+    """Weeks of the test period outside its own episodes: the first from ``at``, or some spread over it."""
+    quiet = [week_number(row.week_ns) for row in test.forecasts if row.status == "scored" and not row.alert]
+    if at is not None:
+        return [week for week in quiet if week >= at][:1]
+    roomy = [week for week in quiet if week + PLANTED_WEEKS <= quiet[-1]] or quiet[:1]
+    return roomy[:: max(4, -(-len(roomy) // _PLANTINGS))]
+
+
+def plant(timeline: Timeline, onset: int, shift_db: float, accepts: dict[str, int]) -> Planting:
+    """Shift some weeks in a copy of a history that has been run, and see what the forecaster says."""
+    fork, end = timeline.fork(onset), onset + PLANTED_WEEKS
+    fork.rewind(onset)
+    for number, week in timeline.weeks.items():
+        if onset <= number < end + PLANTED_WEEKS // 2 and week.p10 is not None:
+            fork.weeks[number] = replace(week, p10=week.p10 + shift_db * (number < end), days=())
+    fork.advance(accepts)
+    flags = {
+        number: verdict.forecast.alert == direction(shift_db)
+        for number, verdict in sorted(fork.verdicts.items())
+        if number >= onset and verdict.forecast and verdict.forecast.status == "scored"
+    }
+    found = next((number for number in flags if flags[number] and number < end), None)
+    if found is None:
+        return Planting(week_ns(onset), None, np.nan, None)
+    later = [flag for number, flag in flags.items() if found < number < end]
+    cleared = next((number - end + 1 for number in flags if number >= end and not flags[number]), None)
+    return Planting(week_ns(onset), found - onset + 1, float(np.mean(later)) if later else np.nan, cleared)
+
+
+def planting_summary(plantings: list[Planting], shift_db: float) -> str:
+    if not plantings:
+        return "No shift was planted: no week there is both scored and free of alerts."
+    found = sorted(planting.found_in_week for planting in plantings if planting.found_in_week)
+    speed = f", typically in week {median_high(found)} and at worst in week {found[-1]}" if found else ""
+    return f"A planted shift of {shift_db:+g} dB was found at {len(found)} of {len(plantings)} onsets{speed}."
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))

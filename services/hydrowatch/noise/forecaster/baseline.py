@@ -1,0 +1,134 @@
+"""The baseline of one series, as the paper fits it, for use from Python."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import ThreadpoolController
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.noise.forecaster.gp import Process
+from hydrowatch.noise.forecaster.kernel import Array
+from hydrowatch.noise.forecaster.training import EXACT, MIN_WEEKS, ROUGH, train
+
+MAX_YEARS = 100
+_WEEK = pd.Timedelta(weeks=1)
+_CHUNK = 2048
+_THREADS = ThreadpoolController()
+
+
+class FittedBaseline:
+    """A Gaussian process fitted to weekly levels. Its parameters are in ``kernel``."""
+
+    def __init__(self, process: Process, observed: pd.Series) -> None:
+        self._process, self._first = process, observed.index[0]
+        self.kernel = process.kernel
+        self.mean_db = process.mean
+        self.log_likelihood = process.log_likelihood
+        """Of the weeks that are not outliers."""
+        self.observed = observed
+        """The levels by week, outliers included."""
+        self._kept = process.seen[_weeks(observed.index, self._first).astype(int)]
+        self.outliers = observed[~self._kept]
+
+    def predict(self, index: Any) -> pd.DataFrame:
+        """``expected_db``, and its standard uncertainty ``u_db`` with the white noise in it."""
+        process, index = self._process, _times(index)
+        parts = []
+        for lags in self._lags(index):
+            covariance = self.kernel.signal(lags) * process.seen
+            explained = np.einsum("ij,ij->i", covariance, process.precision.solve(covariance))
+            variance = np.maximum(self.kernel.by_lag(1) - explained, self.kernel.noise_db**2)
+            parts.append(np.c_[self.mean_db + covariance @ process.weights, np.sqrt(variance)])
+        return pd.DataFrame(np.vstack(parts), index, ["expected_db", "u_db"])
+
+    def components(self, index: Any) -> pd.DataFrame:
+        """The three parts of ``expected_db``, and the predictable signal: long term plus seasonal."""
+        index, terms = _times(index), (self.kernel.long_term, self.kernel.seasonal, self.kernel.short_term)
+        parts = [
+            np.transpose([term(lags) @ self._process.weights for term in terms]) for lags in self._lags(index)
+        ]
+        frame = pd.DataFrame(np.vstack(parts), index, ["long_term_db", "seasonal_db", "short_term_db"])
+        frame["long_term_db"] += self.mean_db
+        return frame.assign(predictable_db=frame["long_term_db"] + frame["seasonal_db"])
+
+    def residuals(self) -> pd.Series:
+        """Observed minus fitted levels in units of the white noise, without the outliers."""
+        values = self._process.residuals()[self._process.seen] / self.kernel.noise_db
+        return pd.Series(values, self.observed.index[self._kept], name="residual")
+
+    def _lags(self, index: pd.DatetimeIndex) -> Iterator[Array]:
+        """Weeks from each time to each week of the grid, a chunk of times at once."""
+        grid, weeks = np.arange(len(self._process.levels)), _weeks(index, self._first)
+        return (chunk[:, None] - grid for chunk in np.array_split(weeks, len(weeks) // _CHUNK + 1))
+
+
+def fit_baseline(series: pd.Series, *, previous: FittedBaseline | None = None) -> FittedBaseline:
+    """Fit levels in dB, indexed by week. Weeks may be missing, NaN or out of order.
+
+    With ``previous``, the fit of much the same series, this is the quick nightly refit: it goes on
+    from that optimum and those outliers, and does not search anew.
+    """
+    observed = _clean(series)
+    weeks = _weeks(observed.index, observed.index[0]).astype(int)
+    levels = np.full(weeks[-1] + 1, np.nan)
+    levels[weeks] = observed
+    with _THREADS.limit(limits=1):  # on matrices this small, more threads only spin
+        if previous is None:
+            return FittedBaseline(train(levels, search=True, tolerance=EXACT), observed)
+        levels[weeks[previous.outliers.reindex(observed.index) == observed]] = np.nan
+        return FittedBaseline(train(levels, (), previous.kernel, search=False, tolerance=ROUGH), observed)
+
+
+def _clean(series: pd.Series) -> pd.Series:
+    if not isinstance(series, pd.Series):
+        raise InputError(f"a baseline needs a pandas Series indexed by week, not a {type(series).__name__}")
+    try:
+        values = series.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the levels must be numbers: {error}") from None
+    observed = pd.Series(values, _utc(_times(series.index)), name=series.name).dropna().sort_index()
+    if len(wild := observed[observed.abs() > 300]):
+        raise InputError(f"{wild.iloc[0]:g} in the week of {wild.index[0]:%Y-%m-%d} is not a level in dB")
+    if observed.index.has_duplicates:
+        if len(clashes := (count := observed.groupby(level=0).nunique())[count > 1]):
+            raise InputError(f"the week of {clashes.index[0]:%Y-%m-%d} has two different levels")
+        observed = observed[~observed.index.duplicated()]
+    if len(observed) < MIN_WEEKS:
+        raise InputError(f"a baseline needs at least {MIN_WEEKS} weeks with a level, and got {len(observed)}")
+    first, last = observed.index[[0, -1]]
+    if last.year - first.year > MAX_YEARS:
+        raise InputError(f"{first:%Y-%m-%d} to {last:%Y-%m-%d} is more than the limit of {MAX_YEARS} years")
+    if len(stray := observed.index[_weeks(observed.index, first) % 1 != 0]):
+        raise InputError(
+            f"the index must hold weeks: {stray[0]} is not a whole number of weeks after {first}"
+        )
+    return observed
+
+
+def _times(index: Any) -> pd.DatetimeIndex:
+    index = pd.Index(index)
+    if isinstance(index, pd.PeriodIndex):
+        return index.start_time
+    if len(index) and pd.api.types.is_numeric_dtype(index):
+        raise InputError("the index must hold dates, not numbers")
+    try:
+        times = index if isinstance(index, pd.DatetimeIndex) else pd.to_datetime(index, format="ISO8601")
+    except (TypeError, ValueError):
+        raise InputError("the index must hold dates, or text such as 2020-01-06") from None
+    if times.hasnans:
+        raise InputError("the index has an entry without a date")
+    return times
+
+
+def _utc(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Drop a time zone. Local midnights name their day, whatever summer time does to the offset."""
+    if times.tz is None:
+        return times
+    return times.tz_localize(None) if times.is_normalized else times.tz_convert(None)
+
+
+def _weeks(times: pd.DatetimeIndex, first: pd.Timestamp) -> Array:
+    weeks: Array = (_utc(times).to_numpy() - first.to_datetime64()) / _WEEK.to_timedelta64()
+    return weeks

@@ -1,0 +1,83 @@
+"""Early warning, from the P10 of each day of a week.
+
+The week's running P10 would not do: a rise that begins on Wednesday never moves it.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import sqrt
+from typing import NamedTuple
+
+from scipy.special import ndtri
+
+from hydrowatch.core.times import DAY
+from hydrowatch.noise.forecaster.records import Day, Week
+
+SCATTER_WEEKS = 26
+
+_MIN_MINUTES = 360
+_DAY_MINUTES = 1440
+_PRIOR_DAYS, _PRIOR_OFFSET_DB, _PRIOR_SCATTER_DB = 7, 0.3, 1.0
+_SHARE_OF_FALSE_ALERTS = 0.25
+_FADED_U = 2
+
+
+class EarlyWarning(NamedTuple):
+    onset_ns: int
+    raised_ns: int
+    updated_ns: int
+    shift_db: float
+    shift_u_db: float
+    faded: bool = False
+    """Later days went back to normal."""
+
+
+def day_scatter(weeks: Iterable[Week]) -> tuple[float, float]:
+    """How far a day's P10 lies above its week's, as mean and variance. A prior stands in at first."""
+    from river import stats
+
+    offsets = stats.Var(ddof=0)
+    for sign in (-1, 1):
+        offsets.update(_PRIOR_OFFSET_DB + sign * _PRIOR_SCATTER_DB, w=_PRIOR_DAYS / 2)
+    for week in weeks:
+        for day in week.days:
+            if week.p10 is not None and day.minutes >= _MIN_MINUTES:
+                offsets.update(day.p10 - week.p10, w=day.minutes / _DAY_MINUTES)
+    return offsets.mean.get(), offsets.get()
+
+
+def warn(
+    days: Sequence[Day],
+    known: tuple[float, float],
+    u_db: float,
+    scatter: tuple[float, float],
+    false_alerts_per_year: float,
+    min_shift_db: float,
+) -> EarlyWarning | None:
+    """The first run of days to lie well outside ``known``: the expected level, then any open episode's."""
+    days = [day for day in days if day.minutes >= _MIN_MINUTES]
+    needed = -ndtri(_SHARE_OF_FALSE_ALERTS * false_alerts_per_year / 365.25 / 2)
+
+    def run(first: int, last: int) -> tuple[float, EarlyWarning]:
+        part = days[first : last + 1]
+        minutes = sum(day.minutes for day in part)
+        level = sum(day.p10 * day.minutes for day in part) / minutes - scatter[0]
+        # Weather lasts for days, so more of them help less than independent ones would.
+        length = minutes / _DAY_MINUTES
+        u = sqrt(u_db**2 + scatter[1] / min(length, sqrt(length)))
+        beyond = level - min(max(level, min(known)), max(known))
+        until_ns = part[-1].until_ns
+        warning = EarlyWarning(part[0].start_ns, until_ns, until_ns, level - known[0], u)
+        return beyond / u * (abs(beyond) >= min_shift_db), warning
+
+    for last in range(len(days)):
+        first = max(range(last + 1), key=lambda first: abs(run(first, last)[0]))
+        score, warning = run(first, last)
+        if abs(score) > needed:
+            for later in range(last + 1, len(days)):
+                if days[later].until_ns - days[later].start_ns == DAY:
+                    later_score, update = run(first, later)
+                    if later_score * score <= 0 or abs(later_score) < _FADED_U:
+                        return warning._replace(updated_ns=update.updated_ns, faded=True)
+                    warning = update._replace(raised_ns=warning.raised_ns)
+            return warning
+    return None

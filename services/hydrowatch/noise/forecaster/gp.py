@@ -1,0 +1,54 @@
+"""A Gaussian process on a weekly grid, for given kernel parameters."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from hydrowatch.noise.forecaster.kernel import Array, Indices, Kernel
+from hydrowatch.noise.forecaster.precision import Precision, autocorrelation, invert, toeplitz_products
+
+OUTLIER_U = 3
+
+
+@lru_cache(maxsize=1)
+def _precision(kernel: Kernel, seen: bytes, steps: tuple[int, ...]) -> Precision:
+    """Forecasting a week and then learning from it mostly need the same one."""
+    return invert(kernel.by_lag(len(seen)), np.frombuffer(seen, bool), steps)
+
+
+class Process:
+    """``levels`` has one value a week, NaN if missing. Accepted shifts start at ``steps``."""
+
+    def __init__(self, kernel: Kernel, levels: Array, steps: Sequence[int] = ()) -> None:
+        self.kernel, self.levels, self.seen = kernel, levels, ~np.isnan(levels)
+        self.mean = float(levels[self.seen].mean())
+        centred = np.where(self.seen, levels - self.mean, 0)
+        self.precision = _precision(kernel, self.seen.tobytes(), tuple(steps))
+        self.weights = self.precision.solve(centred) * self.seen
+        self.log_likelihood = -0.5 * float(
+            centred @ self.weights + self.precision.log_det + self.seen.sum() * np.log(2 * np.pi)
+        )
+
+    def slope_and_curvature(self) -> tuple[Array, Array]:
+        """The log-likelihood's gradient by the log parameters, and their average information matrix."""
+        slopes = self.kernel.slopes(len(self.levels))
+        misfit = autocorrelation(self.weights[None]) - self.precision.lag_sums()
+        misfit[0] /= 2
+        moved = toeplitz_products(slopes, self.weights)
+        return slopes @ misfit, 0.5 * moved @ self.precision.solve(moved).T
+
+    def residuals(self) -> Array:
+        """Observed minus fitted levels, zero where missing."""
+        return self.kernel.noise_db**2 * self.weights
+
+    def outliers(self) -> Indices:
+        """The weeks further than 3u from their fitted level."""
+        noise = self.kernel.noise_db**2
+        variance = 2 * noise - noise**2 * self.precision.diagonal()
+        return np.flatnonzero(self.seen & (self.residuals() ** 2 > OUTLIER_U**2 * variance))
+
+    def left_out(self, weeks: Indices) -> tuple[Array, Array]:
+        """The mean and covariance of some observed weeks, given all the others."""
+        covariance: np.ndarray = np.linalg.inv(self.precision.rows(weeks)[:, weeks])
+        return self.levels[weeks] - covariance @ self.weights[weeks], covariance

@@ -1,0 +1,104 @@
+"""What the forecaster keeps of a series. Weeks are numbered from the first Monday of 1970."""
+
+from typing import Literal, NamedTuple, Self
+
+from msgspec import Struct
+
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.times import DAY, FIRST_MONDAY, WEEK
+
+SENSOR_CHANGE_DB = 10
+"""A lasting shift of this size is more often the sensor than the sea."""
+
+
+def week_number(time_ns: int) -> int:
+    return (time_ns - FIRST_MONDAY) // WEEK
+
+
+def week_ns(number: int) -> int:
+    return FIRST_MONDAY + number * WEEK
+
+
+class Day(NamedTuple):
+    start_ns: int
+    until_ns: int
+    p10: float
+    minutes: int
+
+
+class Week(Struct, frozen=True, array_like=True, gc=False):
+    """All that results depend on in one ``WeeklyLevels``."""
+
+    p10: float | None = None
+    closed: bool = True
+    calibrations: tuple[str, ...] = ()
+    coverage: float | None = None
+    unusable_minutes: int = 0
+    days: tuple[Day, ...] = ()
+
+    @classmethod
+    def of(cls, levels: WeeklyLevels) -> Self:
+        closed = levels.status != "provisional"
+        starts = range(levels.week_ns, levels.week_ns + WEEK, DAY)
+        until_ns = levels.until_ns if levels.until_ns and not closed else starts.stop
+        days = tuple(
+            Day(start, min(start + DAY, until_ns), p10, minutes)
+            for start, p10, minutes in zip(starts, levels.daily_p10, levels.daily_minutes, strict=False)
+            if p10 is not None
+        )
+        p10 = levels.p10 if closed else None
+        return cls(p10, closed, tuple(levels.calibrations), levels.coverage, levels.unusable_minutes, days)
+
+
+class Episode(Struct, frozen=True, array_like=True, gc=False):
+    """A run of weeks away from the baseline."""
+
+    onset: int
+    level_from: int
+    """Where its present level began: later than the onset if it came in stages."""
+    raised: int
+    last: int
+    """The latest week that belongs to it."""
+    shift_db: float
+    shift_u_db: float
+    model: str = ""
+    warned_ns: int | None = None
+    """When an early warning announced it."""
+
+    @property
+    def direction(self) -> Literal["low", "high"]:
+        return direction(self.shift_db)
+
+
+class Memory(Struct, frozen=True, array_like=True, gc=False):
+    """All that one week hands on to the next."""
+
+    kernel: tuple[float, ...] | None = None
+    model: str = ""
+    search_in: int = 0
+    """Trainings until the next search from several starts."""
+    outliers: tuple[int, ...] = ()
+    past: tuple[tuple[int, int], ...] = ()
+    """The first and the after-last week of past episodes. The baseline leaves them out."""
+    steps: tuple[int, ...] = ()
+    """Where accepted shifts began."""
+    new_sensors: tuple[int, ...] = ()
+    """Those of the steps that were too large for the sea."""
+    settled: int = 0
+    """No new episode can begin before this week."""
+    episode: Episode | None = None
+
+
+class Verdict(Struct, frozen=True, array_like=True, gc=False):
+    """The outcome of one week."""
+
+    memory: Memory
+    forecast: Forecast | None = None
+    baseline: Baseline | None = None
+    alerts: tuple[Alert, ...] = ()
+
+
+def direction(shift_db: float) -> Literal["low", "high"]:
+    return "low" if shift_db < 0 else "high"

@@ -1,0 +1,150 @@
+"""One series' weeks and verdicts. A change to any week has all verdicts from there on made again."""
+
+from bisect import bisect_left
+from copy import copy
+from typing import Self, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.service import State
+from hydrowatch.noise.forecaster.judge import Judge
+from hydrowatch.noise.forecaster.records import Memory, Verdict, Week, week_number
+
+Row = TypeVar("Row", Forecast, Baseline)
+
+_PAGE_WEEKS = 32
+
+
+class _Page(Struct, array_like=True):
+    """State is saved in pages, so that a new week does not rewrite the years before it."""
+
+    weeks: dict[int, Week] = {}
+    revisions: dict[int, int] = {}
+    verdicts: dict[int, Verdict] = {}
+    announced: dict[str, Alert] = {}
+
+
+class Timeline:
+    def __init__(self, channel: str, band: str, settings: ForecasterSettings) -> None:
+        self.channel, self.band, self.settings = channel, band, settings
+        self.weeks: dict[int, Week] = {}
+        self.verdicts: dict[int, Verdict] = {}
+        self.alerts: dict[str, Alert] = {}
+        """As last announced."""
+        self.stale_from: int | None = None
+        """The first week whose verdict is still to be made, or made again."""
+        self._revisions: dict[int, int] = {}
+        self._unsaved: set[int] = set()
+
+    def put(self, levels: WeeklyLevels) -> None:
+        number, week = week_number(levels.week_ns), Week.of(levels)
+        if levels.revision >= self._revisions.get(number, 0):
+            self._revisions[number] = levels.revision
+            self._unsaved.add(number // _PAGE_WEEKS)
+            if week != self.weeks.get(number):
+                self.weeks[number] = week
+                self.rewind(number)
+
+    def rewind(self, number: int) -> None:
+        self.stale_from = number if self.stale_from is None else min(number, self.stale_from)
+
+    def redone(self) -> int:
+        """How many verdicts are to be made a second time."""
+        return 0 if self.stale_from is None else sum(number >= self.stale_from for number in self.verdicts)
+
+    def advance(self, accepts: dict[str, int], limit: int | None = None) -> tuple[list[Message], int]:
+        """Make up to ``limit`` verdicts. Returns what differs from before, and how many were made.
+
+        Alerts follow once all is up to date, so nobody is told of states that are long past.
+        """
+        if self.stale_from is None:
+            return [], 0
+        judge = Judge(self.channel, self.band, self.weeks, accepts, self.settings)
+        numbers = sorted(self.weeks)
+        if self.weeks[numbers[-1]].closed:
+            numbers.append(numbers[-1] + 1)
+        done = bisect_left(numbers, self.stale_from)
+        memory = self.verdicts[numbers[done - 1]].memory if done else Memory()
+        due = numbers[done:][:limit]
+        fresh: dict[int, Verdict | None] = dict.fromkeys(sorted(self.verdicts.keys() - numbers))
+        for number in due:
+            fresh[number] = verdict = judge.verdict(number, memory)
+            memory = verdict.memory
+        results = [row for number, new in fresh.items() for row in self._replace(number, new)]
+        self.stale_from = numbers[done + len(due)] if done + len(due) < len(numbers) else None
+        return results + (self._announce() if self.stale_from is None else []), len(due)
+
+    def fork(self, end: int) -> Self:
+        """An independent copy, as it was before week ``end``."""
+        fork = type(self)(self.channel, self.band, self.settings)
+        fork.weeks = {number: week for number, week in self.weeks.items() if number < end}
+        fork.verdicts = {number: self.verdicts[number] for number in fork.weeks}
+        return fork
+
+    def load(self, state: State, pages: list[int]) -> None:
+        for number in pages:
+            page = state.get(f"{self.band}/{number}", _Page) or _Page()
+            self.weeks |= page.weeks
+            self._revisions |= page.revisions
+            self.verdicts |= page.verdicts
+            self.alerts |= page.announced
+
+    def save(self, state: State) -> set[int]:
+        """Returns the pages written."""
+        written, self._unsaved = self._unsaved, set()
+        for number in written:
+            span = range(number * _PAGE_WEEKS, (number + 1) * _PAGE_WEEKS)
+            page = _Page(
+                {n: self.weeks[n] for n in span if n in self.weeks},
+                {n: self._revisions[n] for n in span if n in self._revisions},
+                {n: self.verdicts[n] for n in span if n in self.verdicts},
+                {alert.id: alert for alert in self.alerts.values() if _page(alert) == number},
+            )
+            state.put(f"{self.band}/{number}", page)
+        return written
+
+    def _replace(self, number: int, new: Verdict | None) -> list[Message]:
+        old = self.verdicts.pop(number, None)
+        if new:
+            self.verdicts[number] = new
+        if new != old:
+            self._unsaved.add(number // _PAGE_WEEKS)
+        old, new = old or Verdict(Memory()), new or Verdict(Memory())
+        return [*_change(old.forecast, new.forecast), *_change(old.baseline, new.baseline)]
+
+    def _announce(self) -> list[Message]:
+        alerts = {alert.id: alert for n in sorted(self.verdicts) for alert in self.verdicts[n].alerts}
+        changes = [_withdrawn(alert) for alert in self.alerts.values() if alert.id not in alerts]
+        changes += [alert for alert in alerts.values() if alert != self.alerts.get(alert.id)]
+        self._unsaved |= {_page(self.alerts[alert.id]) for alert in changes if alert.id in self.alerts}
+        self._unsaved |= {_page(alert) for alert in changes}
+        self.alerts = alerts
+        return [copy(alert) for alert in changes]
+
+
+def _page(alert: Alert) -> int:
+    return week_number(alert.raised_ns) // _PAGE_WEEKS
+
+
+def _change(old: Row | None, new: Row | None) -> list[Row]:
+    """A copy to publish, since the runner stamps its revision on it."""
+    if new:
+        return [copy(new)] if new != old else []
+    return (
+        [type(old)(channel=old.channel, band=old.band, week_ns=old.week_ns, status="withdrawn")]
+        if old
+        else []
+    )
+
+
+def _withdrawn(alert: Alert) -> Alert:
+    summary = f"Withdrawn after newer data: {alert.summary}"
+    return replace(
+        alert, status="withdrawn", cleared_ns=alert.cleared_ns or alert.updated_ns, summary=summary
+    )

@@ -1,0 +1,92 @@
+"""Checking a channel's packets: the records to use, and a dead letter for whatever is set aside."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hydrowatch.core import times
+from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.waveform import records
+from hydrowatch.waveform.encodings import MOST_PER_BYTE
+from hydrowatch.waveform.records import JUNK, Records
+
+EARLIEST_NS = times.parse("1981-01-01")
+"""Clocks that have lost their time start from 1970, or from GPS's 1980."""
+AHEAD_NS = times.DAY
+FASTEST_HZ = 1_000_000
+
+
+class Intake(NamedTuple):
+    data: bytes
+    table: Records
+    """The rows of ``data`` that hold samples, in time order."""
+    letters: list[DeadLetter]
+    rejects: dict[str, int]
+
+
+def take_in(channel: str, packets: Sequence[Packet], now_ns: int) -> Intake:
+    data = b"".join([packet.data for packet in packets])
+    table = records.scan(data)
+    if _is_clean(channel, data, table, now_ns):
+        return Intake(data, records.with_samples(table), [], {})
+    parts, letters, rejects = [], [], {"damaged": 0, "stray": 0}
+    for packet in packets:
+        table = records.scan(packet.data)
+        faults = [(reason, packet.data) for reason in records.unreadable(table)[:1]]
+        rejects["damaged"] += len(faults)
+        for name, rows in records.by_channel(packet.data, table).items():
+            if name != channel:
+                faults.append(
+                    (f"records of {name} came under the key {channel}", records.gather(packet.data, rows))
+                )
+                continue
+            stray, impossible = is_stray(rows, now_ns), _impossible(rows)
+            for kind, bad, what in (
+                ("stray", stray, "is out of range"),
+                ("damaged", impossible, "has a damaged header"),
+            ):
+                if count := int(bad.sum()):
+                    rejects[kind] += count
+                    more = f", like {count - 1} more" if count > 1 else ""
+                    reason = f"a record of {name} dated {times.iso(rows[bad]['start_ns'][0])} {what}{more}"
+                    faults.append((reason, records.gather(packet.data, rows[bad])))
+            parts.append(records.gather(packet.data, rows[~(stray | impossible)]))
+        letters += [DeadLetter.of("levels", packet.origin or channel, *fault, now_ns) for fault in faults]
+    data = b"".join(parts)
+    return Intake(data, records.with_samples(records.scan(data)), letters, rejects)
+
+
+def _is_clean(channel: str, data: bytes, table: Records, now_ns: int) -> bool:
+    if ((table["flags"] >= JUNK) | is_stray(table, now_ns) | _impossible(table)).any():
+        return False
+    return records.by_channel(data, table).keys() <= {channel}
+
+
+def is_stray(table: Records, now_ns: int) -> np.ndarray:
+    stray: np.ndarray = (table["start_ns"] < EARLIEST_NS) | (table["end_ns"] > now_ns + AHEAD_NS)
+    return stray
+
+
+def _impossible(table: Records) -> np.ndarray:
+    impossible: np.ndarray = (table["count"] > MOST_PER_BYTE * table["length"]) | (
+        table["rate_hz"] > FASTEST_HZ
+    )
+    return impossible
+
+
+def damage_letters(channel: str, data: bytes, damaged: Records, now_ns: int) -> list[DeadLetter]:
+    """One for each minute in which records failed to decode. Their packets are no longer known."""
+    if not len(damaged):
+        return []
+    minutes_ns = damaged["start_ns"] // times.MINUTE * times.MINUTE
+    return [
+        DeadLetter.of(
+            "levels",
+            f"{channel} at {times.iso(minute_ns)}",
+            "a damaged record fails its integrity check, and is left out",
+            records.gather(data, damaged[minutes_ns == minute_ns]),
+            now_ns,
+        )
+        for minute_ns in np.unique(minutes_ns).tolist()
+    ]

@@ -1,0 +1,82 @@
+"""One channel's day, with a slot per minute: a repeated or revised minute replaces itself."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from hydrowatch.core.messages.levels import USABLE, MinuteLevels
+from hydrowatch.core.times import DAY, MINUTE
+from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
+
+MINUTES = DAY // MINUTE
+_NO_LEVEL = np.iinfo(np.int16).min
+_ABSENT, _UNUSABLE = -2, -1
+
+
+class SavedDay(Struct):
+    levels: dict[str, bytes]
+    calibrations: list[str]
+    slots: bytes
+
+
+class Day:
+    def __init__(self) -> None:
+        self._steps: dict[str, np.ndarray] = {}
+        self._calibrations: dict[str, int] = {}
+        self._slots = np.full((2, MINUTES), _ABSENT, "<i8")
+        """Each minute's revision, and its calibration's number if it is usable."""
+
+    @classmethod
+    def restore(cls, saved: SavedDay) -> Self:
+        day = cls()
+        day._steps = {band: np.frombuffer(data, "<i2").copy() for band, data in saved.levels.items()}
+        day._calibrations = {name: number for number, name in enumerate(saved.calibrations)}
+        day._slots = np.frombuffer(zlib.decompress(saved.slots), "<i8").reshape(2, -1).copy()
+        return day
+
+    def saved(self) -> SavedDay:
+        levels = {band: steps.tobytes() for band, steps in self._steps.items()}
+        return SavedDay(levels, list(self._calibrations), zlib.compress(self._slots.tobytes(), 1))
+
+    def put(self, minutes: Sequence[MinuteLevels]) -> int:
+        """Enter minutes, unless newer revisions stand. Returns how many slots changed."""
+        revisions, sources = self._slots
+        newest: dict[int, MinuteLevels] = {}
+        for minute in minutes:
+            slot = minute.time_ns % DAY // MINUTE
+            if minute.revision >= revisions[slot]:
+                revisions[slot], newest[slot] = minute.revision, minute
+        slots, numbers = np.array(list(newest), np.int64), self._calibrations
+        usable = [minute if minute.quality in USABLE else None for minute in newest.values()]
+        entered = [
+            numbers.setdefault(minute.calibration, len(numbers)) if minute else _UNUSABLE for minute in usable
+        ]
+        changed = sources[slots] != entered
+        sources[slots] = entered
+        levels = [minute.levels if minute else {} for minute in usable]
+        for band in set(self._steps).union(*levels):
+            if band not in self._steps:
+                self._steps[band] = np.full(MINUTES, _NO_LEVEL, "<i2")
+            steps = to_steps([found.get(band, _NO_LEVEL / 100) for found in levels])
+            changed |= self._steps[band][slots] != steps
+            self._steps[band][slots] = steps
+        return int(changed.sum())
+
+    def sketches(self) -> dict[str, Sketch]:
+        return {band: Sketch().add(steps[steps != _NO_LEVEL]) for band, steps in self._steps.items()}
+
+    def unusable(self) -> int:
+        return int((self._slots[1] == _UNUSABLE).sum())
+
+    def usable_until(self) -> int:
+        """The number of minutes up to the end of the last usable one."""
+        return int((self._slots[1] >= 0).nonzero()[0].max(initial=-1)) + 1
+
+    def calibrations(self) -> list[str]:
+        """The epochs behind the usable minutes, in time order."""
+        names, sources = list(self._calibrations), self._slots[1][self._slots[1] >= 0]
+        changes = sources[np.diff(sources, prepend=-1) != 0]
+        return [epoch for number in changes.tolist() for epoch in names[number].split()]

@@ -1,0 +1,183 @@
+"""Keeps one channel's minutes by day, and publishes each week's percentiles as they form or change."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from typing import Literal
+
+from msgspec import Struct, convert, structs
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.levels import PERCENTILES, USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
+from hydrowatch.core.service import Context, Service, State
+from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, week_start
+from hydrowatch.noise.percentiles.day import Day, SavedDay
+from hydrowatch.noise.percentiles.sketch import Sketch, summarize
+
+_PUBLISH_MINUTES = 60
+"""A live week is published again when this many of its minutes have changed, or its input has paused."""
+_PAUSE_NS = 3 * SECOND
+_LIVE_PAUSE_NS = 5 * MINUTE
+"""Longer for input that keeps up with the clock, which pauses after every minute."""
+_IMPORT_PAGE_NS = 26 * WEEK
+
+
+class _Progress(Struct):
+    closed_ns: int = 0
+    """Weeks that end by this time are closed. Only usable minutes and the clock move it."""
+    usable_at_ns: int = 0
+    fed_at_ns: int = 0
+    unpublished: dict[int, int] = {}
+    """Minutes changed, by week."""
+    weeks: set[int] = set()
+    """Those with measured minutes."""
+    bands: set[str] = set()
+
+
+class Percentiles(Service):
+    def __init__(self, key: str, state: State, context: Context) -> None:
+        super().__init__(key, state, context)
+        self._progress = state.get("progress", _Progress) or _Progress()
+        self._changed_days: dict[int, Day] = {}
+        self._unsaved = False
+
+    def handle(self, messages: Sequence[MinuteLevels | ImportedWeek], now_ns: int) -> list[Message]:
+        self._unsaved = True
+        progress, days = self._progress, defaultdict(list)
+        due = self._import([message for message in messages if isinstance(message, ImportedWeek)])
+        usable_ns = 0
+        for minute in messages:
+            if isinstance(minute, MinuteLevels):
+                days[minute.time_ns // DAY].append(minute)
+                if minute.time_ns > usable_ns and minute.quality in USABLE:
+                    usable_ns = minute.time_ns
+        for number, minutes in days.items():
+            day = self._changed_days[number] = self._day(number)
+            week_ns = week_start(number * DAY)
+            progress.weeks.add(week_ns)
+            if changed := day.put(minutes):
+                progress.unpublished[week_ns] = progress.unpublished.get(week_ns, 0) + changed
+        progress.fed_at_ns = now_ns
+        if usable_ns:
+            progress.usable_at_ns = now_ns
+            due |= self._close_until(usable_ns + MINUTE)
+        enough = _PUBLISH_MINUTES if self.context.live else WEEK // MINUTE
+        return self._publish(due | {week for week, count in progress.unpublished.items() if count >= enough})
+
+    def tick(self, now_ns: int) -> list[Message]:
+        progress, due = self._progress, set()
+        open_ns = week_start(progress.closed_ns)
+        silence_ns = self.context.settings.levels.silence_s * SECOND
+        silent = now_ns - max(progress.usable_at_ns, open_ns + WEEK) >= silence_ns
+        if silent and self.context.live and progress.closed_ns > open_ns and open_ns in progress.weeks:
+            due = self._close_until(open_ns + WEEK)
+        keeps_up = now_ns - progress.closed_ns < HOUR
+        for week_ns in progress.unpublished:
+            if now_ns - progress.fed_at_ns >= (
+                _LIVE_PAUSE_NS if keeps_up and week_ns >= open_ns else _PAUSE_NS
+            ):
+                due.add(week_ns)
+        return self._publish(due)
+
+    def finish(self, now_ns: int) -> list[Message]:
+        return self._publish(set(self._progress.unpublished))
+
+    def save(self) -> None:
+        if self._unsaved:
+            self.state.put("progress", self._progress)
+            for number, day in self._changed_days.items():
+                self.state.put(f"day/{number}", day.saved())
+            self._changed_days, self._unsaved = {}, False
+
+    def _close_until(self, time_ns: int) -> set[int]:
+        """Returns the weeks that this closes."""
+        before_ns = self._progress.closed_ns
+        self._progress.closed_ns = max(before_ns, time_ns)
+        if week_start(time_ns) <= week_start(before_ns):
+            return set()
+        return {week_ns for week_ns in self._progress.weeks if before_ns < week_ns + WEEK <= time_ns}
+
+    def _import(self, weeks: Sequence[ImportedWeek]) -> set[int]:
+        pages: dict[int, dict[tuple[int, str], ImportedWeek]] = {}
+        for week in weeks:
+            if week.week_ns != week_start(week.week_ns):
+                raise InputError(f"an imported week of {self.key} does not start on a Monday at 00:00 UTC")
+            if (number := week.week_ns // _IMPORT_PAGE_NS) not in pages:
+                pages[number] = self._imported(number)
+            if week.revision >= pages[number].get((week.week_ns, week.band), week).revision:
+                pages[number][week.week_ns, week.band] = week
+        for number, page in pages.items():
+            self.state.put(f"imported/{number}", list(page.values()))
+        return {week.week_ns for week in weeks}
+
+    def _imported(self, page: int) -> dict[tuple[int, str], ImportedWeek]:
+        weeks = self.state.get(f"imported/{page}", list[ImportedWeek]) or []
+        return {(week.week_ns, week.band): week for week in weeks}
+
+    def _day(self, number: int) -> Day:
+        if number in self._changed_days:
+            return self._changed_days[number]
+        saved = self.state.get(f"day/{number}", SavedDay)
+        return Day.restore(saved) if saved else Day()
+
+    def _publish(self, weeks: set[int]) -> list[Message]:
+        results: dict[tuple[int, str], WeeklyLevels] = {}
+        for week_ns in sorted(weeks):
+            self._unsaved = True
+            self._progress.unpublished.pop(week_ns, None)
+            if week_ns in self._progress.weeks:
+                results |= {(week_ns, week.band): week for week in self._measured(week_ns)}
+        for page in {week_ns // _IMPORT_PAGE_NS for week_ns in weeks}:
+            for slot, week in self._imported(page).items():
+                if week.week_ns in weeks and (slot not in results or results[slot].status != "final"):
+                    results[slot] = self._as_imported(week)
+        return [results[slot] for slot in sorted(results)]
+
+    def _as_imported(self, week: ImportedWeek) -> WeeklyLevels:
+        """If it states its coverage, it is held to the same rule as a measured week."""
+        fields = structs.asdict(week) | {"status": "imported"}
+        coverage = week.minutes * MINUTE / WEEK if week.coverage is None and week.minutes else week.coverage
+        if coverage is not None and coverage < self.context.settings.percentiles.min_coverage:
+            fields |= {"status": "thin"} | {f"p{p}": None for p in PERCENTILES}
+        return convert(fields, WeeklyLevels)
+
+    def _measured(self, week_ns: int) -> list[WeeklyLevels]:
+        days = [self._day(week_ns // DAY + i) for i in range(7)]
+        unusable = sum(day.unusable() for day in days)
+        by_day = [day.sketches() for day in days]
+        bands = set().union(*by_day)
+        self._progress.bands |= bands
+        if not bands and unusable >= _PUBLISH_MINUTES:  # a week of a dead sensor, not a stray record
+            bands = self._progress.bands
+        ends = [i * DAY + until * MINUTE for i, day in enumerate(days) if (until := day.usable_until())]
+        calibrations = list(dict.fromkeys(epoch for day in days for epoch in day.calibrations()))
+        is_open = week_ns + WEEK > self._progress.closed_ns
+
+        weeks = []
+        for band in bands:
+            daily = [sketches.get(band, Sketch()) for sketches in by_day]
+            sketch = reduce(Sketch.merge, daily, Sketch())
+            summary = summarize(sketch, WEEK, self.context.settings.percentiles.min_coverage)
+            status: Literal["provisional", "final", "thin"]
+            status = "provisional" if is_open else "final" if "p10" in summary else "thin"
+            weeks.append(
+                WeeklyLevels(
+                    channel=self.key,
+                    band=band,
+                    week_ns=week_ns,
+                    status=status,
+                    provisional_p10=_p10(sketch) if is_open else None,
+                    daily_p10=[_p10(part) for part in daily],
+                    daily_minutes=[len(part) for part in daily],
+                    unusable_minutes=unusable,
+                    calibrations=calibrations,
+                    until_ns=week_ns + ends[-1] if ends else None,
+                    **summary,
+                )
+            )
+        return weeks
+
+
+def _p10(sketch: Sketch) -> float | None:
+    return sketch.percentiles([10])[0] if len(sketch) else None

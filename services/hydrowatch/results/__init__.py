@@ -1,0 +1,1 @@
+"""Stored results: the database, the queries that read it, and exports."""

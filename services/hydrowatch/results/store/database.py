@@ -1,0 +1,131 @@
+"""Opening a database, bringing it to the current layout, and reading from it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import sqlalchemy as sql
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from hydrowatch.core.errors import InputError, StoreError
+from hydrowatch.core.messages import Message
+from hydrowatch.results.store.schema import TABLES
+
+M = TypeVar("M", bound=Message)
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+HEAD = "0001"
+"""The newest migration. Knowing it spares a current database the import of Alembic."""
+
+_MIGRATION_LOCK, _WRITER_LOCK = 0x68770001, 0x68770002
+_BUSY_TIMEOUT_S = 10
+
+
+class WriterBusyError(StoreError):
+    """Another process runs its services on this database."""
+
+
+class Database:
+    """A SQLite file or a PostgreSQL database. Every failure surfaces as a ``StoreError``."""
+
+    def __init__(self, location: str | Path, *, create: bool = False) -> None:
+        url = _url(str(location))
+        self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self.name = str(self.path or url.set(query={}).render_as_string(hide_password=True))
+        if self.path and create:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        elif self.path and not self.path.exists():
+            raise InputError(f"{self.name}: no such database (name one with --db)")
+        self.engine = sql.create_engine(
+            url,
+            pool_pre_ping=not self.path,
+            hide_parameters=True,
+            connect_args={"timeout" if self.path else "connect_timeout": _BUSY_TIMEOUT_S},
+            json_serializer=lambda value: msgspec.json.encode(value).decode(),
+            json_deserializer=msgspec.json.decode,
+        )
+        self._migrate(create)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sql.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise StoreError(f"{self.name}: {' '.join(str(error.orig).split())}") from error
+
+    def rows(self, query: sql.Executable) -> list[sql.Row[Any]]:
+        with self.transaction() as connection:
+            return list(connection.execute(query))
+
+    def read(self, kind: type[M], *conditions: sql.ColumnElement[bool], **equal: object) -> list[M]:
+        """Stored messages in the order of their identity: ``read(Alert, channel="IM.H11N1..EDH")``."""
+        table = TABLES[kind]
+        query = sql.select(table).where(*conditions).filter_by(**equal).order_by(*table.primary_key)
+        names = [str(column.name) for column in table.columns]
+        return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in self.rows(query)]
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        """Hold the right to run services on this database. The lock dies with its process."""
+        busy = WriterBusyError(f"{self.name} is in use by another hydrowatch process that writes to it")
+        if self.path:
+            import filelock
+
+            try:
+                held = filelock.FileLock(f"{self.path.resolve()}.lock").acquire(blocking=False)
+            except filelock.Timeout:
+                raise busy from None
+            with held:
+                yield
+        else:
+            with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+                connection.detach()
+                if not connection.scalar(sql.select(sql.func.pg_try_advisory_lock(_WRITER_LOCK))):
+                    raise busy
+                yield
+
+    def _migrate(self, create: bool) -> None:
+        with self.transaction() as connection:
+            if sql.inspect(connection).has_table("alembic_version"):
+                if connection.scalar(sql.text("SELECT version_num FROM alembic_version")) == HEAD:
+                    return
+            elif not create:
+                raise InputError(f"{self.name} holds no hydrowatch tables yet")
+
+        from alembic import command, config, util
+
+        with self.transaction() as connection:
+            if self.path:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            alembic = config.Config(attributes={"connection": connection})
+            alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            try:
+                command.upgrade(alembic, "head")
+            except util.CommandError as error:
+                raise StoreError(f"{self.name} was written by a newer hydrowatch: {error}") from None
+
+
+def _url(location: str) -> sql.URL:
+    if "://" not in location:
+        return sql.URL.create("sqlite", database=location)
+    try:
+        url = sql.make_url(location)
+    except (ArgumentError, ValueError):
+        raise InputError("the database URL is malformed: write postgresql://USER@HOST:PORT/NAME") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise InputError(f"{url.drivername} databases are not supported: use SQLite or PostgreSQL")
+    return url

@@ -1,0 +1,43 @@
+"""The recorder: upserts results so that repeats change nothing and stale ones lose."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from operator import attrgetter
+
+import msgspec
+from sqlalchemy import JSON, Connection
+
+from hydrowatch.core.messages import Message
+from hydrowatch.results.store.schema import TABLES
+
+
+def record(connection: Connection, messages: Iterable[Message]) -> None:
+    """Store the messages that have a table."""
+    by_kind: dict[type[Message], list[Message]] = defaultdict(list)
+    for message in messages:
+        by_kind[type(message)].append(message)
+    for kind, table in TABLES.items():
+        if batch := by_kind.get(kind):
+            columns = [_values(batch, column.name, isinstance(column.type, JSON)) for column in table.columns]
+            statement = _upsert(kind, "?" if connection.dialect.name == "sqlite" else "%s")
+            connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
+
+
+def _values(batch: list[Message], field: str, as_json: bool) -> Iterable[object]:
+    values = map(attrgetter(field), batch)
+    return (None if v is None else msgspec.json.encode(v).decode() for v in values) if as_json else values
+
+
+@cache
+def _upsert(kind: type[Message], mark: str) -> str:
+    """Plain SQL with tuples: SQLAlchemy's handling of each row would double the cost of storing it."""
+    table = TABLES[kind]
+    names = [f'"{column.name}"' for column in table.columns]
+    identity = [f'"{name}"' for name in kind.identity]
+    updates = [f"{name} = excluded.{name}" for name in names if name not in identity]
+    return (
+        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({', '.join([mark] * len(names))}) "
+        f"ON CONFLICT ({', '.join(identity)}) DO UPDATE SET {', '.join(updates)} "
+        f"WHERE excluded.revision >= {table.name}.revision"
+    )

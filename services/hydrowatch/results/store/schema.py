@@ -1,0 +1,60 @@
+"""The tables: one per stored message type, a column per field, and one for saved state."""
+
+from msgspec import inspect
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.types import TypeEngine
+
+from hydrowatch.core.messages import TOPICS, Message
+
+metadata = MetaData()
+
+_DOCUMENT = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
+_SCALARS: dict[type[inspect.Type], TypeEngine] = {
+    inspect.IntType: BigInteger(),
+    inspect.FloatType: Double(),
+    inspect.BoolType: Boolean(),
+    inspect.StrType: Text(),
+    inspect.LiteralType: Text(),
+    inspect.BytesType: LargeBinary(),
+}
+
+
+def _column_type(kind: inspect.Type) -> TypeEngine:
+    if isinstance(kind, inspect.UnionType):
+        return _column_type(next(part for part in kind.types if not isinstance(part, inspect.NoneType)))
+    if isinstance(kind, inspect.Metadata):
+        return _column_type(kind.type)
+    return _SCALARS.get(type(kind), _DOCUMENT)
+
+
+def _table(name: str, kind: type[Message]) -> Table:
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    columns = [
+        Column(field.name, _column_type(field.type)) for field in info.fields if field.name != "version"
+    ]
+    return Table(name, metadata, *columns, PrimaryKeyConstraint(*kind.identity))
+
+
+TABLES = {kind: _table(kind.table, kind) for kind in TOPICS.values() if kind.table}
+
+state = Table(
+    "state",
+    metadata,
+    Column("service", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""The archive runner, which takes recordings from files through the services."""

@@ -1,0 +1,1 @@
+"""The embedded runner: every service in one process, on one database."""

@@ -1,0 +1,141 @@
+"""The embedded runner: every service in one process, with results and state in one database."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from sqlalchemy import select
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message
+from hydrowatch.core.service import Context
+from hydrowatch.results.store import state
+from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.recorder import record
+from hydrowatch.results.store.schema import state as table
+from hydrowatch.runtime.embedded import inbox
+from hydrowatch.runtime.host import OWN_KEY, UNFINISHED, Host
+from hydrowatch.runtime.registry import SERVICES
+
+_SOURCES, _POSITIONS = "ingest", "positions"
+
+
+def stamp_input(messages: list[Message], now_ns: int) -> list[Message]:
+    """Input from outside has no revision: the later it came, the higher it ranks."""
+    for message in messages:
+        message.revision = message.revision or now_ns // 1000
+    return messages
+
+
+class Pipeline:
+    """Passes messages down the services. Nothing is stored until ``flush`` or ``commit``.
+
+    Given only some ``services``, it leaves what the others read in their inboxes when it commits.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        context: Context,
+        clock: Callable[[], int] = time.time_ns,
+        services: Collection[str] = SERVICES,
+    ) -> None:
+        self.database, self._context, self._clock = database, context, clock
+        if state.bus_prefix(database) is not None:  # its results would outrank those of the services there
+            raise InputError(f"{database.name} is filled from Kafka, where the services are: add --kafka")
+        self._services = [name for name in SERVICES if name in services]
+        self._others = [name for name in SERVICES if name not in services]
+        self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}
+        self._hosts: dict[str, Host] = {}
+        self._unstored: list[Message] = []
+        self._for_others: list[Message] = []
+        self._taken: set[inbox.Slot] = set()
+
+    def push(self, messages: Iterable[Message]) -> list[Message]:
+        """Feed input, and return all that it led to."""
+        return self._pass(list(messages))
+
+    def drain(self) -> list[Message]:
+        """Feed the services what waits in their inboxes. The next commit empties those."""
+        results: list[Message] = []
+        for slot in inbox.waiting(self.database):
+            if slot[0] in self._services and slot not in self._taken:
+                made = self._host(slot[0]).handle(inbox.read(self.database, slot), self._clock())
+                results += made + self.push(made)
+                self._taken.add(slot)
+        return results
+
+    def tick(self) -> list[Message]:
+        return self._pass([], lambda name, now_ns: self._host(name).tick(now_ns))
+
+    def finish(self) -> list[Message]:
+        def finish(name: str, now_ns: int) -> list[Message]:
+            fed = name in self._hosts or state.StoredState(self.database, name).read(OWN_KEY, UNFINISHED)
+            return self._host(name).finish(now_ns) if fed else []
+
+        return self._pass([], finish)
+
+    @property
+    def awaited(self) -> bool:
+        """Whether somebody else is waiting for the next commit."""
+        return bool(self._taken or self._for_others)
+
+    def flush(self) -> None:
+        """Store results ahead of a checkpoint. After a crash they are computed and stored again."""
+        if self._unstored:
+            with self.database.transaction() as connection:
+                record(connection, self._unstored)
+            self._unstored = []
+
+    def commit(self, positions: Mapping[str, bytes | None] | None = None) -> None:
+        """Store results, state and the sources' positions in one transaction."""
+        changes = {name: host.checkpoint() for name, host in self._hosts.items()}
+        changes[_SOURCES] = {(_POSITIONS, name): at for name, at in (positions or {}).items()}
+        with self.database.transaction() as connection:
+            record(connection, self._unstored)
+            for name, changed in changes.items():
+                state.write(connection, name, changed)
+            inbox.remove(connection, self._taken)
+            inbox.post(connection, self._others, self._for_others)
+        self._unstored, self._for_others, self._taken = [], [], set()
+        for host in self._hosts.values():
+            host.saved()
+
+    def positions(self) -> dict[str, bytes]:
+        return saved_values(self.database, _SOURCES, _POSITIONS)
+
+    def _host(self, name: str) -> Host:
+        if name not in self._hosts:
+            self._hosts[name] = Host(
+                name, self._context, state.StoredState(self.database, name), self._clock()
+            )
+        return self._hosts[name]
+
+    def _pass(
+        self, messages: list[Message], event: Callable[[str, int], Sequence[Message]] | None = None
+    ) -> list[Message]:
+        now_ns, given = self._clock(), len(messages)
+        stamp_input(messages, now_ns)
+        for name in self._services:
+            topics = SERVICES[name].topics
+            if batch := [message for message in messages if message.topic in topics]:
+                messages += self._host(name).handle(batch, now_ns)
+            if event:
+                messages += event(name, now_ns)
+        self._unstored += [message for message in messages if message.table]
+        if self._others:
+            self._for_others += [message for message in messages if message.topic in self._topics_of_others]
+        return messages[given:]
+
+
+def saved_values(database: Database, service: str, key: str) -> dict[str, bytes]:
+    """One key's saved state, by name."""
+    query = select(table.c.name, table.c.value).filter_by(service=service, key=key)
+    return {row.name: row.value for row in database.rows(query)}
+
+
+@contextmanager
+def open_pipeline(context: Context) -> Iterator[Pipeline]:
+    """The pipeline on ``settings.db``, which is created if need be and takes one pipeline at a time."""
+    with Database(context.settings.db, create=True) as database, database.sole_writer():
+        yield Pipeline(database, context)

@@ -1,0 +1,161 @@
+"""``replay --kafka``: recordings onto the bus, at full speed or paced by their own times."""
+
+import heapq
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hydrowatch.core import times
+from hydrowatch.core.config import Settings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import wire
+from hydrowatch.core.messages.checkpoints import StatePart
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.runtime.kafka.client import TIMEOUT_S, Bus, connect
+from hydrowatch.runtime.kafka.publisher import REPLAY_HEADER, Publisher
+from hydrowatch.runtime.kafka.topics import SOURCE
+from hydrowatch.sources import files, split
+from hydrowatch.waveform import records
+
+_STEP_S = 0.25
+"""In a paced replay, a channel's records of this much wall time travel together."""
+_LONGEST_WAIT_S = 2
+"""A paced replay skips over time without any data."""
+_READ_BYTES = 256 << 20
+_AHEAD_BYTES = 32 << 20
+_OVERHEAD_BYTES = 500
+_RECENT_RECORDS = 200
+
+
+@dataclass
+class Sent:
+    packets: int = 0
+    records: int = 0
+    bytes: int = 0
+    channels: set[str] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+
+
+class _Piece(NamedTuple):
+    start_ns: int
+    end_ns: int
+    records: int
+    packet: Packet
+
+
+def replay_to_bus(
+    settings: Settings, paths: Iterable[str | Path], speed: float | None = None, *, backfill: bool = False
+) -> Sent:
+    """Returns once the bus has everything. The packets are marked, so that they never count as live."""
+    if speed is not None and not speed > 0:
+        raise InputError("--speed must be above 0: 1 is real time, 60 a minute each second")
+    found, sent = files.survey(paths), Sent()
+    with connect(settings.kafka) as bus:
+        if not backfill and _is_live(bus):
+            raise InputError(
+                f"the topics {settings.kafka.prefix}* carry a live feed. For a backtest, give this replay "
+                f"and its own services another --prefix and database. To add to live results, use --backfill"
+            )
+        publisher = Publisher(bus)
+        pieces = _marking_ends(_in_time_order(found, speed or math.inf, sent.problems))
+        due, reached_ns = time.monotonic(), 0
+        for piece, last in pieces:
+            reached_ns = reached_ns or piece.start_ns
+            if speed and piece.end_ns > reached_ns:
+                empty_s = min(max(0, piece.start_ns - reached_ns) / 1e9 / speed, _LONGEST_WAIT_S)
+                due += empty_s + (piece.end_ns - max(reached_ns, piece.start_ns)) / 1e9 / speed
+                reached_ns = piece.end_ns
+                time.sleep(max(0, due - time.monotonic()))
+            publisher.send(piece.packet, last=last)
+            sent.packets += 1
+            sent.records += piece.records
+            sent.bytes += len(piece.packet.data)
+            sent.channels.add(piece.packet.channel)
+        publisher.flush()
+    return sent
+
+
+def _is_live(bus: Bus) -> bool:
+    """Whether a source of ours has fed these topics, or another feeder lately sent data of its own day."""
+    if any(topic.startswith(f"{StatePart.topic}.{SOURCE}") for topic in bus.topics.existing()):
+        return True
+    reader, places = bus.reader, bus.topics.partitions(Packet.topic)
+    starts, ends = bus.starts(places), bus.ends(places)
+    for place in (place for place in places if ends[place] > starts[place]):
+        reader.assign([place])
+        reader.seek(place, max(starts[place], ends[place] - _RECENT_RECORDS))
+        for record in reader.poll(timeout_ms=1000 * TIMEOUT_S).get(place, []):
+            if REPLAY_HEADER not in dict(record.headers):
+                ages_ns = record.timestamp * 1_000_000 - records.scan(record.value or b"")["end_ns"]
+                if (abs(ages_ns) < times.DAY).any():
+                    return True
+    return False
+
+
+def _in_time_order(found: list[Path], speed: float, problems: list[str]) -> Iterator[_Piece]:
+    """At full speed file by file. Else merged, with a file opened only when its time has come."""
+    if speed == math.inf:
+        yield from (piece for file in found for piece in _pieces(file, files.CHUNK_BYTES, speed, problems))
+        return
+    chunk_bytes = min(files.CHUNK_BYTES, max(split.PACKET_BYTES, _READ_BYTES // max(1, len(found))))
+    heap: list[tuple[int, int, _Piece, Iterator[_Piece]]] = []
+
+    def until(time_ns: float) -> Iterator[_Piece]:
+        while heap and heap[0][0] <= time_ns:
+            _, number, piece, rest = heapq.heappop(heap)
+            yield piece
+            if following := next(rest, None):
+                heapq.heappush(heap, (following.end_ns, number, following, rest))
+
+    for number, file in enumerate(found):
+        rest = _pieces(file, chunk_bytes, speed, problems)
+        if first := next(rest, None):
+            yield from until(first.start_ns)
+            heapq.heappush(heap, (first.end_ns, number, first, rest))
+    yield from until(math.inf)
+
+
+def _pieces(file: Path, chunk_bytes: int, speed: float, problems: list[str]) -> Iterator[_Piece]:
+    for chunk in files.read_chunks(file, chunk_bytes):
+        problems += chunk.problems
+        cut = [_cut(packet, speed, problems) for packet in chunk.packets]
+        yield from heapq.merge(*cut, key=attrgetter("end_ns"))
+
+
+def _cut(packet: Packet, speed: float, problems: list[str]) -> Iterator[_Piece]:
+    table = records.scan(packet.data)
+    steps = np.floor(table["end_ns"] / (_STEP_S * speed * 1e9))
+    for rows in split.fitting(table, np.diff(steps) != 0):
+        data = records.gather(packet.data, rows)
+        try:
+            wire.check_size(data)
+        except InputError as error:
+            problems.append(f"{packet.origin}: {error}")
+            continue
+        part = Packet(channel=packet.channel, data=data, replayed=True)
+        yield _Piece(int(rows["start_ns"][0]), int(rows["end_ns"][-1]), len(rows), part)
+
+
+def _marking_ends(pieces: Iterator[_Piece]) -> Iterator[tuple[_Piece, bool]]:
+    """With whether no more of its channel is in sight. Saying so too early only costs a correction."""
+    ahead: deque[_Piece] = deque()
+    counts: Counter[str] = Counter()
+    size = 0
+    while True:
+        while size < _AHEAD_BYTES and (piece := next(pieces, None)):
+            ahead.append(piece)
+            counts[piece.packet.channel] += 1
+            size += len(piece.packet.data) + _OVERHEAD_BYTES
+        if not ahead:
+            return
+        piece = ahead.popleft()
+        counts[piece.packet.channel] -= 1
+        size -= len(piece.packet.data) + _OVERHEAD_BYTES
+        yield piece, not counts[piece.packet.channel]

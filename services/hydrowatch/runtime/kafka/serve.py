@@ -1,0 +1,55 @@
+"""``hydrowatch serve``: one service, the recorder or the live sources, on the bus."""
+
+from collections.abc import Callable
+from functools import partial
+
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.service import Context
+from hydrowatch.results.store.database import Database
+from hydrowatch.runtime.inventory import InventoryWatch, reads_waveforms
+from hydrowatch.runtime.kafka import recorder_offsets as marks
+from hydrowatch.runtime.kafka.client import connect
+from hydrowatch.runtime.kafka.feeder import Feeder
+from hydrowatch.runtime.kafka.membership import Membership
+from hydrowatch.runtime.kafka.partition import RECORDER, RecorderShare, ServiceShare
+from hydrowatch.runtime.kafka.worker import Worker
+from hydrowatch.runtime.probe import Probe
+from hydrowatch.runtime.registry import SERVICES, service_class
+from hydrowatch.runtime.supervisor import LoopStatus, supervise
+
+INGEST = "ingest"
+NAMES = (INGEST, *SERVICES, RECORDER)
+
+
+def serve(name: str, settings: Settings, probe: Probe) -> None:
+    loops: dict[str, Callable[[LoopStatus], None]]
+    if name == INGEST:
+        from hydrowatch.sources.configured import sources
+
+        loops = {source.name: Feeder(settings, source).run for source in sources(settings)}
+    elif name == RECORDER:
+        loops = {name: partial(_record, settings)}
+    else:
+        service_class(name)  # imported before joining, so that the group does not wait for it
+        context = Context(settings, live=True)
+        inventory = InventoryWatch(context) if reads_waveforms(name) else None
+        loops = {name: partial(_compute, context, inventory)}
+    supervise(loops, probe, settings.kafka.connect_s)
+
+
+def _compute(context: Context, inventory: InventoryWatch | None, status: LoopStatus) -> None:
+    with connect(context.settings.kafka) as bus:
+        group = Membership(bus, status.name, bus.topics.state(status.name))
+        worker = Worker(
+            bus, status, group, lambda n: ServiceShare(bus, status.name, n, status.probe, context)
+        )
+        worker.run(inventory.apply) if inventory else worker.run()
+
+
+def _record(settings: Settings, status: LoopStatus) -> None:
+    with Database(settings.db, create=True) as database:
+        marks.bind(database, settings.kafka.prefix)
+        with connect(settings.kafka) as bus:
+            group = Membership(bus, RECORDER, bus.topics.name(DeadLetter.topic))
+            Worker(bus, status, group, lambda n: RecorderShare(bus, n, status.probe, database)).run()

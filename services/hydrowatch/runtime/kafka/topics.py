@@ -1,0 +1,111 @@
+"""The topics: their names, partitions and retention."""
+
+import logging
+import time
+from functools import lru_cache
+from typing import Any
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.partitioner import murmur2
+
+from hydrowatch.core.config.live import KafkaSettings
+from hydrowatch.core.messages import TOPICS, RawMessage
+from hydrowatch.core.messages.checkpoints import StatePart
+from hydrowatch.core.messages.stream import DeadLetter
+
+log = logging.getLogger(__name__)
+
+SOURCE = "ingest."
+"""Starts the name of each live source's consumer group and state."""
+_DAY_MS = 86_400_000
+
+
+class Topics:
+    """Creates what is missing. All topics share one layout, so a key has the same partition in each.
+
+    Methods take a topic without its prefix. The number of partitions is that of the dead-letter
+    topic, which no feeder will have created by accident.
+    """
+
+    def __init__(self, admin: KafkaAdminClient, settings: KafkaSettings) -> None:
+        self._admin, self._settings = admin, settings
+        self._found: dict[str, dict[str, Any]] = {}
+        self._look()
+        self._create([DeadLetter.topic], settings.partitions)
+        self.width = self.size(DeadLetter.topic)
+        topics = [topic for topic in TOPICS if topic != StatePart.topic]
+        self._create(topics, self.width)
+        if narrow := {self.name(topic): self.width for topic in topics if self.size(topic) < self.width}:
+            log.warning("widening %s to %d partitions", ", ".join(narrow), self.width)
+            admin.create_partitions(narrow, raise_errors=False)
+            self._await(topics, self.width)
+
+    def name(self, topic: str) -> str:
+        return self._settings.prefix + topic
+
+    def size(self, topic: str) -> int:
+        return len(self._found[topic]["partitions"]) if topic in self._found else 0
+
+    def identity(self, topic: str) -> str:
+        """Changes if the topic is deleted and made anew, which voids its saved offsets."""
+        return f"{topic} {self._found[topic].get('topic_id')}"
+
+    def existing(self) -> list[str]:
+        return list(self._found)
+
+    def home(self, key: str) -> int:
+        return _hash(key) % self.width
+
+    def partitions(self, topic: str, home: int | None = None) -> list[TopicPartition]:
+        """All of them, or those that one worker reads: several if somebody made the topic wider."""
+        numbers = range(self.size(topic)) if home is None else range(home, self.size(topic), self.width)
+        return [TopicPartition(self.name(topic), number) for number in numbers]
+
+    def state(self, owner: str, partitions: int | None = None) -> str:
+        """The full name of a service's or source's state topic."""
+        topic = f"{StatePart.topic}.{owner}"
+        self._create([topic], partitions or self.width)
+        return self.name(topic)
+
+    def _look(self) -> None:
+        prefix = self._settings.prefix
+        self._found = {
+            topic["name"].removeprefix(prefix): topic
+            for topic in self._admin.describe_topics()
+            if topic["name"].startswith(prefix)
+        }
+
+    def _create(self, topics: list[str], partitions: int) -> None:
+        if missing := [topic for topic in topics if topic not in self._found]:
+            replicas = self._settings.replicas or min(3, len(self._admin.describe_cluster()["brokers"]))
+            layout = {"num_partitions": partitions, "replication_factor": replicas}
+            safety = {"min.insync.replicas": str(max(1, replicas - 1))}
+            wanted = {self.name(t): layout | {"configs": self._policy(t) | safety} for t in missing}
+            for answer in self._admin.create_topics(wanted, raise_errors=False)["topics"]:
+                if answer["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
+                    raise errors.for_code(answer["error_code"])(f"cannot create {answer['name']}")
+            self._await(missing, 1)
+
+    def _await(self, topics: list[str], partitions: int) -> None:
+        for _ in range(100):
+            self._look()
+            if all(self.size(topic) >= partitions for topic in topics):
+                return
+            time.sleep(0.1)
+        raise errors.KafkaTimeoutError(f"the partitions of {', '.join(topics)} did not appear")
+
+    def _policy(self, topic: str) -> dict[str, str]:
+        kind = TOPICS.get(topic, StatePart)
+        if kind is StatePart:  # its writer trims it: see journal.py
+            forever = {"retention.ms": "-1", "retention.bytes": "-1"}
+            return {"cleanup.policy": "delete", "segment.bytes": str(64 << 20)} | forever
+        if kind.identity == (kind.key_field,):  # only a key's latest message matters
+            return {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS // 24)}
+        days = self._settings.packet_days if issubclass(kind, RawMessage) else self._settings.result_days
+        return {"cleanup.policy": "delete", "retention.ms": str(int(days * _DAY_MS))}
+
+
+@lru_cache(maxsize=100_000)
+def _hash(key: str) -> int:
+    """As Kafka's Java client and kafka-python partition by default."""
+    return int(murmur2(key.encode()) & 0x7FFFFFFF)

@@ -1,0 +1,178 @@
+"""A folder in which miniSEED files appear, grow and get replaced."""
+
+import logging
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from threading import Event
+from typing import BinaryIO
+
+import msgspec
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message, wire
+from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.sources import split
+from hydrowatch.sources.contract import Batch
+from hydrowatch.waveform import records
+
+log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 4 << 20
+QUIET_S = 30
+"""An unreadable end is taken for a write in progress until the file has been left alone this long."""
+_TAIL_BYTES = 512
+
+
+class _Place(msgspec.Struct, array_like=True):
+    """How far a file has been read, and how to tell that it is still the same file."""
+
+    offset: int = 0
+    checksum: int = 0
+    tail_checksum: int = 0
+    seen: tuple[int, int, int] = (-1, 0, 0)
+    """Its inode, size and time of change at the last reading."""
+    settled: bool = False
+    """Whether that reading left nothing to do."""
+
+
+class WatchedFolder:
+    """Polls, because change notifications miss writes to network file systems."""
+
+    def __init__(self, folder: Path, scan_s: float, database: str = "") -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder to watch")
+        self._folder, self._scan_s = folder.resolve(), scan_s
+        self.name = f"folder {_printable(self._folder)}"
+        # Saved state holds raw records, which must not come round again.
+        self._own = {f"{Path(database).resolve()}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")}
+        self._failing: set[str] = set()
+
+    def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
+        mine = f"file {_printable(self._folder)}{os.sep}"
+        places = {
+            name: msgspec.msgpack.decode(saved, type=_Place)
+            for name, saved in positions.items()
+            if name.startswith(mine)
+        }
+        while not stop.is_set():
+            began = time.monotonic()
+            files = dict(self._files(str(self._folder), set()))
+            pause_s = max(self._scan_s, 10 * (time.monotonic() - began))
+            names = {f"file {_printable(path)}": path for path in sorted(files)}
+            for name, path in names.items():
+                place = places.setdefault(name, _Place())
+                if not place.settled or place.seen != _signature(files[path]):
+                    try:
+                        with Path(path).open("rb") as file:
+                            for messages in _read(file, name.removeprefix("file "), place):
+                                yield Batch(messages, {name: msgspec.msgpack.encode(place)})
+                        self._failing.discard(path)
+                    except OSError as error:
+                        self._complain(path, error)
+            if files and (gone := places.keys() - names.keys()):  # an empty folder may be a lost mount
+                yield Batch([], dict.fromkeys(gone))
+                places = {name: places[name] for name in names}
+            stop.wait(pause_s)
+
+    def _files(self, folder: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, os.stat_result]]:
+        """Hidden names are left out: copy tools write to those, and rename when they are done."""
+        try:
+            status = Path(folder).stat()
+            if (status.st_dev, status.st_ino) in entered:  # by another link
+                return
+            entered.add((status.st_dev, status.st_ino))
+            entries = [
+                e for e in os.scandir(folder) if not e.name.startswith(".") and e.path not in self._own
+            ]
+        except OSError as error:
+            return self._complain(folder, error)
+        for entry in entries:
+            with suppress(OSError):  # gone since
+                if stat.S_ISREG((status := entry.stat()).st_mode):
+                    yield entry.path, status
+                elif stat.S_ISDIR(status.st_mode):
+                    yield from self._files(entry.path, entered)
+
+    def _complain(self, path: str, error: OSError) -> None:
+        if path not in self._failing:
+            self._failing.add(path)
+            log.warning("%s: %s. Trying again at each look", _printable(path), error.strerror)
+
+
+def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]:
+    """What is new in a file, with ``place`` moved past each batch before it is given out."""
+    status = os.fstat(file.fileno())
+    if not _continues(file, status, place):
+        place.offset = place.checksum = place.tail_checksum = 0
+    place.seen, in_junk, at_end = _signature(status), False, False
+    while not at_end:
+        file.seek(start := place.offset)
+        data = file.read(min(CHUNK_BYTES, status.st_size - start))
+        at_end = len(data) < CHUNK_BYTES
+        table = records.scan(data)
+        used = len(data)
+        if len(table) and table[-1]["flags"] >= records.JUNK:  # perhaps the start of a record
+            used = max(int(table[-1]["offset"]), 0 if at_end else used - CHUNK_BYTES // 2)
+        settled = at_end and (used == len(data) or abs(time.time() - status.st_mtime) > QUIET_S)
+        table = table if settled else table[table["offset"] < used]
+        messages = [
+            _checked(Packet(channel=channel, data=records.gather(data, run), origin=origin))
+            for channel, rows in records.by_channel(data, table).items()
+            for run in split.fitting(rows)
+        ]
+        broken = table[table["flags"] >= records.JUNK]
+        if len(broken) > in_junk:  # one report for a stretch that runs on through several chunks
+            broken = broken[in_junk:][:3]
+            payload = data[broken[0]["offset"] :][:_TAIL_BYTES]
+            messages.append(_letter(origin, "; ".join(records.unreadable(broken, start)), payload))
+        in_junk = bool(len(table) and table[-1]["flags"] >= records.JUNK)
+        place.offset += used
+        place.checksum = zlib.crc32(memoryview(data)[:used], place.checksum)
+        place.tail_checksum = _tail_checksum(file, place.offset)
+        place.settled = settled
+        if used or settled:
+            yield messages
+
+
+def _continues(file: BinaryIO, status: os.stat_result, place: _Place) -> bool:
+    """Whether what was read is still there. A file that only grew is not read again to prove it."""
+    if status.st_size < place.offset or _tail_checksum(file, place.offset) != place.tail_checksum:
+        return False
+    inode, size, _ = place.seen
+    if place.seen == _signature(status) or (inode == status.st_ino and size < status.st_size):
+        return True
+    file.seek(checksum := 0)
+    for at in range(0, place.offset, CHUNK_BYTES):
+        checksum = zlib.crc32(file.read(min(CHUNK_BYTES, place.offset - at)), checksum)
+    return checksum == place.checksum
+
+
+def _tail_checksum(file: BinaryIO, offset: int) -> int:
+    start = file.seek(max(0, offset - _TAIL_BYTES))
+    return zlib.crc32(file.read(offset - start))
+
+
+def _signature(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _checked(packet: Packet) -> Message:
+    try:
+        wire.check_size(packet.data)
+    except InputError as error:
+        return _letter(packet.origin, str(error), packet.data)
+    return packet
+
+
+def _letter(origin: str, reason: str, payload: bytes) -> DeadLetter:
+    log.warning("%s: %s", origin, reason)
+    return DeadLetter.of("ingest", origin, reason, payload, time.time_ns())
+
+
+def _printable(path: str | Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

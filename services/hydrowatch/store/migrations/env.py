@@ -1,8 +1,0 @@
-"""Alembic's entry point. ``Database`` passes in its open connection."""
-
-from alembic import context
-
-from hydrowatch.store.schema import metadata
-
-context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
-context.run_migrations()

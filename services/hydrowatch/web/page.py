@@ -1,0 +1,146 @@
+"""The built-in page: read-only, drawn on the server, and needing nothing from elsewhere."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flask
+import sqlalchemy as sql
+
+from hydrowatch.core.config import Settings
+from hydrowatch.core.errors import HydrowatchError, InputError
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.times import LATEST, iso_date, parse, to_datetime
+from hydrowatch.figures.report import number
+from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.schema import TABLES
+from hydrowatch.runtime.probe import Probe
+from hydrowatch.web import status
+from hydrowatch.web.fleet import read_channels, read_sites
+
+_MOST_ROWS = 200
+_TROUBLE_FIRST = {"fault": 0, "ocean": 1, "good": 2, "quiet": 2}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def blueprint(settings: Settings, database: Callable[[], Database], probe: Probe) -> flask.Blueprint:
+    page = flask.Blueprint("page", __name__, static_folder="static", template_folder="templates")
+    history_days, asked = settings.http.history_days, flask.request
+
+    @page.get("/")
+    def fleet() -> str:
+        channels = read_channels(database(), history_days)
+        verdicts = {
+            "Ocean": status.of_ocean(channels),
+            "Instruments": status.of_instruments(channels),
+            "Pipeline": status.of_pipeline(
+                channels, probe.obstacle, settings.levels.silence_s, time.time_ns()
+            ),
+        }
+        wanted = asked.args.get("q", "").strip().casefold()
+        rows = [(c, status.of_channel(c)) for c in channels if wanted in c.name.casefold()]
+        rows.sort(key=lambda row: _TROUBLE_FIRST[row[1].tone])
+        alerts = sorted((a for channel, _ in rows for a in channel.alerts), key=lambda a: -a.raised_ns)
+        return flask.render_template(
+            "fleet.html",
+            verdicts=verdicts,
+            rows=rows,
+            alerts=alerts,
+            most=_MOST_ROWS,
+            fleet_size=len(channels),
+        )
+
+    @page.get("/alerts")
+    def alerts() -> str:
+        table = TABLES[Alert]
+        shown = sql.select(table.c.id).where(table.c.status != "withdrawn")
+        shown = shown.order_by(table.c.cleared_ns.is_not(None), table.c.raised_ns.desc()).limit(
+            5 * _MOST_ROWS
+        )
+        found = sorted(database().read(Alert, table.c.id.in_(shown)), key=lambda alert: -alert.raised_ns)
+        return flask.render_template("alerts.html", alerts=found, most=5 * _MOST_ROWS)
+
+    @page.get("/station/<any(baseline, minutes, spectrum):tab>")
+    def station(tab: str) -> str:
+        from hydrowatch.web import views  # matplotlib is not loaded until someone looks
+
+        name = _name("channel")
+        channels = read_channels(database(), history_days, channel=name)
+        if not channels:
+            raise InputError(f"There is no channel {name}.")
+        (channel,) = channels
+        bands = channel.bands or list(settings.levels.edges())
+        alerted = [band for band in bands if any(alert.band == band for alert in channel.alerts)]
+        band = _name("band") or next(iter(alerted), "10-40" if "10-40" in bands else bands[0])
+        values = getattr(views, tab)(database(), channel, band, _choice())
+        verdict = status.of_channel(channel)
+        return flask.render_template(
+            f"{tab}.html", tab=tab, channel=channel, verdict=verdict, band=band, bands=bands, **values
+        )
+
+    @page.get("/calls")
+    def calls() -> str:
+        from hydrowatch.web import views
+
+        sites = [window.site for window in read_sites(database())]
+        site = _name("site") or next(iter(sites), "")
+        return flask.render_template(
+            "calls.html", sites=sites, site=site, **views.calls(database(), site, _choice())
+        )
+
+    @page.errorhandler(HydrowatchError)
+    def trouble(error: HydrowatchError) -> tuple[str, int]:
+        code = 404 if isinstance(error, InputError) else 503
+        return flask.render_template("error.html", error=error), code
+
+    @page.context_processor
+    def helpers() -> dict[str, Any]:
+        now_ns = time.time_ns()
+        return {
+            "refresh_s": settings.http.refresh_s,
+            "narrow": _choice().narrow,
+            "now_ns": now_ns,
+            "ago": lambda time_ns: f"{status.duration(now_ns - time_ns)} ago",
+            "here": _here,
+        }
+
+    @page.after_request
+    def protect(response: flask.Response) -> flask.Response:
+        response.headers["Content-Security-Policy"] = _POLICY
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+    page.add_app_template_filter(number)
+    page.add_app_template_filter(iso_date, "date")
+    page.add_app_template_filter(lambda time_ns: f"{to_datetime(time_ns):%Y-%m-%d %H:%M}", "minute")
+    return page
+
+
+class Choice(NamedTuple):
+    """What the viewer has picked, besides the channel and band."""
+
+    span: str | None
+    until_ns: int | None
+    narrow: bool
+    """The browser says so: figures are drawn for a phone, because shrinking them would shrink their text."""
+
+
+def _choice() -> Choice:
+    asked = flask.request
+    until = asked.args.get("until", type=lambda text: max(0, min(parse(text), LATEST // 2)))
+    return Choice(asked.args.get("span"), until, asked.cookies.get("hydrowatch-narrow") == "1")
+
+
+def _name(argument: str) -> str:
+    return flask.request.args.get(argument, "").replace("\0", "")
+
+
+def _here(tab: str | None = None, **changes: str | None) -> str:
+    """This view's address with some choices changed. ``None`` drops one."""
+    kept = {name: flask.request.args.get(name) for name in ("channel", "band", "site", "span", "until")}
+    chosen: dict[str, Any] = (flask.request.view_args or {}) | kept | changes | ({"tab": tab} if tab else {})
+    return flask.url_for(flask.request.endpoint or "", **chosen)

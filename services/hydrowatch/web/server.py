@@ -1,0 +1,140 @@
+"""The HTTP listener of a process: probes and metrics, and the page where there is a database."""
+
+import errno
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+import flask
+import prometheus_client
+from waitress import create_server, wasyncore
+
+from hydrowatch.core.config import Settings
+from hydrowatch.core.config.monitor import HttpSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.runtime.probe import Probe
+
+log = logging.getLogger(__name__)
+
+PAGE_PORT = 8470
+PORTS = {
+    "ingest": 8471,
+    "levels": 8472,
+    "percentiles": 8473,
+    "forecaster": 8474,
+    "detector": 8475,
+    "locator": 8476,
+    "calls": 8477,
+    "recorder": 8478,
+    "router": 8479,
+}
+
+
+@contextmanager
+def monitored(service: str, settings: Settings, *, results: bool = False) -> Iterator[Probe]:
+    """Serve ``/healthz``, ``/readyz`` and ``/metrics`` from background threads.
+
+    With ``results``, also the page and the gauges that are read from ``settings.db``. That
+    database need not exist or be reachable yet.
+    """
+    probe = Probe(service, settings.http.stall_s)
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.http, PORTS.get(service, PAGE_PORT)))
+        host, port = listener.getsockname()[:2]
+        app = _app(probe, settings.http)
+        if results:
+            stack.callback(_add_results(app, probe, settings))
+        stack.enter_context(_serving(app, listener))
+        probe.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        if service != "page":
+            log.info("%s: %s at %s", service, "page and metrics" if results else "metrics", probe.url)
+        yield probe
+
+
+def serve_page(settings: Settings) -> None:
+    """Show the results in ``settings.db`` until the user interrupts."""
+    with monitored("page", settings, results=True) as probe, suppress(KeyboardInterrupt):
+        probe.ready()
+        print(f"The page is at {probe.url} (Ctrl-C stops it)", flush=True)
+        while True:
+            probe.beat()
+            time.sleep(1)
+
+
+def _add_results(app: flask.Flask, probe: Probe, settings: Settings) -> Callable[[], None]:
+    """Returns what closes the database."""
+    from hydrowatch.web import gauges, page, reads
+
+    reader = reads.Reader(settings.db)
+    probe.registry.register(gauges.StoredGauges(reader, settings.http))
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
+    app.register_blueprint(page.blueprint(settings, reader, probe))
+    return reader.close
+
+
+def _app(probe: Probe, http: HttpSettings) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    prometheus_client.disable_created_metrics()
+
+    def answer(obstacle: str | None) -> flask.Response:
+        return flask.Response(f"{obstacle or 'ok'}\n", 503 if obstacle else 200, mimetype="text/plain")
+
+    @app.before_request
+    def check_name() -> tuple[flask.Response, int] | None:
+        """A web site can point a name of its own at this address, and then read what answers here."""
+        name = urlsplit(f"//{flask.request.host}").hostname or ""
+        with suppress(ValueError):
+            ip_address(name)
+            return None
+        if "." not in name or name in map(str.lower, (http.host, *http.names)):
+            return None
+        return answer("to reach hydrowatch by this host name, add it to the setting http.names"), 400
+
+    @app.get("/healthz")
+    def live() -> flask.Response:
+        return answer(None if probe.alive else "stalled")
+
+    @app.get("/readyz")
+    def ready() -> flask.Response:
+        return answer(probe.obstacle if probe.alive else "stalled")
+
+    @app.get("/metrics")
+    def metrics() -> Any:
+        return prometheus_client.make_wsgi_app(probe.registry)
+
+    return app
+
+
+def _listen(http: HttpSettings, usual_port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
+    port = usual_port if http.port is None else http.port
+    try:
+        return socket.create_server((http.host, port), family=family)
+    except OSError as error:
+        if http.port is None and error.errno == errno.EADDRINUSE:
+            return socket.create_server((http.host, 0), family=family)
+        raise InputError(f"cannot listen on {http.host} port {port}: {error.strerror}") from None
+
+
+@contextmanager
+def _serving(app: flask.Flask, listener: socket.socket) -> Iterator[None]:
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    sockets: dict[int, Any] = {}
+    # More threads than a browser opens connections, so that plots never keep a probe waiting.
+    server = create_server(
+        app, map=sockets, sockets=[listener], threads=12, max_request_body_size=1024, asyncore_use_poll=True
+    )
+    thread = threading.Thread(target=server.run, name="http", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.task_dispatcher.shutdown(timeout=2)
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(sockets))
+        thread.join(2)

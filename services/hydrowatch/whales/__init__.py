@@ -1,0 +1,1 @@
+"""The whale half: detection, localization, call density and behavioural response."""

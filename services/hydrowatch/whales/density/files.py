@@ -1,0 +1,116 @@
+"""The call service's work on a file of calls."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch.core.config.calls import CallsSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.whales.density.table import public_table, records
+from hydrowatch.whales.distance import survey as kinds
+from hydrowatch.whales.distance.calls import CONTENT, by_site, read_calls
+from hydrowatch.whales.distance.density import Densities, estimate
+from hydrowatch.whales.distance.effort import plausible
+from hydrowatch.whales.distance.model import Model, NoFitError
+from hydrowatch.whales.distance.saved import model_or_reason, saved_model
+from hydrowatch.whales.distance.sensors import Array, read_sensors
+from hydrowatch.whales.distance.survey import Measured, Survey
+from hydrowatch.whales.distance.tally import condense, tally_calls
+
+_LEFT_OUT = {
+    kinds.UNDER_FLOOR: "under the SLNR floor",
+    kinds.OUT_OF_RANGE: "beyond the greatest range",
+    kinds.OUT_OF_BAND: "outside the frequency band",
+    kinds.NO_POSITION: "without a position",
+    kinds.NO_EFFORT: "at times when too few sensors worked",
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """One site's calls, measured and fitted."""
+
+    name: str
+    survey: Survey
+    calls: Measured
+    counts: np.ndarray
+    model: Model | NoFitError
+
+    def densities(self, now_ns: int) -> Densities:
+        return estimate(self.survey, condense(tally_calls(self.survey, self.calls)), self.model, now_ns)
+
+    def left_out(self) -> Counter[str]:
+        return +Counter({why: int(np.sum(self.calls.kind == kind)) for kind, why in _LEFT_OUT.items()})
+
+
+class CallFile:
+    def __init__(self, path: Path, settings: CallsSettings, now_ns: int, start_ns: int | None = None) -> None:
+        self._path, self._settings = path, settings
+        self._arrays = read_sensors(settings.sensors) if settings.sensors else {}
+        calls = read_calls(path, start_ns)
+        dated = plausible(calls["time_ns"].to_numpy(), now_ns)
+        self.skipped = +Counter(
+            {
+                "repeated": calls.attrs["repeats"],
+                "dated before 1971 or over a year ahead": int((~dated).sum()),
+            }
+        )
+        self.calls = calls if dated.all() else calls[dated]
+
+    def sites(self) -> list[Site]:
+        """Those that have calls. A file without any speaks for all the sites of the sensors table."""
+        if not self._arrays:
+            raise InputError("name the table of sensors with --sensors, or with the setting calls.sensors")
+        groups = self._by_site() or [(name, array, self.calls) for name, array in self._arrays.items()]
+        return [fit_site(name, Survey(array, self._settings), calls) for name, array, calls in groups]
+
+    def messages(self) -> Iterator[LocalizedCall]:
+        """In time order. With a table of sensors, each site is spelt as it is there."""
+        calls = self.calls.astype({"site": "str"})
+        for name, _, rows in self._by_site() if self._arrays else []:
+            calls.loc[rows.index, "site"] = name
+        content = pd.util.hash_pandas_object(calls.reindex(columns=CONTENT) + 0.0, index=False).astype("str")
+        calls["id"] = calls["id"].mask(calls["id"] == "", content) if "id" in calls else content
+        for name in ("site", "id"):
+            if (wrong := (calls[name].str.len() > 200) | calls[name].str.contains("\0", regex=False)).any():
+                raise InputError(
+                    f"{self._path}, line {wrong.idxmax()}: the {name} is not text of 1 to 200 letters"
+                )
+        return (LocalizedCall(**fields) for fields in records(calls.sort_values("time_ns", kind="stable")))
+
+    def _by_site(self) -> list[tuple[str, Array, pd.DataFrame]]:
+        try:
+            return list(by_site(self.calls, self._arrays))
+        except InputError as error:
+            raise InputError(f"{self._path} and {self._settings.sensors}: {error}") from None
+
+
+def fit_site(name: str, survey: Survey, calls: pd.DataFrame) -> Site:
+    measured = survey.measure(calls)
+    counts = survey.count(measured)
+    return Site(name, survey, measured, counts, saved_model(name, survey) or model_or_reason(survey, counts))
+
+
+def windows_table(found: dict[str, Densities]) -> pd.DataFrame:
+    """The public density table of several sites."""
+    return _joined({site: densities.windows for site, densities in found.items()})
+
+
+def slnr_table(found: dict[str, Densities]) -> pd.DataFrame:
+    """The breakdown of each window by SLNR bin."""
+    edges = ["window_start_ns", "window_end_ns"]
+    return _joined(
+        {
+            site: d.windows[edges].join(d.by_slnr().set_index("window"), how="inner")
+            for site, d in found.items()
+        }
+    )
+
+
+def _joined(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return public_table(pd.concat(tables, names=["site"]).reset_index("site"))

@@ -1,0 +1,118 @@
+"""The detector service: one instance per sensor."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.detections import BLOCK, SensorPacket
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.names import channel_name
+from hydrowatch.core.service import Context, Service, State
+from hydrowatch.core.times import iso
+from hydrowatch.whales.backlog import BLOCKS_A_DAY, Backlog
+from hydrowatch.whales.detector.blocks import Blocks
+from hydrowatch.whales.detector.sensor import Outcome, Sensor
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+
+
+class Detector(Service):
+    """A block is searched when it is whole, and then its records are dropped. One with data missing is
+    searched after a wait and kept, to be searched again if the rest should come."""
+
+    def __init__(self, key: str, state: State, context: Context) -> None:
+        super().__init__(key, state, context)
+        settings = context.settings.detector
+        site_name, _, name = key.partition("/")
+        site = settings.sites.get(site_name)
+        channels = [channel_name(channel) for channel in site.sensors.get(name, ())] if site else []
+        self._sensor = Sensor(site_name, name, channels, site.call_type) if site and channels else None
+        self._blocks = Blocks(state, channels)
+        self._backlog = Backlog(state, settings.wait_s, settings.keep_days)
+        self._uncalibrated = state.get("uncalibrated", set[int]) or set()
+        self._responses: object = None
+
+    def handle(self, messages: Sequence[SensorPacket], now_ns: int) -> list[Message]:
+        if not self._sensor:
+            raise InputError(f"the sensor {self.key} is not in this detector's settings (detector.sites)")
+        touched = sorted(self._blocks.add(b"".join(packet.data for packet in messages)))
+        for block in touched:
+            self._backlog.touch(block, now_ns)
+        return self._search([block for block in touched if self._blocks.is_whole(block)], now_ns)
+
+    def tick(self, now_ns: int) -> list[Message]:
+        if self._uncalibrated and self._responses is not self.context.responses:
+            self._backlog.waiting |= dict.fromkeys(self._uncalibrated, 0)
+            self._responses = self.context.responses
+        for block in self._backlog.expire(now_ns):
+            if block not in self._backlog.waiting and self._blocks.read(block):
+                self._close(block)
+        return self._search(self._backlog.overdue(now_ns)[: 4 * _AT_ONCE], now_ns)
+
+    def finish(self, now_ns: int) -> list[Message]:
+        return self._search(sorted(self._backlog.waiting), now_ns)
+
+    def save(self) -> None:
+        self._blocks.save()
+        self._backlog.save()
+
+    def _search(self, blocks: list[int], now_ns: int) -> list[Message]:
+        results: list[Message] = []
+        if blocks and self._sensor:
+            # A repeat of part of a finished block must not replace what all of it gave.
+            due = [block for block in blocks if self._blocks.is_whole(block) or not self._is_closed(block)]
+            for at in range(0, len(due), _AT_ONCE):
+                results += self._search_some(self._sensor, due[at : at + _AT_ONCE], now_ns)
+        for block in blocks:
+            del self._backlog.waiting[block]
+        return results
+
+    def _search_some(self, sensor: Sensor, blocks: list[int], now_ns: int) -> Iterable[Message]:
+        responses = self.context.responses
+        for channel in sensor.channels:
+            responses.periods(channel, 0, 1)  # evaluated on first use, which threads must not race for
+
+        def attempt(block: int, contents: dict[str, bytes]) -> Outcome | DeadLetter:
+            try:
+                return sensor.search(block, contents, responses)
+            except MemoryError:
+                raise
+            except Exception as error:  # one block must not hold up the others
+                origin = f"{self.key} at {iso(block * BLOCK)}"
+                log.exception("detector failed on %s", origin)
+                return DeadLetter.of("detector", origin, f"internal error: {error!r}", b"", now_ns)
+
+        held = [self._blocks.read(block) for block in blocks]
+        for block, contents, outcome in zip(
+            blocks, held, self.context.map(attempt, blocks, held), strict=True
+        ):
+            if isinstance(outcome, DeadLetter):
+                yield outcome
+                continue
+            awaits_response = self.context.live and not outcome.calibrated
+            self._note_uncalibrated(block, awaits_response)
+            if self._blocks.is_whole(block) and outcome.intact and not awaits_response:
+                self._close(block)
+            else:
+                self._blocks.drop_repeats(block, contents)
+            if outcome.heard:
+                yield outcome.heard
+
+    def _note_uncalibrated(self, block: int, awaits: bool) -> None:
+        if awaits != (block in self._uncalibrated):
+            self._uncalibrated ^= {block}
+            self.state.put("uncalibrated", sorted(self._uncalibrated))
+
+    def _is_closed(self, block: int) -> bool:
+        return block in self._closed(block)
+
+    def _closed(self, block: int) -> list[int]:
+        return self.state.get(f"closed/{block // BLOCKS_A_DAY}", list[int]) or []
+
+    def _close(self, block: int) -> None:
+        self._blocks.drop(block)
+        self._note_uncalibrated(block, False)
+        self.state.put(f"closed/{block // BLOCKS_A_DAY}", sorted({block, *self._closed(block)}))

@@ -1,0 +1,214 @@
+"""The sensors of a site: where they are, and when they work."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import DEFAULT_SITE
+from hydrowatch.core.times import LATEST
+from hydrowatch.tables import Column, read_table
+from hydrowatch.whales.distance.availability import MAX_SENSORS, Availability
+
+Calls: TypeAlias = Mapping[str, Any] | pd.DataFrame
+"""Columns named like the fields of LocalizedCall, with NaN for null. Only ``time_ns`` must be there."""
+
+SITE = Column("site", "text", required=False)
+POSITION = (
+    Column("x_m", required=False, aliases=("easting_m",), low=-1e8, high=1e8),
+    Column("y_m", required=False, aliases=("northing_m",), low=-1e8, high=1e8),
+    Column("lat", required=False, aliases=("latitude", "lat_deg", "latitude_deg"), low=-90, high=90),
+    Column(
+        "lon", required=False, aliases=("longitude", "long", "lon_deg", "longitude_deg"), low=-180, high=360
+    ),
+)
+_COLUMNS = (
+    Column("sensor", "text", aliases=("sensor_id", "station")),
+    *POSITION,
+    SITE,
+    Column("depth_m", required=False, low=0, high=12_000),
+    Column(
+        "start", "time", required=False, aliases=("start_time", "start_date", "begin", "from", "deployed")
+    ),
+    Column(
+        "end", "time", required=False, aliases=("end_time", "end_date", "stop", "to", "until", "recovered")
+    ),
+)
+_MAX_PLACES, _MAX_LAYOUTS = 2000, 500
+_CHUNK = 8192
+"""Calls at a time, so that they stay in the processor's cache for all sensors."""
+
+
+class Array:
+    """One site's sensors. A sensor has one row per working period [start, end), and may move between them.
+
+    Positions ``xy`` are metres east and north: as given, or else projected from ``lat_lon``.
+    A period without a start or an end has -LATEST or LATEST there.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        xy: ArrayLike | None = None,
+        lat_lon: ArrayLike | None = None,
+        start_ns: ArrayLike = -LATEST,
+        end_ns: ArrayLike = LATEST,
+        depth_m: ArrayLike = np.nan,
+    ) -> None:
+        self.names = list(names)
+        self.lat_lon = None if lat_lon is None else np.asarray(lat_lon, float)
+        self.has_metres = xy is not None
+        self.xy = self._projected if xy is None else np.asarray(xy, float)
+        self.start_ns = np.broadcast_to(np.asarray(start_ns, np.int64), len(self.names))
+        self.end_ns = np.broadcast_to(np.asarray(end_ns, np.int64), len(self.names))
+        self.depth_m = np.broadcast_to(np.asarray(depth_m, float), len(self.names))
+        self.changes_ns = np.setdiff1d(np.r_[self.start_ns, self.end_ns], [-LATEST, LATEST])
+        """When a sensor starts or stops. Epoch i ends at change i."""
+
+    def working(self, time_ns: ArrayLike) -> np.ndarray:
+        """Whether each row works at each time: shape (..., rows)."""
+        at = np.asarray(time_ns)[..., None]
+        return (self.start_ns <= at) & (at < self.end_ns)
+
+    def project(self, lat: ArrayLike, lon: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Metres east and north of the array's centre: conformal, and true to 0.01% within 100 km."""
+        return self._projection(np.asarray(lon, float), np.asarray(lat, float))
+
+    def unproject(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Latitude and longitude."""
+        return self._projection(np.asarray(x, float), np.asarray(y, float), inverse=True)[::-1]
+
+    def nearest(self, calls: Calls) -> tuple[np.ndarray, np.ndarray]:
+        """Each call's range to the nearest working sensor, and that sensor's row.
+
+        The range is infinite if none works, and NaN for a call without a position like the sensors'.
+        The row is then -1.
+        """
+        ranges, row = self.ranges(calls, 1)
+        return ranges[0], row
+
+    def ranges(self, calls: Calls, ranks: int) -> tuple[np.ndarray, np.ndarray]:
+        """Like ``nearest``, with the ranges to the few nearest sensors in rising order: (ranks, calls)."""
+        time_ns = np.asarray(calls["time_ns"], np.int64)
+        if self.has_metres and "x_m" in calls and "y_m" in calls:
+            x, y = np.asarray(calls["x_m"], float), np.asarray(calls["y_m"], float)
+            ranges, row = self._ranges(self.xy, time_ns, x, y, ranks)
+        else:
+            ranges, row = np.full((ranks, len(time_ns)), np.nan), np.full(len(time_ns), -1)
+        if self.lat_lon is not None and "lat" in calls and "lon" in calls:
+            lat, lon = np.asarray(calls["lat"], float), np.asarray(calls["lon"], float)
+            rest = np.isnan(ranges[0]) & np.isfinite(lat + lon)
+            x, y = self.project(lat[rest], lon[rest])
+            found = self._ranges(self._projected, time_ns[rest], x, y, ranks)
+            if rest.all():
+                return found
+            ranges[:, rest], row[rest] = found
+        return ranges, row
+
+    def layouts(self, min_sensors: int) -> tuple[list[Availability], np.ndarray]:
+        """The different layouts of working sensors, and each epoch's: -1 where too few sensors work."""
+        places, place = np.unique(self.xy, axis=0, return_inverse=True)
+        if len(places) > _MAX_PLACES:
+            raise InputError(f"a site's sensors may stand in {_MAX_PLACES:,} places at most")
+        steps = np.zeros((len(self.changes_ns) + 2, len(places)), np.int16)
+        for times, step in ((self.start_ns, 1), (self.end_ns, -1)):
+            np.add.at(steps, (np.searchsorted(np.r_[-LATEST, self.changes_ns], times), place), step)
+        working = steps.cumsum(0, np.int16)[:-1]  # sensors by epoch and place
+        enough = working.sum(1) >= min(min_sensors, working.sum(1).max())
+        patterns, numbers = np.unique(working[enough], axis=0, return_inverse=True)
+        if len(patterns) > _MAX_LAYOUTS:
+            raise InputError(f"a site may have {_MAX_LAYOUTS} different layouts of working sensors at most")
+        of_epoch = np.full(len(working), -1)
+        of_epoch[enough] = numbers
+        return [Availability(places.repeat(pattern, axis=0)) for pattern in patterns], of_epoch
+
+    def _ranges(
+        self, xy: np.ndarray, time_ns: np.ndarray, x: np.ndarray, y: np.ndarray, ranks: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        ranges, row = np.full((ranks, len(x)), np.inf), np.full(len(x), -1, np.int32)
+        for first in range(0, len(x), _CHUNK):
+            part = slice(first, first + _CHUNK)
+            time, least, nearest = time_ns[part], ranges[:, part], row[part]
+            early, late = time.min(), time.max()
+            for index in np.flatnonzero((self.start_ns <= late) & (self.end_ns > early)).tolist():
+                squared = (x[part] - xy[index, 0]) ** 2 + (y[part] - xy[index, 1]) ** 2
+                if self.start_ns[index] > early or self.end_ns[index] <= late:
+                    squared[(time < self.start_ns[index]) | (time >= self.end_ns[index])] = np.inf
+                nearest += (squared < least[0]) * (index - nearest)
+                for held in least:
+                    further = np.maximum(held, squared)
+                    np.minimum(held, squared, out=held)
+                    squared = further
+        ranges[:, np.isnan(x + y)] = np.nan
+        return np.sqrt(ranges, out=ranges), row
+
+    @cached_property
+    def _projected(self) -> np.ndarray:
+        assert self.lat_lon is not None
+        return np.column_stack(self.project(*self.lat_lon.T))
+
+    @cached_property
+    def _projection(self) -> Any:
+        from pyproj import Proj
+
+        if self.lat_lon is None:
+            raise InputError("the sensors have no lat and lon")
+        lat, lon = np.unique(self.lat_lon, axis=0).T
+        centre = np.angle(np.exp(1j * np.radians(lon)).mean(), deg=True)  # right across the date line too
+        return Proj(proj="stere", lat_0=float(lat.mean()), lon_0=float(centre), ellps="WGS84")
+
+
+def read_sensors(path: Path | str) -> dict[str, Array]:
+    """The arrays by site. A table without sites has the one site ``default``."""
+    table = read_table(path, _COLUMNS)
+    if table.empty:
+        raise InputError(f"{path}: the table lists no sensor")
+    for name, unbounded in (("start", -LATEST), ("end", LATEST)):
+        times = table[name] if name in table else pd.Series(pd.NaT, table.index, "datetime64[ns, UTC]")
+        table[name] = np.where(times.isna(), unbounded, times.astype("int64"))
+    if "site" not in table:
+        table["site"] = DEFAULT_SITE
+    _refuse(path, table["site"] == "", "the site is empty")
+    _refuse(path, table["end"] <= table["start"], "the end is not after the start")
+    return {
+        rows["site"].iloc[0]: _array(path, rows) for _, rows in table.groupby(table["site"].str.casefold())
+    }
+
+
+def find_site(arrays: Mapping[str, Array], site: str) -> tuple[str, Array]:
+    """The name and array of the site that calls name. Where one side names no site, the other's holds."""
+    for name, array in arrays.items():
+        if name.casefold() == site.casefold():
+            return name, array
+    if len(arrays) == 1 and (site == DEFAULT_SITE or DEFAULT_SITE in arrays):
+        ((name, array),) = arrays.items()
+        return name if site == DEFAULT_SITE else site, array
+    named = "name no site" if site == DEFAULT_SITE else f"name the site {site!r}"
+    raise InputError(f"calls {named}, and the sensors table has the sites {', '.join(arrays)}")
+
+
+def _array(path: Path | str, rows: pd.DataFrame) -> Array:
+    pairs = [rows.reindex(columns=pair) for pair in (["x_m", "y_m"], ["lat", "lon"])]
+    xy, lat_lon = (pair if pair.notna().all(axis=None) else None for pair in pairs)
+    if xy is None and lat_lon is None:
+        gaps = min((pair.isna().any(axis=1) for pair in pairs), key=sum)
+        _refuse(path, gaps, "the sensor has no position: give x_m and y_m, or lat and lon, for all of a site")
+    periods = rows.drop_duplicates().sort_values("start", kind="stable")
+    before = periods.groupby("sensor")["end"].shift(fill_value=-LATEST)
+    _refuse(path, periods["start"] < before, "the sensor is listed twice for the same time")
+    if periods["sensor"].nunique() > MAX_SENSORS:
+        raise InputError(f"{path}: a site has at most {MAX_SENSORS} sensors")
+    kept = periods.index.sort_values()
+    xy, lat_lon = (None if pair is None else pair.loc[kept] for pair in (xy, lat_lon))
+    rows = rows.loc[kept]
+    return Array(rows["sensor"], xy, lat_lon, rows["start"], rows["end"], rows.get("depth_m", np.nan))
+
+
+def _refuse(path: Path | str, wrong: pd.Series, cause: str) -> None:
+    if wrong.any():
+        raise InputError(f"{path}, line {wrong.idxmax()}: {cause}")

@@ -1,0 +1,70 @@
+"""Detections of a site as columns, each with the place of its sensor."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hydrowatch.core.messages.detections import Clip
+from hydrowatch.whales.distance.sensors import Array
+
+MEASURES = (
+    "duration_s",
+    "low_hz",
+    "high_hz",
+    "rms_db",
+    "snr_db",
+    "noise_db",
+    "background_db",
+    "bearing_deg",
+    "bearing_error_deg",
+    "partial",
+)
+"""Named as in a Detection. NaN where unknown."""
+ARRIVAL = np.dtype([("time_ns", "i8"), ("row", "i8"), *((name, "f8") for name in MEASURES)])
+"""``row`` is the sensor's in the site's array."""
+
+
+@dataclass
+class Layout:
+    """The plane in which a site's calls are located: the sensors' own metres, or else their projection."""
+
+    array: Array
+    call_depth_m: float
+    north_rad: np.ndarray = field(init=False)
+    """The direction of true north at each sensor, clockwise from the y axis."""
+
+    def __post_init__(self) -> None:
+        self.places = self.array.xy @ np.array([1, 1j])
+        self.drops_m = np.nan_to_num(self.array.depth_m - self.call_depth_m)
+        self.north_rad = np.zeros(len(self.places))
+        self._turn, self._shift = 1 + 0j, 0j
+        if self.array.lat_lon is None:
+            return
+        lat, lon = self.array.lat_lon.T
+        here, south = (np.array([1, 1j]) @ self.array.project(at, lon) for at in (lat, lat - 1e-4))
+        if self.array.has_metres and len(np.unique(here)) > 1:
+            # A grid such as UTM is turned against true north, by degrees near the poles.
+            self._turn, self._shift = np.polyfit(here, self.places, 1)
+        self.north_rad = np.pi / 2 - np.angle((here - south) * self._turn)
+
+    def rows(self, sensors: Iterable[str], time_ns: np.ndarray) -> np.ndarray:
+        """Each detection's row of the array, or -1 if its sensor is unknown or was not working."""
+        names = np.char.lower(np.array(list(sensors), str))
+        rows = np.full(len(names), -1)
+        for row, name in enumerate(self.array.names):
+            working = (self.array.start_ns[row] <= time_ns) & (time_ns < self.array.end_ns[row])
+            rows[(names == name.lower()) & working] = row
+        return rows
+
+    def lat_lon(self, place: complex) -> tuple[float, float]:
+        projected = (place - self._shift) / self._turn
+        lat, lon = self.array.unproject(projected.real, projected.imag)
+        return float(lat), float(lon)
+
+
+@dataclass
+class Arrivals:
+    table: np.ndarray
+    """Of ``ARRIVAL``."""
+    clips: list[Clip | None] | None = None

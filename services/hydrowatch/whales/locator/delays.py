@@ -1,0 +1,46 @@
+"""Arrival-time differences, by cross-correlating the clips of a call from several hydrophones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+
+from hydrowatch.core.messages.detections import Clip
+
+_LEAST_CORRELATION = 0.5
+
+
+def lags(reference: Clip, others: Sequence[Clip | None]) -> np.ndarray:
+    """Seconds by which each clip's call follows the reference's. NaN where they do not correlate."""
+    return np.array([np.nan if other is None else _lag(reference, other) for other in others])
+
+
+def _lag(a: Clip, b: Clip) -> float:
+    """At the peak of the correlation's envelope, since phase does not survive different paths."""
+    if not (a.spectrum and b.spectrum):
+        return np.nan
+    low_hz = min(clip.first_bin / clip.length_s for clip in (a, b))
+    high_hz = max((clip.first_bin + len(clip.spectrum) // 2) / clip.length_s for clip in (a, b))
+    rate = 3 * (high_hz - low_hz)
+    count = int(rate * (a.length_s + b.length_s)) + 2
+    if count > 2**18:
+        return np.nan
+    count = fft.next_fast_len(count)
+    first, second = (fft.fft(_waveform(clip, low_hz, rate), count, norm="ortho") for clip in (a, b))
+    envelope = np.abs(fft.ifft(second * first.conj(), norm="forward"))
+    peak = int(envelope.argmax())
+    before, at, after = envelope[[peak - 1, peak, (peak + 1) % count]]
+    if not at > _LEAST_CORRELATION * np.linalg.norm(first) * np.linalg.norm(second):
+        return np.nan
+    shift = peak + (before - after) / min(before - 2 * at + after, -1e-30) / 2
+    shift -= count * (peak > b.length_s * rate)
+    return float((b.start_ns - a.start_ns) / 1e9 + shift / rate)
+
+
+def _waveform(clip: Clip, low_hz: float, rate: float) -> np.ndarray:
+    """Complex samples at ``rate``, shifted down by ``low_hz``."""
+    spectrum = np.frombuffer(clip.spectrum, np.int8, len(clip.spectrum) // 2 * 2).astype(float).view(complex)
+    fine = fft.ifft(spectrum, fft.next_fast_len(8 * len(spectrum) + 8))
+    times = np.arange(0, clip.length_s, 1 / rate)
+    samples = np.interp(times, np.arange(len(fine)) * (clip.length_s / len(fine)), fine)
+    return samples * np.exp(2j * np.pi * (clip.first_bin / clip.length_s - low_hz) * times)

@@ -1,0 +1,153 @@
+"""``calls locate``: from a table of detections to a table of localized calls."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch.core.config import Settings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import DEFAULT_SITE
+from hydrowatch.tables import Column, read_table
+from hydrowatch.whales.distance.sensors import SITE, find_site, read_sensors
+from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
+from hydrowatch.whales.locator.exposure import Exposure
+from hydrowatch.whales.locator.fixes import Fix, locate
+from hydrowatch.whales.locator.site import Site
+
+MAX_AT_ONCE = 1000
+"""The most detections that one call, or one minute of a site, may have."""
+
+
+def _level(name: str, *aliases: str) -> Column:
+    return Column(name, required=False, aliases=aliases, low=-100, high=400)
+
+
+_COLUMNS = (
+    Column("sensor", "text", aliases=("sensor_id", "station")),
+    SITE,
+    Column("time", "time", required=False, aliases=("begin_date_time", "datetime", "timestamp")),
+    Column("call", "text", required=False, aliases=("call_id",)),
+    Column("kind", "text", required=False),
+    Column("bearing_deg", required=False, aliases=("bearing", "azimuth_deg", "azimuth"), low=-360, high=360),
+    Column("bearing_error_deg", required=False, low=0, high=180),
+    Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=600),
+    Column("begin_time_s", required=False, low=0, high=1e9),
+    Column("end_time_s", required=False, low=0, high=1e9),
+    Column("low_hz", required=False, aliases=("low_freq_hz",), low=0, high=1e6),
+    Column("high_hz", required=False, aliases=("high_freq_hz",), low=0, high=1e6),
+    _level("rms_db", "received_level_db"),
+    _level("noise_db", "noise_level_db"),
+    *map(_level, ("sel_db", "snr_db", "background_db")),
+    Column("partial", required=False, low=0, high=1),
+)
+_CALL_FIELDS = (
+    *("x_m", "y_m", "lat", "lon", "source_level_db", "received_level_db", "noise_level_db"),
+    *("low_hz", "high_hz", "duration_s", "csel_db", "uncertainty_m", "discrepancy_db"),
+)
+
+
+class DetectionFile:
+    """Rows with a ``call`` are that call's. Without that column, the locator matches them by time."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._path, self._settings = path, settings
+        self._arrays = read_sensors(settings.calls.sensors)
+        table = read_table(path, _COLUMNS)
+        self._dated, self._named = "time" in table, "call" in table
+        if len(table) and not (self._dated or self._named):
+            raise InputError(f"{path}: it needs a column named time, or one named call that groups the rows")
+        if len(table) and not (self._dated or "bearing_deg" in table):
+            raise InputError(f"{path}: it needs a column named bearing_deg, or one named time")
+        if self._dated and table["time"].isna().any():
+            raise InputError(f"{path}, line {table['time'].isna().idxmax()}: time has no value")
+        if "duration_s" not in table and {"begin_time_s", "end_time_s"} <= set(table):
+            table["duration_s"] = (table["end_time_s"] - table["begin_time_s"]).round(3).clip(0, 600)
+        table["time_ns"] = table.pop("time").astype("int64") if self._dated else 0
+        table["site"] = table["site"].replace("", DEFAULT_SITE) if "site" in table else DEFAULT_SITE
+        table["kind"] = table["kind"].str.lower() if "kind" in table else ""
+        self.table = table.drop_duplicates()
+        self.counts = Counter({"repeated rows": len(table) - len(self.table)})
+
+    def calls(self) -> pd.DataFrame:
+        """In order of time, or without times in that of the file."""
+        rows = [row for site, table in self._sites() for row in self._locate(site, table)]
+        types = {"site": "str", "id": "str", "time": "int64", **dict.fromkeys(_CALL_FIELDS, "float64")}
+        types |= {"sensors": "int64", "residual_deg": "float64", "residual_s": "float64", "wild": "int64"}
+        calls = pd.DataFrame(rows, columns=list(types)).astype(types)
+        calls["time"] = pd.to_datetime(
+            calls["time"].where(np.full(len(calls), self._dated)), unit="ns", utc=True
+        )
+        unused = [name for name in ("x_m", "y_m", "lat", "lon") if len(calls) and calls[name].isna().all()]
+        return calls.drop(columns=unused).sort_values("time", kind="stable")
+
+    def _sites(self) -> Iterator[tuple[Site, pd.DataFrame]]:
+        try:
+            found = {written: find_site(self._arrays, written) for written in self.table["site"].unique()}
+        except InputError as error:
+            raise InputError(f"{self._path} and {self._settings.calls.sensors}: {error}") from None
+        names = self.table["site"].map({written: name for written, (name, _) in found.items()})
+        for name, array in sorted(dict(found.values()).items()):
+            yield Site(name, array, self._settings), self.table[names == name]
+
+    def _locate(self, site: Site, table: pd.DataFrame) -> Iterator[tuple[object, ...]]:
+        shots = table["kind"] == "airgun"
+        pulses = table[shots].reindex(columns=["sensor", "time_ns", "sel_db"]).dropna()
+        exposure = Exposure(pulses.itertuples(index=False, name=None))
+        table = table[~shots].sort_values(["time_ns", "sensor"] if self._dated else "time_ns", kind="stable")
+        table = table.assign(row=self._rows(site, table))
+        self.counts["detections outside their sensor's working periods"] += int((table["row"] < 0).sum())
+        table = table[table["row"] >= 0]
+        columns = table.reindex(columns=["time_ns", "row", *MEASURES])
+        arrivals = Arrivals(columns.to_records(index=False).astype(ARRIVAL).view(np.ndarray))
+        for name, fix in (
+            self._grouped(site, table, arrivals) if self._named else self._matched(site, table, arrivals)
+        ):
+            call = site.call(fix, arrivals, exposure)
+            residual = round(float(np.sqrt(np.mean(fix.residuals[~fix.wild] ** 2))), 4 if fix.timed else 2)
+            yield (
+                *(site.name, name or call.id, call.time_ns),
+                *(getattr(call, field) for field in (*_CALL_FIELDS, "sensors")),
+                *((None, residual) if fix.timed else (residual, None)),
+                int(fix.wild.sum()),
+            )
+
+    def _rows(self, site: Site, table: pd.DataFrame) -> np.ndarray:
+        known = [name.lower() for name in site.layout.array.names]
+        sensors = table["sensor"].str.lower()
+        if (unknown := ~sensors.isin(known)).any():
+            line = unknown.idxmax()
+            raise InputError(
+                f"{self._path}, line {line}: the sensor {table['sensor'][line]!r} "
+                f"is not in {self._settings.calls.sensors}"
+            )
+        if self._dated:
+            return site.layout.rows(sensors, table["time_ns"].to_numpy())
+        if len(set(zip(known, site.layout.places, strict=True))) > len(set(known)):
+            raise InputError(f"{self._path}: the sensors have moved, so the detections need a time")
+        return sensors.map(known.index).to_numpy(int)
+
+    def _matched(self, site: Site, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
+        self._limit(table, table["time_ns"] // (60 * 10**9), "in one minute")
+        self.counts["detections matched with no other"] += len(table)
+        for fix in site.fixes(arrivals):
+            self.counts["detections matched with no other"] -= len(fix.residuals)
+            yield "", fix
+
+    def _grouped(self, site: Site, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
+        if (unnamed := table["call"] == "").any():
+            raise InputError(f"{self._path}, line {unnamed.idxmax()}: call has no value")
+        self._limit(table, table["call"], "of one call")
+        if (twice := table.duplicated(["call", "row"])).any():
+            raise InputError(f"{self._path}, line {twice.idxmax()}: the sensor is listed twice for this call")
+        for name, members in table.groupby("call", sort=False).indices.items():
+            if fix := locate(arrivals, members, site.layout, self._settings, timeless=not self._dated):
+                yield name, fix
+            else:
+                self.counts["calls without a fix"] += 1
+
+    def _limit(self, table: pd.DataFrame, groups: pd.Series, where: str) -> None:
+        if (over := table.groupby(groups).cumcount() >= MAX_AT_ONCE).any():
+            raise InputError(f"{self._path}, line {over.idxmax()}: over {MAX_AT_ONCE} detections {where}")

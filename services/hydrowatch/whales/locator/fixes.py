@@ -1,0 +1,130 @@
+"""The position and levels of one call, from its detections on several sensors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.whales.locator import solver
+from hydrowatch.whales.locator.arrivals import Arrivals, Layout
+from hydrowatch.whales.locator.delays import lags
+
+_REFERENCES = 3
+
+
+class Fix(NamedTuple):
+    place: complex
+    """East + i north, in metres."""
+    uncertainty_m: float
+    members: np.ndarray
+    """The arrivals that it rests on, nearest first."""
+    ranges_m: np.ndarray
+    residuals: np.ndarray
+    """Of all arrivals that were offered, wild ones too: in degrees, or in seconds if ``timed``."""
+    wild: np.ndarray
+    timed: bool
+
+
+def middles(table: np.ndarray, origin_ns: int) -> np.ndarray:
+    """Seconds from the origin to the middle of each call, which noise shifts less than its onset."""
+    return (table["time_ns"] - origin_ns) / 1e9 + np.nan_to_num(table["duration_s"]) / 2
+
+
+def locate(
+    arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Settings, timeless: bool = False
+) -> Fix | None:
+    """By bearings if there are two, else by the arrival times at four or more sensors."""
+    locator = settings.locator
+    directional = members[np.isfinite(arrivals.table["bearing_deg"][members])]
+    timed = len(directional) < 2
+    if not timed:
+        members = directional
+    elif timeless or len(members) < 4:
+        return None
+    else:
+        times, errors = _arrival_times(arrivals, members, locator.timing_error_s)
+        members, times, errors = (values[np.isfinite(times)] for values in (members, times, errors))
+        if len(members) < 4:
+            return None
+    table = arrivals.table[members]
+    places = layout.places[table["row"]]
+    rows = np.empty((len(members), 5))
+    rows[:, 0], rows[:, 1], rows[:, 2] = places.real, places.imag, layout.drops_m[table["row"]]
+    residuals = np.empty(len(members))
+    if timed:
+        rows[:, 3], rows[:, 4] = times * locator.sound_speed_m_s, errors * locator.sound_speed_m_s
+        x, y, uncertainty = solver.cross_times(rows, residuals)
+    else:
+        errors = np.hypot(locator.bearing_error_deg, np.nan_to_num(table["bearing_error_deg"]))
+        rows[:, 3] = np.radians(table["bearing_deg"]) + layout.north_rad[table["row"]]
+        rows[:, 4] = np.radians(errors)
+        x, y, uncertainty = solver.cross_bearings(rows, residuals)
+    if not np.isfinite(x):
+        return None
+    ranges = np.abs(places - complex(x, y))
+    order = np.argsort(ranges, kind="stable")
+    wild = np.abs(residuals) >= solver.ANDREWS_C * np.pi
+    order = order[~wild[order]]
+    if ranges[order[0]] > locator.max_range_m:
+        return None
+    if timed:
+        residuals *= errors
+    else:
+        residuals = np.degrees(2 * np.arcsin((residuals * rows[:, 4] / 2).clip(-1, 1)))
+    slant = np.hypot(ranges[order], rows[order, 2])
+    return Fix(complex(x, y), uncertainty, members[order], slant, residuals, wild, timed)
+
+
+def _arrival_times(arrivals: Arrivals, members: np.ndarray, error_s: float) -> tuple[np.ndarray, np.ndarray]:
+    """Seconds and their standard errors, by correlating clips. NaN for a clip that matches none.
+
+    Where the paths have left no two clips alike, or there are none, the middles of the calls stand in.
+    """
+    table = arrivals.table[members]
+    times = middles(table, table["time_ns"][0])
+    errors = np.hypot(error_s, np.nan_to_num(table["duration_s"]) * np.where(table["partial"] > 0, 0.3, 0.03))
+    clips, matched = [arrivals.clips[member] for member in members] if arrivals.clips else [], 1
+    for at in np.argsort(100 * (table["partial"] > 0) - table["snr_db"], kind="stable")[:_REFERENCES]:
+        if matched <= len(clips) / 2 + 1 and clips and (reference := clips[at]):
+            exact = lags(reference, clips)
+            if np.isfinite(exact).sum() > matched:
+                times, errors, matched = exact, np.full(len(exact), error_s), np.isfinite(exact).sum()
+    return times, errors
+
+
+def localized_call(
+    fix: Fix, arrivals: Arrivals, layout: Layout, site: str, settings: Settings
+) -> LocalizedCall:
+    """Levels, band and duration are those at the nearest sensor that heard all of the call."""
+    table = arrivals.table[fix.members]
+    sources = table["rms_db"] + settings.calls.transmission_loss_db(fix.ranges_m)
+    whole = ~(table["partial"] > 0) & np.isfinite(sources)
+    at = int(np.argmax(whole) if whole.any() else np.argmax(np.isfinite(sources)))
+    compared = sources[whole] if whole.sum() > 1 else sources[np.isfinite(sources)]
+    nearest = table[at]
+    noise = nearest["background_db"] if np.isnan(nearest["noise_db"]) else nearest["noise_db"]
+    travel_ns = round(fix.ranges_m[at] / settings.locator.sound_speed_m_s * 1e3) * 10**6
+    call = LocalizedCall(
+        site=site,
+        time_ns=max(0, int(nearest["time_ns"]) - travel_ns),
+        id=f"{layout.array.names[nearest['row']]}/{np.nan_to_num(nearest['low_hz']):g}",
+        source_level_db=_rounded(sources[at]),
+        received_level_db=_rounded(table["rms_db"][0]),
+        noise_level_db=_rounded(noise),
+        low_hz=_rounded(nearest["low_hz"]),
+        high_hz=_rounded(nearest["high_hz"]),
+        duration_s=_rounded(nearest["duration_s"]),
+        uncertainty_m=round(min(fix.uncertainty_m, 1e9), 1),
+        discrepancy_db=_rounded(np.abs(compared - sources[at]).max()) if len(compared) > 1 else None,
+        sensors=len(fix.members),
+    )
+    if layout.array.has_metres:
+        call.x_m, call.y_m = round(fix.place.real, 1), round(fix.place.imag, 1)
+    if layout.array.lat_lon is not None:
+        call.lat, call.lon = (round(angle, 6) for angle in layout.lat_lon(fix.place))
+    return call
+
+
+def _rounded(value: float) -> float | None:
+    return None if np.isnan(value) else round(float(value), 2)
