@@ -1,1 +1,1 @@
-"""Simulated data for the demo, the tests and the benchmarks."""
+"""This package simulates data for the demo, the tests and the benchmarks."""

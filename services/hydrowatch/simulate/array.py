@@ -1,4 +1,4 @@
-"""A simulated array: whales and an airgun survey around seven sensors, recorded as miniSEED."""
+"""This module simulates whales and an airgun survey around an array, and records them as miniSEED."""
 
 import json
 from collections.abc import Iterator
@@ -17,15 +17,15 @@ from hydrowatch.simulate.calls import zigzag
 SITE = "sim"
 SOUND_SPEED_M_S = 1470.0
 _IMPEDANCE = 1025 * SOUND_SPEED_M_S * 1e6
-"""µPa per m/s."""
+"""The acoustic impedance of sea water is given in µPa per m/s."""
 _VELOCITY_SENSITIVITY = 3e9
 _CHUNK_S = 1800
 _TILT = 0.6
-"""The pole of the filter that makes the noise fall with frequency."""
+"""This is the pole of the filter that makes the noise fall with frequency."""
 
 
 def strip(count: int = 7, spacing_m: float = 7000) -> np.ndarray:
-    """The zigzag array, as east + i north."""
+    """Give the positions of a zigzag array in metres, as complex numbers (east + i north)."""
     return zigzag(count, spacing_m)[["x_m", "y_m"]].to_numpy() @ np.array([1, 1j])
 
 
@@ -40,21 +40,21 @@ class Scene:
     rate_hz: int = 500
     start_ns: int = 1_756_598_400 * SECOND
     noise_db: tuple[float, ...] = (61, 71)
-    """Spectral levels at 80 Hz, each for an equal part of the time, with a minute's change between."""
+    """Each spectral level at 80 Hz holds for an equal part of the time. A change takes one minute."""
     density: float = 0.0015
-    """Calls/km²/min."""
+    """The density is in calls/km²/min."""
     reach_m: float = 40_000
     """Whales call up to this far from the nearest sensor."""
     source_db: float = 157
     source_spread_db: float = 4.5
     lombard: float = 0.0
-    """How many dB the mean source level rises for each dB of noise in the call's band."""
+    """The mean source level rises by this many dB for each dB of noise in the call's band."""
     bearing_scatter_deg: float = 2.0
     survey: tuple[float, float] = (0.3, 0.7)
-    """The part of the time in which airguns fire."""
+    """Airguns fire between these two fractions of the scene's length."""
     shot_period_s: float = 10.0
     shot_db: float = 182
-    """A shot's exposure level at 1 m."""
+    """This is the exposure level of one shot at 1 m."""
     ship: complex = 60_000 + 25_000j
 
     @property
@@ -68,7 +68,7 @@ class Scene:
 
     @cached_property
     def calls(self) -> pd.DataFrame:
-        """The truth. ``noise_db`` is over the 90% of each call's band that holds 90% of its energy."""
+        """List the true calls. ``noise_db`` covers the part of a call's band with 90% of its energy."""
         rng = self._rng(0)
         low = complex(self.places.real.min(), self.places.imag.min()) - self.reach_m * (1 + 1j)
         size = complex(np.ptp(self.places.real), np.ptp(self.places.imag)) + 2 * self.reach_m * (1 + 1j)
@@ -96,15 +96,15 @@ class Scene:
 
     @cached_property
     def shots(self) -> pd.DataFrame:
-        """From a ship that sails north at 2 m/s and fires at intervals that wander by 2%."""
-        start, end = (share * self.seconds for share in self.survey)
+        """List the shots of a ship that sails north at 2 m/s and fires at intervals that vary by 2%."""
+        start, end = (part * self.seconds for part in self.survey)
         rng, count = self._rng(1), int((end - start) / self.shot_period_s)
         time = start + np.cumsum(self.shot_period_s * rng.normal(1, 0.02, count))
         level = rng.normal(self.shot_db, 1, count)
         return pd.DataFrame({"time_s": time, "place": self.ship + 2j * (time - start), "source_db": level})
 
     def received(self, sounds: pd.DataFrame, sensor: int) -> tuple[np.ndarray, np.ndarray]:
-        """When calls or shots arrive, in seconds, and at what level."""
+        """Give the times in seconds, and the levels, at which calls or shots reach a sensor."""
         ranges = np.abs(sounds["place"].to_numpy() - self.places[sensor])
         levels = sounds["source_db"].to_numpy() - 15 * np.log10(ranges)
         return sounds["time_s"].to_numpy() + ranges / SOUND_SPEED_M_S, levels
@@ -115,7 +115,7 @@ class Scene:
         return np.interp(time_s, knots, np.repeat(self.noise_db, 2))
 
     def records(self, sensor: int) -> Iterator[tuple[str, list[bytes]]]:
-        """Each channel's miniSEED records, half an hour at a time."""
+        """Yield each channel's miniSEED records, half an hour at a time."""
         rng, channels = self._rng(2, sensor), self.channels(sensor)
         sounds = sorted(self._sounds(sensor), key=lambda sound: sound[0])
         axes = np.radians(self._azimuths(sensor))
@@ -143,7 +143,7 @@ class Scene:
                 yield channel, station.miniseed(channel, self.start_ns + start * SECOND, self.rate_hz, counts)
 
     def describe(self, folder: Path) -> Path:
-        """Write the inventory, the sensors table and the settings that name both. Returns the last."""
+        """Write the inventory, the sensors table and a settings file, and return the settings' path."""
         epochs = []
         for sensor in range(len(self.places)):
             pressure, *velocity = self.channels(sensor)
@@ -171,7 +171,7 @@ class Scene:
         return folder / "array.toml"
 
     def write(self, folder: Path) -> Path:
-        """As ``describe``, and a file for each channel in ``folder/data``."""
+        """Write what ``describe`` writes, and a miniSEED file for each channel in ``folder/data``."""
         (folder / "data").mkdir(parents=True)
         for sensor in range(len(self.places)):
             for channel, records in self.records(sensor):
@@ -180,7 +180,7 @@ class Scene:
         return self.describe(folder)
 
     def _sounds(self, sensor: int) -> Iterator[tuple[int, np.ndarray, float]]:
-        """Each arrival's first sample, its pressure in µPa, and its bearing."""
+        """Yield each arrival's first sample, its pressure in µPa, and its bearing."""
         rng = self._rng(3, sensor)
         for table, waveform in ((self.calls, self._sweep), (self.shots, self._shot)):
             for sound, arrival, level in zip(table.itertuples(), *self.received(table, sensor), strict=True):
@@ -189,15 +189,15 @@ class Scene:
                 bearing = np.pi / 2 - np.angle(sound.place - self.places[sensor])
                 yield first, wave, bearing + np.radians(rng.normal(0, self.bearing_scatter_deg))
 
-    def _sweep(self, call: pd.Series, late_s: float) -> np.ndarray:
-        """With a mean square of 1."""
-        time = late_s + np.arange(int(call.duration_s * self.rate_hz)) / self.rate_hz
+    def _sweep(self, call: pd.Series, delay_s: float) -> np.ndarray:
+        """Make a call's frequency sweep, with a mean square of 1."""
+        time = delay_s + np.arange(int(call.duration_s * self.rate_hz)) / self.rate_hz
         begin, end = (call.low_hz, call.high_hz) if call.rising else (call.high_hz, call.low_hz)
         wave = signal.chirp(time, begin, call.duration_s, end) * signal.windows.tukey(len(time), 0.1)
         return wave / np.sqrt(np.mean(wave**2))
 
-    def _shot(self, shot: pd.Series, late_s: float) -> np.ndarray:
-        """Noise of 15-150 Hz that dies away in a second, with an energy of 1."""
+    def _shot(self, shot: pd.Series, delay_s: float) -> np.ndarray:
+        """Make noise of 15-150 Hz that dies away in a second, with an energy of 1."""
         time = np.arange(self.rate_hz) / self.rate_hz
         burst = self._rng(4, shot.Index).standard_normal(len(time)) * time * np.exp(-time / 0.1)
         wave = signal.sosfilt(self._shot_band, burst)
@@ -208,7 +208,7 @@ class Scene:
         return signal.butter(3, (15, 150), "bandpass", fs=self.rate_hz, output="sos")
 
     def _azimuths(self, sensor: int) -> list[float]:
-        """Sensors land any way round."""
+        """Draw the azimuths of a sensor's two axes, since a sensor lands facing any direction."""
         first = round(self._rng(5, sensor).uniform(0, 270), 1)
         return [first, first + 90]
 

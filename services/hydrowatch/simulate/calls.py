@@ -1,4 +1,4 @@
-"""Simulated calls of a known density, of which an array localizes those that noise does not mask."""
+"""This module simulates calls of a known density. An array localizes those that noise does not mask."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,16 +12,16 @@ from hydrowatch.core.times import DAY, MINUTE, WEEK
 from hydrowatch.tables import write_table
 
 DENSITY = 2e-4
-"""Calls/km²/min, which gives the seven-sensor array about 2,300 localized calls a week."""
+"""This density, in calls/km²/min, gives the seven-sensor array about 2,300 localized calls a week."""
 DEMO_SITE = "simulated-shelf"
 _REACH_M = 31_000
 
 Localization = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
-"""From SLNR, (calls,), and the range to each sensor, (calls, sensors), to whether each call is localized."""
+"""It takes SLNR (calls,) and the ranges to the sensors (calls, sensors), and says which are localized."""
 
 
 def zigzag(count: int = 7, spacing_m: float = 7000) -> pd.DataFrame:
-    """A sensors table: a strip of equilateral triangles."""
+    """Make a sensors table whose sensors form a strip of equilateral triangles."""
     steps = np.arange(count)
     return sensors_at(np.column_stack([steps % 2 * 3**0.5, steps]) * spacing_m / 2)
 
@@ -32,7 +32,7 @@ def sensors_at(xy: ArrayLike) -> pd.DataFrame:
 
 
 def with_outage(sensors: pd.DataFrame, names: list[str], start_ns: int, end_ns: int) -> pd.DataFrame:
-    """The named sensors of a table without periods get two, before and after the outage."""
+    """Give the named sensors two working periods, around an outage. The table must have no periods yet."""
     down = sensors["sensor"].isin(names)
     before = sensors[down].assign(end=pd.Timestamp(start_ns, tz="UTC"))
     after = sensors[down].assign(start=pd.Timestamp(end_ns, tz="UTC"))
@@ -40,7 +40,7 @@ def with_outage(sensors: pd.DataFrame, names: list[str], start_ns: int, end_ns: 
 
 
 def scale_m(slnr_db: np.ndarray) -> np.ndarray:
-    """σ as Thode et al. (2020) found it: under 1 km at 52 dB, and near 30 km at 85 dB."""
+    """Give the scale σ that Thode et al. (2020) found: under 1 km at 52 dB, and near 30 km at 85 dB."""
     return 900 * (29_000 / 900) ** ((slnr_db - 52) / 33)
 
 
@@ -59,7 +59,7 @@ def simulate_calls(
     density: ArrayLike = DENSITY,
     localization: Localization = hazard_rate,
 ) -> pd.DataFrame:
-    """A calls table. ``noise_db`` has a mean level for each period, and ``density`` may have a value too."""
+    """Make a calls table. ``noise_db`` has one mean for each period, and ``density`` may have one too."""
     random = np.random.default_rng(seed)
     xy = sensors[["x_m", "y_m"]].to_numpy()
     low, high = xy.min(0) - _REACH_M, xy.max(0) + _REACH_M

@@ -1,4 +1,4 @@
-"""The demo's simulated station: years of weekly history, then recordings in which the noise drops."""
+"""The demo's simulated station has years of weekly history, then recordings in which the noise drops."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -18,7 +18,7 @@ from hydrowatch.simulate.series import as_weeks, weekly_series
 CHANNEL = "XX.SIM..EDH"
 RATE_HZ = 250
 DROP_DB = 3.0
-"""From 10 Hz up, where shipping sets the level."""
+"""The drop applies from 10 Hz up, where shipping sets the level."""
 DROP_WEEKS = 2
 _HISTORY_WEEKS = 8 * 52
 _FUTURE_WEEKS = 104
@@ -26,7 +26,7 @@ _MEAN_DB = {"1-10": 84.0, "10-40": 82.0, "40-70": 77.0, "70-100": 71.0}
 _SEED = 20
 _BLOCK_NS = 10 * MINUTE
 _SHIPS_DB = (0, 0, 0, 0.6, 1.2, 1.8, 2.5, 3.3, 4.2, 5.5, 7.5, 11)
-"""A week is made of this many different blocks of sound, equally often. The quietest set its P10."""
+"""Ships add one of these levels to each block of sound, equally often. The quietest blocks set the P10."""
 
 
 class Observatory:
@@ -51,7 +51,7 @@ class Observatory:
         return [week for band in past for week in as_weeks(past[band], CHANNEL, band)]
 
     def recordings(self, start_ns: int, end_ns: int) -> Iterator[bytes]:
-        """miniSEED in blocks of ten minutes, from the one that holds ``start_ns``."""
+        """Yield miniSEED in blocks of ten minutes, from the block that holds ``start_ns``."""
         for at_ns in range(start_ns - start_ns % _BLOCK_NS, end_ns, _BLOCK_NS):
             traffic = np.roll(_traffic(), at_ns // DAY * 37 % 144)[at_ns % DAY // _BLOCK_NS]
             yield retimed(self._block(times.week_start(at_ns), int(traffic)), at_ns)
@@ -61,22 +61,22 @@ class Observatory:
         hz = fft.rfftfreq(count, 1 / RATE_HZ)
         p10 = self._p10.iloc[self._p10.index.get_indexer([pd.Timestamp(week_ns)], "nearest")[0]]
         shape = 10 ** (np.interp(hz, [1, 5, 12, 30, 55, 100, 125], [88, 82, 82, 82, 77, 68, 60]) / 10)
-        shape *= 1 + 1.5 * _line(hz, 20, 1.5)  # a fin whale chorus
+        shape *= 1 + 1.5 * _spectral_line(hz, 20, 1.5)  # a fin whale chorus
         density = shape.copy()
         for band in _MEAN_DB:
             low, high = band_edges(band)
             inside = (hz >= low) & (hz < high)
             density[inside] *= 10 ** (p10[band] / 10) / shape[inside].mean()
-        tonals = 0.5 + sum(8 * _line(hz, harmonic * (7.1 + traffic / 9), 0.3) for harmonic in range(1, 13))
+        tonals = 0.5 + sum(8 * _spectral_line(hz, n * (7.1 + traffic / 9), 0.3) for n in range(1, 13))
         density *= 1 + (10 ** (_SHIPS_DB[traffic] / 10) - 1) * tonals * (hz > 4)
-        density += 1e14 * _line(hz, 0.2, 0.05)
+        density += 1e14 * _spectral_line(hz, 0.2, 0.05)
         white = np.random.default_rng([week_ns, traffic]).standard_normal(count)
         counts = fft.irfft(fft.rfft(white) * np.sqrt(density * RATE_HZ / 2) * station.gain(hz), count)
         return b"".join(station.miniseed(CHANNEL, 0, RATE_HZ, counts))
 
 
 def retimed(block: bytes, start_ns: int) -> bytes:
-    """512-byte miniSEED 2 records that start in 1970's first ten minutes, moved to another ten."""
+    """Move 512-byte miniSEED 2 records from the first ten minutes of 1970 to those from ``start_ns``."""
     records = np.frombuffer(block, np.uint8).reshape(-1, 512).copy()
     start = times.to_datetime(start_ns).timetuple()
     records[:, 20:25] = (*divmod(start.tm_year, 256), *divmod(start.tm_yday, 256), start.tm_hour)
@@ -84,14 +84,14 @@ def retimed(block: bytes, start_ns: int) -> bytes:
     return records.tobytes()
 
 
-def _line(hz: NDArray[np.float64], centre_hz: float, width_hz: float) -> NDArray[np.float64]:
+def _spectral_line(hz: NDArray[np.float64], centre_hz: float, width_hz: float) -> NDArray[np.float64]:
     line: NDArray[np.float64] = np.exp(-0.5 * ((hz - centre_hz) / width_hz) ** 2)
     return line
 
 
 @cache
 def _traffic() -> NDArray[np.int64]:
-    """For each block of a day, how busy it is: ships come and go over some hours."""
-    swell = np.fft.irfft(np.fft.rfft(np.random.default_rng(_SEED).standard_normal(144))[:14], 144)
-    ranks: NDArray[np.int64] = swell.argsort().argsort() * len(_SHIPS_DB) // 144
+    """Say how busy each block of a day is. Ships come and go over some hours."""
+    activity = np.fft.irfft(np.fft.rfft(np.random.default_rng(_SEED).standard_normal(144))[:14], 144)
+    ranks: NDArray[np.int64] = activity.argsort().argsort() * len(_SHIPS_DB) // 144
     return ranks

@@ -1,4 +1,4 @@
-"""Simulated weekly P10: a draw from the baseline's own kind of process, with known parameters."""
+"""This module draws weekly P10 from the kind of process that the baseline assumes, with known parameters."""
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ def weekly_series(
     tail_dof: float | None = None,
     missing: float = 0,
 ) -> pd.Series:
-    """Levels by Monday, from the first one at or after ``start``, less a ``missing`` share of weeks.
+    """Draw a level for each Monday from ``start`` on, and leave out a ``missing`` fraction of them.
 
     With ``tail_dof`` the white noise follows Student's t, at the same variance.
     """

@@ -1,4 +1,4 @@
-"""A simulated hydrophone: its response as StationXML, and its recordings as miniSEED."""
+"""This module simulates a hydrophone, with its response as StationXML and its recordings as miniSEED."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ from obspy.core import inventory as stationxml
 from scipy import fft
 
 SENSITIVITY = 1800.0
-"""Counts per pascal at 10 Hz, about that of an IMS hydrophone."""
+"""The sensitivity is in counts per pascal at 10 Hz, and is about that of an IMS hydrophone."""
 _ZEROS, _POLES = [0j, 0j], [-2 * np.pi * 0.3 + 0j, -2 * np.pi * 6.0 + 0j]
 _MICROSEISM_HZ = 0.2
 
@@ -23,7 +23,7 @@ def _shape(frequencies_hz: Any) -> Any:
 
 
 def gain(frequencies_hz: NDArray[np.float64]) -> NDArray[np.complex128]:
-    """Counts per µPa. Like an IMS hydrophone's, it is 15 dB down at 1 Hz and over 1 dB up from 40 Hz."""
+    """Give counts per µPa. As on an IMS hydrophone, they are 15 dB down at 1 Hz and 1 dB up from 40 Hz."""
     response: NDArray[np.complex128] = SENSITIVITY * 1e-6 * _shape(frequencies_hz) / abs(_shape(10.0))
     return response
 
@@ -38,7 +38,7 @@ def channel_epoch(
     start_ns: int = 631_152_000 * 10**9,
     end_ns: int | None = None,
 ) -> tuple[str, Any]:
-    """A channel's name and ObsPy description: the response of ``gain``, or if ``flat`` only a sensitivity."""
+    """Give a channel's name and ObsPy epoch. Its response is ``gain``, or a bare sensitivity if ``flat``."""
     stage = stationxml.PolesZerosResponseStage(
         1, sensitivity, 10.0, unit, "count", "LAPLACE (RADIANS/SECOND)", 10.0, _ZEROS, _POLES,
         normalization_factor=1 / abs(_shape(10.0)),
@@ -55,7 +55,7 @@ def channel_epoch(
 
 
 def inventory(epochs: Iterable[tuple[str, Any]], file: Path | None = None) -> Any:
-    """An ObsPy inventory of ``channel_epoch`` results, also written as StationXML if a file is named."""
+    """Make an ObsPy inventory of ``channel_epoch`` results, and write it to ``file`` if one is named."""
     networks: dict[str, Any] = {}
     for channel, epoch in epochs:
         network, station, _, _ = channel.split(".")
@@ -70,7 +70,7 @@ def inventory(epochs: Iterable[tuple[str, Any]], file: Path | None = None) -> An
 def ocean_noise(
     seconds: float, level_db: float, rng: np.random.Generator, rate_hz: float = 250, microseism_db: float = 60
 ) -> NDArray[np.float64]:
-    """Counts through ``gain``: white noise of this spectral level, and microseism that far above it.
+    """Give the counts that ``gain`` makes of white noise and a microseism ``microseism_db`` above it.
 
     The result is periodic, so copies of it join without a click.
     """
@@ -86,7 +86,7 @@ def ocean_noise(
 def miniseed(
     channel: str, start_ns: int, rate_hz: float, counts: NDArray[Any], length: int = 512, version: int = 2
 ) -> list[bytes]:
-    """Steim2 records, written by libmseed."""
+    """Pack counts into Steim2 records with libmseed."""
     template = pymseed.MS3Record()
     template.sourceid = pymseed.nslc2sourceid(*channel.split("."))
     template.starttime, template.samprate = start_ns, rate_hz

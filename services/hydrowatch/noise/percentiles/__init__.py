@@ -1,1 +1,1 @@
-"""The percentiles service: minutes in, weekly percentiles out."""
+"""The percentiles service turns minute levels into weekly percentiles."""

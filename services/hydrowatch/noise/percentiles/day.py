@@ -1,4 +1,4 @@
-"""One channel's day, with a slot per minute: a repeated or revised minute replaces itself."""
+"""A day holds one channel's levels with a slot for each minute, so no minute is ever counted twice."""
 
 import zlib
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Day:
         self._steps: dict[str, np.ndarray] = {}
         self._calibrations: dict[str, int] = {}
         self._slots = np.full((2, MINUTES), _ABSENT, "<i8")
-        """Each minute's revision, and its calibration's number if it is usable."""
+        """Row 0 holds each minute's revision. Row 1 holds its calibration's number, if it is usable."""
 
     @classmethod
     def restore(cls, saved: SavedDay) -> Self:
@@ -42,8 +42,8 @@ class Day:
         return SavedDay(levels, list(self._calibrations), zlib.compress(self._slots.tobytes(), 1))
 
     def put(self, minutes: Sequence[MinuteLevels]) -> int:
-        """Enter minutes, unless newer revisions stand. Returns how many slots changed."""
-        revisions, sources = self._slots
+        """Store each minute unless its slot holds a newer revision, and return how many slots changed."""
+        revisions, calibrations = self._slots
         newest: dict[int, MinuteLevels] = {}
         for minute in minutes:
             slot = minute.time_ns % DAY // MINUTE
@@ -54,8 +54,8 @@ class Day:
         entered = [
             numbers.setdefault(minute.calibration, len(numbers)) if minute else _UNUSABLE for minute in usable
         ]
-        changed = sources[slots] != entered
-        sources[slots] = entered
+        changed = calibrations[slots] != entered
+        calibrations[slots] = entered
         levels = [minute.levels if minute else {} for minute in usable]
         for band in set(self._steps).union(*levels):
             if band not in self._steps:
@@ -68,15 +68,15 @@ class Day:
     def sketches(self) -> dict[str, Sketch]:
         return {band: Sketch().add(steps[steps != _NO_LEVEL]) for band, steps in self._steps.items()}
 
-    def unusable(self) -> int:
+    def unusable_minutes(self) -> int:
         return int((self._slots[1] == _UNUSABLE).sum())
 
     def usable_until(self) -> int:
-        """The number of minutes up to the end of the last usable one."""
+        """Count the minutes from midnight to the end of the last usable minute."""
         return int((self._slots[1] >= 0).nonzero()[0].max(initial=-1)) + 1
 
     def calibrations(self) -> list[str]:
-        """The epochs behind the usable minutes, in time order."""
-        names, sources = list(self._calibrations), self._slots[1][self._slots[1] >= 0]
-        changes = sources[np.diff(sources, prepend=-1) != 0]
+        """List the response epochs that calibrated the usable minutes, in time order."""
+        names, numbers = list(self._calibrations), self._slots[1][self._slots[1] >= 0]
+        changes = numbers[np.diff(numbers, prepend=-1) != 0]
         return [epoch for number in changes.tolist() for epoch in names[number].split()]

@@ -1,4 +1,4 @@
-"""Keeps one channel's minutes by day, and publishes each week's percentiles as they form or change."""
+"""The service keeps one channel's minutes by day, and publishes a week's percentiles when they change."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,19 +19,19 @@ _PUBLISH_MINUTES = 60
 """A live week is published again when this many of its minutes have changed, or its input has paused."""
 _PAUSE_NS = 3 * SECOND
 _LIVE_PAUSE_NS = 5 * MINUTE
-"""Longer for input that keeps up with the clock, which pauses after every minute."""
+"""Input that keeps up with the clock pauses after every minute, so only a longer pause counts."""
 _IMPORT_PAGE_NS = 26 * WEEK
 
 
 class _Progress(Struct):
     closed_ns: int = 0
-    """Weeks that end by this time are closed. Only usable minutes and the clock move it."""
+    """Weeks that end by this time are closed. Only usable minutes and the clock move it forward."""
     usable_at_ns: int = 0
     fed_at_ns: int = 0
     unpublished: dict[int, int] = {}
-    """Minutes changed, by week."""
+    """For each week, this counts the minutes that changed since the week was last published."""
     weeks: set[int] = set()
-    """Those with measured minutes."""
+    """These are the starts of the weeks that have measured minutes."""
     bands: set[str] = set()
 
 
@@ -91,7 +91,7 @@ class Percentiles(Service):
             self._changed_days, self._unsaved = {}, False
 
     def _close_until(self, time_ns: int) -> set[int]:
-        """Returns the weeks that this closes."""
+        """Close the weeks that end by ``time_ns``, and return those that were still open."""
         before_ns = self._progress.closed_ns
         self._progress.closed_ns = max(before_ns, time_ns)
         if week_start(time_ns) <= week_start(before_ns):
@@ -135,7 +135,7 @@ class Percentiles(Service):
         return [results[slot] for slot in sorted(results)]
 
     def _as_imported(self, week: ImportedWeek) -> WeeklyLevels:
-        """If it states its coverage, it is held to the same rule as a measured week."""
+        """An imported week that states its coverage must meet the same minimum as a measured week."""
         fields = structs.asdict(week) | {"status": "imported"}
         coverage = week.minutes * MINUTE / WEEK if week.coverage is None and week.minutes else week.coverage
         if coverage is not None and coverage < self.context.settings.percentiles.min_coverage:
@@ -144,11 +144,11 @@ class Percentiles(Service):
 
     def _measured(self, week_ns: int) -> list[WeeklyLevels]:
         days = [self._day(week_ns // DAY + i) for i in range(7)]
-        unusable = sum(day.unusable() for day in days)
+        unusable = sum(day.unusable_minutes() for day in days)
         by_day = [day.sketches() for day in days]
         bands = set().union(*by_day)
         self._progress.bands |= bands
-        if not bands and unusable >= _PUBLISH_MINUTES:  # a week of a dead sensor, not a stray record
+        if not bands and unusable >= _PUBLISH_MINUTES:  # The sensor is dead: this is no stray record.
             bands = self._progress.bands
         ends = [i * DAY + until * MINUTE for i, day in enumerate(days) if (until := day.usable_until())]
         calibrations = list(dict.fromkeys(epoch for day in days for epoch in day.calibrations()))

@@ -1,7 +1,8 @@
-"""A percentile sketch: counts on a fixed 0.01 dB grid.
+"""A percentile sketch counts levels on a fixed grid with steps of 0.01 dB.
 
-It merges, ignores order, and is never off by more than half a step. Marker-based estimators such as P²
-miss the P10 of an autocorrelated week by as much as the changes that are being watched for.
+Sketches can be merged, do not depend on the order of their input, and are never off by more than half
+a step. Marker-based estimators such as P² are not used, because they miss the P10 of an autocorrelated
+week by as much as the changes that are being watched for.
 """
 
 from collections.abc import Sequence
@@ -40,7 +41,7 @@ class Sketch:
         return self
 
     def percentiles(self, percents: Sequence[float]) -> list[float]:
-        """Interpolated between neighbouring minutes, as ``numpy.percentile`` does."""
+        """Percentiles are interpolated between neighbouring levels, as ``numpy.percentile`` does."""
         below = self._counts.cumsum()
         ranks = np.array(percents) / 100 * (below[-1] - 1)
         lower, upper = (
@@ -60,7 +61,7 @@ class Sketch:
 
 
 def summarize(sketch: Sketch, period_ns: int, min_coverage: float) -> dict[str, Any]:
-    """A period's minutes and coverage, and its percentiles unless coverage is thin."""
+    """Give a period's minutes and coverage, and also its percentiles if the coverage is high enough."""
     coverage = len(sketch) * MINUTE / period_ns
     summary: dict[str, Any] = {"minutes": len(sketch), "coverage": round(coverage, 4)}
     if coverage >= min_coverage:
