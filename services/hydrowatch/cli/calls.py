@@ -13,7 +13,7 @@ from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
-    from hydrowatch.whales.density.files import CallFile, Site
+    from hydrowatch.whales.density.files import CallFile, FittedSite
     from hydrowatch.whales.distance.density import Densities
 
 CallsFile = Annotated[
@@ -153,7 +153,7 @@ def keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
         taken.add(path.resolve())
 
 
-def _describe(site: "Site") -> None:
+def _describe(site: "FittedSite") -> None:
     model = site.model
     fitted = (
         f"no model, so the near-range estimate stands: {model}"
@@ -169,7 +169,9 @@ def _count(what: str, counts: Counter[str]) -> None:
         say(f"{what}: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
 
 
-def _report(path: Path | None, source: Path, sites: "list[Site]", found: "dict[str, Densities]") -> None:
+def _report(
+    path: Path | None, source: Path, sites: "list[FittedSite]", found: "dict[str, Densities]"
+) -> None:
     if path:
         from hydrowatch.figures.density_report import report_html
         from hydrowatch.tables import replacing

@@ -7,18 +7,18 @@ import numpy as np
 from hydrowatch.figures import calls as plots
 from hydrowatch.figures.figure import svg
 from hydrowatch.figures.report import render
-from hydrowatch.whales.density.files import Site, windows_table
+from hydrowatch.whales.density.files import FittedSite, windows_table
 from hydrowatch.whales.density.summary import bins_table
 from hydrowatch.whales.distance.density import Densities
 from hydrowatch.whales.distance.model import Model, main_layout
 
 
-def report_html(source: str, sites: list[Site], found: dict[str, Densities]) -> str:
+def report_html(source: str, sites: list[FittedSite], found: dict[str, Densities]) -> str:
     sections = [_section(site, found[site.name]) for site in sites]
     return render("calls.html", title=f"Call density: {source}", sites=sections)
 
 
-def _section(site: Site, found: Densities) -> dict[str, Any]:
+def _section(site: FittedSite, found: Densities) -> dict[str, Any]:
     table = windows_table({site.name: found})
     return {
         "name": site.name,
@@ -32,7 +32,7 @@ def _section(site: Site, found: Densities) -> dict[str, Any]:
     }
 
 
-def _fit(site: Site, model: Model) -> dict[str, Any]:
+def _fit(site: FittedSite, model: Model) -> dict[str, Any]:
     survey, counts = site.survey, site.counts
     rings = survey.rings[model.rank - 1]
     range_km, slnr_db = rings.edges / 1000, survey.slnr_edges

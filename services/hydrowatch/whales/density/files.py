@@ -1,4 +1,4 @@
-"""The call service's work on a file of calls."""
+"""This module estimates call density from a file of calls, as the call service does from a topic."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from hydrowatch.whales.distance.effort import plausible
 from hydrowatch.whales.distance.model import Model, NoFitError
 from hydrowatch.whales.distance.saved import model_or_reason, saved_model
 from hydrowatch.whales.distance.sensors import Array, read_sensors
-from hydrowatch.whales.distance.survey import Measured, Survey
+from hydrowatch.whales.distance.survey import ClassifiedCalls, Survey
 from hydrowatch.whales.distance.tally import condense, tally_calls
 
 _LEFT_OUT = {
@@ -32,12 +32,12 @@ _LEFT_OUT = {
 
 
 @dataclass(frozen=True)
-class Site:
-    """One site's calls, measured and fitted."""
+class FittedSite:
+    """This holds one site's classified calls and the model that was fitted to them."""
 
     name: str
     survey: Survey
-    calls: Measured
+    calls: ClassifiedCalls
     counts: np.ndarray
     model: Model | NoFitError
 
@@ -62,15 +62,15 @@ class CallFile:
         )
         self.calls = calls if dated.all() else calls[dated]
 
-    def sites(self) -> list[Site]:
-        """Those that have calls. A file without any speaks for all the sites of the sensors table."""
+    def sites(self) -> list[FittedSite]:
+        """Fit each site that has calls. A file without calls gives every site of the sensors table."""
         if not self._arrays:
             raise InputError("name the table of sensors with --sensors, or with the setting calls.sensors")
         groups = self._by_site() or [(name, array, self.calls) for name, array in self._arrays.items()]
         return [fit_site(name, Survey(array, self._settings), calls) for name, array, calls in groups]
 
     def messages(self) -> Iterator[LocalizedCall]:
-        """In time order. With a table of sensors, each site is spelt as it is there."""
+        """Return the calls as messages in time order. Sites are spelt as in any sensors table."""
         calls = self.calls.astype({"site": "str"})
         for name, _, rows in self._by_site() if self._arrays else []:
             calls.loc[rows.index, "site"] = name
@@ -90,19 +90,21 @@ class CallFile:
             raise InputError(f"{self._path} and {self._settings.sensors}: {error}") from None
 
 
-def fit_site(name: str, survey: Survey, calls: pd.DataFrame) -> Site:
+def fit_site(name: str, survey: Survey, calls: pd.DataFrame) -> FittedSite:
     measured = survey.measure(calls)
     counts = survey.count(measured)
-    return Site(name, survey, measured, counts, saved_model(name, survey) or model_or_reason(survey, counts))
+    return FittedSite(
+        name, survey, measured, counts, saved_model(name, survey) or model_or_reason(survey, counts)
+    )
 
 
 def windows_table(found: dict[str, Densities]) -> pd.DataFrame:
-    """The public density table of several sites."""
+    """Join the windows of several sites into the public density table."""
     return _joined({site: densities.windows for site, densities in found.items()})
 
 
 def slnr_table(found: dict[str, Densities]) -> pd.DataFrame:
-    """The breakdown of each window by SLNR bin."""
+    """Return a table with one row for each window and SLNR bin that has calls."""
     edges = ["window_start_ns", "window_end_ns"]
     return _joined(
         {

@@ -18,7 +18,7 @@ from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import SECOND
-from hydrowatch.whales.density.ledger import Ledger
+from hydrowatch.whales.density.call_store import CallStore
 from hydrowatch.whales.density.table import density_messages
 from hydrowatch.whales.distance.density import estimate
 from hydrowatch.whales.distance.effort import past_changes, plausible
@@ -31,9 +31,9 @@ _LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS = 2 * SECOND, SECOND // 100
 """A live service waits so long between estimates, which holds its output to 100 rows a second."""
 
 
-class _Published(msgspec.Struct):
+class _PublishedWindows(msgspec.Struct):
     basis: str | None = None
-    """The rules and the passed dates of the sensors table behind the rows. None if calls have come since."""
+    """This names the settings and sensor dates of the last estimate. It is None if calls have come since."""
     length_ns: int = 0
     runs: list[tuple[int, int]] = []
     """The first and last start of each unbroken run of windows."""
@@ -52,19 +52,19 @@ class Calls(Service):
             self._configure()
         except InputError as error:
             self._problem = f"no density for {key}, whose calls are kept until this is put right: {error}"
-        self._ledger = Ledger(state, self._survey, self._rules)
-        self._published = state.get("published", _Published) or _Published()
+        self._store = CallStore(state, self._survey, self._rules)
+        self._published = state.get("published", _PublishedWindows) or _PublishedWindows()
         self._sent = np.zeros(0, np.uint64)
         self._due_ns = 0
 
     def handle(self, messages: Sequence[LocalizedCall], now_ns: int) -> list[Message]:
         faults = [self._fault(call) for call in messages]
-        sound = plausible(np.array([call.time_ns for call in messages]), now_ns)
-        if self._ledger.add(call for call, kept in zip(messages, sound, strict=True) if kept):
+        dated = plausible(np.array([call.time_ns for call in messages]), now_ns)
+        if self._store.add(call for call, kept in zip(messages, dated, strict=True) if kept):
             self._set_published(msgspec.structs.replace(self._published, basis=None))
         refused: list[Message] = [
             DeadLetter.of("calls", f"{call.topic} {self.key}", fault, _payload(call), now_ns)
-            for call, kept, found in zip(messages, sound, faults, strict=True)
+            for call, kept, found in zip(messages, dated, faults, strict=True)
             if (fault := found if kept else "the call is dated before 1971 or over a year ahead")
         ]
         return refused + (self.tick(now_ns) if self.context.live else [])
@@ -85,7 +85,7 @@ class Calls(Service):
         return results
 
     def save(self) -> None:
-        self._ledger.save()
+        self._store.save()
 
     def _configure(self) -> None:
         settings = self.context.settings.calls
@@ -107,7 +107,7 @@ class Calls(Service):
     def _estimate(self, now_ns: int) -> list[Message]:
         if not self._survey:
             raise InputError(self._problem)
-        counts, tally = self._ledger.read()
+        counts, tally = self._store.read()
         found = estimate(
             self._survey, tally, self._fixed_model or model_or_reason(self._survey, counts), now_ns
         )
@@ -121,17 +121,17 @@ class Calls(Service):
         length = self._survey.settings.window_ns
         runs = np.split(starts, np.flatnonzero(np.diff(starts) > length) + 1)
         self._set_published(
-            _Published(before.basis, length, [(int(r[0]), int(r[-1])) for r in runs if len(r)])
+            _PublishedWindows(before.basis, length, [(int(r[0]), int(r[-1])) for r in runs if len(r)])
         )
         digests = pd.util.hash_pandas_object(found.windows, index=False).to_numpy()
         changed, self._sent = ~np.isin(digests, self._sent), digests
         return [*withdrawn, *density_messages(self.key, found, changed)]
 
-    def _set_published(self, published: _Published) -> None:
+    def _set_published(self, published: _PublishedWindows) -> None:
         self._published = published
         self.state.put("published", published)
 
 
 def _payload(call: LocalizedCall) -> bytes:
-    """Without the revision, so that a repeat makes the same dead letter."""
+    """Encode a call without its revision, so that a repeat of it makes the same dead letter."""
     return msgspec.json.encode(msgspec.structs.replace(call, revision=0))

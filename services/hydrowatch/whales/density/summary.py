@@ -9,7 +9,7 @@ from hydrowatch.whales.distance.survey import Survey
 
 
 def bins_table(survey: Survey, model: Model, counts: np.ndarray) -> pd.DataFrame:
-    """Pa is that of the main layout. ``p`` is the chi-square test's, of the counted calls."""
+    """Describe each SLNR bin. Pa is given for the main layout, and ``p`` comes from a chi-square test."""
     pa, slopes = (values[main_layout(counts)] for values in model.pa(survey))
     values = np.exp(model.parameters())
     errors = values * np.sqrt(np.diag(model.covariance)).reshape(values.shape)

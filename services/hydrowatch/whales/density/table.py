@@ -1,4 +1,4 @@
-"""Calls and densities between their two forms: messages and tables."""
+"""This module converts densities between messages and tables."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -29,13 +29,13 @@ _TYPES = {
 
 
 def density_table(messages: Iterable[CallDensity]) -> pd.DataFrame:
-    """The public density table, from stored messages."""
+    """Build the public density table from stored messages."""
     rows = map(attrgetter(*_TYPES), (message for message in messages if message.status != "withdrawn"))
     return public_table(pd.DataFrame(list(rows), columns=list(_TYPES)).astype(_TYPES))
 
 
 def public_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """In time order, with the window's edges as times."""
+    """Sort the rows by time, and turn the windows' edges from nanoseconds into times."""
     rows = rows.sort_values(["window_start_ns", "site"], kind="stable", ignore_index=True)
     edges = {name: name.removesuffix("_ns") for name in ("window_start_ns", "window_end_ns")}
     times = {name: pd.to_datetime(rows[name], unit="ns", utc=True) for name in edges}
@@ -43,7 +43,7 @@ def public_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def density_messages(site: str, found: "Densities", wanted: np.ndarray) -> list[CallDensity]:
-    """A message for each window that ``wanted`` marks."""
+    """Make a message for each window that ``wanted`` marks."""
     shares: dict[int, list[SlnrShare]] = defaultdict(list)
     bins = found.by_slnr()
     bins = bins[wanted[bins["window"]]]
@@ -57,7 +57,7 @@ def density_messages(site: str, found: "Densities", wanted: np.ndarray) -> list[
 
 
 def records(table: pd.DataFrame) -> Iterable[dict[str, Any]]:
-    """Each row by column name, with None for NaN."""
+    """Yield each row as a dictionary, with None for NaN."""
     names = list(table.columns)
     columns = (table[name].to_numpy(object, na_value=None).tolist() for name in names)
     return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))

@@ -14,7 +14,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
 class Availability:
-    """For sensors at ``positions``, of shape (n, 2) and in the unit of the ranges. One point by default."""
+    """This gives the area around sensors. Their ``positions``, (n, 2), are in the unit of the ranges."""
 
     def __init__(self, positions: ArrayLike = ((0.0, 0.0),)) -> None:
         points = np.asarray(positions, float)
@@ -27,20 +27,20 @@ class Availability:
         self._distance, self._first, self._last = np.concatenate(edges, axis=1)
 
     def perimeter(self, r: ArrayLike) -> np.ndarray:
-        """L(r), the length of the line of places at range r."""
+        """Return L(r), the length of the line whose points are at range r from the nearest sensor."""
         r = np.asarray(r, float)
         first, last = self._cut(r)
         return r * (2 * np.pi * len(self.positions) - (last - first).sum(-1))
 
     def area(self, r: ArrayLike) -> np.ndarray:
-        """The area within range r, which is the integral of L."""
+        """Return the area within range r, which is the integral of L."""
         r = np.asarray(r, float)
         first, last = self._cut(r)
         triangles = self._distance**2 * (np.tan(last) - np.tan(first))
         return (r * self.perimeter(r) + triangles.sum(-1)) / 2
 
     def quadrature(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ranges and weights, both (bins, 4), such that Σ weight f(range) is a bin's ∫ f L dr.
+        """Return ranges and weights, both (bins, 4), such that Σ weight f(range) is a bin's ∫ f L dr.
 
         The ranges depend on the edges alone, and a bin's weights add up to its exact area.
         """
@@ -49,13 +49,13 @@ class Availability:
         return nodes, weights * (np.diff(self.area(edges)) / weights.sum(1))[:, None]
 
     def _cut(self, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The angles, from each edge's normal, between which the circle lies beyond that edge."""
+        """Return the angles, from each edge's normal, between which the circle lies beyond that edge."""
         reach = np.arccos(self._distance / np.maximum(r[..., None], self._distance))
         return np.clip(self._first, -reach, reach), np.clip(self._last, -reach, reach)
 
 
 def _cell_edges(others: np.ndarray) -> np.ndarray:
-    """The edges of the Voronoi cell of a sensor at the origin: distance, first angle and last angle."""
+    """Return the distance, first angle and last angle of each Voronoi edge of a sensor at the origin."""
     half = np.hypot(*others.T) / 2
     normal = others / (2 * half[:, None])
     # The place s along bisector i is on this side of bisector j if s × slope[i, j] <= room[i, j].

@@ -36,7 +36,7 @@ CONTENT = ("x_m", "y_m", "lat", "lon", "source_level_db", "received_level_db", "
 
 
 def read_calls(path: Path | str, start_ns: int | None = None) -> pd.DataFrame:
-    """The calls, each once, indexed by line: ``time_ns``, ``site``, and the fields of LocalizedCall it has.
+    """Read each call once. The table is indexed by line, and its columns are named as in LocalizedCall.
 
     ``start_ns`` is the start of the recording, for a Raven table that only counts seconds from it.
     ``attrs["repeats"]`` is the number of rows that repeated another call.
@@ -54,13 +54,13 @@ def read_calls(path: Path | str, start_ns: int | None = None) -> pd.DataFrame:
     table = table.drop(columns=["time", *(column.name for column in _RAVEN)], errors="ignore")
     table["time_ns"] = time.astype("int64")
     table["site"] = _sites(table)
-    calls = _each_once(table)
+    calls = _drop_repeats(table)
     calls.attrs["repeats"] = len(table) - len(calls)
     return calls
 
 
 def by_site(calls: pd.DataFrame, arrays: Mapping[str, Array]) -> Iterator[tuple[str, Array, pd.DataFrame]]:
-    """Each site that has calls: its name, its sensors and its calls."""
+    """Yield the name, the sensors and the calls of each site that has calls."""
     sites: dict[str, tuple[Array, list[str]]] = {}
     for written in calls["site"].unique():
         name, array = find_site(arrays, written)
@@ -72,7 +72,7 @@ def by_site(calls: pd.DataFrame, arrays: Mapping[str, Array]) -> Iterator[tuple[
 
 
 def _sites(table: pd.DataFrame) -> pd.Categorical:
-    """With one spelling for names that differ only in letter case."""
+    """Return each call's site. Names that differ only in letter case get one spelling."""
     codes, written = pd.factorize(table["site"]) if "site" in table else (np.zeros(len(table), np.int8), [""])
     spellings = {name.casefold(): name or DEFAULT_SITE for name in sorted(written, reverse=True)}
     return pd.Categorical([spellings[name.casefold()] for name in written]).take(codes)
@@ -108,8 +108,8 @@ def _times(path: Path | str, table: pd.DataFrame, start_ns: int | None) -> pd.Se
     raise InputError(f"{path}: no times: add a column named time{hint}")
 
 
-def _each_once(table: pd.DataFrame) -> pd.DataFrame:
-    """Of the rows with one site, time and id, the last holds."""
+def _drop_repeats(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop repeats. Of the rows that share a site, time and id, the last one is kept."""
     time = table["time_ns"].to_numpy()
     order = np.argsort(time, kind="stable")
     ties = np.flatnonzero(np.diff(time[order]) == 0)

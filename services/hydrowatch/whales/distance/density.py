@@ -15,13 +15,13 @@ from scipy.special import gammaincinv
 from hydrowatch.whales.distance.effort import Effort
 from hydrowatch.whales.distance.model import Model, NoFitError
 from hydrowatch.whales.distance.survey import OUT_OF_BAND, OUT_OF_RANGE, UNDER_FLOOR, UNRATED, Survey
-from hydrowatch.whales.distance.tally import windows_heard
+from hydrowatch.whales.distance.tally import windows_with_calls
 
 _M2_PER_KM2 = 1e6
 _POOR_SHARE = 0.25
 """A window is marked if bins that fit poorly give more than this share of its density."""
-_TELLING_CALLS, _NEAR_FLOOR_DB = 3, 4
-"""It takes so many calls under or so near the floor to mask a window that has others too."""
+_MIN_FAINT_CALLS, _NEAR_FLOOR_DB = 3, 4
+"""A window that also has loud calls is masked only if this many calls are under or this near the floor."""
 _NOTES = {
     "poor-fit": "much of the density rests on SLNR bins that fit poorly, and it may be too low",
     "masked": "too many calls were too faint to be localized",
@@ -38,13 +38,13 @@ class Densities:
 
 
 @dataclass(frozen=True)
-class _Sum:
+class _WindowSums:
     """Calls per km² in each window, before division by time."""
 
     total: np.ndarray
     variance: np.ndarray
     next_weight: np.ndarray
-    """What one more call would add."""
+    """This is what one more call would add to ``total``."""
     faint_share: np.ndarray
     """Of all the calls made, the least share that was under the floor or in a blind bin."""
     faint_calls: np.ndarray
@@ -88,11 +88,11 @@ def estimate(
     now_ns: int,
     factor: np.ndarray | None = None,
 ) -> Densities:
-    """The density of every window. Without a model it is the near-range estimate.
+    """Estimate the density of every window. Without a model, the result is the near-range estimate.
 
     ``factor`` is a further weight for each row of the tally in the corrected density, taken as exact.
     """
-    effort = Effort(survey, windows_heard(tally), now_ns)
+    effort = Effort(survey, windows_with_calls(tally), now_ns)
     counts = _Counts(survey, tally, effort)
     minutes = np.where(effort.minutes > 0, effort.minutes, np.nan)
     used = (counts.kind >= 0) | (counts.kind == UNRATED)
@@ -107,7 +107,7 @@ def estimate(
         )
         status, note = np.full(len(minutes), "near-range"), str(model)
     masked = found.faint_share > survey.settings.max_masked_share
-    masked &= found.faint_calls >= np.minimum(_TELLING_CALLS, calls)
+    masked &= found.faint_calls >= np.minimum(_MIN_FAINT_CALLS, calls)
     lower, upper = _interval(found)
     status = pd.Series(np.select([np.isnan(minutes), masked], ["no-effort", "masked"], status), dtype="str")
     windows = {
@@ -133,12 +133,12 @@ def estimate(
 
 def _near_range(
     survey: Survey, counts: _Counts, effort: Effort, minutes: np.ndarray, factor: np.ndarray | None
-) -> _Sum:
+) -> _WindowSums:
     weight, faint = _M2_PER_KM2 / survey.near_area_m2, counts.near & (counts.kind == UNDER_FLOOR)
     total = counts.by_layout(counts.near, factor) @ weight
     variance = counts.by_layout(counts.near, None if factor is None else factor**2) @ weight**2
     lost = counts.by_layout(faint, factor) @ weight
-    return _Sum(
+    return _WindowSums(
         total,
         variance,
         effort.integrate(weight) / minutes,
@@ -155,7 +155,7 @@ def _corrected(
     effort: Effort,
     minutes: np.ndarray,
     factor: np.ndarray | None,
-) -> tuple[_Sum, Callable[[], pd.DataFrame]]:
+) -> tuple[_WindowSums, Callable[[], pd.DataFrame]]:
     pa, slopes = model.pa(survey)
     weight = _M2_PER_KM2 / (pa * survey.area_m2[:, None])
     # Each column of ``spread`` is the change in a weight under one independent error of the fit.
@@ -185,7 +185,7 @@ def _corrected(
     faint_share = np.maximum(
         _share(lost + blind, lost + total), _share(faint_calls, number + counts.number(faint))
     )
-    found = _Sum(total, sampling + fitting, next_weight, faint_share, faint_calls, _share(poor, total))
+    found = _WindowSums(total, sampling + fitting, next_weight, faint_share, faint_calls, _share(poor, total))
     return found, lambda: _breakdown(survey, counts.by_bin(), weight, minutes)
 
 
@@ -219,7 +219,7 @@ def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole > 0, whole, 1)
 
 
-def _interval(found: _Sum) -> tuple[np.ndarray, np.ndarray]:
+def _interval(found: _WindowSums) -> tuple[np.ndarray, np.ndarray]:
     """The gamma interval for a weighted sum of Poisson counts. With equal weights it is the exact one."""
 
     def quantile(mean: np.ndarray, variance: np.ndarray, share: float) -> np.ndarray:

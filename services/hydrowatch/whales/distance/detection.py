@@ -14,7 +14,7 @@ from hydrowatch.whales.distance.goodness import Goodness, goodness_of_fit
 from hydrowatch.whales.distance.keys import KEYS, Key
 
 _BOUNDS = np.log([(1e-4, 1e2), (0.2, 200)])
-"""Of σ over the truncation distance, and of b."""
+"""These are the bounds of σ divided by the truncation distance, and of b."""
 _PANELS = np.union1d(np.linspace(0, 1, 201), np.geomspace(1e-5, 0.05, 60))
 _SEARCH_BINS = np.union1d(np.linspace(0, 1, 101), np.geomspace(1e-4, 0.05, 30))
 
@@ -28,18 +28,18 @@ class DetectionFit:
     key: str
     truncation: float
     n: int
-    """The distances within the truncation."""
+    """This is the number of distances within the truncation."""
     theta: np.ndarray
     """log σ and, for a key with a shape, log b."""
     covariance: np.ndarray
-    """Of ``theta``: the inverse outer product of the scores."""
+    """The covariance of ``theta`` is the inverse outer product of the scores."""
     log_likelihood: float
     pa: float
     """The chance that a call within the truncation distance is detected."""
     pa_se: float
     goodness: Goodness
     problem: str | None
-    """Why the fit is not to be trusted. The standard errors are then NaN."""
+    """This says why the fit cannot be trusted, if it cannot. The standard errors are then NaN."""
 
     @property
     def converged(self) -> bool:

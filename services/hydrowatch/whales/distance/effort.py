@@ -15,21 +15,21 @@ from hydrowatch.whales.distance.survey import Survey
 MAX_WINDOWS = 2_000_000
 _YEAR = 366 * DAY
 _ENOUGH_CALLS, _UNLIKELY_GAPS = 20, 8
-"""With so many calls in a window, a silence of so many mean gaps at its edge is no chance."""
+"""In a window with this many calls, a silence of this many mean gaps at its edge shows no recording."""
 
 
 def plausible(time_ns: np.ndarray, now_ns: int) -> np.ndarray:
-    """False for the times of a clock that was never set, or is over a year ahead."""
+    """Return False for each time from a clock that was never set, or is over a year ahead."""
     return (time_ns >= _YEAR) & (time_ns <= now_ns + _YEAR)
 
 
 def past_changes(survey: Survey, now_ns: int) -> np.ndarray:
-    """The dates of the sensors table that have come. A planned end is no evidence of effort yet."""
+    """Return the sensors table's dates that are past. A planned end date does not show effort."""
     changes = survey.array.changes_ns
     return changes[(changes >= _YEAR) & (changes <= now_ns)]
 
 
-class Heard(NamedTuple):
+class WindowsWithCalls(NamedTuple):
     """The windows that have calls, in order."""
 
     start_ns: np.ndarray
@@ -39,9 +39,9 @@ class Heard(NamedTuple):
 
 
 class Effort:
-    def __init__(self, survey: Survey, heard: Heard, now_ns: int) -> None:
+    def __init__(self, survey: Survey, busy: WindowsWithCalls, now_ns: int) -> None:
         length, origin = survey.settings.window_ns, survey.settings.origin_ns
-        begins, ends = _seasons(survey, heard, now_ns)
+        begins, ends = _seasons(survey, busy, now_ns)
         first, last = (begins - origin) // length, (ends - 1 - origin) // length
         if (last - first + 1).sum() > MAX_WINDOWS:
             raise InputError(
@@ -70,16 +70,16 @@ class Effort:
         return (until(self.end_ns) - until(self.start_ns)) / MINUTE
 
 
-def _seasons(survey: Survey, heard: Heard, now_ns: int) -> tuple[np.ndarray, np.ndarray]:
-    """The starts and ends of the stretches of time in which the array is known to have been there."""
-    begins, ends = heard.start_ns, heard.start_ns + survey.settings.window_ns
+def _seasons(survey: Survey, busy: WindowsWithCalls, now_ns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts and ends of the periods in which the array is known to have been deployed."""
+    begins, ends = busy.start_ns, busy.start_ns + survey.settings.window_ns
     # A record that starts on a Friday must not be averaged over its whole week.
-    gap = (heard.last_ns - heard.first_ns) // np.maximum(heard.calls - 1, 1)
-    telling = (heard.calls >= _ENOUGH_CALLS) & (gap > 0)
+    gap = (busy.last_ns - busy.first_ns) // np.maximum(busy.calls - 1, 1)
+    well_filled = (busy.calls >= _ENOUGH_CALLS) & (gap > 0)
     begins = np.where(
-        telling & (heard.first_ns - begins > _UNLIKELY_GAPS * gap), heard.first_ns - gap, begins
+        well_filled & (busy.first_ns - begins > _UNLIKELY_GAPS * gap), busy.first_ns - gap, begins
     )
-    ends = np.where(telling & (ends - heard.last_ns > _UNLIKELY_GAPS * gap), heard.last_ns + gap, ends)
+    ends = np.where(well_filled & (ends - busy.last_ns > _UNLIKELY_GAPS * gap), busy.last_ns + gap, ends)
     changes = past_changes(survey, now_ns)
     if survey.epoch_layout[0] < 0:
         begins = np.maximum(begins, survey.array.changes_ns[0])

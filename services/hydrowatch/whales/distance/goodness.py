@@ -12,9 +12,9 @@ class Goodness(NamedTuple):
     chi_square: float
     degrees: float
     p_value: float
-    """NaN where there are too few calls for a test."""
+    """This is NaN where there are too few calls for a test."""
     largest_gap: float
-    """Between the observed and the fitted distribution function: how far off, where p says how surely."""
+    """This is the greatest difference between the observed and the fitted distribution function."""
 
 
 def goodness_of_fit(observed: np.ndarray, expected: np.ndarray, parameters: float) -> Goodness:

@@ -10,7 +10,7 @@ from scipy.special import log_ndtr
 @dataclass(frozen=True)
 class Key:
     curve: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-    """From (r/σ)^b to log g and its derivative by s."""
+    """This function takes (r/σ)^b, and returns log g and its derivative by s."""
     shape: float | None = None
     """The value of b, where the form fixes it."""
 

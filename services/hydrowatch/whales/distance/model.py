@@ -10,13 +10,13 @@ from msgspec import Struct, structs
 
 from hydrowatch.whales.distance.goodness import Goodness, goodness_of_fit
 from hydrowatch.whales.distance.keys import KEYS
-from hydrowatch.whales.distance.smoothing import Fit, integrals, smooth_fit
+from hydrowatch.whales.distance.smoothing import SmoothFit, integrals, smooth_fit
 from hydrowatch.whales.distance.survey import Survey
 
-_CLEAR_FORM, _CLEAR_RANK = 3.0, 10.0
+_FORM_MARGIN, _RANK_MARGIN = 3.0, 10.0
 """The log Bayes factors by which another form, or a further sensor, must win."""
-_HOPELESS = 300.0
-"""No change of form makes up for a further sensor that loses by this much."""
+_GIVE_UP_MARGIN = 300.0
+"""If a further sensor fits worse by this much, no other form is tried for it."""
 _MAX_CV = 0.3
 _BLIND, _DOUBTFUL = 0.25, 0.75
 
@@ -31,9 +31,9 @@ class Model(Struct, frozen=True):
     """log σ (in metres) of each bin, then log b of each bin unless the key fixes it."""
     covariance: list[list[float]]
     calls: list[int]
-    """How many each bin was fitted to."""
+    """This is the number of calls that each bin was fitted to."""
     misfit: list[bool]
-    """Whether a bin's ranges depart from its function, both surely and by enough to matter."""
+    """This marks the bins whose ranges depart from the function significantly and by a large amount."""
     at_sensor: list[float]
     """The chance of localizing a call made right beside a sensor: 1 if the nearest sensor alone decides."""
 
@@ -44,7 +44,7 @@ class Model(Struct, frozen=True):
 
     @property
     def blind(self) -> np.ndarray:
-        """The faintest bins that the array still hears. They point to calls that it cannot hear at all."""
+        """Mark the bins in which most calls beside a sensor are missed, so that fainter ones are lost."""
         return np.less(self.at_sensor, _BLIND)
 
     @property
@@ -126,7 +126,7 @@ def main_layout(counts: np.ndarray) -> int:
     return int(counts[0].sum((1, 2)).argmax())
 
 
-def _choose(survey: Survey, counts: np.ndarray) -> list[tuple[int, str, Fit]]:
+def _choose(survey: Survey, counts: np.ndarray) -> list[tuple[int, str, SmoothFit]]:
     """The best form for each sensor in turn, for as long as a further one fits clearly better."""
     settings = survey.settings
     if settings.limiting_sensor > survey.ranks:
@@ -139,10 +139,10 @@ def _choose(survey: Survey, counts: np.ndarray) -> list[tuple[int, str, Fit]]:
         # A further sensor gets its trial with the form that has won so far.
         for key in sorted(keys, key=lambda key: not best or key != best[1]):
             if fit := smooth_fit(KEYS[key], survey.rings[rank - 1], counts[rank - 1], settings.slnr_bin_db):
-                score = fit.evidence - _CLEAR_FORM * (key != "hazard-rate") - _CLEAR_RANK * rank
+                score = fit.evidence - _FORM_MARGIN * (key != "hazard-rate") - _RANK_MARGIN * rank
                 if score > record:
                     best, record = (rank, key, fit), score
-                elif best and best[0] < rank and score < record - _HOPELESS:
+                elif best and best[0] < rank and score < record - _GIVE_UP_MARGIN:
                     break
         if not best or best[0] < rank:
             break

@@ -44,7 +44,7 @@ def saved_model(site: str, survey: Survey) -> Model | None:
         )
     if not 1 <= model.rank <= survey.ranks:
         raise InputError(f"{path}: the model needs {model.rank} working sensors: raise min_sensors to that")
-    if not _sound(model, survey.shape[2]):
+    if not _is_intact(model, survey.shape[2]):
         raise InputError(f"{path}: the model is damaged")
     return model
 
@@ -56,7 +56,7 @@ def model_or_reason(survey: Survey, counts: np.ndarray) -> Model | NoFitError:
         return reason
 
 
-def _sound(model: Model, bins: int) -> bool:
+def _is_intact(model: Model, bins: int) -> bool:
     size = len(model.theta)
     return (
         model.key in KEYS

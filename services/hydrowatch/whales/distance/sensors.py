@@ -41,7 +41,7 @@ _COLUMNS = (
 )
 _MAX_PLACES, _MAX_LAYOUTS = 2000, 500
 _CHUNK = 8192
-"""Calls at a time, so that they stay in the processor's cache for all sensors."""
+"""Calls are handled in chunks of this size, so that they stay in the processor's cache."""
 
 
 class Array:
@@ -68,7 +68,7 @@ class Array:
         self.end_ns = np.broadcast_to(np.asarray(end_ns, np.int64), len(self.names))
         self.depth_m = np.broadcast_to(np.asarray(depth_m, float), len(self.names))
         self.changes_ns = np.setdiff1d(np.r_[self.start_ns, self.end_ns], [-LATEST, LATEST])
-        """When a sensor starts or stops. Epoch i ends at change i."""
+        """These are the times at which a sensor starts or stops. Epoch i ends at change i."""
 
     def working(self, time_ns: ArrayLike) -> np.ndarray:
         """Whether each row works at each time: shape (..., rows)."""
@@ -181,7 +181,7 @@ def read_sensors(path: Path | str) -> dict[str, Array]:
 
 
 def find_site(arrays: Mapping[str, Array], site: str) -> tuple[str, Array]:
-    """The name and array of the site that calls name. Where one side names no site, the other's holds."""
+    """Find a site's name and array. If only the calls or only the sensors name a site, that name is used."""
     for name, array in arrays.items():
         if name.casefold() == site.casefold():
             return name, array

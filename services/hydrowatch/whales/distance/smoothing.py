@@ -17,7 +17,7 @@ _MAX_STEPS = 100
 
 
 @dataclass
-class Fit:
+class SmoothFit:
     theta: np.ndarray
     """log σ and, if the key has it, log b: (1 or 2, bins)."""
     covariance: np.ndarray
@@ -25,7 +25,7 @@ class Fit:
     """The log marginal likelihood of the calls' places, by Laplace's approximation."""
 
 
-def smooth_fit(key: Key, rings: Rings, counts: np.ndarray, bin_db: float) -> Fit | None:
+def smooth_fit(key: Key, rings: Rings, counts: np.ndarray, bin_db: float) -> SmoothFit | None:
     """Fit to counts by layout, SLNR bin and ring. None if no fit converges."""
     by_ring, bins = counts.sum(0), np.arange(counts.shape[1])
     seen = by_ring.sum(1) > 0
@@ -70,7 +70,7 @@ def _likelihood(
 
 
 def _precision(key: Key, bins: int, width: float, roughness: float) -> np.ndarray:
-    """Of the prior on ``theta``. The terms for level and slope are vague, and only keep it finite."""
+    """Return the precision matrix of the prior on ``theta``. Its terms for level and slope are vague."""
     level = np.full((1, bins), 1 / bins)
     step, bend = (
         np.diff(np.eye(bins), 1, axis=0) / width,
@@ -84,7 +84,7 @@ def _precision(key: Key, bins: int, width: float, roughness: float) -> np.ndarra
 
 def _maximise(
     key: Key, theta: np.ndarray, rings: Rings, counts: np.ndarray, mean: np.ndarray, precision: np.ndarray
-) -> Fit | None:
+) -> SmoothFit | None:
     """Fisher scoring, with steps shortened until they gain."""
 
     def penalised(at: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -97,7 +97,7 @@ def _maximise(
         step = np.linalg.solve(curvature, gradient)
         if (gain := step @ gradient) < 1e-3:
             volume = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(curvature)[1]
-            return Fit(theta, np.linalg.inv(curvature), value + volume / 2)
+            return SmoothFit(theta, np.linalg.inv(curvature), value + volume / 2)
         for length in min(1, 1 / np.abs(step).max()) * 0.5 ** np.arange(20):
             trial = theta + length * step.reshape(theta.shape)
             if (outcome := penalised(trial))[0] > value + 0.2 * length * gain:

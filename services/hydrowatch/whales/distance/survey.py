@@ -10,7 +10,7 @@ from hydrowatch.whales.distance.rings import Rings, further_rings, nearest_rings
 from hydrowatch.whales.distance.sensors import Array, Calls
 
 UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
-"""What a call is, if it is in no SLNR bin. An unrated call lacks its source level or its noise level."""
+"""These are the kinds of call that are in no SLNR bin. An unrated call lacks a source or noise level."""
 _MAX_RANKS = 4
 """A position takes two bearings, or three or four arrival times."""
 _LARGE_ARRAY = 64
@@ -18,12 +18,12 @@ _LARGE_ARRAY = 64
 
 
 @dataclass(frozen=True)
-class Measured:
-    """One value per call."""
+class ClassifiedCalls:
+    """This holds what the selection rules found for a set of calls, with one value per call."""
 
     time_ns: np.ndarray
     ranges_m: np.ndarray
-    """To the few nearest working sensors: (ranks, calls)."""
+    """These are the ranges to the few nearest working sensors, with shape (ranks, calls)."""
     sensor: np.ndarray
     """The row of the array that is nearest."""
     source_level_db: np.ndarray
@@ -32,7 +32,7 @@ class Measured:
     kind: np.ndarray
     """The number of the SLNR bin, or one of the negative kinds."""
     level_is_sound: np.ndarray
-    """In an SLNR bin and within the discrepancy rule: fit for an analysis of source levels."""
+    """This marks the calls that are in an SLNR bin and pass the discrepancy rule."""
 
     @property
     def range_m(self) -> np.ndarray:
@@ -60,10 +60,10 @@ class Survey:
         return [nearest_rings(layouts, edges), *further_rings(layouts, edges, self.ranks)]
 
     def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
-        """-1 where there is no effort."""
+        """Return the number of the layout at each time, or -1 where there is no effort."""
         return self.epoch_layout[np.searchsorted(self.array.changes_ns, time_ns, "right")]
 
-    def measure(self, calls: Calls) -> Measured:
+    def measure(self, calls: Calls) -> ClassifiedCalls:
         settings, time_ns = self.settings, np.asarray(calls["time_ns"], np.int64)
 
         def column(name: str) -> np.ndarray:
@@ -83,10 +83,10 @@ class Survey:
         kind[np.isnan(range_m)] = NO_POSITION
         kind[layout < 0] = NO_EFFORT
         sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
-        return Measured(time_ns, ranges_m, sensor, source, slnr, layout, kind, sound)
+        return ClassifiedCalls(time_ns, ranges_m, sensor, source, slnr, layout, kind, sound)
 
-    def count(self, calls: Measured) -> np.ndarray:
-        """Calls by rank, layout, SLNR bin and ring: all that a fit needs to know of them."""
+    def count(self, calls: ClassifiedCalls) -> np.ndarray:
+        """Count the calls by rank, layout, SLNR bin and ring. A fit needs nothing else."""
         (_, _, bins, width), size = self.shape, np.prod(self.shape[1:])
         first = np.where(calls.kind >= 0, (calls.layout * bins + calls.kind) * width, size)
         cells = (first + rings.index(r) for rings, r in zip(self.rings, calls.ranges_m, strict=True))

@@ -1,11 +1,11 @@
-"""Calls counted by window: all that a density needs to know of them. Tallies merge by concatenation."""
+"""A tally counts calls by window, which is all that a density needs. Tallies merge by concatenation."""
 
 import numpy as np
 import pandas as pd
 
 from hydrowatch.core.times import MINUTE
-from hydrowatch.whales.distance.effort import Heard
-from hydrowatch.whales.distance.survey import NO_POSITION, Measured, Survey
+from hydrowatch.whales.distance.effort import WindowsWithCalls
+from hydrowatch.whales.distance.survey import NO_POSITION, ClassifiedCalls, Survey
 
 TALLY = np.dtype(
     [
@@ -22,13 +22,13 @@ TALLY = np.dtype(
 """A row stands for the calls that agree in its first four fields. Several rows may agree in them."""
 
 
-def counted(calls: Measured) -> np.ndarray:
-    """The calls that a tally holds: those with a position, in a time of effort."""
+def counted(calls: ClassifiedCalls) -> np.ndarray:
+    """Mark the calls that a tally holds, which are those with a position and in a time of effort."""
     return calls.kind > NO_POSITION
 
 
-def tally_calls(survey: Survey, calls: Measured) -> np.ndarray:
-    """One row per counted call."""
+def tally_calls(survey: Survey, calls: ClassifiedCalls) -> np.ndarray:
+    """Make a tally with one row for each counted call."""
     kept = slice(None) if (mask := counted(calls)).all() else mask
     time_ns = calls.time_ns[kept]
     rows = np.zeros(len(time_ns), TALLY)
@@ -47,10 +47,10 @@ def condense(tally: np.ndarray) -> np.ndarray:
     return _merge(tally, (window * layouts + tally["layout"]) * 512 + tally["kind"] * 2 + tally["near"])
 
 
-def windows_heard(tally: np.ndarray) -> Heard:
+def windows_with_calls(tally: np.ndarray) -> WindowsWithCalls:
     windows = _merge(tally, tally["start_ns"])
     order = np.argsort(windows["start_ns"])
-    return Heard(*(windows[name][order] for name in Heard._fields))
+    return WindowsWithCalls(*(windows[name][order] for name in WindowsWithCalls._fields))
 
 
 def _merge(tally: np.ndarray, key: np.ndarray) -> np.ndarray:

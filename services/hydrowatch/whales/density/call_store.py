@@ -1,8 +1,8 @@
-"""One site's calls in saved state, and the running counts that follow from them.
+"""This module keeps one site's calls in saved state, with running counts of them. It uses these keys:
 
-calls/DAY     the day's calls, by which a repeat is known and a correction undone; read on demand
-tally/BLOCK   for each of 32 days, its calls counted by window
-ledger        the days that have calls, and the counts that the model is fitted to: a fixed size
+calls/DAY     The day's calls. They are read on demand, to recognize a repeat or to undo a corrected call.
+tally/BLOCK   The calls of 32 days, counted by day and window.
+ledger        The days that have calls, and the fixed-size table of counts that the model is fitted to.
 """
 
 import zlib
@@ -15,7 +15,7 @@ from msgspec import Struct
 from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.service import State
 from hydrowatch.core.times import DAY
-from hydrowatch.whales.distance.survey import Measured, Survey
+from hydrowatch.whales.distance.survey import ClassifiedCalls, Survey
 from hydrowatch.whales.distance.tally import TALLY, condense, tally_calls
 
 _FIELDS = (
@@ -26,12 +26,12 @@ _values_of = attrgetter(*_FIELDS)
 _BLOCK_DAYS = 32
 
 
-class _Call(Struct, array_like=True, gc=False):
+class _StoredCall(Struct, array_like=True, gc=False):
     time_ns: int
     id: str
     revision: int
     values: tuple[float | None, ...] | None
-    """None once it is retracted. The entry stays, so that a stale copy cannot bring the call back."""
+    """This is None for a retracted call. Its entry stays, so that a stale copy cannot bring it back."""
 
 
 class _Summary(Struct):
@@ -41,22 +41,22 @@ class _Summary(Struct):
     counts: bytes = b""
 
 
-class Ledger:
-    """Without a survey the calls are only kept, and counted once there is one."""
+class CallStore:
+    """This stores and counts a site's calls. Without a survey it only stores them, and counts them later."""
 
     def __init__(self, state: State, survey: Survey | None, rules: str) -> None:
         self._state, self._survey = state, survey
         summary = state.get("ledger", _Summary) or _Summary()
         self._days, self._rules = summary.days, rules
-        self._open: dict[int, dict[tuple[int, str], _Call]] = {}
+        self._open: dict[int, dict[tuple[int, str], _StoredCall]] = {}
         self._counts = np.zeros(survey.shape if survey else 0, "<i8")
         self._recount = summary.rules != rules
         if not self._recount:
             self._counts += np.frombuffer(zlib.decompress(summary.counts), "<i8").reshape(self._counts.shape)
 
     def add(self, calls: Iterable[LocalizedCall]) -> bool:
-        """Take calls, corrections and retractions, and say whether any of them was news."""
-        news = False
+        """Take calls, corrections and retractions, and return whether any of them changed what is stored."""
+        changed = False
         for call in calls:
             number, identity = call.time_ns // DAY, (call.time_ns, call.id)
             if (day := self._open.get(number)) is None:
@@ -64,12 +64,12 @@ class Ledger:
             known = day.get(identity)
             if known is None or call.revision >= known.revision:
                 values = None if call.retracted else _values_of(call)
-                day[identity] = _Call(*identity, call.revision, values)
-                news = news or known is None or known.values != values
-        return news
+                day[identity] = _StoredCall(*identity, call.revision, values)
+                changed = changed or known is None or known.values != values
+        return changed
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
-        """The counts for the fit, and the tally of all windows."""
+        """Return the counts that the model is fitted to, and the tally of all windows."""
         self.save()
         blocks = [self._block(block) for block in sorted({day // _BLOCK_DAYS for day in self._days})]
         return self._counts, np.frombuffer(b"".join(day for block in blocks for day in block.values()), TALLY)
@@ -97,15 +97,15 @@ class Ledger:
         self._state.put("ledger", _Summary(self._rules, self._days, zlib.compress(self._counts.tobytes(), 1)))
         self._open, self._recount = {}, False
 
-    def _saved(self, day: int) -> list[_Call]:
-        return (self._state.get(f"calls/{day}", list[_Call]) or []) if day in self._days else []
+    def _saved(self, day: int) -> list[_StoredCall]:
+        return (self._state.get(f"calls/{day}", list[_StoredCall]) or []) if day in self._days else []
 
     def _block(self, block: int) -> dict[int, bytes]:
         return self._state.get(f"tally/{block}", dict[int, bytes]) or {}
 
 
-def _measure(survey: Survey, calls: list[_Call]) -> Measured:
-    standing = [call for call in calls if call.values]
-    values = np.array([call.values for call in standing], float).reshape(-1, len(_FIELDS))
+def _measure(survey: Survey, calls: list[_StoredCall]) -> ClassifiedCalls:
+    valid = [call for call in calls if call.values]
+    values = np.array([call.values for call in valid], float).reshape(-1, len(_FIELDS))
     columns = dict(zip(_FIELDS, values.T, strict=True))
-    return survey.measure(columns | {"time_ns": np.array([call.time_ns for call in standing], np.int64)})
+    return survey.measure(columns | {"time_ns": np.array([call.time_ns for call in valid], np.int64)})
