@@ -1,4 +1,4 @@
-"""Which blocks of time a service still has to work on, and when it may forget the rest."""
+"""A service notes here which blocks of time it still has to process, and when old ones may be deleted."""
 
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.service import State
@@ -8,7 +8,9 @@ BLOCKS_A_DAY = DAY // BLOCK
 
 
 class Backlog:
-    """Both waits run from the last arrival, on the runner's clock."""
+    """A block is overdue ``wait_s`` after its last message, and a day expires ``keep_days`` after its last
+    message. Both are measured on the runner's clock, so an old archive is treated like live data.
+    """
 
     def __init__(self, state: State, wait_s: float, keep_days: float) -> None:
         self._state, self._wait_ns, self._keep_ns = state, wait_s * SECOND, keep_days * DAY
@@ -23,7 +25,7 @@ class Backlog:
         return sorted(block for block, last_ns in self.waiting.items() if now_ns - last_ns >= self._wait_ns)
 
     def expire(self, now_ns: int) -> range:
-        """The blocks of one day for which nothing has come in a long time, if there is one."""
+        """Forget one expired day and return its blocks. The range is empty if no day has expired."""
         for day, last_ns in self._days.items():
             if now_ns - last_ns > self._keep_ns:
                 del self._days[day]

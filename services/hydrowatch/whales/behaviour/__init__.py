@@ -1,1 +1,1 @@
-"""Behavioural response: how source level and call density change with noise and airguns."""
+"""This package measures how source level and call density change with noise and airguns."""

@@ -1,4 +1,4 @@
-"""Polynomial regressions on noise and airgun exposure, with their terms chosen by BIC."""
+"""Responses are fitted as polynomials in noise and airgun exposure, whose terms are chosen by BIC."""
 
 import warnings
 from collections.abc import Callable
@@ -16,13 +16,13 @@ MIN_CALLS = 50
 _LEAST_CLUSTERS = 10
 
 Term = tuple[int, int]
-"""The powers of noise and of exposure."""
+"""A term is given by its powers of noise and of exposure."""
 Family = Callable[[np.ndarray], Any]
-"""From a design matrix to a statsmodels model."""
+"""A family makes a statsmodels model from a design matrix."""
 
 
 class Scale(NamedTuple):
-    """The middle 98% of a predictor, mapped to -1..1. A polynomial says nothing beyond it."""
+    """A scale maps the middle 98% of a predictor to -1..1. The polynomial does not hold outside it."""
 
     low: float
     high: float
@@ -44,11 +44,11 @@ class Polynomial:
     csel: Scale
 
     def predict(self, noise_db: Any, csel_db: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """The value and its standard error."""
+        """Return the value and its standard error."""
         return self._apply(_design(self.terms, self.noise.unit(noise_db), self.csel.unit(csel_db)))
 
     def sensitivity(self, noise_db: Any, csel_db: Any = 0.0, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """The change per dB of noise, or with ``axis`` 1 of exposure, and its standard error."""
+        """Return the change per dB of noise (``axis`` 0) or of exposure (1), and its standard error."""
         lowered = [(max(i - (axis == 0), 0), max(j - (axis == 1), 0)) for i, j in self.terms]
         scale = (self.noise, self.csel)[axis]
         factors = np.array([term[axis] for term in self.terms]) * 2 / max(scale.high - scale.low, 1e-9)
@@ -62,13 +62,15 @@ class Polynomial:
 class Regression(NamedTuple):
     best: Polynomial
     line: Polynomial
-    """The fit of first order, whose slopes sum the response up."""
+    """This is the fit of first order, whose slopes summarize the response."""
     calls: int
 
 
 class TruncatedNormal(GenericLikelihoodModel):
-    """Weighted normal regression of values that are only ever seen above a floor. The last parameter is
-    log σ. With a floor of -inf and equal weights it is least squares."""
+    """This is a weighted normal regression of values that are observed only above a floor.
+
+    The last parameter is log σ. With a floor of -inf and equal weights it is least squares.
+    """
 
     def __init__(self, endog: np.ndarray, exog: np.ndarray, floor: Any, weights: np.ndarray) -> None:
         super().__init__(endog, exog, hasconst=True, extra_params_names=["log_sigma"])
@@ -78,7 +80,7 @@ class TruncatedNormal(GenericLikelihoodModel):
         self.start_params = np.r_[line, np.log(np.std(endog - exog @ line) + 0.01)]
 
     def _parts(self, params: np.ndarray) -> tuple[np.ndarray, ...]:
-        """σ, the residual and the height over the floor in σ, log P(seen), and the inverse Mills ratio."""
+        """Return σ, the residual and height over the floor in σ, log P(seen) and the inverse Mills ratio."""
         mean, sigma = self.exog @ params[:-1], np.exp(params[-1])
         height = np.minimum((mean - self._floor) / sigma, 30)
         log_seen = log_ndtr(height)
@@ -114,7 +116,7 @@ def levels(source_db: np.ndarray, floor_db: Any = -np.inf, weights: np.ndarray |
 
 
 def counts(calls: np.ndarray, effort: np.ndarray) -> Family:
-    """The logarithm of calls per effort. Unlike a normal fit to logarithms, it can take windows of zero."""
+    """Model the logarithm of calls per effort by Poisson regression, which allows windows of no calls."""
     return lambda design: GLM(calls, design, Poisson(), exposure=effort, hasconst=True)
 
 
@@ -123,14 +125,14 @@ def regress(
     noise_db: np.ndarray,
     csel_db: np.ndarray,
     groups: np.ndarray,
-    doubts: np.ndarray | None = None,
+    weight_errors: np.ndarray | None = None,
     max_order: int = MAX_ORDER,
 ) -> Regression | None:
-    """The best of orders 1 to 4, less those of its highest terms that do not earn their place.
+    """Fit orders 1 to 4, take the best by BIC, and drop its highest terms while that lowers BIC.
 
     Calls within a group are not independent, and weights differ. So errors are cluster-robust, and
-    BIC is scaled by the design effect. None if there is too little to fit.
-    Each column of ``doubts`` is the change in the calls' log weights under one independent error.
+    BIC is scaled by the design effect. The result is None if there is too little to fit.
+    Each column of ``weight_errors`` is the change in the calls' log weights under one independent error.
     """
     if len(noise_db) < MIN_CALLS:
         return None
@@ -149,7 +151,7 @@ def regress(
         return [(i, j) for i in range(most[0] + 1) for j in range(most[1] + 1) if i + j <= order]
 
     def fit(terms: list[Term], **options: Any) -> Any:
-        """None unless it converges on one answer."""
+        """Return the fitted model, or None if the fit is singular or does not converge."""
         design = _design(terms, x, y)
         if np.linalg.cond(design.T @ design) > 1e10:
             return None
@@ -163,8 +165,10 @@ def regress(
 
     def polynomial(terms: list[Term], result: Any) -> Polynomial:
         size, covariance, model = len(terms), result.cov_params(), result.model
-        if doubts is not None:
-            shifts = np.linalg.solve(model.hessian(result.params), model.score_obs(result.params).T @ doubts)
+        if weight_errors is not None:
+            shifts = np.linalg.solve(
+                model.hessian(result.params), model.score_obs(result.params).T @ weight_errors
+            )
             covariance = covariance + shifts @ shifts.T
         return Polynomial(terms, result.params[:size], covariance[:size, :size], noise, csel)
 
@@ -180,15 +184,15 @@ def regress(
         return np.inf if result is None else float(penalty - 2 * result.llf / effect)
 
     score, terms = min((bic(up_to(order)), up_to(order)) for order in range(1, max_order + 1))
-    while fewer := [[term for term in terms if term != leaf] for leaf in _leaves(terms)]:
+    while fewer := [[term for term in terms if term != dropped] for dropped in _highest_terms(terms)]:
         if (trial := min((bic(option), option) for option in fewer))[0] >= score:
             break
         score, terms = trial
     return Regression(polynomial(terms, fit(terms, **robust)), line, len(x))
 
 
-def _leaves(terms: list[Term]) -> list[Term]:
-    """Those of which no other is a multiple. Those of first order stay."""
+def _highest_terms(terms: list[Term]) -> list[Term]:
+    """Return the terms above first order of which no other term is a multiple."""
     return [(i, j) for i, j in terms if i + j > 1 and (i + 1, j) not in terms and (i, j + 1) not in terms]
 
 

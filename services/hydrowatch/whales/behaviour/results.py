@@ -1,4 +1,4 @@
-"""A study's results as tables."""
+"""These functions give a study's results as tables."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ _CELLS = ["range_m", "unmasked", "noise_db", "source_level_db", "calls", "joint"
 
 
 def slopes(study: Study) -> pd.DataFrame:
-    """Each regression's straight-line slopes, per dB of noise and of exposure, and the orders BIC chose."""
+    """Return each regression's linear slopes per dB of noise and exposure, and the orders BIC chose."""
     rows = []
     for case, (best, line, calls) in study.regressions.items():
         ends = [
@@ -29,16 +29,17 @@ def slopes(study: Study) -> pd.DataFrame:
 
 
 def curves(study: Study) -> pd.DataFrame:
-    """The chosen polynomials, ``along`` noise or exposure. Values are dB, or calls/km²/min."""
+    """Return the chosen polynomials, traced ``along`` noise or exposure, in dB or calls/km²/min."""
     parts = [part for case, fit in study.regressions.items() for part in _curves(case, fit.best)]
     return pd.concat(parts, ignore_index=True)[_CURVES] if parts else pd.DataFrame(columns=_CURVES)
 
 
 def _curves(case: Case, fit: Polynomial) -> Iterator[pd.DataFrame]:
     """Density is traced at a weak and a strong exposure, and source level at a middling one."""
-    shares = (0.2, 0.8) if case.quantity == "log_density" and fit.csel.varies else (0.5,)
+    fractions = (0.2, 0.8) if case.quantity == "log_density" and fit.csel.varies else (0.5,)
     traces: list[tuple[int, np.ndarray | float, np.ndarray | float]] = [
-        (0, np.linspace(*fit.noise, 41), round(float(np.interp(share, (0, 1), fit.csel)))) for share in shares
+        (0, np.linspace(*fit.noise, 41), round(float(np.interp(fraction, (0, 1), fit.csel))))
+        for fraction in fractions
     ]
     if fit.csel.varies:
         traces.append((1, round(sum(fit.noise) / 2), np.linspace(*fit.csel, 41)))
@@ -59,7 +60,7 @@ def _curves(case: Case, fit: Polynomial) -> Iterator[pd.DataFrame]:
 
 
 def distributions(study: Study) -> pd.DataFrame:
-    """p(SL, NL) per dB² and p(SL | NL) per dB, in 2 dB cells named by their lower edges."""
+    """Return p(SL, NL) per dB² and p(SL | NL) per dB, in 2 dB cells named by their lower edges."""
     parts = []
     for range_m in study.ranges_m:
         for unmasked in (False, True):

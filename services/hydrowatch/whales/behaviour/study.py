@@ -1,4 +1,4 @@
-"""One site's behavioural response, after sections III and IV of Thode et al. (2020)."""
+"""A study measures one site's behavioural response, after sections III and IV of Thode et al. (2020)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,14 +25,14 @@ _LEAST_IN_BIN = 30
 
 class Case(NamedTuple):
     quantity: str
-    """``source_level``, or ``log_density``: the natural logarithm of calls/km²/min."""
+    """The quantity is ``source_level`` or ``log_density``, the natural logarithm of calls/km²/min."""
     range_m: float
     unmasked: bool
     airguns: bool
 
 
 class Sample(NamedTuple):
-    """The calls whose source levels are used, by row, and the number that each stands for."""
+    """A sample lists the calls whose source levels are used, and how many true calls each stands for."""
 
     rows: np.ndarray
     weights: np.ndarray
@@ -43,7 +43,7 @@ class Study:
     name: str
     survey: Survey
     table: pd.DataFrame
-    """As ``read_calls`` gives it."""
+    """This is the table of calls, as ``read_calls`` returns it."""
 
     def __post_init__(self) -> None:
         self.table = self.table.sort_values("time_ns", kind="stable")
@@ -72,7 +72,7 @@ class Study:
 
     @cached_property
     def regressions(self) -> dict[Case, Regression]:
-        """Of every case that has enough calls."""
+        """Return the regression of every case that has enough calls."""
         found = {}
         for airguns in (False, True):
             for range_m in self.ranges_m:
@@ -86,7 +86,7 @@ class Study:
         return Case("log_density", self.ranges_m[0], isinstance(self.model, Model), airguns)
 
     def densities(self, now_ns: int, reference_db: float | None) -> pd.DataFrame:
-        """Each window's density, and what it would be at the reference noise and without airguns."""
+        """Return each window's density, and what it would be at the reference noise and without airguns."""
         tally = tally_calls(self.survey, self.calls)
         windows = estimate(self.survey, tally, self.model, now_ns).windows
         columns = [
@@ -115,7 +115,7 @@ class Study:
         return table
 
     def _expected(self, reference_db: float) -> np.ndarray:
-        """The log density that each call's conditions lead one to expect."""
+        """Return the log density that the regression predicts for each call's noise and exposure."""
         expected, ambient = np.zeros(len(self.noise)), np.nan_to_num(self._ambient, nan=reference_db)
         for airguns in (False, True):
             fit = (
@@ -126,7 +126,7 @@ class Study:
         return expected
 
     def _pa(self, range_m: float, rows: np.ndarray) -> np.ndarray:
-        """Between the middles of the SLNR bins, as Pa can double across one."""
+        """Interpolate Pa between the middles of the SLNR bins, as it can double across one bin."""
         pa = np.ones(len(rows))
         if isinstance(self.model, Model):
             edges = self.survey.slnr_edges
@@ -137,8 +137,8 @@ class Study:
                 pa[own] = np.exp(np.interp(self.calls.slnr_db[rows][own], knots, np.r_[lowest, by_bin]))
         return pa
 
-    def _doubts(self, range_m: float, rows: np.ndarray) -> np.ndarray | None:
-        """How each call's log Pa would change under each independent error of the localization function."""
+    def _weight_errors(self, range_m: float, rows: np.ndarray) -> np.ndarray | None:
+        """Return the change in each call's log Pa under each independent error of the fitted model."""
         if not isinstance(self.model, Model):
             return None
         changes = self.model.pa(self._surveys[range_m])[1] @ np.linalg.cholesky(self.model.covariance)
@@ -152,7 +152,7 @@ class Study:
 
     @cached_property
     def _groups(self) -> np.ndarray:
-        """Stretches of time that are taken as independent: about 200, of 20 minutes to 12 hours."""
+        """Cut the season into about 200 stretches of 20 minutes to 12 hours, taken as independent."""
         time_ns = self.calls.time_ns
         return time_ns // int(np.clip(np.ptp(time_ns) / 200, 20 * MINUTE, 12 * HOUR))
 
@@ -165,16 +165,16 @@ class Study:
         if len(rows) < regression.MIN_CALLS:
             return None
         noise, source = self.noise[rows], self.calls.source_level_db[rows]
-        family, doubts = regression.levels(source), None
+        family, weight_errors = regression.levels(source), None
         if case.unmasked:
             # Only the weights at one noise level need keep their proportions. Else loud hours would rule.
             trend = np.polynomial.Polynomial.fit(noise, np.log(weights), int(np.ptp(noise) > 1))
             family = regression.levels(source, noise + self.floor_db, weights / np.exp(trend(noise)))
-            doubts = self._doubts(case.range_m, rows)
-        return regress(family, noise, self.csel[rows], self._groups[rows], doubts)
+            weight_errors = self._weight_errors(case.range_m, rows)
+        return regress(family, noise, self.csel[rows], self._groups[rows], weight_errors)
 
     def _around(self, values: np.ndarray) -> np.ndarray:
-        """The sum over the 10 minutes around each call."""
+        """Return the sum of the values over the 10 minutes around each call."""
         time_ns, running = self.calls.time_ns, np.r_[0, np.cumsum(values)]
         return (
             running[time_ns.searchsorted(time_ns + HALF_WINDOW, "right")]
@@ -183,13 +183,13 @@ class Study:
 
     @cached_property
     def _ambient(self) -> np.ndarray:
-        """The mean noise of the calls in each call's window. One call's own would flatten the slope."""
+        """Return the mean noise in each call's window. A single call's noise would flatten the slope."""
         known = self._around(np.isfinite(self.noise))
         return self._around(np.nan_to_num(self.noise)) / np.where(known > 0, known, np.nan)
 
     def _density(self, airguns: bool) -> Regression | None:
-        """From the other near calls in the 10 minutes around each near call. The call itself is why the
-        window was chosen, and counting it would flatten the response."""
+        """Regress the number of other near calls in the 10 minutes around each near call. The call itself
+        is why the window was chosen, and counting it would flatten the response."""
         calls, time_ns = self.calls, self.calls.time_ns
         near = (calls.kind > OUT_OF_RANGE) & (calls.range_m <= self.ranges_m[0])
         weights = near * 1.0

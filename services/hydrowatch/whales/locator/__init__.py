@@ -1,1 +1,1 @@
-"""The locator: one position and source level from the detections of a call on several sensors."""
+"""The locator works out a call's position and source level from its detections on several sensors."""

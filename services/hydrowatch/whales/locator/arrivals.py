@@ -1,4 +1,4 @@
-"""Detections of a site as columns, each with the place of its sensor."""
+"""The locator holds a site's detections as columns, and its sensors as points in a plane."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,14 +20,16 @@ MEASURES = (
     "bearing_error_deg",
     "partial",
 )
-"""Named as in a Detection. NaN where unknown."""
+"""These columns have the names of the fields of a Detection. An unknown value is NaN."""
 ARRIVAL = np.dtype([("time_ns", "i8"), ("row", "i8"), *((name, "f8") for name in MEASURES)])
-"""``row`` is the sensor's in the site's array."""
+"""``row`` is the index of the detecting sensor in the site's array."""
 
 
 @dataclass
 class Layout:
-    """The plane in which a site's calls are located: the sensors' own metres, or else their projection."""
+    """Calls are located in this plane. It uses the sensors' x and y if they have them, and otherwise a
+    projection of their latitude and longitude. A place is a complex number, east + i north, in metres.
+    """
 
     array: Array
     call_depth_m: float
@@ -36,20 +38,20 @@ class Layout:
 
     def __post_init__(self) -> None:
         self.places = self.array.xy @ np.array([1, 1j])
-        self.drops_m = np.nan_to_num(self.array.depth_m - self.call_depth_m)
+        self.below_call_m = np.nan_to_num(self.array.depth_m - self.call_depth_m)
         self.north_rad = np.zeros(len(self.places))
-        self._turn, self._shift = 1 + 0j, 0j
+        self._rotation, self._shift = 1 + 0j, 0j
         if self.array.lat_lon is None:
             return
         lat, lon = self.array.lat_lon.T
         here, south = (np.array([1, 1j]) @ self.array.project(at, lon) for at in (lat, lat - 1e-4))
         if self.array.has_metres and len(np.unique(here)) > 1:
             # A grid such as UTM is turned against true north, by degrees near the poles.
-            self._turn, self._shift = np.polyfit(here, self.places, 1)
-        self.north_rad = np.pi / 2 - np.angle((here - south) * self._turn)
+            self._rotation, self._shift = np.polyfit(here, self.places, 1)
+        self.north_rad = np.pi / 2 - np.angle((here - south) * self._rotation)
 
     def rows(self, sensors: Iterable[str], time_ns: np.ndarray) -> np.ndarray:
-        """Each detection's row of the array, or -1 if its sensor is unknown or was not working."""
+        """Return each detection's row of the array, or -1 if its sensor is unknown or was not working."""
         names = np.char.lower(np.array(list(sensors), str))
         rows = np.full(len(names), -1)
         for row, name in enumerate(self.array.names):
@@ -58,7 +60,7 @@ class Layout:
         return rows
 
     def lat_lon(self, place: complex) -> tuple[float, float]:
-        projected = (place - self._shift) / self._turn
+        projected = (place - self._shift) / self._rotation
         lat, lon = self.array.unproject(projected.real, projected.imag)
         return float(lat), float(lon)
 
@@ -66,5 +68,5 @@ class Layout:
 @dataclass
 class Arrivals:
     table: np.ndarray
-    """Of ``ARRIVAL``."""
+    """The table has one row of type ``ARRIVAL`` for each detection."""
     clips: list[Clip | None] | None = None

@@ -1,4 +1,4 @@
-"""Arrival-time differences, by cross-correlating the clips of a call from several hydrophones."""
+"""Arrival-time differences come from cross-correlating the clips of one call on several hydrophones."""
 
 from collections.abc import Sequence
 
@@ -11,12 +11,12 @@ _LEAST_CORRELATION = 0.5
 
 
 def lags(reference: Clip, others: Sequence[Clip | None]) -> np.ndarray:
-    """Seconds by which each clip's call follows the reference's. NaN where they do not correlate."""
+    """Return the seconds by which each clip follows the reference, or NaN where they do not correlate."""
     return np.array([np.nan if other is None else _lag(reference, other) for other in others])
 
 
 def _lag(a: Clip, b: Clip) -> float:
-    """At the peak of the correlation's envelope, since phase does not survive different paths."""
+    """The lag is read at the peak of the correlation's envelope, as different paths change the phase."""
     if not (a.spectrum and b.spectrum):
         return np.nan
     low_hz = min(clip.first_bin / clip.length_s for clip in (a, b))
@@ -38,7 +38,7 @@ def _lag(a: Clip, b: Clip) -> float:
 
 
 def _waveform(clip: Clip, low_hz: float, rate: float) -> np.ndarray:
-    """Complex samples at ``rate``, shifted down by ``low_hz``."""
+    """Return the clip as complex samples at ``rate``, shifted down in frequency by ``low_hz``."""
     spectrum = np.frombuffer(clip.spectrum, np.int8, len(clip.spectrum) // 2 * 2).astype(float).view(complex)
     fine = fft.ifft(spectrum, fft.next_fast_len(8 * len(spectrum) + 8))
     times = np.arange(0, clip.length_s, 1 / rate)

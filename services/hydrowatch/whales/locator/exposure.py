@@ -1,4 +1,4 @@
-"""Cumulative sound exposure from airguns, over the 10 minutes around a time."""
+"""Cumulative sound exposure (cSEL) is the energy of the airgun pulses in the 10 minutes around a time."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ HALF_WINDOW = 5 * MINUTE
 
 class Exposure:
     def __init__(self, pulses: Iterable[tuple[str, int, float]]) -> None:
-        """From each pulse's sensor, time and sound exposure level."""
+        """Each pulse is given as its sensor, its time and its sound exposure level."""
         by_sensor: dict[str, list[tuple[int, float]]] = {}
         for sensor, time_ns, sel_db in sorted(pulses):
             by_sensor.setdefault(sensor.lower(), []).append((time_ns, 10 ** (sel_db / 10)))
@@ -20,7 +20,7 @@ class Exposure:
         }
 
     def at(self, sensor: str, time_ns: int) -> tuple[int, float | None]:
-        """The number of pulses at one sensor, and their cSEL in dB re 1 µPa²s."""
+        """Return the number of pulses at one sensor, and their cSEL in dB re 1 µPa²s."""
         if sensor.lower() not in self._pulses:
             return 0, None
         times, exposures = self._pulses[sensor.lower()]
@@ -30,7 +30,7 @@ class Exposure:
         ) if last > first else None
 
     def nearest(self, sensors: Iterable[str], time_ns: int) -> float | None:
-        """The cSEL at the first of these sensors that has any."""
+        """Return the cSEL at the first of these sensors that received any pulse."""
         if not self._pulses:
             return None
         return next((csel for sensor in sensors if (csel := self.at(sensor, time_ns)[1]) is not None), None)

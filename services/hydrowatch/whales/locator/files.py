@@ -1,4 +1,4 @@
-"""``calls locate``: from a table of detections to a table of localized calls."""
+"""``calls locate`` turns a table of detections into a table of localized calls."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from hydrowatch.whales.locator.fixes import Fix, locate
 from hydrowatch.whales.locator.site import Site
 
 MAX_AT_ONCE = 1000
-"""The most detections that one call, or one minute of a site, may have."""
+"""One call, or one minute of a site, may have at most this many detections."""
 
 
 def _level(name: str, *aliases: str) -> Column:
@@ -50,7 +50,7 @@ _CALL_FIELDS = (
 
 
 class DetectionFile:
-    """Rows with a ``call`` are that call's. Without that column, the locator matches them by time."""
+    """The ``call`` column says which rows belong together. Without it, the rows are matched by time."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self._path, self._settings = path, settings
@@ -72,7 +72,7 @@ class DetectionFile:
         self.counts = Counter({"repeated rows": len(table) - len(self.table)})
 
     def calls(self) -> pd.DataFrame:
-        """In order of time, or without times in that of the file."""
+        """Return the calls in order of time, or in the file's order if it has no times."""
         rows = [row for site, table in self._sites() for row in self._locate(site, table)]
         types = {"site": "str", "id": "str", "time": "int64", **dict.fromkeys(_CALL_FIELDS, "float64")}
         types |= {"sensors": "int64", "residual_deg": "float64", "residual_s": "float64", "wild": "int64"}
@@ -93,10 +93,10 @@ class DetectionFile:
             yield Site(name, array, self._settings), self.table[names == name]
 
     def _locate(self, site: Site, table: pd.DataFrame) -> Iterator[tuple[object, ...]]:
-        shots = table["kind"] == "airgun"
-        pulses = table[shots].reindex(columns=["sensor", "time_ns", "sel_db"]).dropna()
+        airgun = table["kind"] == "airgun"
+        pulses = table[airgun].reindex(columns=["sensor", "time_ns", "sel_db"]).dropna()
         exposure = Exposure(pulses.itertuples(index=False, name=None))
-        table = table[~shots].sort_values(["time_ns", "sensor"] if self._dated else "time_ns", kind="stable")
+        table = table[~airgun].sort_values(["time_ns", "sensor"] if self._dated else "time_ns", kind="stable")
         table = table.assign(row=self._rows(site, table))
         self.counts["detections outside their sensor's working periods"] += int((table["row"] < 0).sum())
         table = table[table["row"] >= 0]
@@ -106,12 +106,14 @@ class DetectionFile:
             self._grouped(site, table, arrivals) if self._named else self._matched(site, table, arrivals)
         ):
             call = site.call(fix, arrivals, exposure)
-            residual = round(float(np.sqrt(np.mean(fix.residuals[~fix.wild] ** 2))), 4 if fix.timed else 2)
+            residual = round(
+                float(np.sqrt(np.mean(fix.residuals[~fix.outliers] ** 2))), 4 if fix.timed else 2
+            )
             yield (
                 *(site.name, name or call.id, call.time_ns),
                 *(getattr(call, field) for field in (*_CALL_FIELDS, "sensors")),
                 *((None, residual) if fix.timed else (residual, None)),
-                int(fix.wild.sum()),
+                int(fix.outliers.sum()),
             )
 
     def _rows(self, site: Site, table: pd.DataFrame) -> np.ndarray:
@@ -143,7 +145,7 @@ class DetectionFile:
         if (twice := table.duplicated(["call", "row"])).any():
             raise InputError(f"{self._path}, line {twice.idxmax()}: the sensor is listed twice for this call")
         for name, members in table.groupby("call", sort=False).indices.items():
-            if fix := locate(arrivals, members, site.layout, self._settings, timeless=not self._dated):
+            if fix := locate(arrivals, members, site.layout, self._settings, undated=not self._dated):
                 yield name, fix
             else:
                 self.counts["calls without a fix"] += 1

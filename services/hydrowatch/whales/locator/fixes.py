@@ -1,4 +1,4 @@
-"""The position and levels of one call, from its detections on several sensors."""
+"""A fix is the position of one call, worked out from its detections on several sensors."""
 
 from typing import NamedTuple
 
@@ -15,32 +15,32 @@ _REFERENCES = 3
 
 class Fix(NamedTuple):
     place: complex
-    """East + i north, in metres."""
+    """The place is east + i north, in metres."""
     uncertainty_m: float
     members: np.ndarray
-    """The arrivals that it rests on, nearest first."""
+    """These are the indices of the arrivals that the fix uses, with the nearest sensor first."""
     ranges_m: np.ndarray
     residuals: np.ndarray
-    """Of all arrivals that were offered, wild ones too: in degrees, or in seconds if ``timed``."""
-    wild: np.ndarray
+    """Every arrival has a residual, outliers included. It is in seconds if ``timed``, else in degrees."""
+    outliers: np.ndarray
     timed: bool
 
 
 def middles(table: np.ndarray, origin_ns: int) -> np.ndarray:
-    """Seconds from the origin to the middle of each call, which noise shifts less than its onset."""
+    """Return the seconds from the origin to each call's middle, which noise shifts less than its onset."""
     return (table["time_ns"] - origin_ns) / 1e9 + np.nan_to_num(table["duration_s"]) / 2
 
 
 def locate(
-    arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Settings, timeless: bool = False
+    arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Settings, undated: bool = False
 ) -> Fix | None:
-    """By bearings if there are two, else by the arrival times at four or more sensors."""
+    """Locate a call by its bearings if it has two, or else by its arrival times at four or more sensors."""
     locator = settings.locator
     directional = members[np.isfinite(arrivals.table["bearing_deg"][members])]
     timed = len(directional) < 2
     if not timed:
         members = directional
-    elif timeless or len(members) < 4:
+    elif undated or len(members) < 4:
         return None
     else:
         times, errors = _arrival_times(arrivals, members, locator.timing_error_s)
@@ -50,7 +50,7 @@ def locate(
     table = arrivals.table[members]
     places = layout.places[table["row"]]
     rows = np.empty((len(members), 5))
-    rows[:, 0], rows[:, 1], rows[:, 2] = places.real, places.imag, layout.drops_m[table["row"]]
+    rows[:, 0], rows[:, 1], rows[:, 2] = places.real, places.imag, layout.below_call_m[table["row"]]
     residuals = np.empty(len(members))
     if timed:
         rows[:, 3], rows[:, 4] = times * locator.sound_speed_m_s, errors * locator.sound_speed_m_s
@@ -64,8 +64,8 @@ def locate(
         return None
     ranges = np.abs(places - complex(x, y))
     order = np.argsort(ranges, kind="stable")
-    wild = np.abs(residuals) >= solver.ANDREWS_C * np.pi
-    order = order[~wild[order]]
+    outliers = np.abs(residuals) >= solver.ANDREWS_C * np.pi
+    order = order[~outliers[order]]
     if ranges[order[0]] > locator.max_range_m:
         return None
     if timed:
@@ -73,13 +73,14 @@ def locate(
     else:
         residuals = np.degrees(2 * np.arcsin((residuals * rows[:, 4] / 2).clip(-1, 1)))
     slant = np.hypot(ranges[order], rows[order, 2])
-    return Fix(complex(x, y), uncertainty, members[order], slant, residuals, wild, timed)
+    return Fix(complex(x, y), uncertainty, members[order], slant, residuals, outliers, timed)
 
 
 def _arrival_times(arrivals: Arrivals, members: np.ndarray, error_s: float) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds and their standard errors, by correlating clips. NaN for a clip that matches none.
+    """Return arrival times in seconds and their standard errors, found by correlating the clips.
 
-    Where the paths have left no two clips alike, or there are none, the middles of the calls stand in.
+    A clip that matches no other gets NaN. If no two clips match, or there are no clips, the middles of
+    the detections are used.
     """
     table = arrivals.table[members]
     times = middles(table, table["time_ns"][0])

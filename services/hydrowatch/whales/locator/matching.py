@@ -1,4 +1,4 @@
-"""Which detections on different sensors are one call."""
+"""The matcher decides which detections on different sensors belong to one call."""
 
 from collections.abc import Iterator
 
@@ -8,25 +8,27 @@ from hydrowatch.core.config import Settings
 from hydrowatch.whales.locator.arrivals import Arrivals, Layout
 from hydrowatch.whales.locator.fixes import Fix, locate, middles
 
-_GATE = 20.0
-"""The sum of squared standard scores at which a detection stops counting as a match."""
-_VAGUE = 10.0
-"""What a partial detection pays for its wider tolerances, with which it would else fit any call."""
+_MAX_COST = 20.0
+"""A detection is no match once the sum of its squared standard scores reaches this."""
+_PARTIAL_COST = 10.0
+"""This is added to a partial detection's cost, as its wider tolerances would let it fit any call."""
 _RANGES, _AZIMUTHS = 60, 120
 _BEARING_STEPS = np.linspace(-3, 3, 9)
 _SPEED_ERROR = 0.015
-_LEVEL_ERROR_DB, _SLID_DB = 5.0, 8.0
+_LEVEL_ERROR_DB, _TOO_QUIET_DB = 5.0, 8.0
 
 
-def reach_s(layout: Layout, settings: Settings) -> float:
-    """The longest that a call can take from one sensor to another."""
+def max_delay_s(layout: Layout, settings: Settings) -> float:
+    """Return the longest time that a call can take from one sensor to another."""
     baseline = np.abs(layout.places[:, None] - layout.places).max()
     return float(1.05 * baseline / settings.locator.sound_speed_m_s + 5 * settings.locator.timing_error_s + 1)
 
 
 class Matcher:
-    """Takes the clearest detection that is left, and tries places for its source, along its bearing if it
-    has one. The place whose times, bearings and levels most other sensors confirm picks its partners."""
+    """The matcher takes the clearest unused detection (the anchor) and tries places for its source, along
+    its bearing if it has one. It keeps the place that the times, bearings and levels on most other sensors
+    confirm, and groups the anchor with the detections that confirm it.
+    """
 
     def __init__(self, arrivals: Arrivals, layout: Layout, settings: Settings) -> None:
         """The arrivals must be in order of time."""
@@ -34,7 +36,7 @@ class Matcher:
         table = self._table = arrivals.table
         self._times = middles(table, table["time_ns"][0] if len(table) else 0)
         self._places = layout.places[table["row"]]
-        self._drops = layout.drops_m[table["row"]]
+        self._below_call_m = layout.below_call_m[table["row"]]
         self._bearings = np.radians(table["bearing_deg"]) + layout.north_rad[table["row"]]
         locator = settings.locator
         self._bearing_errors = np.radians(
@@ -43,46 +45,48 @@ class Matcher:
         self._partial = table["partial"] > 0
         durations = np.nan_to_num(table["duration_s"])
         self._time_errors = locator.timing_error_s + 0.05 + np.where(self._partial, 0.4, 0.06) * durations
-        self._reach_ns = int((reach_s(layout, settings) + durations.max(initial=0)) * 1e9)
+        self._max_delay_ns = int((max_delay_s(layout, settings) + durations.max(initial=0)) * 1e9)
         self._starts = table["time_ns"].copy()
-        self._free = np.ones(len(table), bool)
+        self._unused = np.ones(len(table), bool)
         self._explained = np.zeros(len(table), bool)
         self._grid = np.geomspace(locator.max_range_m / 1000, locator.max_range_m, _RANGES)[:, None]
 
     def fixes(self) -> Iterator[Fix]:
         clarity = np.where(np.isnan(self._table["snr_db"]), self._table["rms_db"], self._table["snr_db"])
         for anchor in np.lexsort((-np.nan_to_num(clarity), self._partial)):
-            if self._free[anchor] and not self._explained[anchor] and (fix := self._fix(anchor)):
+            if self._unused[anchor] and not self._explained[anchor] and (fix := self._fix(anchor)):
                 yield fix
 
     def _fix(self, anchor: int) -> Fix | None:
-        first, last = self._starts.searchsorted(self._starts[anchor] + np.array([-1, 1]) * self._reach_ns)
-        near = first + np.flatnonzero(self._free[first:last])
+        first, last = self._starts.searchsorted(self._starts[anchor] + np.array([-1, 1]) * self._max_delay_ns)
+        near = first + np.flatnonzero(self._unused[first:last])
         others = near[self._table["row"][near] != self._table["row"][anchor]]
-        unlike = self._unlikeness(anchor, others)
-        members = self._partners(anchor, others[unlike < _GATE], unlike[unlike < _GATE])
+        shape_cost = self._shape_cost(anchor, others)
+        members = self._partners(anchor, others[shape_cost < _MAX_COST], shape_cost[shape_cost < _MAX_COST])
         fix = locate(self._arrivals, members, self._layout, self._settings) if len(members) > 1 else None
         if fix is None or not (fix.timed or self._times_agree(fix)):
             return None
         if not self._credible(fix):
             return None
-        self._free[fix.members] = False
+        self._unused[fix.members] = False
         self._explained[self._overlapping(fix, near)] = True
         return fix
 
     def _credible(self, fix: Fix) -> bool:
-        """Whether it rests on two detections that no other call explains, and has not slid onto a sensor.
+        """A fix needs two detections that no other call explains, and must not be wrongly beside a sensor.
 
         Bearings along a line of sensors hardly tell the range. Their crossing can then fall right beside
-        the first sensor, whose level gives that away.
+        the first sensor. The level received there is then far too low for so short a range.
         """
         members = fix.members
         sources = self._table["rms_db"][members] + self._settings.calls.transmission_loss_db(fix.ranges_m)
-        slid = fix.uncertainty_m > fix.ranges_m[0] / 4 and sources[0] < np.median(sources[1:]) - _SLID_DB
-        return bool(np.count_nonzero(~self._explained[members]) >= 2 and not slid)
+        misplaced = (
+            fix.uncertainty_m > fix.ranges_m[0] / 4 and sources[0] < np.median(sources[1:]) - _TOO_QUIET_DB
+        )
+        return bool(np.count_nonzero(~self._explained[members]) >= 2 and not misplaced)
 
-    def _unlikeness(self, anchor: int, others: np.ndarray) -> np.ndarray:
-        """How much they differ in band and duration, as a sum of squared standard scores."""
+    def _shape_cost(self, anchor: int, others: np.ndarray) -> np.ndarray:
+        """Return how far each differs from the anchor in band and duration, in squared standard scores."""
         a, b = self._table[anchor], self._table[others]
         looseness = np.where(self._partial[others] | self._partial[anchor], 2.5, 1.0)
         width = np.maximum(a["high_hz"] - a["low_hz"], b["high_hz"] - b["low_hz"])
@@ -95,9 +99,11 @@ class Matcher:
                 ]
             )
         apart = (b["low_hz"] > a["high_hz"]) | (b["high_hz"] < a["low_hz"])
-        return np.nansum((scores / looseness) ** 2, axis=0) + _GATE * apart + _VAGUE * (looseness > 1)
+        return (
+            np.nansum((scores / looseness) ** 2, axis=0) + _MAX_COST * apart + _PARTIAL_COST * (looseness > 1)
+        )
 
-    def _partners(self, anchor: int, others: np.ndarray, unlike: np.ndarray) -> np.ndarray:
+    def _partners(self, anchor: int, others: np.ndarray, shape_cost: np.ndarray) -> np.ndarray:
         if not len(others):
             return others
         if np.isnan(self._bearings[anchor]):
@@ -106,14 +112,14 @@ class Matcher:
             azimuths = self._bearings[anchor] + _BEARING_STEPS * self._bearing_errors[anchor]
             prior = _BEARING_STEPS**2
         trials = (self._places[anchor] + self._grid * np.exp(1j * (np.pi / 2 - azimuths))).ravel()
-        own = np.hypot(self._grid, self._drops[anchor]).repeat(len(azimuths))
+        own = np.hypot(self._grid, self._below_call_m[anchor]).repeat(len(azimuths))
         rows, of_row = np.unique(self._table["row"][others], return_inverse=True)
         offsets = trials - self._layout.places[rows, None]
-        ranges = np.hypot(np.abs(offsets), self._layout.drops_m[rows, None]) + 1
+        ranges = np.hypot(np.abs(offsets), self._layout.below_call_m[rows, None]) + 1
 
         speed = self._settings.locator.sound_speed_m_s
         late = (self._times[others] - self._times[anchor])[:, None] - (ranges - own)[of_row] / speed
-        costs = unlike[:, None] + (late / self._lateness_error(anchor, others)[:, None]) ** 2
+        costs = shape_cost[:, None] + (late / self._lateness_error(anchor, others)[:, None]) ** 2
         loss = self._settings.calls.transmission_loss_db
         louder = (self._table["rms_db"][others] - self._table["rms_db"][anchor])[:, None]
         if np.isfinite(louder).all():
@@ -126,11 +132,11 @@ class Matcher:
             coarse = (0.04 * own / ranges)[of_row[aimed]]
             costs[aimed] += off**2 / (self._bearing_errors[others[aimed], None] ** 2 + coarse**2)
 
-        support = sum((_GATE - costs[of_row == row].min(axis=0)).clip(0) for row in range(len(rows)))
+        support = sum((_MAX_COST - costs[of_row == row].min(axis=0)).clip(0) for row in range(len(rows)))
         best = costs[:, np.argmax(support - np.tile(prior, _RANGES))]
         order = np.lexsort((best, of_row))
         chosen = order[np.diff(of_row[order], prepend=-1) > 0]
-        return np.r_[anchor, others[chosen[best[chosen] < _GATE]]]
+        return np.r_[anchor, others[chosen[best[chosen] < _MAX_COST]]]
 
     def _lateness_error(self, anchor: int, others: np.ndarray) -> np.ndarray:
         crossing = (
@@ -139,10 +145,10 @@ class Matcher:
         return np.hypot(self._time_errors[anchor], self._time_errors[others]) + _SPEED_ERROR * crossing
 
     def _lateness(self, fix: Fix, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Seconds after the fix would have it, and their standard error."""
+        """Return how many seconds later each detection came than the fix predicts, with standard errors."""
         nearest, locator = fix.members[0], self._settings.locator
         offsets = fix.place - self._places[np.r_[nearest, others]]
-        ranges = np.hypot(np.abs(offsets), self._drops[np.r_[nearest, others]]) + 1e-3
+        ranges = np.hypot(np.abs(offsets), self._below_call_m[np.r_[nearest, others]]) + 1e-3
         late = self._times[others] - self._times[nearest] - (ranges[1:] - ranges[0]) / locator.sound_speed_m_s
         slope = np.abs(offsets[1:] / ranges[1:] - offsets[0] / ranges[0]) / locator.sound_speed_m_s
         return late, np.hypot(self._lateness_error(nearest, others), slope * fix.uncertainty_m)
@@ -152,8 +158,9 @@ class Matcher:
         return bool((np.abs(late) < 4 * error).any())
 
     def _overlapping(self, fix: Fix, near: np.ndarray) -> np.ndarray:
-        """Detections that the call may have caused or spoilt: its pieces, its wild bearings, and its
-        blends with other calls. They can support another call, but not make one."""
+        """Return the detections that this call may have caused or spoilt: its fragments, those with outlying
+        bearings, and its blends with other calls. They can support another call, but cannot start one.
+        """
         call, table = self._table[fix.members[np.argmin(self._partial[fix.members])]], self._table[near]
         late, error = self._lateness(fix, near)
         together = np.maximum(np.nan_to_num(call["duration_s"]), np.nan_to_num(table["duration_s"])) / 2

@@ -1,4 +1,4 @@
-"""The locator service: one instance per site."""
+"""The locator service turns detections into localized calls. Each site has one instance."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -17,14 +17,14 @@ from hydrowatch.whales.backlog import Backlog
 from hydrowatch.whales.distance.sensors import find_site, read_sensors
 from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
 from hydrowatch.whales.locator.exposure import Exposure
-from hydrowatch.whales.locator.matching import reach_s
+from hydrowatch.whales.locator.matching import max_delay_s
 from hydrowatch.whales.locator.site import Site, first_arrival_ns
 
-Heard = dict[str, Detections]
-"""One block, by sensor."""
+BySensor = dict[str, Detections]
+"""This maps each sensor to its detections in one block."""
 
 _CONTEXT = 40 * SECOND
-_A_TICK = 100
+_BLOCKS_PER_TICK = 100
 
 
 class Locator(Service):
@@ -38,9 +38,9 @@ class Locator(Service):
         self._sensors = list(settings.detector.sites[key].sensors) if key in settings.detector.sites else []
 
     def handle(self, messages: Sequence[Detections], now_ns: int) -> list[Message]:
-        blocks: dict[int, Heard] = {}
+        blocks: dict[int, BySensor] = {}
         for message in messages:
-            heard = self._heard(message.start_ns // BLOCK, blocks)
+            heard = self._block_detections(message.start_ns // BLOCK, blocks)
             if message.sensor not in heard or message.revision >= heard[message.sensor].revision:
                 heard[message.sensor] = message
         touched = sorted({block + step for block in blocks for step in (-1, 0, 1)})
@@ -48,22 +48,24 @@ class Locator(Service):
             self.state.put(f"heard/{block}", heard)
         for block in touched:
             self._backlog.touch(block, now_ns)
-        return self._work([block for block in touched if self._is_whole(block, blocks)], now_ns, blocks)
+        return self._locate_blocks(
+            [block for block in touched if self._is_complete(block, blocks)], now_ns, blocks
+        )
 
     def tick(self, now_ns: int) -> list[Message]:
         for block in self._backlog.expire(now_ns):
             self.state.delete(f"heard/{block}")
-        return self._work(self._backlog.overdue(now_ns)[:_A_TICK], now_ns, {})
+        return self._locate_blocks(self._backlog.overdue(now_ns)[:_BLOCKS_PER_TICK], now_ns, {})
 
     def finish(self, now_ns: int) -> list[Message]:
-        return self._work(sorted(self._backlog.waiting), now_ns, {})
+        return self._locate_blocks(sorted(self._backlog.waiting), now_ns, {})
 
     def save(self) -> None:
         self._backlog.save()
 
     @cached_property
     def _site(self) -> Site | str | None:
-        """Or why calls cannot be located. A lone sensor needs no position."""
+        """Return the site, or the reason why its calls cannot be located, or None for a single sensor."""
         settings = self.context.settings
         if len(self._sensors) == 1:
             return None
@@ -78,26 +80,32 @@ class Locator(Service):
             return f"{settings.calls.sensors} lacks the sensors {', '.join(unknown)} of the site {self.key}"
         return Site(self.key, array, settings)
 
-    def _heard(self, block: int, blocks: dict[int, Heard]) -> Heard:
+    def _block_detections(self, block: int, blocks: dict[int, BySensor]) -> BySensor:
         if block not in blocks:
-            blocks[block] = self.state.get(f"heard/{block}", Heard) or {}
+            blocks[block] = self.state.get(f"heard/{block}", BySensor) or {}
         return blocks[block]
 
-    def _is_whole(self, block: int, blocks: dict[int, Heard]) -> bool:
+    def _is_complete(self, block: int, blocks: dict[int, BySensor]) -> bool:
         """A sensor outside its working periods is not waited for."""
         expected = self._sensors
         if isinstance(self._site, Site):
             expected = expected or self._site.layout.array.names
             rows = self._site.layout.rows(expected, np.full(len(expected), block * BLOCK + BLOCK // 2))
             expected = [name for name, row in zip(expected, rows, strict=True) if row >= 0]
-        return all(name in self._heard(block + step, blocks) for step in (1, 0, -1) for name in expected)
+        return all(
+            name in self._block_detections(block + step, blocks) for step in (1, 0, -1) for name in expected
+        )
 
-    def _work(self, due: list[int], now_ns: int, blocks: dict[int, Heard]) -> list[Message]:
+    def _locate_blocks(self, due: list[int], now_ns: int, blocks: dict[int, BySensor]) -> list[Message]:
         results: list[Message] = []
         published: dict[str, list[LocalizedCall]] = {}
         for block in due:
             blocks.pop(block - 2, None)
-            around = [heard for step in (-1, 0, 1) for heard in self._heard(block + step, blocks).values()]
+            around = [
+                heard
+                for step in (-1, 0, 1)
+                for heard in self._block_detections(block + step, blocks).values()
+            ]
             if not blocks[block]:
                 continue
             exposure = Exposure((d.sensor, pulse.time_ns, pulse.sel_db) for d in around for pulse in d.pulses)
@@ -135,8 +143,8 @@ class Locator(Service):
 
 
 def _calls(site: Site, start_ns: int, around: list[Detections], exposure: Exposure) -> list[LocalizedCall]:
-    """Those that first arrive in this block."""
-    margin = _CONTEXT + int(reach_s(site.layout, site.settings) * SECOND)
+    """Return the calls that reach their first sensor in this block."""
+    margin = _CONTEXT + int(max_delay_s(site.layout, site.settings) * SECOND)
     found = [
         (heard.sensor, call)
         for heard in around

@@ -1,4 +1,4 @@
-"""A site's sensors and settings, applied to its detections."""
+"""A site holds the sensors and settings with which its detections are located."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ class Site:
         return Matcher(arrivals, self.layout, self.settings).fixes()
 
     def call(self, fix: Fix, arrivals: Arrivals, exposure: Exposure) -> LocalizedCall:
-        """With the exposure at the nearest sensor that heard the airguns, around the first arrival."""
+        """Return the fix as a call. Its cSEL is that of the nearest sensor that received airgun pulses."""
         call = localized_call(fix, arrivals, self.layout, self.name, self.settings)
         nearest_first = np.argsort(np.abs(self.layout.places - fix.place), kind="stable")
         sensors = (self.layout.array.names[row] for row in nearest_first)

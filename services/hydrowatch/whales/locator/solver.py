@@ -1,7 +1,7 @@
-"""Positions from bearings (Lenth 1981) or from arrival times.
+"""The solver finds a position from bearings (Lenth 1981) or from arrival times.
 
 Both are M-estimates with Andrews' wave, found by iteratively reweighted least squares. The wave gives
-no weight at all to a wild measurement, so each search starts where most of the others agree.
+no weight at all to an outlier, so each search starts where most of the others agree.
 
 A call's measurements are the rows of an array: east, north and height of the sensor in metres,
 then the value and its standard error. Bearings are in radians clockwise from north, and an arrival
@@ -13,18 +13,18 @@ from numba import njit
 
 ANDREWS_C = 1.5
 """A residual beyond π times this many standard errors counts for nothing."""
-_PLAIN = 1e4
-"""A tuning constant so large that the estimate is that of least squares."""
+_LEAST_SQUARES_C = 1e4
+"""This tuning constant is so large that the estimate is that of least squares."""
 _X, _Y, _HEIGHT, _VALUE, _ERROR = range(5)
 _STEPS = 60
-_RIVAL_COST = 2.0
+_AMBIGUOUS_COST = 2.0
 _SAME_PLACE_M = 100.0
-"""Searches stall a little apart beside a sensor, where the range has a corner. Those are no rivals."""
+"""Minima closer than this count as one, as searches stop a little apart right beside a sensor."""
 
 
 @njit(cache=True, nogil=True)
 def _row(row: np.ndarray, timed: bool, x: float, y: float, delay: float) -> tuple[float, float, float, float]:
-    """A residual in standard errors, and how the prediction changes with x, y and the delay."""
+    """Return a residual in standard errors, and the prediction's derivatives by x, y and the delay."""
     east, north, error = x - row[_X], y - row[_Y], row[_ERROR]
     if timed:
         distance = max(np.sqrt(east**2 + north**2 + row[_HEIGHT] ** 2), 1.0)
@@ -47,7 +47,7 @@ def _cost(rows: np.ndarray, timed: bool, x: float, y: float, delay: float, c: fl
 def _step(
     rows: np.ndarray, timed: bool, x: float, y: float, delay: float, c: float
 ) -> tuple[float, float, float, float]:
-    """The next change of x, y and delay, and the variance of the position."""
+    """Return the next change of x, y and delay, and the variance of the position."""
     xx = xy = yy = xd = yd = xr = yr = dr = 0.0
     dd = 1e-30
     for row in rows:
@@ -69,7 +69,7 @@ def _step(
 def _descend(
     rows: np.ndarray, timed: bool, x: float, y: float, delay: float, c: float
 ) -> tuple[float, float, float, float]:
-    """The nearest minimum and its cost."""
+    """Return the nearest minimum and its cost."""
     cost = _cost(rows, timed, x, y, delay, c)
     for _ in range(_STEPS):
         east, north, later, _ = _step(rows, timed, x, y, delay, c)
@@ -102,7 +102,7 @@ def _result(
 
 @njit(cache=True, nogil=True)
 def cross_bearings(rows: np.ndarray, residuals: np.ndarray) -> tuple[float, float, float]:
-    """East, north and the standard error of the position, or NaN. Fills ``residuals``."""
+    """Return east, north and the position's standard error, or NaNs, and fill ``residuals``."""
     best, start = np.inf, (np.nan, np.nan)
     for i in range(len(rows)):
         for j in range(i):
@@ -126,8 +126,10 @@ def cross_bearings(rows: np.ndarray, residuals: np.ndarray) -> tuple[float, floa
 
 @njit(cache=True, nogil=True)
 def cross_times(rows: np.ndarray, residuals: np.ndarray) -> tuple[float, float, float]:
-    """As ``cross_bearings``. There is no fix if a second place fits about as well, as the mirror image
-    does for sensors on a line."""
+    """Return the same as ``cross_bearings``, from arrival times.
+
+    There is no fix if a second place fits about as well, as the mirror image does for sensors on a line.
+    """
     first = rows[np.argmin(rows[:, _VALUE])]
     size = np.sqrt(((rows[:, _X] - first[_X]) ** 2 + (rows[:, _Y] - first[_Y]) ** 2).max())
     minima = []
@@ -137,14 +139,14 @@ def cross_times(rows: np.ndarray, residuals: np.ndarray) -> tuple[float, float, 
             reach, angle = size * (0.2 if turn % 2 else 1.5), 0.3 + turn * np.pi / 5
             x, y = first[_X] + reach * np.sin(angle), first[_Y] + reach * np.cos(angle)
             delay = _row(subset[0], True, x, y, 0.0)[0] * subset[0, _ERROR]
-            x, y, delay, _ = _descend(subset, True, x, y, delay, _PLAIN)
+            x, y, delay, _ = _descend(subset, True, x, y, delay, _LEAST_SQUARES_C)
             minima.append(_descend(rows, True, x, y, delay, ANDREWS_C))
         if left_out < 0 and min([minimum[3] for minimum in minima]) < ANDREWS_C**2:
             break
     x, y, delay, cost = minima[np.argmin(np.array([minimum[3] for minimum in minima]))]
     x, y, error = _result(rows, True, x, y, delay, residuals)
     for other_x, other_y, _, other_cost in minima:
-        if other_cost < cost + _RIVAL_COST and np.hypot(other_x - x, other_y - y) > max(
+        if other_cost < cost + _AMBIGUOUS_COST and np.hypot(other_x - x, other_y - y) > max(
             4 * error, _SAME_PLACE_M
         ):
             return np.nan, np.nan, np.nan
