@@ -12,7 +12,7 @@ import numpy as np
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import DAY, HOUR
-from hydrowatch.noise.forecaster.backtest import onsets_to_plant, plant, run_live, timelines
+from hydrowatch.noise.forecaster.backtest import histories, onsets_to_plant, plant, run_live
 from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.records import Day, Week, direction, week_ns, week_number
 from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, weekly_series
@@ -29,17 +29,17 @@ SCENARIOS = {
 }
 
 
-def warning_hours(timeline, onset, shift_db, random):
+def warning_hours(history, onset, shift_db, random):
     """Hours from a shift that begins at a random midnight to its early warning. Days are simulated."""
-    fork, first_day = timeline.fork(onset), int(random.integers(6))
+    fork, first_day = history.fork(onset), int(random.integers(6))
     starts = range(week_ns(onset), week_ns(onset) + (first_day + 2) * DAY, DAY)
-    levels = timeline.weeks[onset].p10 + 0.3 + random.normal(0, DAY_SCATTER_DB, len(starts))
+    levels = history.weeks[onset].p10 + 0.3 + random.normal(0, DAY_SCATTER_DB, len(starts))
     levels[first_day:] += shift_db
     days = tuple(Day(start, start + DAY, float(db), 1440) for start, db in zip(starts, levels, strict=True))
     fork.weeks[onset] = Week(closed=False, days=days)
-    fork.rewind(onset)
+    fork.mark_stale(onset)
     fork.advance({})
-    raised = [a.raised_ns for a in fork.verdicts[onset].alerts if a.direction == direction(shift_db)]
+    raised = [a.raised_ns for a in fork.assessed[onset].alerts if a.direction == direction(shift_db)]
     return (raised[0] - starts[first_day]) / HOUR if raised else np.inf
 
 
@@ -50,15 +50,15 @@ def study(name, series, first_seed, settings):
     for seed in range(first_seed, first_seed + series):
         levels, random = weekly_series(history + test_weeks, seed, **options), np.random.default_rng(seed)
         start = week_number(levels.index[0].value) + history
-        (timeline,) = timelines(as_weeks(levels), settings)
-        test = run_live(timeline, start, {})
+        (history,) = histories(as_weeks(levels), settings)
+        test = run_live(history, start, {})
         alerts += sum(alert.raised_ns > week_ns(start) for alert in test.alerts)
         skill = test.skill()
         scored, covered = scored + skill.weeks, covered + skill.coverage * skill.weeks
         for i, onset in enumerate(onsets_to_plant(test)):
             size, sign = (2, 1.5)[i % 2], (-1, 1)[i // 2 % 2]
-            plantings[size].append(plant(timeline, onset, sign * size, {}))
-            hours.append(warning_hours(timeline, onset, sign * 6, random))
+            plantings[size].append(plant(history, onset, sign * size, {}))
+            hours.append(warning_hours(history, onset, sign * 6, random))
 
     def found(size, by_week):
         share = np.mean([(trial.found_in_week or np.inf) <= by_week for trial in plantings[size]])

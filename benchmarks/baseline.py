@@ -21,7 +21,7 @@ from sklearn.gaussian_process.kernels import RBF, ExpSineSquared, RationalQuadra
 
 from hydrowatch import fit_baseline
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.noise.forecaster.backtest import run_live, timelines
+from hydrowatch.noise.forecaster.backtest import histories, run_live
 from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks, weekly_series
 
@@ -52,8 +52,8 @@ def nightly(levels, nights=12):
 
 def backtest(levels):
     """The last year, after the live forecaster's weekly refits through all the years before it."""
-    (timeline,) = timelines(as_weeks(levels), ForecasterSettings())
-    run_live(timeline, week_number(levels.index[-1].value) - 51, {})
+    (history,) = histories(as_weeks(levels), ForecasterSettings())
+    run_live(history, week_number(levels.index[-1].value) - 51, {})
 
 
 def command(levels):

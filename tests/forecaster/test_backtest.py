@@ -8,7 +8,7 @@ import pytest
 from hydrowatch import HydrowatchError, fit_baseline
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import parse
-from hydrowatch.noise.forecaster.backtest import plant, run_frozen, run_live, timelines
+from hydrowatch.noise.forecaster.backtest import histories, plant, run_frozen, run_live
 from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks
 from hydrowatch.tables.weekly import read_weekly
@@ -25,8 +25,8 @@ def saved(series, path, channel="XX.SIM..EDH"):
 
 def test_forecasts_of_the_real_series_are_calibrated_and_beat_last_year(data):
     weeks = [w for w in read_weekly(data / "series/mars_weekly.csv") if w.week_ns >= parse("2017-06-19")]
-    for timeline in timelines(weeks, ForecasterSettings()):
-        skill = run_live(timeline, week_number(parse("2020-01-06")), {}).skill()
+    for history in histories(weeks, ForecasterSettings()):
+        skill = run_live(history, week_number(parse("2020-01-06")), {}).skill()
         assert 0.90 <= skill.coverage <= 0.99
         assert skill.rmse_db <= 0.7 * skill.last_year_rmse_db
 
@@ -101,9 +101,9 @@ def test_one_row_is_a_series_that_is_learning(tmp_path):
 
 def test_the_frozen_analysis_is_one_fit_and_the_2u_rule():
     series = shifted(160, 170, -4)
-    (timeline,) = timelines(as_weeks(series), ForecasterSettings())
+    (history,) = histories(as_weeks(series), ForecasterSettings())
     test, predicted = (
-        run_frozen(timeline, week_number(monday(150))),
+        run_frozen(history, week_number(monday(150))),
         fit_baseline(series[:150]).predict(series.index[150:]),
     )
     assert [row.expected_db for row in test.forecasts] == pytest.approx(
@@ -115,12 +115,12 @@ def test_the_frozen_analysis_is_one_fit_and_the_2u_rule():
 
 
 def test_planting_a_shift_leaves_the_history_alone():
-    (timeline,) = timelines(as_weeks(QUIET[:140]), ForecasterSettings())
-    run_live(timeline, 0, {})
-    weeks, verdicts = dict(timeline.weeks), dict(timeline.verdicts)
-    assert plant(timeline, week_number(monday(110)), -4, {}) == (monday(110), 1, 1, 1)
-    assert plant(timeline, week_number(monday(110)), -0.01, {}).found_in_week is None
-    assert (timeline.weeks, timeline.verdicts) == (weeks, verdicts)
+    (history,) = histories(as_weeks(QUIET[:140]), ForecasterSettings())
+    run_live(history, 0, {})
+    weeks, assessed = dict(history.weeks), dict(history.assessed)
+    assert plant(history, week_number(monday(110)), -4, {}) == (monday(110), 1, 1, 1)
+    assert plant(history, week_number(monday(110)), -0.01, {}).found_in_week is None
+    assert (history.weeks, history.assessed) == (weeks, assessed)
 
 
 def test_repeated_rows_empty_cells_and_other_spellings_are_read(tmp_path):

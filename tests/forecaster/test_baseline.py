@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from hydrowatch import HydrowatchError, fit_baseline
 from hydrowatch.noise.forecaster.diagnostics import correlations
-from hydrowatch.noise.forecaster.gp import Process
+from hydrowatch.noise.forecaster.gp import GaussianProcess
 from hydrowatch.noise.forecaster.kernel import HIGHEST, LOWEST, Kernel
 from hydrowatch.simulate.series import DEEP_OCEAN, weekly_series
 from tests.forecaster import dense
@@ -39,10 +39,11 @@ def test_any_gaps_and_steps_give_the_dense_gradient_and_forecast(seed, weeks, mi
     levels = np.where(random.random(weeks) < missing, np.nan, random.normal(80, 1, weeks))
     levels[[0, -2, -1]] = 79, 80, 81
     steps = [weeks // 2] * stepped
-    process, seen = Process(kernel, levels, steps), np.flatnonzero(np.isfinite(levels))
+    process, seen = GaussianProcess(kernel, levels, steps), np.flatnonzero(np.isfinite(levels))
 
     nudged = [
-        [Process(Kernel(*kernel * np.exp(h * e)), levels, steps) for h in (1e-5, -1e-5)] for e in np.eye(9)
+        [GaussianProcess(Kernel(*kernel * np.exp(h * e)), levels, steps) for h in (1e-5, -1e-5)]
+        for e in np.eye(9)
     ]
     slope = [(up.log_likelihood - down.log_likelihood) / 2e-5 for up, down in nudged]
     assert_allclose(process.slope_and_curvature()[0], slope, atol=1e-4, rtol=1e-5)
@@ -62,7 +63,7 @@ def test_the_fit_is_as_good_as_many_random_restarts(seed, trend):
     levels = series.mask(series.index.isin(baseline.outliers.index)).to_numpy()
 
     def cost(logs):
-        process = Process(Kernel(*np.exp(logs)), levels)
+        process = GaussianProcess(Kernel(*np.exp(logs)), levels)
         return -process.log_likelihood, -process.slope_and_curvature()[0]
 
     low, high = np.log([[0.3, 1, 0.3, 1, 0.2, 0.1, 0.01, 0.1, 0.1], [20, 30, 3, 50, 3, 1, 1, 10, 1]])

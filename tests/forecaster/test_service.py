@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hydrowatch.core.messages.alerts import AcceptShift, Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.stream import DeadLetter
-from hydrowatch.noise.forecaster.judge import Judge
+from hydrowatch.noise.forecaster.assessment import WeekAssessor
 from hydrowatch.noise.forecaster.service import WEEKS_PER_TURN
 from tests.forecaster.series import (
     CHANNEL,
@@ -152,9 +152,9 @@ def test_wild_series_give_finite_results_and_episodes_that_never_overlap(seed):
 
 
 def test_a_band_that_cannot_be_judged_holds_up_no_other(monkeypatch):
-    verdict = Judge.verdict
+    assess = WeekAssessor.assess
     monkeypatch.setattr(
-        Judge, "verdict", lambda judge, *at: 1 / 0 if judge._band == "1-10" else verdict(judge, *at)
+        WeekAssessor, "assess", lambda self, *at: 1 / 0 if self._band == "1-10" else assess(self, *at)
     )
     bench = forecaster(measured(QUIET[:3]) + measured(QUIET[:3], band="1-10"), live=True)
     assert (len(bench.latest(Forecast)), len(bench.latest(DeadLetter)), bench.wait(1)) == (4, 1, [])

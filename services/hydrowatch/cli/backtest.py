@@ -82,18 +82,18 @@ def backtest(
     from hydrowatch.noise.forecaster.records import week_number
 
     tests, first, console = [], week_number(start_ns + WEEK - 1), Console(stderr=True)
-    series = list(run.timelines(weeks, settings.forecaster))
-    for timeline in track(
+    series = list(run.histories(weeks, settings.forecaster))
+    for history in track(
         series, "Backtest", console=console, transient=True, disable=not console.is_terminal
     ):
-        test = run.run_frozen(timeline, first) if frozen else run.run_live(timeline, first, accepts)
+        test = run.run_frozen(history, first) if frozen else run.run_live(history, first, accepts)
         if plant_db:
             onsets = run.onsets_to_plant(test, None if onset_ns is None else week_number(onset_ns))
-            test.plantings = [run.plant(timeline, onset, plant_db, accepts) for onset in onsets]
+            test.plantings = [run.plant(history, onset, plant_db, accepts) for onset in onsets]
         tests.append(test)
     written = write_results(tests, output, Path(source).name, frozen, plant_db)
     for test in tests:
-        say(f"{test.timeline.channel} {test.timeline.band} Hz: {_outcome(test)}")
+        say(f"{test.history.channel} {test.history.band} Hz: {_outcome(test)}")
         if plant_db:
             say(f"  {run.planting_summary(test.plantings, plant_db)}")
     say(f"Wrote {', '.join(written)} to {output}")

@@ -37,7 +37,7 @@ def write_results(
         channels=list(_channels(tests[:_PLOTTED_SERIES])),
         plotted=_PLOTTED_SERIES,
         start_ns=week_ns(tests[0].start),
-        settings=tests[0].timeline.settings,
+        settings=tests[0].history.settings,
         frozen=frozen,
         planted=plant_db and partial(planting_summary, shift_db=plant_db),
         planted_weeks=PLANTED_WEEKS,
@@ -48,9 +48,9 @@ def write_results(
 
 
 def _channels(tests: list[Backtest]) -> Iterator[dict[str, Any]]:
-    for channel, members in groupby(tests, lambda test: test.timeline.channel):
+    for channel, members in groupby(tests, lambda test: test.history.channel):
         pairs = [(test, _analysis(test)) for test in members]
-        analyses = {test.timeline.band: analysis for test, analysis in pairs if analysis}
+        analyses = {test.history.band: analysis for test, analysis in pairs if analysis}
         size, label = (9, 0.6 + 1.7 * len(analyses)), f"Deviations in all bands of {channel}"
         yield {
             "name": channel,
@@ -63,22 +63,22 @@ def _channels(tests: list[Backtest]) -> Iterator[dict[str, Any]]:
 
 def _analysis(test: Backtest) -> Analysis | None:
     """The paper's fit: to the weeks before the test, or to the first year if those are too few."""
-    levels, needed = test.levels(), test.timeline.settings.learning_weeks
+    levels, needed = test.levels(), test.history.settings.learning_weeks
     cut = int(levels.index.searchsorted(pd.Timestamp(week_ns(test.start))))
     if test.frozen:
         return Analysis(test.frozen, levels.iloc[cut:])
     if len(levels) < needed:
         return None
     # The paper's model has no steps, so it starts after the last accepted one that leaves it enough weeks.
-    verdicts, cut = test.timeline.verdicts, max(cut, needed)
-    steps = verdicts[max(verdicts)].memory.steps if verdicts else ()
+    assessed, cut = test.history.assessed, max(cut, needed)
+    steps = assessed[max(assessed)].state.steps if assessed else ()
     starts = [int(levels.index.searchsorted(pd.Timestamp(week_ns(step)))) for step in steps]
     first = max((start for start in starts if cut - start >= needed), default=0)
     return Analysis(fit_baseline(levels.iloc[first:cut]), levels.iloc[cut:])
 
 
 def _figures(test: Backtest, analysis: Analysis | None) -> dict[str, Markup]:
-    name, figures = f"{test.timeline.channel} {test.timeline.band} Hz", {}
+    name, figures = f"{test.history.channel} {test.history.band} Hz", {}
     if test.forecasts:
         draw = partial(draw_forecasts, forecasts=test.forecasts, alerts=test.alerts)
         figures["forecasts"] = _panel(draw, f"Forecasts and alerts of {name}")

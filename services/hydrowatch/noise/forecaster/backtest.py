@@ -1,4 +1,4 @@
-"""The live forecaster, or the paper's frozen analysis, run over history."""
+"""A backtest runs the live forecaster, or the paper's frozen analysis, over past weeks."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,8 +16,8 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
+from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.records import Episode, direction, week_ns, week_number
-from hydrowatch.noise.forecaster.timeline import Timeline
 from hydrowatch.noise.forecaster.wording import episode_alert
 
 PLANTED_WEEKS = 20
@@ -30,24 +30,24 @@ class Skill(NamedTuple):
     """The share of weeks within ±2u."""
     rmse_db: float
     last_year_rmse_db: float
-    """Of "same week last year". Both errors are over the weeks that have one, if any does."""
+    """The error of "same week last year". Both errors cover the weeks that have such a week, if any has."""
 
 
 class Planting(NamedTuple):
     onset_ns: int
     found_in_week: int | None
-    """1 if the first shifted week raised the alert."""
+    """This is 1 if the first shifted week raised the alert."""
     flagged: float
     """The share of the shift's later weeks for which the alert stayed open."""
     cleared_in_week: int | None
-    """1 if the first normal week cleared it."""
+    """This is 1 if the first normal week cleared the alert."""
 
 
 @dataclass
 class Backtest:
-    """One series, tested from week ``start``."""
+    """The results of one series from week ``start`` on."""
 
-    timeline: Timeline
+    history: SeriesHistory
     start: int
     forecasts: list[Forecast] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
@@ -55,13 +55,13 @@ class Backtest:
     plantings: list[Planting] = field(default_factory=list)
 
     def levels(self) -> pd.Series:
-        known = {week_ns(n): week.p10 for n, week in self.timeline.weeks.items() if week.p10 is not None}
+        known = {week_ns(n): week.p10 for n, week in self.history.weeks.items() if week.p10 is not None}
         return pd.Series(list(known.values()), pd.to_datetime(list(known), unit="ns"), float).sort_index()
 
     def why_unscored(self) -> str:
         if not self.forecasts:
             return "no week in the test period"
-        return f"learning: a forecast needs {self.timeline.settings.learning_weeks} earlier weeks"
+        return f"learning: a forecast needs {self.history.settings.learning_weeks} earlier weeks"
 
     def skill(self) -> Skill | None:
         scored = [row for row in self.forecasts if row.status == "scored"]
@@ -78,35 +78,35 @@ class Backtest:
         )
 
 
-def timelines(weeks: Iterable[WeeklyLevels], settings: ForecasterSettings) -> Iterator[Timeline]:
+def histories(weeks: Iterable[WeeklyLevels], settings: ForecasterSettings) -> Iterator[SeriesHistory]:
     series = attrgetter("channel", "band")
     for (channel, band), rows in groupby(sorted(weeks, key=series), series):
-        timeline = Timeline(channel, band, settings)
+        history = SeriesHistory(channel, band, settings)
         for row in rows:
-            timeline.put(row)
-        yield timeline
+            history.put(row)
+        yield history
 
 
-def run_live(timeline: Timeline, start: int, accepts: dict[str, int]) -> Backtest:
+def run_live(history: SeriesHistory, start: int, accepts: dict[str, int]) -> Backtest:
     """Go through all history as the service does, and keep what falls in the test period."""
-    timeline.advance(accepts)
-    rows = [verdict.forecast for n, verdict in sorted(timeline.verdicts.items()) if n >= start]
-    alerts = [a for a in timeline.alerts.values() if a.cleared_ns is None or a.cleared_ns > week_ns(start)]
-    return Backtest(timeline, start, [row for row in rows if row and row.observed_db is not None], alerts)
+    history.advance(accepts)
+    rows = [result.forecast for n, result in sorted(history.assessed.items()) if n >= start]
+    alerts = [a for a in history.alerts.values() if a.cleared_ns is None or a.cleared_ns > week_ns(start)]
+    return Backtest(history, start, [row for row in rows if row and row.observed_db is not None], alerts)
 
 
-def run_frozen(timeline: Timeline, start: int) -> Backtest:
-    """One fit to all that came before. A week beyond 2u is flagged, and a run of them is an episode."""
-    test = Backtest(timeline, start)
+def run_frozen(history: SeriesHistory, start: int) -> Backtest:
+    """Fit once to the weeks before ``start``. A week beyond 2u is flagged, and a run is an episode."""
+    test = Backtest(history, start)
     levels, cut = test.levels(), pd.Timestamp(week_ns(start))
     before, after = levels[levels.index < cut], levels[levels.index >= cut]
     test.forecasts = [
         Forecast(
-            channel=timeline.channel, band=timeline.band, week_ns=at.value, status="learning", observed_db=db
+            channel=history.channel, band=history.band, week_ns=at.value, status="learning", observed_db=db
         )
         for at, db in after.items()
     ]
-    if len(before) < timeline.settings.learning_weeks or after.empty:
+    if len(before) < history.settings.learning_weeks or after.empty:
         return test
     test.frozen, model = fit_baseline(before), f"{before.index[-1]:%Y-%m-%d}.frozen"
     predicted = test.frozen.predict(after.index).round(4)
@@ -127,14 +127,14 @@ def run_frozen(timeline: Timeline, start: int) -> Backtest:
             now = numbers[run[-1] + 1] if over else last
             test.alerts.append(
                 episode_alert(
-                    timeline.channel, timeline.band, episode, "ended" if over else "open", now, timeline.weeks
+                    history.channel, history.band, episode, "ended" if over else "open", now, history.weeks
                 )
             )
     return test
 
 
 def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
-    """Weeks of the test period outside its own episodes: the first from ``at``, or some spread over it."""
+    """Choose test weeks that have no alert: the first from ``at``, or some spread over the period."""
     quiet = [week_number(row.week_ns) for row in test.forecasts if row.status == "scored" and not row.alert]
     if at is not None:
         return [week for week in quiet if week >= at][:1]
@@ -142,18 +142,18 @@ def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
     return roomy[:: max(4, -(-len(roomy) // _PLANTINGS))]
 
 
-def plant(timeline: Timeline, onset: int, shift_db: float, accepts: dict[str, int]) -> Planting:
+def plant(history: SeriesHistory, onset: int, shift_db: float, accepts: dict[str, int]) -> Planting:
     """Shift some weeks in a copy of a history that has been run, and see what the forecaster says."""
-    fork, end = timeline.fork(onset), onset + PLANTED_WEEKS
-    fork.rewind(onset)
-    for number, week in timeline.weeks.items():
+    fork, end = history.fork(onset), onset + PLANTED_WEEKS
+    fork.mark_stale(onset)
+    for number, week in history.weeks.items():
         if onset <= number < end + PLANTED_WEEKS // 2 and week.p10 is not None:
             fork.weeks[number] = replace(week, p10=week.p10 + shift_db * (number < end), days=())
     fork.advance(accepts)
     flags = {
-        number: verdict.forecast.alert == direction(shift_db)
-        for number, verdict in sorted(fork.verdicts.items())
-        if number >= onset and verdict.forecast and verdict.forecast.status == "scored"
+        number: result.forecast.alert == direction(shift_db)
+        for number, result in sorted(fork.assessed.items())
+        if number >= onset and result.forecast and result.forecast.status == "scored"
     }
     found = next((number for number in flags if flags[number] and number < end), None)
     if found is None:

@@ -8,7 +8,7 @@ import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.noise.forecaster.gp import Process
+from hydrowatch.noise.forecaster.gp import GaussianProcess
 from hydrowatch.noise.forecaster.kernel import Array
 from hydrowatch.noise.forecaster.training import EXACT, MIN_WEEKS, ROUGH, train
 
@@ -21,19 +21,19 @@ _THREADS = ThreadpoolController()
 class FittedBaseline:
     """A Gaussian process fitted to weekly levels. Its parameters are in ``kernel``."""
 
-    def __init__(self, process: Process, observed: pd.Series) -> None:
+    def __init__(self, process: GaussianProcess, observed: pd.Series) -> None:
         self._process, self._first = process, observed.index[0]
         self.kernel = process.kernel
         self.mean_db = process.mean
         self.log_likelihood = process.log_likelihood
-        """Of the weeks that are not outliers."""
+        """The log-likelihood of the weeks that are not outliers."""
         self.observed = observed
         """The levels by week, outliers included."""
         self._kept = process.seen[_weeks(observed.index, self._first).astype(int)]
         self.outliers = observed[~self._kept]
 
     def predict(self, index: Any) -> pd.DataFrame:
-        """``expected_db``, and its standard uncertainty ``u_db`` with the white noise in it."""
+        """Return ``expected_db`` and its standard uncertainty ``u_db``, which includes the white noise."""
         process, index = self._process, _times(index)
         parts = []
         for lags in self._lags(index):
@@ -74,7 +74,7 @@ def fit_baseline(series: pd.Series, *, previous: FittedBaseline | None = None) -
     weeks = _weeks(observed.index, observed.index[0]).astype(int)
     levels = np.full(weeks[-1] + 1, np.nan)
     levels[weeks] = observed
-    with _THREADS.limit(limits=1):  # on matrices this small, more threads only spin
+    with _THREADS.limit(limits=1):  # more threads do not speed up matrices this small
         if previous is None:
             return FittedBaseline(train(levels, search=True, tolerance=EXACT), observed)
         levels[weeks[previous.outliers.reindex(observed.index) == observed]] = np.nan

@@ -1,6 +1,6 @@
 """Early warning, from the P10 of each day of a week.
 
-The week's running P10 would not do: a rise that begins on Wednesday never moves it.
+The week's running P10 cannot be used, because a rise that begins on Wednesday never moves it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -32,7 +32,7 @@ class EarlyWarning(NamedTuple):
 
 
 def day_scatter(weeks: Iterable[Week]) -> tuple[float, float]:
-    """How far a day's P10 lies above its week's, as mean and variance. A prior stands in at first."""
+    """Return the mean and variance of a day's P10 minus its week's. With few days, a prior decides."""
     from river import stats
 
     offsets = stats.Var(ddof=0)
@@ -53,7 +53,7 @@ def warn(
     false_alerts_per_year: float,
     min_shift_db: float,
 ) -> EarlyWarning | None:
-    """The first run of days to lie well outside ``known``: the expected level, then any open episode's."""
+    """Find the first run of days well outside ``known``: the expected level and an open episode's."""
     days = [day for day in days if day.minutes >= _MIN_MINUTES]
     needed = -ndtri(_SHARE_OF_FALSE_ALERTS * false_alerts_per_year / 365.25 / 2)
 

@@ -1,4 +1,4 @@
-"""When an episode begins, changes and ends."""
+"""These rules decide when an episode begins, changes and ends."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtri, stdtrit
 
-from hydrowatch.noise.forecaster.evidence import Evidence
+from hydrowatch.noise.forecaster.deviations import RecentDeviations
 from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.records import Episode
 
@@ -14,7 +14,7 @@ LOOKBACK_WEEKS = 13
 """How far back the onset of a new episode is looked for."""
 
 _TESTS_PER_Z2 = 0.42
-"""In simulation, trying every onset at threshold z errs like this many times z² independent tests a week."""
+"""In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
 _WEEKS_PER_DEGREE = 2
 """Fitted parameters are uncertain, so scores follow Student's t, the more so in a young series."""
 _ENDED = 5
@@ -25,7 +25,7 @@ _STAGES_WEEKS = 2
 _NEW_EVENT_DB = 3
 
 
-class Rule(NamedTuple):
+class Thresholds(NamedTuple):
     """A shift counts if it is at least this many standard uncertainties, and this many decibels."""
 
     u: float
@@ -47,27 +47,27 @@ def threshold(false_alerts_per_year: float, training_weeks: int) -> float:
     return -float(stdtrit(training_weeks / _WEEKS_PER_DEGREE, chance / 2))
 
 
-def detect(evidence: Evidence, earliest: int, rule: Rule) -> Episode | None:
-    """The likeliest step that began in week ``earliest`` or later, if it counts."""
-    now = int(evidence.weeks[-1])
-    sizes, us = evidence.steps()
-    recent = evidence.weeks >= max(earliest, now - LOOKBACK_WEEKS + 1)
+def detect(latest: RecentDeviations, earliest: int, rule: Thresholds) -> Episode | None:
+    """Return the likeliest step that began in week ``earliest`` or later, if it passes the thresholds."""
+    now = int(latest.weeks[-1])
+    sizes, us = latest.steps()
+    recent = latest.weeks >= max(earliest, now - LOOKBACK_WEEKS + 1)
     scores = np.abs(sizes) / us * (recent & (np.abs(sizes) >= rule.db))
     if not scores[best := scores.argmax()] > rule.u:
         return None
-    onset = int(evidence.weeks[best])
+    onset = int(latest.weeks[best])
     return Episode(onset, onset, now, now, float(sizes[best]), float(us[best]))
 
 
-def follow(episode: Episode, evidence: Evidence, rule: Rule) -> Episode | Ending:
-    """An open episode in the light of one more week. Its onset stays as it was announced."""
-    evidence = evidence.without(episode.onset, episode.level_from)
-    weeks, sign = evidence.weeks, np.sign(episode.shift_db)
+def follow(episode: Episode, latest: RecentDeviations, rule: Thresholds) -> Episode | Ending:
+    """Update or end an open episode after one more week. Its onset stays as it was announced."""
+    latest = latest.without(episode.onset, episode.level_from)
+    weeks, sign = latest.weeks, np.sign(episode.shift_db)
     first = int(np.searchsorted(weeks, episode.level_from))
     ends = np.flatnonzero(weeks > max(episode.raised, episode.level_from))
-    shift_db, u_db = evidence.step(episode.level_from)
+    shift_db, u_db = latest.step(episode.level_from)
     going_on = sign * shift_db / u_db
-    pulses, pulse_us = evidence.pulses(first, ends)
+    pulses, pulse_us = latest.pulses(first, ends)
     best = (sign * pulses / pulse_us).argmax()
     over, end = sign * pulses[best] / pulse_us[best], ends[best]
     if going_on < _GONE_U or max(over, 0) ** 2 - going_on**2 > _ENDED:
@@ -77,17 +77,19 @@ def follow(episode: Episode, evidence: Evidence, rule: Rule) -> Episode | Ending
     if len(ends) >= _FADE_WEEKS:
         # A sharp onset stays significant for ever, even after the level has crept back.
         end = ends[-_FADE_WEEKS]
-        left_db, left_u_db = evidence.without(episode.onset, weeks[end]).step(weeks[end])
+        left_db, left_u_db = latest.without(episode.onset, weeks[end]).step(weeks[end])
         if sign * left_db < max(_FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db)):
             return Ending(replace(episode, last=int(weeks[end - 1])), int(weeks[end]))
-    staged = _next_stage(episode, evidence, first, rule)
+    staged = _next_stage(episode, latest, first, rule)
     return staged or replace(episode, last=int(weeks[-1]), shift_db=shift_db, shift_u_db=u_db)
 
 
-def _next_stage(episode: Episode, evidence: Evidence, first: int, rule: Rule) -> Episode | Ending | None:
-    """The episode after a further step within it, if there is one."""
-    weeks, sign = evidence.weeks, np.sign(episode.shift_db)
-    extras, us = evidence.second_steps(first)
+def _next_stage(
+    episode: Episode, latest: RecentDeviations, first: int, rule: Thresholds
+) -> Episode | Ending | None:
+    """Look for a further step within an episode, and return what that step makes of the episode."""
+    weeks, sign = latest.weeks, np.sign(episode.shift_db)
+    extras, us = latest.second_steps(first)
     scores = np.abs(extras) / us * (np.abs(extras) >= rule.db)
     if not scores[best := scores.argmax()] > rule.u:
         return None
@@ -95,7 +97,7 @@ def _next_stage(episode: Episode, evidence: Evidence, first: int, rule: Rule) ->
     apart = change > max(episode.raised, episode.onset + _STAGES_WEEKS)
     if apart and sign * extras[best] > max(_NEW_EVENT_DB, abs(episode.shift_db)):
         return Ending(replace(episode, last=int(weeks[first + best])), change, overtaken=True)
-    shift_db, u_db = evidence.without(episode.onset, change).step(change)
+    shift_db, u_db = latest.without(episode.onset, change).step(change)
     if sign * shift_db / u_db < _GONE_U:
         return Ending(replace(episode, last=int(weeks[first + best])), change)
     return replace(episode, level_from=change, last=int(weeks[-1]), shift_db=shift_db, shift_u_db=u_db)

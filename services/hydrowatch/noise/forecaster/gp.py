@@ -13,11 +13,11 @@ OUTLIER_U = 3
 
 @lru_cache(maxsize=1)
 def _precision(kernel: Kernel, seen: bytes, steps: tuple[int, ...]) -> Precision:
-    """Forecasting a week and then learning from it mostly need the same one."""
+    """The result is cached, because a week's forecast and its training mostly need the same matrix."""
     return invert(kernel.by_lag(len(seen)), np.frombuffer(seen, bool), steps)
 
 
-class Process:
+class GaussianProcess:
     """``levels`` has one value a week, NaN if missing. Accepted shifts start at ``steps``."""
 
     def __init__(self, kernel: Kernel, levels: Array, steps: Sequence[int] = ()) -> None:

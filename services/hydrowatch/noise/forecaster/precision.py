@@ -24,7 +24,7 @@ class Precision(ABC):
     """A symmetric matrix over all n weeks of the grid, with zeros in the rows of missing weeks."""
 
     log_det: float
-    """Of the covariance."""
+    """The log-determinant of the covariance."""
 
     @abstractmethod
     def solve(self, vectors: Array) -> Array:
@@ -32,7 +32,7 @@ class Precision(ABC):
 
     @abstractmethod
     def rows(self, weeks: Indices) -> Array:
-        """Shape (len(weeks), n)."""
+        """Return the rows of some weeks, shape (len(weeks), n)."""
 
     @abstractmethod
     def diagonal(self) -> Array: ...
@@ -52,13 +52,13 @@ def invert(by_lag: Array, seen: NDArray[np.bool_], steps: Sequence[int] = ()) ->
         precision = _Toeplitz(by_lag)
         if len(missing):
             rows = precision.rows(missing)
-            precision = _Freed(precision, rows, rows[:, missing])
+            precision = _WithFreeOffsets(precision, rows, rows[:, missing])
     if steps:
         grid = np.arange(len(seen))
         stretches = [seen & (grid >= start) & (grid < end) for start, end in pairwise([0, *steps, len(seen)])]
         offsets = np.array([stretch for stretch in stretches if stretch.any()], dtype=float)
         solved = precision.solve(offsets)
-        precision = _Freed(precision, solved, solved @ offsets.T)
+        precision = _WithFreeOffsets(precision, solved, solved @ offsets.T)
     return precision
 
 
@@ -103,24 +103,24 @@ class _Toeplitz(Precision):
         return irfft(products[0] - products[1], self._size)[: self._n]
 
 
-class _Freed(Precision):
-    """P − P H (Hᵀ P H)⁻¹ Hᵀ P: what is left of P once any multiple of H's columns may be added."""
+class _WithFreeOffsets(Precision):
+    """P − P H (Hᵀ P H)⁻¹ Hᵀ P is the precision when each column of H has an unknown coefficient."""
 
     def __init__(self, base: Precision, solved: Array, gram: Array) -> None:
         whitener, log_det = _whitener(gram)
-        self._base, self._lost, self.log_det = base, whitener @ solved, base.log_det + log_det
+        self._base, self._correction, self.log_det = base, whitener @ solved, base.log_det + log_det
 
     def solve(self, vectors: Array) -> Array:
-        return self._base.solve(vectors) - vectors @ self._lost.T @ self._lost
+        return self._base.solve(vectors) - vectors @ self._correction.T @ self._correction
 
     def rows(self, weeks: Indices) -> Array:
-        return self._base.rows(weeks) - self._lost[:, weeks].T @ self._lost
+        return self._base.rows(weeks) - self._correction[:, weeks].T @ self._correction
 
     def diagonal(self) -> Array:
-        return self._base.diagonal() - np.einsum("ij,ij->j", self._lost, self._lost)
+        return self._base.diagonal() - np.einsum("ij,ij->j", self._correction, self._correction)
 
     def lag_sums(self) -> Array:
-        return self._base.lag_sums() - autocorrelation(self._lost)
+        return self._base.lag_sums() - autocorrelation(self._correction)
 
 
 class _Dense(Precision):

@@ -29,7 +29,7 @@ class Day(NamedTuple):
 
 
 class Week(Struct, frozen=True, array_like=True, gc=False):
-    """All that results depend on in one ``WeeklyLevels``."""
+    """The fields of a ``WeeklyLevels`` message that the forecaster's results depend on."""
 
     p10: float | None = None
     closed: bool = True
@@ -57,44 +57,44 @@ class Episode(Struct, frozen=True, array_like=True, gc=False):
 
     onset: int
     level_from: int
-    """Where its present level began: later than the onset if it came in stages."""
+    """The week in which the present level began. It is after the onset if the shift came in stages."""
     raised: int
     last: int
-    """The latest week that belongs to it."""
+    """The latest week that belongs to the episode."""
     shift_db: float
     shift_u_db: float
     model: str = ""
     warned_ns: int | None = None
-    """When an early warning announced it."""
+    """The time at which an early warning announced the episode."""
 
     @property
     def direction(self) -> Literal["low", "high"]:
         return direction(self.shift_db)
 
 
-class Memory(Struct, frozen=True, array_like=True, gc=False):
-    """All that one week hands on to the next."""
+class SeriesState(Struct, frozen=True, array_like=True, gc=False):
+    """The state of a series after one week, from which the next week is assessed."""
 
     kernel: tuple[float, ...] | None = None
     model: str = ""
     search_in: int = 0
-    """Trainings until the next search from several starts."""
+    """The number of trainings until the next search from several starts."""
     outliers: tuple[int, ...] = ()
     past: tuple[tuple[int, int], ...] = ()
     """The first and the after-last week of past episodes. The baseline leaves them out."""
     steps: tuple[int, ...] = ()
-    """Where accepted shifts began."""
+    """The weeks in which accepted shifts began."""
     new_sensors: tuple[int, ...] = ()
-    """Those of the steps that were too large for the sea."""
+    """The steps that were so large that the sensor must have changed."""
     settled: int = 0
     """No new episode can begin before this week."""
     episode: Episode | None = None
 
 
-class Verdict(Struct, frozen=True, array_like=True, gc=False):
+class WeekResult(Struct, frozen=True, array_like=True, gc=False):
     """The outcome of one week."""
 
-    memory: Memory
+    state: SeriesState
     forecast: Forecast | None = None
     baseline: Baseline | None = None
     alerts: tuple[Alert, ...] = ()

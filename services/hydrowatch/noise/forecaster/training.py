@@ -1,4 +1,4 @@
-"""Finding the kernel: maximise the likelihood, drop outliers, and maximise it again."""
+"""Training finds the kernel: it maximises the likelihood, drops outliers, and maximises it again."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,12 +6,12 @@ from contextlib import suppress
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from hydrowatch.noise.forecaster.gp import Process
+from hydrowatch.noise.forecaster.gp import GaussianProcess
 from hydrowatch.noise.forecaster.kernel import HIGHEST, LOWEST, Array, Kernel
 
 MIN_WEEKS = 8
 
-# A climb ends when its next step promises less log-likelihood than this.
+# An optimisation ends when its next step promises less log-likelihood than this.
 ROUGH, EXACT = 0.02, 1e-4
 
 _LOW, _HIGH = np.log(LOWEST), np.log(HIGHEST)
@@ -43,22 +43,22 @@ def train(
     search: bool,
     tolerance: float = EXACT,
     prior: bool = False,
-) -> Process:
-    """Climb from the previous kernel, and with ``search`` from several starts as well.
+) -> GaussianProcess:
+    """Optimise from the previous kernel, and with ``search`` from several starts as well.
 
-    ``prior`` adds a weak one. The likelihood alone lets a year or two of weeks be learned by heart,
-    noise and all, with forecasts that are far too sure. Outliers are NaN in the result's levels.
+    ``prior`` adds a weak prior on the parameters. Without it, a year or two of weeks are overfitted,
+    and the forecasts' uncertainty is far too small. Outliers are NaN in the result's levels.
     """
-    best = _Landscape(levels, steps, prior).summit(previous, search, tolerance)
+    best = _Objective(levels, steps, prior).maximise(previous, search, tolerance)
     if len(outliers := best.outliers()):
         levels = levels.copy()
         levels[outliers] = np.nan
-        gross = Process(best.kernel, levels, steps).log_likelihood - best.log_likelihood > _GROSS
-        best = _Landscape(levels, steps, prior).summit(best.kernel, gross, tolerance)
+        gross = GaussianProcess(best.kernel, levels, steps).log_likelihood - best.log_likelihood > _GROSS
+        best = _Objective(levels, steps, prior).maximise(best.kernel, gross, tolerance)
     return best
 
 
-class _Landscape:
+class _Objective:
     """The log-likelihood, plus any log prior, over the logarithms of the parameters."""
 
     def __init__(self, levels: Array, steps: Sequence[int], prior: bool) -> None:
@@ -70,31 +70,34 @@ class _Landscape:
                 for long_years, season_years, width, short_years, alpha in _STARTS
             ][: _STARTS_UNDER_PRIOR if prior else None]
         )
-        self._pull = prior / _PRIOR_SPREAD**2
+        self._prior_precision = prior / _PRIOR_SPREAD**2
 
-    def summit(self, previous: Kernel | None, search: bool, tolerance: float) -> Process:
+    def maximise(self, previous: Kernel | None, search: bool, tolerance: float) -> GaussianProcess:
         found = [self._at(previous)] if previous else []
         if search:
             found = [
-                self._climb(start, ROUGH) for start in (*found, *map(self._at, map(_kernel, self._starts)))
+                self._optimise(start, ROUGH) for start in (*found, *map(self._at, map(_kernel, self._starts)))
             ]
-        return self._climb(max(found, key=self._height), tolerance)
+        return self._optimise(max(found, key=self._value), tolerance)
 
-    def _at(self, kernel: Kernel) -> Process:
-        return Process(kernel, self._levels, self._steps)
+    def _at(self, kernel: Kernel) -> GaussianProcess:
+        return GaussianProcess(kernel, self._levels, self._steps)
 
-    def _height(self, process: Process) -> float:
+    def _value(self, process: GaussianProcess) -> float:
         return process.log_likelihood - 0.5 * float(
-            self._pull @ (np.log(process.kernel) - self._starts[0]) ** 2
+            self._prior_precision @ (np.log(process.kernel) - self._starts[0]) ** 2
         )
 
-    def _climb(self, process: Process, tolerance: float) -> Process:
+    def _optimise(self, process: GaussianProcess, tolerance: float) -> GaussianProcess:
         """Damped Newton steps to the nearest maximum within the parameters' limits."""
         damping = 0.1
         for _ in range(_MAX_ITERATIONS):
             here = np.log(process.kernel)
             slope, curvature = process.slope_and_curvature()
-            slope, curvature = slope - self._pull * (here - self._starts[0]), curvature + np.diag(self._pull)
+            slope, curvature = (
+                slope - self._prior_precision * (here - self._starts[0]),
+                curvature + np.diag(self._prior_precision),
+            )
             gain = -np.inf
             while not gain > 0:
                 step = _step(here, slope, curvature + damping * np.eye(len(here)))
@@ -103,7 +106,7 @@ class _Landscape:
                     return process
                 with suppress(LinAlgError):
                     trial = self._at(_kernel(here + step))
-                    gain = self._height(trial) - self._height(process)
+                    gain = self._value(trial) - self._value(process)
                 if gain > 0.75 * promised:
                     damping /= 4
                 elif not gain > 0.25 * promised:

@@ -1,4 +1,4 @@
-"""Episodes as alerts: their id, their kind and their one sentence."""
+"""This module turns an episode into an alert, with its id, its kind and a one-sentence summary."""
 
 from collections.abc import Mapping
 from hashlib import sha256
@@ -49,7 +49,7 @@ def episode_alert(
         tense, when = "has been", f"since the week of {since}"
     else:
         tense, when = "was", f"from the week of {since} to that of {iso_date(week_ns(episode.last))}"
-    fault = suspect(weeks, episode.onset, now) or suspect(weeks, episode.level_from, now)
+    fault = instrument_cause(weeks, episode.onset, now) or instrument_cause(weeks, episode.level_from, now)
     status: Literal["raised", "updated", "cleared", "accepted"] = "cleared"
     if outcome == "open":
         status = "raised" if now == episode.raised else "updated"
@@ -81,7 +81,7 @@ def warning_alert(
 ) -> Alert:
     """The alert for an early warning that no whole week has confirmed."""
     now = week_number(warning.onset_ns)
-    cleared_ns, fault = None, suspect(weeks, now, now)
+    cleared_ns, fault = None, instrument_cause(weeks, now, now)
     when = f"since {iso_date(warning.onset_ns)}, judged on part of a week"
     if warning.faded or weeks[now].closed:
         cleared_ns = warning.updated_ns if warning.faded else week_ns(now + 1)
@@ -113,8 +113,8 @@ def warning_alert(
     )
 
 
-def suspect(weeks: Mapping[int, Week], onset: int, now: int) -> str:
-    """What happened to the instrument around an onset, up to week ``now``. Empty if nothing did."""
+def instrument_cause(weeks: Mapping[int, Week], onset: int, now: int) -> str:
+    """Say what happened to the instrument around an onset, up to week ``now``, or return ""."""
     before = [weeks[number] for number in sorted(weeks) if number < onset]
     # A change late in the last good week, or in thin weeks after it, shows only at the onset.
     start = max((i for i, week in enumerate(before) if week.p10 is not None), default=0)

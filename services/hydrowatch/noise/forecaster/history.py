@@ -1,4 +1,4 @@
-"""One series' weeks and verdicts. A change to any week has all verdicts from there on made again."""
+"""The weeks and results of one series. When a week changes, it and all later weeks are assessed again."""
 
 from bisect import bisect_left
 from copy import copy
@@ -13,8 +13,8 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.service import State
-from hydrowatch.noise.forecaster.judge import Judge
-from hydrowatch.noise.forecaster.records import Memory, Verdict, Week, week_number
+from hydrowatch.noise.forecaster.assessment import WeekAssessor
+from hydrowatch.noise.forecaster.records import SeriesState, Week, WeekResult, week_number
 
 Row = TypeVar("Row", Forecast, Baseline)
 
@@ -26,19 +26,19 @@ class _Page(Struct, array_like=True):
 
     weeks: dict[int, Week] = {}
     revisions: dict[int, int] = {}
-    verdicts: dict[int, Verdict] = {}
+    assessed: dict[int, WeekResult] = {}
     announced: dict[str, Alert] = {}
 
 
-class Timeline:
+class SeriesHistory:
     def __init__(self, channel: str, band: str, settings: ForecasterSettings) -> None:
         self.channel, self.band, self.settings = channel, band, settings
         self.weeks: dict[int, Week] = {}
-        self.verdicts: dict[int, Verdict] = {}
+        self.assessed: dict[int, WeekResult] = {}
         self.alerts: dict[str, Alert] = {}
-        """As last announced."""
+        """Each alert as it was last published."""
         self.stale_from: int | None = None
-        """The first week whose verdict is still to be made, or made again."""
+        """The first week that still has to be assessed, or assessed again."""
         self._revisions: dict[int, int] = {}
         self._unsaved: set[int] = set()
 
@@ -49,42 +49,42 @@ class Timeline:
             self._unsaved.add(number // _PAGE_WEEKS)
             if week != self.weeks.get(number):
                 self.weeks[number] = week
-                self.rewind(number)
+                self.mark_stale(number)
 
-    def rewind(self, number: int) -> None:
+    def mark_stale(self, number: int) -> None:
         self.stale_from = number if self.stale_from is None else min(number, self.stale_from)
 
-    def redone(self) -> int:
-        """How many verdicts are to be made a second time."""
-        return 0 if self.stale_from is None else sum(number >= self.stale_from for number in self.verdicts)
+    def weeks_to_redo(self) -> int:
+        """Count the weeks that have a result and must be assessed again."""
+        return 0 if self.stale_from is None else sum(number >= self.stale_from for number in self.assessed)
 
     def advance(self, accepts: dict[str, int], limit: int | None = None) -> tuple[list[Message], int]:
-        """Make up to ``limit`` verdicts. Returns what differs from before, and how many were made.
+        """Assess up to ``limit`` weeks. Return the messages that changed, and the number of weeks.
 
-        Alerts follow once all is up to date, so nobody is told of states that are long past.
+        Alerts are returned only once every week is assessed, so that outdated states are not published.
         """
         if self.stale_from is None:
             return [], 0
-        judge = Judge(self.channel, self.band, self.weeks, accepts, self.settings)
+        assessor = WeekAssessor(self.channel, self.band, self.weeks, accepts, self.settings)
         numbers = sorted(self.weeks)
         if self.weeks[numbers[-1]].closed:
             numbers.append(numbers[-1] + 1)
         done = bisect_left(numbers, self.stale_from)
-        memory = self.verdicts[numbers[done - 1]].memory if done else Memory()
+        state = self.assessed[numbers[done - 1]].state if done else SeriesState()
         due = numbers[done:][:limit]
-        fresh: dict[int, Verdict | None] = dict.fromkeys(sorted(self.verdicts.keys() - numbers))
+        fresh: dict[int, WeekResult | None] = dict.fromkeys(sorted(self.assessed.keys() - numbers))
         for number in due:
-            fresh[number] = verdict = judge.verdict(number, memory)
-            memory = verdict.memory
+            fresh[number] = result = assessor.assess(number, state)
+            state = result.state
         results = [row for number, new in fresh.items() for row in self._replace(number, new)]
         self.stale_from = numbers[done + len(due)] if done + len(due) < len(numbers) else None
         return results + (self._announce() if self.stale_from is None else []), len(due)
 
     def fork(self, end: int) -> Self:
-        """An independent copy, as it was before week ``end``."""
+        """Return an independent copy of the history before week ``end``."""
         fork = type(self)(self.channel, self.band, self.settings)
         fork.weeks = {number: week for number, week in self.weeks.items() if number < end}
-        fork.verdicts = {number: self.verdicts[number] for number in fork.weeks}
+        fork.assessed = {number: self.assessed[number] for number in fork.weeks}
         return fork
 
     def load(self, state: State, pages: list[int]) -> None:
@@ -92,34 +92,34 @@ class Timeline:
             page = state.get(f"{self.band}/{number}", _Page) or _Page()
             self.weeks |= page.weeks
             self._revisions |= page.revisions
-            self.verdicts |= page.verdicts
+            self.assessed |= page.assessed
             self.alerts |= page.announced
 
     def save(self, state: State) -> set[int]:
-        """Returns the pages written."""
+        """Write the pages that changed, and return their numbers."""
         written, self._unsaved = self._unsaved, set()
         for number in written:
             span = range(number * _PAGE_WEEKS, (number + 1) * _PAGE_WEEKS)
             page = _Page(
                 {n: self.weeks[n] for n in span if n in self.weeks},
                 {n: self._revisions[n] for n in span if n in self._revisions},
-                {n: self.verdicts[n] for n in span if n in self.verdicts},
+                {n: self.assessed[n] for n in span if n in self.assessed},
                 {alert.id: alert for alert in self.alerts.values() if _page(alert) == number},
             )
             state.put(f"{self.band}/{number}", page)
         return written
 
-    def _replace(self, number: int, new: Verdict | None) -> list[Message]:
-        old = self.verdicts.pop(number, None)
+    def _replace(self, number: int, new: WeekResult | None) -> list[Message]:
+        old = self.assessed.pop(number, None)
         if new:
-            self.verdicts[number] = new
+            self.assessed[number] = new
         if new != old:
             self._unsaved.add(number // _PAGE_WEEKS)
-        old, new = old or Verdict(Memory()), new or Verdict(Memory())
+        old, new = old or WeekResult(SeriesState()), new or WeekResult(SeriesState())
         return [*_change(old.forecast, new.forecast), *_change(old.baseline, new.baseline)]
 
     def _announce(self) -> list[Message]:
-        alerts = {alert.id: alert for n in sorted(self.verdicts) for alert in self.verdicts[n].alerts}
+        alerts = {alert.id: alert for n in sorted(self.assessed) for alert in self.assessed[n].alerts}
         changes = [_withdrawn(alert) for alert in self.alerts.values() if alert.id not in alerts]
         changes += [alert for alert in alerts.values() if alert != self.alerts.get(alert.id)]
         self._unsaved |= {_page(self.alerts[alert.id]) for alert in changes if alert.id in self.alerts}
@@ -133,7 +133,7 @@ def _page(alert: Alert) -> int:
 
 
 def _change(old: Row | None, new: Row | None) -> list[Row]:
-    """A copy to publish, since the runner stamps its revision on it."""
+    """Return the row to publish, if any. It is a copy, because the runner sets its revision."""
     if new:
         return [copy(new)] if new != old else []
     return (

@@ -1,7 +1,7 @@
 """Likelihood ratios for steps in the latest weeks, under the baseline's own covariance.
 
-Judging each week by itself fails either way: a frozen baseline drifts off and cries wolf, and a
-retrained one has learned a shift by its second week. A step of unknown onset suffers from neither.
+Testing each week by itself does not work. A frozen baseline grows stale and raises false alerts, and a
+retrained one has learned a shift by its second week. A test for a step of unknown onset has neither fault.
 """
 
 from dataclasses import dataclass
@@ -14,17 +14,17 @@ from hydrowatch.noise.forecaster.kernel import Array, Indices
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RecentDeviations:
     """Some weeks' deviations from what all earlier weeks predict, and the covariance of those."""
 
     weeks: Indices
     deviations: Array
     covariance: Array
 
-    def only(self, kept: NDArray[np.bool_]) -> "Evidence":
-        return Evidence(self.weeks[kept], self.deviations[kept], self.covariance[kept][:, kept])
+    def only(self, kept: NDArray[np.bool_]) -> "RecentDeviations":
+        return RecentDeviations(self.weeks[kept], self.deviations[kept], self.covariance[kept][:, kept])
 
-    def without(self, start: int, end: int) -> "Evidence":
+    def without(self, start: int, end: int) -> "RecentDeviations":
         return self.only((self.weeks < start) | (self.weeks >= end)) if start < end else self
 
     def last_given_rest(self) -> tuple[float, float]:
@@ -38,12 +38,12 @@ class Evidence:
         return score / information.diagonal(), information.diagonal() ** -0.5
 
     def step(self, week: int) -> tuple[float, float]:
-        """The same for one onset."""
+        """Return the size and standard uncertainty of a step that begins in ``week``."""
         (sizes, us), first = self.steps(), np.searchsorted(self.weeks, week)
         return float(sizes[first]), float(us[first])
 
     def second_steps(self, first: int) -> tuple[Array, Array]:
-        """The same for each onset after position ``first``, on top of a step of any size there."""
+        """Estimate a step at each onset after position ``first``, on top of a step of any size there."""
         score, information = self._sums
         later = slice(first + 1, None)
         shared = information[first, later] / information[first, first]
@@ -51,7 +51,7 @@ class Evidence:
         return (score[later] - shared * score[first]) / own, own**-0.5
 
     def pulses(self, first: int, ends: Indices) -> tuple[Array, Array]:
-        """The same for a shift from position ``first`` that is over by each of the ``ends``."""
+        """Estimate a shift that begins at position ``first`` and is over by each of the ``ends``."""
         score, information = self._sums
         joint = information[first, first] + information.diagonal()[ends] - 2 * information[first, ends]
         return (score[first] - score[ends]) / joint, joint**-0.5
