@@ -154,7 +154,8 @@ def test_a_site_without_positions_says_so_and_still_gives_exposure(small):
 
 def test_without_a_site_the_router_sends_nothing_and_loads_nothing():
     code = (
-        "import sys; from hydrowatch.detector.router import *; from hydrowatch.config import Settings;"
+        "import sys; from hydrowatch.whales.detector.router import *;"
+        "from hydrowatch.core.config import Settings;"
         "assert not Router('XX.A..GDH', None, Context(Settings())).handle([Packet(channel='', data=b'')], 0);"
         "assert 'numpy' not in sys.modules"
     )

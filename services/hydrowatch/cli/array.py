@@ -72,11 +72,12 @@ def response(
     """Find how source level and call density respond to noise and airguns, with masking removed."""
     from hydrowatch.core import times
     from hydrowatch.figures import behaviour_report as report
+    from hydrowatch.whales.behaviour.sites import analyse
 
     settings = _settings(config, calls_sensors=sensors, calls_window=window, calls_model=model)
     keep_apart([file, settings.calls.sensors, settings.calls.model], [output / name for name in report.FILES])
     start_ns = times.parse(start) if start else None
-    responses = report.analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns)
+    responses = analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns)
     report.write(responses, file.name, output)
     for found in responses:
         say(f"{found.study.name}: {counted(len(found.study.table), 'call')}")
