@@ -20,7 +20,7 @@ M = TypeVar("M", bound=Message)
 
 class Delivery(NamedTuple):
     route: Literal["stored", "queued", "published"]
-    """``queued``: safe in the database, but the process that holds it has not yet taken them."""
+    """``queued`` means that the messages are in the database, and its writer has not yet taken them."""
     results: list[Message]
     """What the messages led to, if this process did the work."""
 
@@ -36,9 +36,9 @@ def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10)
             return _process(database, settings, batch)
         with database.transaction() as connection:
             record(connection, batch)
-            letters = set(inbox.post(connection, SERVICES, batch))
+            entries = set(inbox.post(connection, SERVICES, batch))
         deadline = time.monotonic() + wait_s
-        while letters.intersection(inbox.waiting(database)):
+        while entries.intersection(inbox.waiting(database)):
             if time.monotonic() > deadline:
                 return Delivery("queued", [])
             time.sleep(0.1)
@@ -48,7 +48,7 @@ def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10)
 
 
 def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) -> Iterator[M]:
-    """The messages of one topic as they come, without end. It joins no group and leaves no trace."""
+    """Yield the messages of one topic as they come, without end. This joins no consumer group."""
     from hydrowatch.runtime.kafka.client import connect
 
     with connect(settings.kafka) as bus:

@@ -19,7 +19,7 @@ OWN_KEY = ""
 UNFINISHED = "unfinished"
 """The keys that a replay has fed and not yet finished. If it is cut short, the next one finishes them."""
 _UNSAVED_BATCHES = 2**20
-"""More batches than a host can have stamped since its last checkpoint."""
+"""A host cannot have stamped this many batches since its last checkpoint."""
 
 
 class Host:
@@ -56,7 +56,7 @@ class Host:
         return self._tell([*self._instances, *dormant], "tick", now_ns)
 
     def finish(self, now_ns: int, keys: Iterable[str] | None = None) -> list[Message]:
-        """The input of these keys has ended, by default that of all which had any."""
+        """Tell these keys that their input has ended. By default, tell all keys that had any input."""
         if keys is None:
             keys = [*self._instances, *sorted(self._unfinished - self._instances.keys())]
             self._unfinished = set()
@@ -64,7 +64,7 @@ class Host:
         return self._tell(list(keys), "finish", now_ns)
 
     def checkpoint(self) -> Changes:
-        """What to save together with the input's position. Call ``saved`` once that has succeeded."""
+        """Return the state to save with the input's position. Call ``saved`` once that has succeeded."""
         for instance in self._instances.values():
             instance.save()
         if self._unfinished and not self._context.live:
@@ -74,7 +74,7 @@ class Host:
         return dict(self._changes)
 
     def reserve(self) -> None:
-        """Once the next checkpoint is saved, successors outrank this host whatever their clocks say."""
+        """Save the revision with the next checkpoint, so successors outrank it whatever their clocks say."""
         self._own.put("revision", self._revision)
 
     def saved(self) -> None:
@@ -88,7 +88,7 @@ class Host:
         return self._instances[key]
 
     def _deliver(self, key: str, batch: list[Message], now_ns: int) -> list[Message]:
-        """A batch that fails is halved until the message at fault is found. Repeats do no harm."""
+        """Hand a batch to its key's instance. One that fails is halved until the faulty message is found."""
         try:
             return self._instance(key).handle(batch, now_ns)
         except (StoreError, MemoryError):
@@ -121,7 +121,7 @@ class Host:
         return DeadLetter.of(self.name, origin, f"internal error: {error!r}", payload, now_ns)
 
     def _stamp(self, results: list[Message]) -> list[Message]:
-        """Results of one batch share a revision: among equals, the later message holds."""
+        """Give the results of one batch the next revision. Among equal revisions the later message holds."""
         if results:
             self._revision += 1
             for result in results:

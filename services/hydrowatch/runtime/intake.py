@@ -14,13 +14,13 @@ _MOST_UNSAVED_BYTES = 32 << 20
 
 
 class Intake:
-    """A source waits while too much is untaken, so memory is bounded whatever its backlog."""
+    """Gathers input from the sources. A source waits while too much is untaken, so memory is bounded."""
 
     def __init__(self, sources: Iterable[Source], positions: Mapping[str, bytes]) -> None:
         self._waiting: deque[Batch] = deque()
         self._unsaved: list[Batch] = []
         self._waiting_bytes = self._unsaved_bytes = 0
-        self._known, self._novel = set(positions), False
+        self._known, self._new_stream = set(positions), False
         self._room, self._stop = Condition(), Event()
         self._failure: Exception | None = None
         self._taken_at = 0.0
@@ -30,7 +30,7 @@ class Intake:
             Thread(target=self._pump, args=(source, positions), name=source.name, daemon=True).start()
 
     def take(self) -> list[Message]:
-        """What has come, after giving it a moment to gather."""
+        """Return the input that has arrived, after a short wait unless there is a backlog."""
         if not self.backlog:
             time.sleep(max(0, self._taken_at + TURN_S - time.monotonic()))
         self._taken_at = time.monotonic()
@@ -43,25 +43,25 @@ class Intake:
             self._waiting_bytes = 0
             self._room.notify_all()
         self._unsaved += batches
-        self._novel |= any(not self._known.issuperset(batch.positions) for batch in batches)
+        self._new_stream |= any(not self._known.issuperset(batch.positions) for batch in batches)
         return [message for batch in batches for message in batch.messages]
 
     @property
-    def pressing(self) -> bool:
-        """A checkpoint should not wait: much is held, or a stream has no saved position yet."""
-        return self._novel or self._unsaved_bytes > _MOST_UNSAVED_BYTES
+    def checkpoint_urgent(self) -> bool:
+        """Whether a checkpoint is needed now, because much is held or a stream has no saved position yet."""
+        return self._new_stream or self._unsaved_bytes > _MOST_UNSAVED_BYTES
 
     def positions(self) -> dict[str, bytes | None]:
-        """Those that cover everything taken."""
+        """Return the source positions that cover all input taken since the last checkpoint."""
         return {name: at for batch in self._unsaved for name, at in batch.positions.items()}
 
     def saved(self) -> None:
         for name, at in self.positions().items():
             self._known.discard(name) if at is None else self._known.add(name)
-        self._unsaved, self._unsaved_bytes, self._novel = [], 0, False
+        self._unsaved, self._unsaved_bytes, self._new_stream = [], 0, False
 
     def rewind(self) -> None:
-        """Give out again all that no checkpoint covers."""
+        """Make ``take`` return again all input that no checkpoint covers."""
         with self._room:
             self._waiting.extendleft(reversed(self._unsaved))
             self._waiting_bytes += self._unsaved_bytes

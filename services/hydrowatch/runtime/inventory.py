@@ -19,7 +19,10 @@ def reads_waveforms(service: str) -> bool:
 
 
 class InventoryWatch:
-    """Reads on a thread of its own, as a large inventory takes seconds. It must be readable at the start."""
+    """Rereads a changed inventory on a thread of its own, as a large one takes seconds.
+
+    An inventory that cannot be read is an error at the start, and is only logged later.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -30,7 +33,7 @@ class InventoryWatch:
         Thread(target=self._follow, name="inventory", daemon=True).start()
 
     def apply(self) -> None:
-        """Call between batches, so that each is computed with one set of responses."""
+        """Put the latest responses in force. Call this between batches, so that each batch uses one set."""
         self._context.responses = self._latest
 
     def _follow(self) -> None:

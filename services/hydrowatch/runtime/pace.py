@@ -8,7 +8,7 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 
 TURN_S = 0.05
-"""Without a backlog, input gathers for this long: a batch costs little more than one message."""
+"""Without a backlog, input gathers for this long, as a batch costs little more than one message."""
 
 _MOST_SETTLE_S = 30
 _MOST_UNSAVED_BYTES = 64 << 20
@@ -24,10 +24,11 @@ class Pace:
         self._unsaved_bytes = 0
 
     def tick_due(self, caught_up: bool) -> bool:
-        """Services take a tick to mean that no more input has come, so it must be true.
+        """Return whether to tick now. Services take a tick to mean that no more input has come.
 
-        After a restart, an outage or a freeze the feeders need time to catch up as well. The wall
-        clock is watched for that, as it is the one that services get, and the one that can jump.
+        Ticks therefore pause during a backlog, and after a restart, an outage or a freeze, when the feeders
+        need time to catch up. Those are seen on the wall clock, because services get that clock, and it can
+        jump.
         """
         now, wall = time.monotonic(), time.time()
         if wall - self._seen_at > self._break_s:
@@ -51,8 +52,9 @@ class Pace:
 
 
 def alerts_in(results: Sequence[Message]) -> list[Message]:
-    """These may be shown only with a checkpoint that knows of them.
+    """Return the alerts, which are published only after the checkpoint that holds them.
 
-    Whether an alert is raised can depend on the clock. A successor that never raised it would never clear it.
+    Whether an alert is raised can depend on the clock, and a successor that never raised it would never clear
+    it.
     """
     return [result for result in results if isinstance(result, Alert)]

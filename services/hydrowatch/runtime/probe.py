@@ -1,7 +1,7 @@
 """What a runner reports about itself, for the liveness and readiness checks and for /metrics."""
 
+import collections
 import time
-from collections import Counter as Tally
 from collections.abc import Sequence
 from typing import get_args
 
@@ -15,7 +15,7 @@ _UNUSABLE = [quality for quality in get_args(Quality) if quality not in USABLE]
 
 
 class Probe:
-    """One per process. Every method is cheap enough to call on each turn of the runner's loop.
+    """A process's state and metrics. Every method is cheap enough for each turn of the runner's loop.
 
     Label values come from fixed lists, never from input.
     """
@@ -40,25 +40,25 @@ class Probe:
             self._results.labels(service, topic)
 
     def beat(self) -> None:
-        """The loop has turned. Call it also while waiting for a server: a restart would not help there."""
+        """Note that the loop has turned. Call this also while waiting for a server: a restart is no help."""
         self._beat = time.monotonic()
 
     def ready(self) -> None:
         self.obstacle = None
 
     def waiting(self, reason: str) -> None:
-        """The service cannot work just now. ``/readyz`` shows the reason, so it must hold no secret."""
+        """Note that the service cannot work now. ``/readyz`` shows the reason, so it must hold no secret."""
         self.obstacle = reason
 
     def lag(self, messages: int) -> None:
         self._lag.set(messages)
 
     def seen(self, inputs: int, results: Sequence[Message] = ()) -> None:
-        """A batch is done: ``inputs`` messages came in, and this process made ``results``."""
+        """Count a finished batch, in which ``inputs`` messages came in and led to ``results``."""
         self._inputs.inc(inputs)
-        for topic, count in Tally(result.topic for result in results).items():
+        for topic, count in collections.Counter(result.topic for result in results).items():
             self._results.labels(self.service, topic).inc(count)
-        for reason, count in Tally(filter(None, map(_reject_reason, results))).items():
+        for reason, count in collections.Counter(filter(None, map(_reject_reason, results))).items():
             self._rejects.labels(self.service, reason).inc(count)
 
     @property

@@ -18,7 +18,7 @@ _STOP_S = 20
 
 
 class LoopStatus:
-    """One loop's link to the process."""
+    """Lets one loop report whether it can work, and tells it when to stop."""
 
     def __init__(self, name: str, probe: Probe, stop: Event, obstacles: dict[str, str]) -> None:
         self.name, self.probe, self.stop = name, probe, stop

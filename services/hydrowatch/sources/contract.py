@@ -12,7 +12,7 @@ _OVERHEAD_BYTES = 500
 class Batch(NamedTuple):
     messages: list[Message]
     positions: dict[str, bytes | None]
-    """Where the source resumes once these messages, and all before them, are safe. None forgets."""
+    """The source resumes here once these messages and all before them are safe. None deletes a position."""
 
     @property
     def size_bytes(self) -> int:
@@ -23,4 +23,4 @@ class Source(Protocol):
     name: str
 
     def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
-        """Input from the saved positions on. A source outlasts the faults of what it reads."""
+        """Yield input from the saved positions on. A source keeps trying when what it reads fails."""

@@ -1,4 +1,4 @@
-"""Telling from miniSEED bytes whose they are."""
+"""Finds the channels that miniSEED bytes belong to, and cuts records into messages."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _names: dict[int, str] = {}
 
 
 def sole_channels(payloads: Sequence[bytes]) -> list[str | None]:
-    """Each payload's channel if it is whole records of just one, else None. One scan serves them all."""
+    """Return each payload's channel, or None unless it holds only whole records of one channel."""
     data = b"".join(payloads)
     table = records.scan(data)
     if not len(table):
@@ -41,7 +41,7 @@ def sole_channels(payloads: Sequence[bytes]) -> list[str | None]:
 
 
 def by_content(packet: Packet) -> list[Packet]:
-    """A packet for each channel that a feeder's message holds, whatever its key said."""
+    """Split a feeder's message into one packet for each channel in it, whatever its key said."""
     table = records.scan(packet.data)
     channels = records.by_channel(packet.data, table)
     if not channels:
@@ -59,6 +59,6 @@ def by_content(packet: Packet) -> list[Packet]:
 
 
 def fitting(table: records.Records, cuts: NDArray[np.bool_] | bool = False) -> list[records.Records]:
-    """The rows in runs that suit a message, also parted wherever ``cuts`` is true between two."""
+    """Split the rows into runs that fit a message, and also wherever ``cuts`` is true between two rows."""
     full = np.diff((np.cumsum(table["length"]) - 1) // PACKET_BYTES) != 0
     return np.split(table, np.flatnonzero(full | cuts) + 1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta
 
 from hydrowatch.core import times
-from hydrowatch.core.config.base import Positive, Section, Share
+from hydrowatch.core.config.base import Fraction, Positive, Section
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -62,7 +62,7 @@ class CallsSettings(Section, frozen=True):
     """A site with fewer calls gets the near-range estimate."""
     min_sensors: Annotated[int, Meta(ge=1)] = 2
     """Time with fewer working sensors is no effort. A site that never has so many needs all that it has."""
-    max_masked_share: Share = 0.2
+    max_masked_share: Fraction = 0.2
     """A window is too masked to estimate if more than this share of its calls were too faint."""
     max_silence_days: Positive = 366
     """Where working periods have no start or end, a longer time without calls is not taken for effort."""

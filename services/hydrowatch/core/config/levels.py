@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from hydrowatch.core.config.base import Positive, Section, Share
+from hydrowatch.core.config.base import Fraction, Positive, Section
 from hydrowatch.core.names import band_edges, band_name
 
 LOWEST_HZ = 1.0
@@ -17,7 +17,7 @@ class LevelsSettings(Section, frozen=True):
     """Nominal centres in hertz of further, decidecade bands."""
     channels: tuple[str, ...] = ()
     """Patterns such as ``IM.H11*``. If given, exactly these are taken for hydrophones."""
-    min_coverage: Share = 0.5
+    min_coverage: Fraction = 0.5
     spectrum_max_hz: Annotated[int, Meta(ge=0, le=100_000)] = 2000
     response_conflict: Literal["refuse", "stages", "sensitivity"] = "refuse"
     """Which to believe if a response's stages and its stated sensitivity disagree."""
@@ -46,5 +46,5 @@ class LevelsSettings(Section, frozen=True):
 
 
 class PercentilesSettings(Section, frozen=True):
-    min_coverage: Share = 0.5
+    min_coverage: Fraction = 0.5
     """A week, day or month with a smaller share of usable minutes has no percentiles."""

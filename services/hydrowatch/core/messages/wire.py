@@ -11,7 +11,7 @@ from hydrowatch.core.messages.base import Message, RawMessage
 M = TypeVar("M", bound=Message)
 
 MAX_BYTES = 1_000_000
-"""Leaves room for a key and headers within the 1 MiB that a broker takes by default."""
+"""This leaves room for a key and headers within the 1 MiB that a broker takes by default."""
 MAX_DEPTH = 32
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -25,7 +25,7 @@ def encode(message: Message) -> bytes:
 
 
 def decode(kind: type[M], data: bytes | None, key: str = "") -> M:
-    """Raises ``InputError`` with the reason. Only a raw message needs its ``key``."""
+    """Decode a message, or raise ``InputError`` with the reason. Only a raw message needs its ``key``."""
     if not data:
         raise InputError("the message is empty")
     check_size(data)

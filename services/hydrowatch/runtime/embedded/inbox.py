@@ -14,21 +14,21 @@ from hydrowatch.results.store.schema import state as table
 from hydrowatch.runtime.registry import SERVICES
 
 Slot = tuple[str, str]
-"""The service that is to take a letter, and the letter's name, which sorts by time."""
+"""An inbox entry is known by its service and its name. Names sort by time."""
 
 _INBOX = "inbox"
 
 
 def post(connection: sql.Connection, services: Iterable[str], messages: Sequence[Message]) -> list[Slot]:
-    """Leave each of the services a letter with the messages that it reads."""
+    """Give each of the services one inbox entry with the messages that it reads."""
     name = f"{time.time_ns():020d}-{uuid4().hex[:8]}"
-    letters: dict[Slot, bytes | None] = {
+    entries: dict[Slot, bytes | None] = {
         (service, name): msgspec.msgpack.encode(batch)
         for service in services
         if (batch := [(m.topic, m) for m in messages if m.topic in SERVICES[service].topics])
     }
-    state.write(connection, _INBOX, letters)
-    return list(letters)
+    state.write(connection, _INBOX, entries)
+    return list(entries)
 
 
 def waiting(database: Database) -> list[Slot]:
@@ -37,8 +37,8 @@ def waiting(database: Database) -> list[Slot]:
 
 
 def read(database: Database, slot: Slot) -> list[Message]:
-    letter = state.StoredState(database, _INBOX).read(*slot)
-    items = msgspec.msgpack.decode(letter, type=list[tuple[str, msgspec.Raw]]) if letter else []
+    entry = state.StoredState(database, _INBOX).read(*slot)
+    items = msgspec.msgpack.decode(entry, type=list[tuple[str, msgspec.Raw]]) if entry else []
     return [msgspec.msgpack.decode(body, type=TOPICS[topic]) for topic, body in items]
 
 

@@ -23,10 +23,13 @@ _INBOX_S = 0.25
 
 
 def run(settings: Settings, sources: Sequence[Source], probe: Probe) -> None:
-    """The stream has one thread. Each service that fits models has another, fed through its inbox."""
+    """Run until stopped. The services that take waveforms share one thread.
+
+    Each service that fits models has a thread of its own, and is fed through its inbox.
+    """
     runner = _Runner(settings, sources)
     loops: dict[str, Callable[[LoopStatus], None]] = {"stream": runner.stream}
-    loops |= {name: partial(runner.aside, name) for name in SERVICES if name not in runner.streaming}
+    loops |= {name: partial(runner.fit_models, name) for name in SERVICES if name not in runner.streaming}
     supervise(loops, probe, patience_s=0)
 
 
@@ -70,7 +73,7 @@ class _Runner:
                 results += pipeline.tick()
             status.probe.seen(len(messages), results + [m for m in messages if m.table])
             awaited = pipeline.awaited and pace.unsaved_s() > 1
-            if leaving or awaited or intake.pressing or pace.checkpoint_due() or alerts_in(results):
+            if leaving or awaited or intake.checkpoint_urgent or pace.checkpoint_due() or alerts_in(results):
                 pipeline.commit(intake.positions())
                 intake.saved()
                 pace.saved()
@@ -78,7 +81,7 @@ class _Runner:
                 pipeline.flush()
             status.ready()
 
-    def aside(self, service: str, status: LoopStatus) -> None:
+    def fit_models(self, service: str, status: LoopStatus) -> None:
         while not self._sole_writer.wait(_INBOX_S):
             if status.stop.is_set():
                 return

@@ -21,7 +21,7 @@ _SOURCES, _POSITIONS = "ingest", "positions"
 
 
 def stamp_input(messages: list[Message], now_ns: int) -> list[Message]:
-    """Input from outside has no revision: the later it came, the higher it ranks."""
+    """Give input from outside the time of its arrival as its revision, so later input ranks higher."""
     for message in messages:
         message.revision = message.revision or now_ns // 1000
     return messages
@@ -77,7 +77,7 @@ class Pipeline:
 
     @property
     def awaited(self) -> bool:
-        """Whether somebody else is waiting for the next commit."""
+        """Whether another thread or process is waiting for the next commit."""
         return bool(self._taken or self._for_others)
 
     def flush(self) -> None:
@@ -136,6 +136,6 @@ def saved_values(database: Database, service: str, key: str) -> dict[str, bytes]
 
 @contextmanager
 def open_pipeline(context: Context) -> Iterator[Pipeline]:
-    """The pipeline on ``settings.db``, which is created if need be and takes one pipeline at a time."""
+    """Open the pipeline on ``settings.db``, creating it if need be. A database takes one at a time."""
     with Database(context.settings.db, create=True) as database, database.sole_writer():
         yield Pipeline(database, context)

@@ -32,7 +32,7 @@ PART_BYTES = 600_000
 SLACK_BYTES = 4 << 20
 """The log may hold twice the state, and this much more."""
 RECLAIM_S = 3
-"""A fenced worker waits this long, in which its group tells it whether the partition is still its own."""
+"""A fenced worker waits this long, so that its group can tell it whether it still has the partition."""
 
 Entry = tuple[str, str, bytes | None]
 
@@ -41,8 +41,11 @@ class FencedError(BusError):
     """Another worker has claimed the partition."""
 
 
-class Journal:
-    """Claims one partition of a state topic. Reads come from a temporary file that dies with the process."""
+class CheckpointLog:
+    """Claims one partition of a state topic, and reads and writes its checkpoints.
+
+    Values are read from a temporary copy on disk, which vanishes with the process.
+    """
 
     def __init__(self, bus: Bus, partition: TopicPartition, beat: Callable[[], None] = lambda: None) -> None:
         self._bus, self._partition, self._beat = bus, partition, beat
@@ -78,7 +81,7 @@ class Journal:
             return dict(cache.execute("SELECT name, value FROM state WHERE key = ?", (key,)))
 
     def commit(self, changes: Changes) -> None:
-        """All or nothing. If this returns, every successor will start from these changes."""
+        """Save all of the changes or none. Once this returns, every successor starts from them."""
         entries = [(key, name, value) for (key, name), value in changes.items()]
         entries += self._oldest(changes)
         data = msgspec.msgpack.encode(entries)
@@ -157,7 +160,10 @@ class Journal:
         self._log_bytes += size
 
     def _oldest(self, changes: Changes) -> list[Entry]:
-        """Values to copy forward if the log has grown too long: more than is written, but never a flood."""
+        """Return the oldest values, to be copied into this checkpoint if the log has grown too long.
+
+        They are a little larger than the changes, so the log shrinks and no checkpoint becomes huge.
+        """
         entries: list[Entry] = []
         with self._cache() as cache:
             if self._too_long():

@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from threading import Thread
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
-from kafka.net.compat import KafkaNetClient
+from kafka.net import KafkaNetClient
 
 from hydrowatch.core.config.live import KafkaSettings
 from hydrowatch.core.errors import HydrowatchError, InputError
@@ -25,8 +26,8 @@ class BusError(HydrowatchError):
     """The bus cannot be reached or has failed. The input is not at fault, and trying again may work."""
 
 
-class _LastComplaint(logging.Handler):
-    """kafka-python logs why it cannot connect, many times a second, and then raises a bare time-out."""
+class _LastConnectionError(logging.Handler):
+    """Keeps the reason that kafka-python logs for a failed connection, as its exception has none."""
 
     text = ""
 
@@ -36,8 +37,8 @@ class _LastComplaint(logging.Handler):
             self.text = found[1]
 
 
-_complaint = _LastComplaint(logging.WARNING)
-logging.getLogger("kafka").addHandler(_complaint)
+_connection_error = _LastConnectionError(logging.WARNING)
+logging.getLogger("kafka").addHandler(_connection_error)
 logging.getLogger("kafka").propagate = False
 
 
@@ -47,11 +48,11 @@ class Bus:
     def __init__(self, settings: KafkaSettings, cleanup: ExitStack) -> None:
         self.settings, self.cleanup = settings, cleanup
         self._options = _options(settings)
-        _complaint.text = ""
+        _connection_error.text = ""
         try:
             self.admin = self._client(KafkaAdminClient, lambda admin: admin.close())
         except errors.KafkaTimeoutError:
-            cause = _complaint.text or "no answer"
+            cause = _connection_error.text or "no answer"
             if "disconnected" in cause:  # kafka-python can see the hang-up before the reason
                 cause += ". Authentication or TLS may be at fault: check the user name, password and tls"
             raise BusError(f"cannot connect to Kafka at {settings.servers}: {cause}") from None
@@ -61,7 +62,7 @@ class Bus:
     def producer(self) -> KafkaProducer:
         return self._client(
             KafkaProducer,
-            _abandon,
+            _close_producer,
             allow_auto_create_topics=False,
             metrics_enabled=False,
             linger_ms=5,
@@ -72,7 +73,7 @@ class Bus:
 
     @cached_property
     def reader(self) -> KafkaConsumer:
-        """For look-ups and saved state, which must not queue behind a fetch that waits for input."""
+        """A consumer for offsets and state, which must not queue behind a fetch that waits for input."""
         return self.consumer(
             auto_offset_reset="none", fetch_max_wait_ms=10, max_partition_fetch_bytes=8 << 20
         )
@@ -99,7 +100,7 @@ class Bus:
         )
 
     def _client(self, kind: type, close: Callable[[Any], None], **options: Any) -> Any:
-        """A client that fails to connect leaves its thread and sockets behind, so those are closed here."""
+        """Make a client. One that fails to connect leaves its thread and sockets, so they are closed here."""
         with ExitStack() as on_failure:
 
             def network(**config: Any) -> KafkaNetClient:
@@ -115,7 +116,7 @@ class Bus:
 
 @contextmanager
 def connect(settings: KafkaSettings) -> Iterator[Bus]:
-    """Every failure of Kafka's within the block surfaces as an error of our own."""
+    """Connect to Kafka. Its errors within the block are raised as ``BusError`` or ``InputError``."""
     try:
         with ExitStack() as cleanup:
             yield Bus(settings, cleanup)
@@ -126,7 +127,7 @@ def connect(settings: KafkaSettings) -> Iterator[Bus]:
 
 
 def _offsets(ask: Callable[..., Any], places: list[TopicPartition]) -> dict[TopicPartition, int]:
-    """kafka-python raises KeyError if it knows the leaders of only some, and then looks the others up."""
+    """Ask for offsets until it works: kafka-python raises KeyError while it looks up a missing leader."""
     for _ in range(20 * TIMEOUT_S):
         with suppress(KeyError):
             return dict(ask(places))
@@ -134,12 +135,15 @@ def _offsets(ask: Callable[..., Any], places: list[TopicPartition]) -> dict[Topi
     raise errors.KafkaTimeoutError("some partitions have no leader")
 
 
-def _abandon(producer: KafkaProducer) -> None:
-    """Whatever matters has been flushed and checked. ``close`` alone would wait for a dead broker."""
+def _close_producer(producer: KafkaProducer) -> None:
+    """Close without waiting for a dead broker. All that matters has been flushed and checked.
+
+    A producer that still has messages is closed in the background, once those have timed out.
+    """
     try:
         producer.close(timeout=_CLOSE_MS / 1000)
     except errors.KafkaTimeoutError:
-        producer._sender.force_close()
+        Thread(target=producer.close, name="closing producer", daemon=True).start()
 
 
 def _options(settings: KafkaSettings) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from kafka import TopicPartition
 from hydrowatch.core.config import Settings
 from hydrowatch.runtime.host import OWN_KEY
 from hydrowatch.runtime.intake import Intake
-from hydrowatch.runtime.kafka.checkpoint_log import RECLAIM_S, FencedError, Journal
+from hydrowatch.runtime.kafka.checkpoint_log import RECLAIM_S, CheckpointLog, FencedError
 from hydrowatch.runtime.kafka.client import Bus, connect
 from hydrowatch.runtime.kafka.membership import Membership
 from hydrowatch.runtime.kafka.publisher import Publisher
@@ -24,7 +24,7 @@ _CHECKPOINT_S = 1
 
 
 class Feeder:
-    """Of several processes with the same source, one reads it and the others stand by."""
+    """Publishes one source. If several processes have the same source, all but one stand by."""
 
     def __init__(self, settings: Settings, source: Source) -> None:
         self._settings, self._source = settings, source
@@ -40,8 +40,10 @@ class Feeder:
                 status.ready()
                 if group.numbers():
                     try:
-                        with closing(Journal(bus, TopicPartition(topic, 0), status.probe.beat)) as journal:
-                            self._feed(bus, journal, group, status)
+                        with closing(
+                            CheckpointLog(bus, TopicPartition(topic, 0), status.probe.beat)
+                        ) as checkpoints:
+                            self._feed(bus, checkpoints, group, status)
                     except FencedError as error:
                         log.warning("%s: %s", status.name, error)
                         status.stop.wait(RECLAIM_S)
@@ -49,9 +51,9 @@ class Feeder:
                         self._intake.close()
                         self._intake = None
 
-    def _feed(self, bus: Bus, journal: Journal, group: Membership, status: LoopStatus) -> None:
+    def _feed(self, bus: Bus, checkpoints: CheckpointLog, group: Membership, status: LoopStatus) -> None:
         # After an outage the intake still holds what the bus never acknowledged.
-        intake = self._intake = self._intake or Intake([self._source], journal.values(OWN_KEY))
+        intake = self._intake = self._intake or Intake([self._source], checkpoints.values(OWN_KEY))
         intake.rewind()
         publisher, saved_at, leaving = Publisher(bus), time.monotonic(), False
         while not leaving:
@@ -60,11 +62,11 @@ class Feeder:
             publisher.publish(messages)
             status.probe.seen(len(messages), messages)
             leaving = status.stop.is_set() or not group.numbers()
-            if leaving or intake.pressing or time.monotonic() > saved_at + _CHECKPOINT_S:
+            if leaving or intake.checkpoint_urgent or time.monotonic() > saved_at + _CHECKPOINT_S:
                 publisher.flush()
                 if positions := intake.positions():
-                    journal.commit({(OWN_KEY, name): at for name, at in positions.items()})
+                    checkpoints.commit({(OWN_KEY, name): at for name, at in positions.items()})
                 else:
-                    journal.verify()
+                    checkpoints.verify()
                 intake.saved()
                 saved_at = time.monotonic()

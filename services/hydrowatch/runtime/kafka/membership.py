@@ -11,10 +11,11 @@ from hydrowatch.runtime.kafka.client import Bus
 
 
 class Membership(ConsumerRebalanceListener):
-    """A consumer that reads nothing and only shares out one topic's partition numbers.
+    """A group member that reads no messages, and is only told which partition numbers it has.
 
-    It has a thread of its own, so slow work never costs the worker its place, and a rebalance never
-    stops the partitions that stay. Results do not depend on its being right: the journal fences.
+    It has a thread of its own, so slow work never costs the worker its place, and a rebalance never stops the
+    partitions that stay. A wrong assignment cannot spoil results, because the checkpoint log lets only one
+    worker save.
     """
 
     def __init__(self, bus: Bus, service: str, topic: str) -> None:
@@ -60,8 +61,8 @@ class Membership(ConsumerRebalanceListener):
                 self._consumer.poll(timeout_ms=1000)
                 if (offsets := self._offsets) != shown:
                     with suppress(errors.KafkaError):
-                        marks = {place: OffsetAndMetadata(at, "", -1) for place, at in offsets.items()}
-                        self._consumer.commit(marks, timeout_ms=1000)
+                        commits = {place: OffsetAndMetadata(at, "", -1) for place, at in offsets.items()}
+                        self._consumer.commit(commits, timeout_ms=1000)
                         shown = offsets
         except Exception as error:
             self._failure = error

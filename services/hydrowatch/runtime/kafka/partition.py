@@ -1,4 +1,4 @@
-"""One partition number's share of a service: its input offsets, its state and its results."""
+"""The work of one Kafka partition: its input offsets, its state and its results."""
 
 import logging
 import time
@@ -18,8 +18,8 @@ from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
 from hydrowatch.runtime.host import OWN_KEY, Host
-from hydrowatch.runtime.kafka import recorder_offsets as marks
-from hydrowatch.runtime.kafka.checkpoint_log import Journal
+from hydrowatch.runtime.kafka import recorder_offsets
+from hydrowatch.runtime.kafka.checkpoint_log import CheckpointLog
 from hydrowatch.runtime.kafka.client import Bus
 from hydrowatch.runtime.kafka.publisher import Publisher
 from hydrowatch.runtime.kafka.reading import read
@@ -32,24 +32,26 @@ log = logging.getLogger(__name__)
 RECORDER = "recorder"
 Records = Mapping[TopicPartition, Sequence[Any]]
 
-_MARK = (OWN_KEY, "mark")
+_PROGRESS = (OWN_KEY, "mark")
 
 
-class Share(ABC):
+class Partition(ABC):
+    """The work of one partition number, across all the topics that a service reads."""
+
     def __init__(self, bus: Bus, topics: Iterable[str], number: int, probe: Probe) -> None:
         self._bus, self._number, self._probe = bus, number, probe
         self._publisher = Publisher(bus)
         self.topics = {place: topic for topic in topics for place in bus.topics.partitions(topic, number)}
         self.offsets: dict[TopicPartition, int] = {}
-        """The next to read, where that is known."""
+        """The next offset to read in each topic, where that is known."""
         self.watched: list[TopicPartition] = list(self.topics)
-        """The partitions whose ends ``look`` needs."""
+        """The partitions whose ends ``observe`` needs."""
 
     @abstractmethod
     def handle(self, records: Records) -> None: ...
 
-    def look(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:  # noqa: B027
-        """About once a second, while the bus answers."""
+    def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:  # noqa: B027
+        """The worker calls this about once a second while the bus answers, with the latest end offsets."""
 
     def checkpoint(self, *, if_due: bool = False) -> bool:
         return False
@@ -64,34 +66,38 @@ class Share(ABC):
         self.offsets = {place: saved[name] for place in self.topics if (name := self._name(place)) in saved}
 
 
-class _Mark(msgspec.Struct):
+class _Progress(msgspec.Struct):
+    """What a checkpoint holds beside the service's state. ``width`` is the number of partitions."""
+
     width: int
     offsets: dict[str, int] = {}
     outbox: list[Alert] = []
-    """To be published once this checkpoint stands."""
+    """Alerts that are published only after this checkpoint has been saved."""
 
 
-class ServiceShare(Share):
+class ServicePartition(Partition):
     """Publishes results, waits until the bus has them, and only then saves state and offsets."""
 
     def __init__(self, bus: Bus, service: str, number: int, probe: Probe, context: Context) -> None:
         super().__init__(bus, SERVICES[service].topics, number, probe)
         self._service, now_ns = service, time.time_ns()
         self._state = TopicPartition(bus.topics.state(service), number)
-        self._journal = Journal(bus, self._state, probe.beat)
+        self._checkpoints = CheckpointLog(bus, self._state, probe.beat)
         self.watched.append(self._state)
-        saved = self._journal.read(*_MARK)
-        self._mark = msgspec.msgpack.decode(saved, type=_Mark) if saved else _Mark(bus.topics.width)
-        if self._mark.width != bus.topics.width:
+        saved = self._checkpoints.read(*_PROGRESS)
+        self._progress = (
+            msgspec.msgpack.decode(saved, type=_Progress) if saved else _Progress(bus.topics.width)
+        )
+        if self._progress.width != bus.topics.width:
             raise InputError(
-                f"the topics had {self._mark.width} partitions and now have {bus.topics.width}, "
+                f"the topics had {self._progress.width} partitions and now have {bus.topics.width}, "
                 f"which parts channels from their state: replay into a new prefix instead"
             )
-        self._resume(self._mark.offsets)
-        self._host = Host(service, context, self._journal, now_ns)
-        self._pace = Pace(context.settings, resumed=bool(self._mark.offsets))
-        self._held: list[Any] = []
-        self._send(self._mark.outbox)
+        self._resume(self._progress.offsets)
+        self._host = Host(service, context, self._checkpoints, now_ns)
+        self._pace = Pace(context.settings, resumed=bool(self._progress.offsets))
+        self._held_alerts: list[Any] = []
+        self._send(self._progress.outbox)
         self._host.reserve()
         self.checkpoint()
 
@@ -116,8 +122,8 @@ class ServiceShare(Share):
         results = rejects + self._host.handle(mine, now_ns) + self._host.finish(now_ns, sorted(ended))
         self._emit(sum(map(len, records.values())), results)
 
-    def look(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
-        self._journal.verify(ends[self._state])
+    def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
+        self._checkpoints.verify(ends[self._state])
         if self._pace.tick_due(caught_up):
             self._emit(0, self._host.tick(time.time_ns()))
 
@@ -127,24 +133,24 @@ class ServiceShare(Share):
         self._publisher.flush()
         changes = self._host.checkpoint()
         offsets = {self._name(place): at for place, at in self.offsets.items()}
-        mark = _Mark(self._mark.width, offsets, self._held)
-        if changes or mark != self._mark:
-            self._journal.commit(changes | {_MARK: msgspec.msgpack.encode(mark)})
+        progress = _Progress(self._progress.width, offsets, self._held_alerts)
+        if changes or progress != self._progress:
+            self._checkpoints.commit(changes | {_PROGRESS: msgspec.msgpack.encode(progress)})
             self._host.saved()
-            self._mark, self._held = mark, []
-            self._send(mark.outbox)
+            self._progress, self._held_alerts = progress, []
+            self._send(progress.outbox)
             self._publisher.flush()
         self._pace.saved()
         return True
 
     def close(self) -> None:
-        self._journal.close()
+        self._checkpoints.close()
 
     def _emit(self, inputs: int, results: list[Message]) -> None:
         self._probe.seen(inputs, results)
-        self._held = alerts_in(results)
+        self._held_alerts = alerts_in(results)
         self._send(result for result in results if not isinstance(result, Alert))
-        if self._held:
+        if self._held_alerts:
             self.checkpoint()
 
     def _send(self, messages: Iterable[Message]) -> None:
@@ -156,13 +162,13 @@ class ServiceShare(Share):
                 self._publisher.send(_reject(self._service, message, str(error)))
 
 
-class RecorderShare(Share):
-    """Keeps its offsets with the rows, so a new or restored database is filled from the right place."""
+class RecorderPartition(Partition):
+    """Stores results, with its offsets in the same transaction, so a restored database is filled in."""
 
     def __init__(self, bus: Bus, number: int, probe: Probe, database: Database) -> None:
         super().__init__(bus, [topic for topic, kind in TOPICS.items() if kind.table], number, probe)
         self._database = database
-        self._resume(marks.read_offsets(database))
+        self._resume(recorder_offsets.read_offsets(database))
 
     def handle(self, records: Records) -> None:
         readings = [read(RECORDER, TOPICS[self.topics[place]], batch) for place, batch in records.items()]
@@ -172,13 +178,15 @@ class RecorderShare(Share):
             rejects += _store(connection, [message for reading in readings for message in reading.messages])
             self._publisher.publish(rejects)
             self._publisher.flush()
-            marks.write_offsets(connection, {self._name(place): at for place, at in offsets.items()})
+            recorder_offsets.write_offsets(
+                connection, {self._name(place): at for place, at in offsets.items()}
+            )
         self.offsets |= offsets
         self._probe.seen(sum(map(len, records.values())), rejects)
 
 
 def _store(connection: Any, messages: list[Message]) -> list[DeadLetter]:
-    """A value that the database refuses, such as a NUL or a huge number, must not block the rest."""
+    """Store the messages. Those that the database refuses, as for a NUL, become dead letters."""
     savepoint = connection.begin_nested() if connection.dialect.name != "sqlite" else None
     try:
         record(connection, messages)

@@ -1,4 +1,4 @@
-"""Sending, with a bound on what is unsent and a check of every acknowledgement."""
+"""Sends messages to Kafka, bounds what is unsent, and checks every acknowledgement."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from hydrowatch.core.messages import Message, RawMessage, wire
 from hydrowatch.runtime.kafka.client import TIMEOUT_S, Bus
 
 REPLAY_HEADER = "hydrowatch-replay"
-"""Marks raw input that is not live. Its value is ``last`` where the key's input ends, else empty."""
+"""This header labels raw input that is not live. Its value is ``last`` where the key's input ends."""
 LAST = b"last"
 
 _MOST_UNSENT_BYTES = 8 << 20
@@ -35,7 +35,7 @@ class Publisher:
     def send_to(
         self, place: TopicPartition, message: Message, headers: list[tuple[str, bytes]] | None = None
     ) -> Any:
-        """Returns the future of the record's offset."""
+        """Send to one partition, and return the future of the record's offset."""
         value = wire.encode(message)
         future = self._bus.producer.send(place.topic, value, message.key.encode(), headers, place.partition)
         self._futures.append(future)
@@ -45,7 +45,7 @@ class Publisher:
         return future
 
     def flush(self) -> None:
-        """Returns only if the bus has all that was sent. kafka-python's own ``flush`` hides failures."""
+        """Wait until the bus has all that was sent, or raise. kafka-python's own ``flush`` hides failures."""
         for future in self._futures:
             future.get(timeout=3 * TIMEOUT_S)
         self._futures, self._unsent_bytes = [], 0

@@ -23,7 +23,7 @@ class Reading:
 
 
 def read(service: str, kind: type[Message], records: Sequence[Any]) -> Reading:
-    """A packet's channel is what its records say, and a JSON message's key is its own field."""
+    """Decode one partition's records. Keys are taken from the content, as a feeder's may be wrong."""
     reading = Reading()
     values = [record.value or b"" for record in records]
     reading.size_bytes = sum(map(len, values))

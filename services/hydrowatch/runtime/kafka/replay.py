@@ -53,7 +53,7 @@ class _Piece(NamedTuple):
 def replay_to_bus(
     settings: Settings, paths: Iterable[str | Path], speed: float | None = None, *, backfill: bool = False
 ) -> Sent:
-    """Returns once the bus has everything. The packets are marked, so that they never count as live."""
+    """Send recordings, and wait until the bus has them. A header keeps them from counting as live."""
     if speed is not None and not speed > 0:
         raise InputError("--speed must be above 0: 1 is real time, 60 a minute each second")
     found, sent = files.survey(paths), Sent()
@@ -100,7 +100,7 @@ def _is_live(bus: Bus) -> bool:
 
 
 def _in_time_order(found: list[Path], speed: float, problems: list[str]) -> Iterator[_Piece]:
-    """At full speed file by file. Else merged, with a file opened only when its time has come."""
+    """Yield the pieces file by file at full speed, and otherwise merged by time across the files."""
     if speed == math.inf:
         yield from (piece for file in found for piece in _pieces(file, files.CHUNK_BYTES, speed, problems))
         return
@@ -144,7 +144,10 @@ def _cut(packet: Packet, speed: float, problems: list[str]) -> Iterator[_Piece]:
 
 
 def _marking_ends(pieces: Iterator[_Piece]) -> Iterator[tuple[_Piece, bool]]:
-    """With whether no more of its channel is in sight. Saying so too early only costs a correction."""
+    """Yield each piece with whether it seems to be the last of its channel.
+
+    If more of the channel follows after all, its last minute is published again.
+    """
     ahead: deque[_Piece] = deque()
     counts: Counter[str] = Counter()
     size = 0

@@ -8,11 +8,11 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.inventory import InventoryWatch, reads_waveforms
-from hydrowatch.runtime.kafka import recorder_offsets as marks
+from hydrowatch.runtime.kafka import recorder_offsets
 from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.feeder import Feeder
 from hydrowatch.runtime.kafka.membership import Membership
-from hydrowatch.runtime.kafka.partition import RECORDER, RecorderShare, ServiceShare
+from hydrowatch.runtime.kafka.partition import RECORDER, RecorderPartition, ServicePartition
 from hydrowatch.runtime.kafka.worker import Worker
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES, service_class
@@ -42,14 +42,14 @@ def _compute(context: Context, inventory: InventoryWatch | None, status: LoopSta
     with connect(context.settings.kafka) as bus:
         group = Membership(bus, status.name, bus.topics.state(status.name))
         worker = Worker(
-            bus, status, group, lambda n: ServiceShare(bus, status.name, n, status.probe, context)
+            bus, status, group, lambda n: ServicePartition(bus, status.name, n, status.probe, context)
         )
         worker.run(inventory.apply) if inventory else worker.run()
 
 
 def _record(settings: Settings, status: LoopStatus) -> None:
     with Database(settings.db, create=True) as database:
-        marks.bind(database, settings.kafka.prefix)
+        recorder_offsets.bind(database, settings.kafka.prefix)
         with connect(settings.kafka) as bus:
             group = Membership(bus, RECORDER, bus.topics.name(DeadLetter.topic))
-            Worker(bus, status, group, lambda n: RecorderShare(bus, n, status.probe, database)).run()
+            Worker(bus, status, group, lambda n: RecorderPartition(bus, n, status.probe, database)).run()

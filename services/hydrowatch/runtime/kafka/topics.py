@@ -16,7 +16,7 @@ from hydrowatch.core.messages.stream import DeadLetter
 log = logging.getLogger(__name__)
 
 SOURCE = "ingest."
-"""Starts the name of each live source's consumer group and state."""
+"""The name of each live source's consumer group and state topic starts with this."""
 _DAY_MS = 86_400_000
 
 
@@ -30,7 +30,7 @@ class Topics:
     def __init__(self, admin: KafkaAdminClient, settings: KafkaSettings) -> None:
         self._admin, self._settings = admin, settings
         self._found: dict[str, dict[str, Any]] = {}
-        self._look()
+        self._describe()
         self._create([DeadLetter.topic], settings.partitions)
         self.width = self.size(DeadLetter.topic)
         topics = [topic for topic in TOPICS if topic != StatePart.topic]
@@ -47,27 +47,28 @@ class Topics:
         return len(self._found[topic]["partitions"]) if topic in self._found else 0
 
     def identity(self, topic: str) -> str:
-        """Changes if the topic is deleted and made anew, which voids its saved offsets."""
+        """Return a name that changes when the topic is made anew, so that saved offsets no longer apply."""
         return f"{topic} {self._found[topic].get('topic_id')}"
 
     def existing(self) -> list[str]:
         return list(self._found)
 
     def home(self, key: str) -> int:
+        """Return the number of the partition that a key belongs to."""
         return _hash(key) % self.width
 
     def partitions(self, topic: str, home: int | None = None) -> list[TopicPartition]:
-        """All of them, or those that one worker reads: several if somebody made the topic wider."""
+        """Return all partitions, or those of one worker, which has several if the topic was made wider."""
         numbers = range(self.size(topic)) if home is None else range(home, self.size(topic), self.width)
         return [TopicPartition(self.name(topic), number) for number in numbers]
 
     def state(self, owner: str, partitions: int | None = None) -> str:
-        """The full name of a service's or source's state topic."""
+        """Return the full name of a service's or source's state topic, which is created if need be."""
         topic = f"{StatePart.topic}.{owner}"
         self._create([topic], partitions or self.width)
         return self.name(topic)
 
-    def _look(self) -> None:
+    def _describe(self) -> None:
         prefix = self._settings.prefix
         self._found = {
             topic["name"].removeprefix(prefix): topic
@@ -88,7 +89,7 @@ class Topics:
 
     def _await(self, topics: list[str], partitions: int) -> None:
         for _ in range(100):
-            self._look()
+            self._describe()
             if all(self.size(topic) >= partitions for topic in topics):
                 return
             time.sleep(0.1)
@@ -96,7 +97,7 @@ class Topics:
 
     def _policy(self, topic: str) -> dict[str, str]:
         kind = TOPICS.get(topic, StatePart)
-        if kind is StatePart:  # its writer trims it: see journal.py
+        if kind is StatePart:  # its writer trims it: see checkpoint_log.py
             forever = {"retention.ms": "-1", "retention.bytes": "-1"}
             return {"cleanup.policy": "delete", "segment.bytes": str(64 << 20)} | forever
         if kind.identity == (kind.key_field,):  # only a key's latest message matters
@@ -107,5 +108,5 @@ class Topics:
 
 @lru_cache(maxsize=100_000)
 def _hash(key: str) -> int:
-    """As Kafka's Java client and kafka-python partition by default."""
+    """Hash a key as Kafka's Java client and kafka-python do by default."""
     return int(murmur2(key.encode()) & 0x7FFFFFFF)

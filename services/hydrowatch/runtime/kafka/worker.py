@@ -12,7 +12,7 @@ from kafka import TopicPartition
 from hydrowatch.runtime.kafka.checkpoint_log import RECLAIM_S, FencedError
 from hydrowatch.runtime.kafka.client import Bus
 from hydrowatch.runtime.kafka.membership import Membership
-from hydrowatch.runtime.kafka.partition import Share
+from hydrowatch.runtime.kafka.partition import Partition
 from hydrowatch.runtime.pace import TURN_S
 from hydrowatch.runtime.supervisor import LoopStatus
 
@@ -23,14 +23,14 @@ _FRESH_S = 5
 
 class Worker:
     def __init__(
-        self, bus: Bus, status: LoopStatus, group: Membership, open_share: Callable[[int], Share]
+        self, bus: Bus, status: LoopStatus, group: Membership, open_partition: Callable[[int], Partition]
     ) -> None:
-        self._bus, self._status, self._group, self._open = bus, status, group, open_share
+        self._bus, self._status, self._group, self._open = bus, status, group, open_partition
         self._consumer = bus.consumer(max_partition_fetch_bytes=4 << 20)
-        self._shares: dict[int, Share] = {}
-        self._barred: dict[int, float] = defaultdict(float)
+        self._partitions: dict[int, Partition] = {}
+        self._retry_at: dict[int, float] = defaultdict(float)
         self._ends: dict[TopicPartition, int] = {}
-        self._looked_at = 0.0
+        self._observed_at = 0.0
 
     def run(self, each_turn: Callable[[], None] = lambda: None) -> None:
         try:
@@ -40,90 +40,100 @@ class Worker:
                 each_turn()
                 settled = self._follow_group()
                 self._read(timeout_ms=250 if settled else 0)
-                if began > self._looked_at + 1:
-                    self._look()
+                if began > self._observed_at + 1:
+                    self._observe()
                 self._checkpoint_one()
                 time.sleep(max(0, began + TURN_S - time.monotonic()))
-            for number in list(self._shares):
+            for number in list(self._partitions):
                 self._release(number)
         finally:
-            for share in self._shares.values():
-                share.close()
+            for partition in self._partitions.values():
+                partition.close()
 
     def _follow_group(self) -> bool:
-        """Takes on one partition at a time, so that those already here wait for one restore at most."""
+        """Follow the assignment, and return whether that is done.
+
+        One new partition is taken at a time, so the others wait for one restore at most.
+        """
         wanted = self._group.numbers()
-        for number in self._shares.keys() - wanted:
+        for number in self._partitions.keys() - wanted:
             self._release(number)
-        new = [n for n in sorted(wanted - self._shares.keys()) if time.monotonic() > self._barred[n]]
+        new = [n for n in sorted(wanted - self._partitions.keys()) if time.monotonic() > self._retry_at[n]]
         for number in new[:1]:
             with self._fenced(number):
-                share = self._shares[number] = self._open(number)
+                partition = self._partitions[number] = self._open(number)
                 self._assign()
-                for place, offset in share.offsets.items():
+                for place, offset in partition.offsets.items():
                     self._consumer.seek(place, offset)
                 log.info("%s: took partition %d", self._status.name, number)
         return len(new) < 2
 
     def _read(self, timeout_ms: int) -> None:
-        if not self._shares:
+        if not self._partitions:
             return time.sleep(timeout_ms / 1000)
-        by_share: dict[int, dict[TopicPartition, Any]] = defaultdict(dict)
+        by_partition: dict[int, dict[TopicPartition, Any]] = defaultdict(dict)
         for place, records in self._consumer.poll(timeout_ms=timeout_ms).items():
-            by_share[place.partition % self._bus.topics.width][place] = records
-        for number, batches in by_share.items():
-            share = self._shares[number]
+            by_partition[place.partition % self._bus.topics.width][place] = records
+        for number, batches in by_partition.items():
+            partition = self._partitions[number]
             for place, records in batches.items():
-                self._warn_of_loss(place, share.offsets.get(place), records[0].offset)
+                self._warn_of_loss(place, partition.offsets.get(place), records[0].offset)
             with self._fenced(number):
-                share.handle(batches)
+                partition.handle(batches)
 
     def _warn_of_loss(self, place: TopicPartition, expected: int | None, got: int) -> None:
-        """A hole can also be compaction or a feeder's transaction marker, so ask where the log starts."""
+        """Log input that expired unread. Compaction and transactions also skip offsets, and lose nothing."""
         if expected is not None and got > expected + 1:
             start = self._bus.starts([place])[place]
             if start > expected:
                 log.error("%s-%d: %d messages expired before they were read", *place, start - expected)
 
-    def _look(self) -> None:
-        """Also the proof that the bus answers: silence means nothing while it does not."""
-        watched = [place for share in self._shares.values() for place in share.watched]
-        before = self._ends if time.monotonic() < self._looked_at + _FRESH_S else {}
-        self._looked_at = time.monotonic()
+    def _observe(self) -> None:
+        """Measure the lag and let the services tick.
+
+        This asks the bus, so no channel is called silent while the bus itself does not answer.
+        """
+        watched = [place for partition in self._partitions.values() for place in partition.watched]
+        before = self._ends if time.monotonic() < self._observed_at + _FRESH_S else {}
+        self._observed_at = time.monotonic()
         self._ends = self._bus.ends(watched)
         lag = 0
-        for number, share in list(self._shares.items()):
-            at = {place: self._consumer.position(place, timeout_ms=1000) or 0 for place in share.topics}
+        for number, partition in list(self._partitions.items()):
+            at = {place: self._consumer.position(place, timeout_ms=1000) or 0 for place in partition.topics}
             lag += sum(max(0, self._ends[place] - at[place]) for place in at)
             # Under a steady flow, having all that was there a moment ago is as good as it gets.
             caught_up = all(at[place] >= before.get(place, self._ends[place]) for place in at)
             with self._fenced(number):
-                share.look(self._ends, caught_up and time.monotonic() < self._looked_at + _FRESH_S)
-        self._group.show({p: at for share in self._shares.values() for p, at in share.offsets.items()})
+                partition.observe(self._ends, caught_up and time.monotonic() < self._observed_at + _FRESH_S)
+        self._group.show(
+            {p: at for partition in self._partitions.values() for p, at in partition.offsets.items()}
+        )
         self._status.probe.lag(lag)
         self._status.ready()
 
     def _checkpoint_one(self) -> None:
-        """One a turn, in rotation: input waits for one partition's checkpoint at most."""
-        for number, share in list(self._shares.items()):
+        """Checkpoint one partition that is due, in rotation, so input waits for one checkpoint at most."""
+        for number, partition in list(self._partitions.items()):
             with self._fenced(number):
-                if share.checkpoint(if_due=True):
-                    self._shares[number] = self._shares.pop(number)
+                if partition.checkpoint(if_due=True):
+                    self._partitions[number] = self._partitions.pop(number)
                     return
 
     def _release(self, number: int) -> None:
         with self._fenced(number):
-            self._shares[number].checkpoint()
+            self._partitions[number].checkpoint()
             self._drop(number)
             log.info("%s: gave up partition %d", self._status.name, number)
 
     def _drop(self, number: int) -> None:
-        if share := self._shares.pop(number, None):
-            share.close()
+        if partition := self._partitions.pop(number, None):
+            partition.close()
             self._assign()
 
     def _assign(self) -> None:
-        self._consumer.assign([place for share in self._shares.values() for place in share.topics])
+        self._consumer.assign(
+            [place for partition in self._partitions.values() for place in partition.topics]
+        )
 
     @contextmanager
     def _fenced(self, number: int) -> Iterator[None]:
@@ -131,5 +141,5 @@ class Worker:
             yield
         except FencedError as error:
             log.warning("%s: %s", self._status.name, error)
-            self._barred[number] = time.monotonic() + RECLAIM_S
+            self._retry_at[number] = time.monotonic() + RECLAIM_S
             self._drop(number)

@@ -17,7 +17,7 @@ from hydrowatch.runtime import pace
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.kafka.checkpoint_log import FencedError
 from hydrowatch.runtime.kafka.client import connect
-from hydrowatch.runtime.kafka.partition import ServiceShare
+from hydrowatch.runtime.kafka.partition import ServicePartition
 from hydrowatch.runtime.kafka.publisher import Publisher
 from hydrowatch.runtime.probe import Probe
 from tests.bus import scenario
@@ -44,8 +44,8 @@ def bus(settings):
         yield connected
 
 
-def share(bus, settings):
-    return ServiceShare(bus, "levels", 0, Probe("levels"), Context(settings, live=True))
+def take_partition(bus, settings):
+    return ServicePartition(bus, "levels", 0, Probe("levels"), Context(settings, live=True))
 
 
 def feed(worker, settings):
@@ -57,28 +57,28 @@ def published(settings, kind):
 
 
 def test_a_worker_that_lost_its_partition_raises_no_alert(bus, settings):
-    sleeper = share(bus, settings)
+    sleeper = take_partition(bus, settings)
     feed(sleeper, settings)
     sleeper.checkpoint()
     ends = bus.ends(sleeper.watched)
-    share(bus, settings)
+    take_partition(bus, settings)
     time.sleep(0.05)
     with pytest.raises(FencedError):
-        sleeper.look(ends, caught_up=True)
+        sleeper.observe(ends, caught_up=True)
     assert published(settings, Alert) == []
 
 
 def test_an_alert_that_a_crash_kept_back_is_published_by_the_successor(bus, settings, monkeypatch):
-    doomed = share(bus, settings)
+    doomed = take_partition(bus, settings)
     feed(doomed, settings)
     time.sleep(0.05)
     send = Publisher.send
     with monkeypatch.context() as patch:
         patch.setattr(Publisher, "send", lambda self, m: 1 / 0 if isinstance(m, Alert) else send(self, m))
         with pytest.raises(ZeroDivisionError):
-            doomed.look(bus.ends(doomed.watched), caught_up=True)
+            doomed.observe(bus.ends(doomed.watched), caught_up=True)
     assert published(settings, Alert) == []
-    share(bus, settings)
+    take_partition(bus, settings)
     assert [(alert.pattern, alert.status) for alert in published(settings, Alert)] == [("silence", "raised")]
 
 
@@ -86,8 +86,8 @@ def test_a_successor_outranks_a_predecessor_whose_clock_ran_ahead(bus, settings,
     ahead_ns = time.time_ns() + times.HOUR
     with monkeypatch.context() as patch:
         patch.setattr(time, "time_ns", lambda: ahead_ns)
-        feed(share(bus, settings), settings)  # and it crashes before its next checkpoint
-    successor = share(bus, settings)
+        feed(take_partition(bus, settings), settings)  # and it crashes before its next checkpoint
+    successor = take_partition(bus, settings)
     feed(successor, settings)
     successor.checkpoint()
     first, _, again, _ = published(settings, MinuteLevels)
@@ -96,11 +96,11 @@ def test_a_successor_outranks_a_predecessor_whose_clock_ran_ahead(bus, settings,
 
 
 def test_more_partitions_are_refused_rather_than_parting_channels_from_their_state(bus, settings):
-    share(bus, settings)
+    take_partition(bus, settings)
     bus.admin.create_partitions({bus.topics.name("dead.letters"): 2})
     time.sleep(0.5)
     with connect(settings.kafka) as widened, pytest.raises(InputError, match="had 1 partitions"):
-        share(widened, settings)
+        take_partition(widened, settings)
 
 
 @pytest.mark.parametrize("made_with", [1, 7])
@@ -112,9 +112,11 @@ def test_a_topic_that_a_feeder_made_first_is_read_in_full(on_bus, made_with):
     )
     admin.close()
     with connect(kafka) as bus:
-        shares = [bus.topics.partitions("seed.packets", number) for number in range(3)]
-    assert all(shares)
-    assert sorted(place.partition for places in shares for place in places) == list(range(max(3, made_with)))
+        by_worker = [bus.topics.partitions("seed.packets", number) for number in range(3)]
+    assert all(by_worker)
+    assert sorted(place.partition for places in by_worker for place in places) == list(
+        range(max(3, made_with))
+    )
 
 
 def test_ticks_rest_during_a_backlog_and_after_a_restart_or_a_freeze(monkeypatch):

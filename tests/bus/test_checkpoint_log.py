@@ -7,8 +7,8 @@ from kafka import TopicPartition
 
 from hydrowatch.core.config import load
 from hydrowatch.core.messages.checkpoints import StatePart
-from hydrowatch.runtime.kafka import checkpoint_log as journal
-from hydrowatch.runtime.kafka.checkpoint_log import FencedError, Journal
+from hydrowatch.runtime.kafka import checkpoint_log
+from hydrowatch.runtime.kafka.checkpoint_log import CheckpointLog, FencedError
 from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.publisher import Publisher
 
@@ -26,8 +26,8 @@ def place(bus):
 
 def test_values_larger_than_a_message_come_back(bus, place):
     large = random.Random(0).randbytes(3_000_000)
-    Journal(bus, place).commit({("a", "large"): large, ("b", "empty"): b"", ("c", "gone"): None})
-    successor = Journal(bus, place)
+    CheckpointLog(bus, place).commit({("a", "large"): large, ("b", "empty"): b"", ("c", "gone"): None})
+    successor = CheckpointLog(bus, place)
     assert (successor.keys(), successor.read("a", "large"), successor.read("b", "empty")) == (
         ["a", "b"],
         large,
@@ -36,18 +36,18 @@ def test_values_larger_than_a_message_come_back(bus, place):
 
 
 def test_a_checkpoint_cut_short_does_not_count(bus, place):
-    Journal(bus, place).commit({("a", "x"): b"whole"})
+    CheckpointLog(bus, place).commit({("a", "x"): b"whole"})
     publisher = Publisher(bus)
     publisher.send_to(place, StatePart(writer="crashed", epoch=0, part=0, parts=2, data=b"\x91"))
     publisher.flush()
-    Journal(bus, place).commit({("a", "y"): b"next"})
-    assert Journal(bus, place).values("a") == {"x": b"whole", "y": b"next"}
+    CheckpointLog(bus, place).commit({("a", "y"): b"next"})
+    assert CheckpointLog(bus, place).values("a") == {"x": b"whole", "y": b"next"}
 
 
 def test_old_workers_change_nothing_and_the_log_stays_short(bus, place, monkeypatch):
-    monkeypatch.setattr(journal, "SLACK_BYTES", 2000)
-    monkeypatch.setattr(journal, "PART_BYTES", 700)
-    chance, truth, workers = random.Random(1), {}, [Journal(bus, place)]
+    monkeypatch.setattr(checkpoint_log, "SLACK_BYTES", 2000)
+    monkeypatch.setattr(checkpoint_log, "PART_BYTES", 700)
+    chance, truth, workers = random.Random(1), {}, [CheckpointLog(bus, place)]
 
     def changes():
         return {
@@ -59,7 +59,7 @@ def test_old_workers_change_nothing_and_the_log_stays_short(bus, place, monkeypa
     for _ in range(150):
         event = chance.random()
         if event < 0.1:
-            workers.append(Journal(bus, place))
+            workers.append(CheckpointLog(bus, place))
             assert workers[-1].values("k") == {name: v for name, v in truth.items() if v is not None}
         elif event < 0.3 and workers[:-1]:
             with pytest.raises(FencedError):
@@ -67,7 +67,7 @@ def test_old_workers_change_nothing_and_the_log_stays_short(bus, place, monkeypa
         else:
             workers[-1].commit(made := changes())
             truth |= {name: value for (_, name), value in made.items()}
-    assert Journal(bus, place).values("k") == {name: v for name, v in truth.items() if v is not None}
+    assert CheckpointLog(bus, place).values("k") == {name: v for name, v in truth.items() if v is not None}
     with pytest.raises(FencedError):
         workers[-1].verify()
     start, end = bus.starts([place])[place], bus.ends([place])[place]
