@@ -5,7 +5,6 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import settings
-from hypothesis.internal.conjecture import providers
 
 from tests.support import SHARED_DATA, missing
 
@@ -14,8 +13,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
-# Examples would also draw on the constants of whichever modules a worker has imported by then.
-providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(scope="session")

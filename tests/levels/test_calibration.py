@@ -12,6 +12,7 @@ from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.stream import StreamHealth
 from hydrowatch.simulate.station import SENSITIVITY, channel_epoch, gain, inventory
+from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.responses import Responses
 from tests.levels.ocean import CHANNEL, START, column, minutes_of, noise, oracle, packets, records_of, run
 
@@ -173,15 +174,35 @@ def test_an_unreadable_inventory_is_named(tmp_path):
         Responses.read([file], LevelsSettings())
 
 
-def test_evaluating_a_response_loads_no_plotting_and_leaves_obspy_whole():
+def test_a_licence_in_an_inventory_folder_is_passed_over_but_a_broken_inventory_is_not(tmp_path):
+    inventory([channel_epoch(CHANNEL)]).write(tmp_path / "station.xml", "STATIONXML")
+    for name in ("LICENSE", "licence.txt", "COPYING.html"):
+        (tmp_path / name).write_text("Anyone may use these files.\n")
+    assert Responses.read([tmp_path], LevelsSettings()).epochs(CHANNEL, START, START + 1)[0].problem is None
+    with pytest.raises(InputError, match="LICENSE: cannot be read"):
+        Responses.read([tmp_path / "LICENSE"], LevelsSettings())
+    (tmp_path / "other.xml").write_text("<FDSNStationXML")
+    with pytest.raises(InputError, match=r"other\.xml: cannot be read"):
+        Responses.read([tmp_path], LevelsSettings())
+
+
+@pytest.mark.parametrize("choice", ["refuse", "sensitivity"])
+def test_a_sensitivity_stated_in_the_stop_band_rescales_nothing(choice):
+    file = Path(obspy.__file__).parent / "core/tests/data/hydrophone_response_PA.xml"
+    assert (
+        "100 Hz, which its filters do not pass"
+        in Epoch.of(obspy.read_inventory(file)[0][0][0], choice).problem
+    )
+
+
+def test_evaluating_a_response_leaves_obspy_whole():
     script = """
-import sys, numpy
-from hydrowatch.simulate.station import channel_epoch
+import numpy, obspy
+from hydrowatch.simulate.station import channel_epoch, inventory
 from hydrowatch.waveform.epochs import Epoch
-assert Epoch.of(channel_epoch("XX.A..EDH")[1], "refuse").problem is None
-assert "matplotlib" not in sys.modules
-from obspy.signal import PPSD
-import obspy.signal.filter
-assert obspy.signal.PPSD is PPSD and obspy.signal.filter.bandpass
+epoch = channel_epoch("XX.A..EDH")
+assert Epoch.of(epoch[1], "refuse").problem is None
+header = dict(network="XX", station="A", channel="EDH", sampling_rate=250, starttime="2021-01-01")
+obspy.Trace(numpy.arange(999.0), header).remove_response(inventory([epoch]), output="DEF")
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -83,3 +83,24 @@ def test_records_after_junk_and_after_a_torn_record_are_found():
         "300 bytes at offset 1230 are a record cut short",
     ]
     assert records.with_samples(table)["offset"].tolist() == [6, 718]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("extra", "flags"),
+    [
+        ({"FDSN": {"Time": {"Quality": 90}, "Flags": {"DigitizerClipping": True}}}, records.CLIPPED),
+        ({"FDSN": {"Flags": {"Spikes": False, "AmplifierSaturation": True}}}, records.CLIPPED),
+        ({"FDSN": {"Calibration": {"Sequence": [{"Type": "Step", "Steps": 1}]}}}, records.CALIBRATION),
+        ({"FDSN": {"Flags": {"DigitizerClipping": False, "Spikes": True}}}, 0),
+        ({"FDSN": {"Calibration": {"Sequence": []}, "Time": {"Quality": 90}}}, 0),
+        ({"Maker": {"Flags": {"DigitizerClipping": True}, "Calibration": {"Sequence": [{}]}}}, 0),
+        ({"Note": 'a "} {', "FDSN": {"Flags": {"DigitizerClipping": True}}}, records.CLIPPED),
+    ],
+)
+def test_clipping_and_calibration_count_alike_in_both_versions(extra, flags, version):
+    template = pymseed.MS3Record()
+    template.sourceid, template.starttime, template.samprate = "FDSN:XX_SIM__E_D_H", START, 250
+    template.reclen, template.formatversion, template.extra = 512, version, json.dumps(extra)
+    written = b"".join(template.generate(np.arange(99, dtype=np.int32), "i"))
+    assert records.scan(written)["flags"].tolist() == [flags]

@@ -1,15 +1,18 @@
-"""Packets from miniSEED files, folders and SDS archives."""
+"""Packets from miniSEED files, folders and SDS archives, compressed or not."""
 
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.times import MINUTE
+from hydrowatch.sources import packed
 from hydrowatch.waveform import records
 from hydrowatch.waveform.records import JUNK, Records
 
@@ -18,20 +21,22 @@ CHUNK_BYTES = 2**22
 _HEAD_BYTES = 8192
 _HEADER_BYTES = 64
 _MOST_PROBLEMS = 5
+_MOST_JUNK_BYTES = 2**28
+"""A file is given up after this much without a record, as a small packed one may unpack without end."""
 
 
 class Chunk(NamedTuple):
     packets: list[Packet]
-    """One per channel."""
+    """There is one packet for each channel."""
     tables: list[Records]
     """Each packet's record headers. Their offsets are those in the chunk, not in the packet."""
     problems: list[str]
-    """Each names the file."""
+    """Each problem names the file."""
     size: int
 
 
 def survey(paths: Iterable[str | Path]) -> list[Path]:
-    """Every file once, ordered by the time of its first record. Folders' hidden entries are passed over."""
+    """List every file once, by the time of its first record. Hidden entries of folders are passed over."""
     files: dict[Path, Path] = {}
     seen: set[Path] = set()
     for path in map(Path, paths):
@@ -43,7 +48,7 @@ def survey(paths: Iterable[str | Path]) -> list[Path]:
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, as archives are often assembled from them, but enters each folder once."""
+    """Yield the files under a path. Links are followed, but each folder is entered only once."""
     if not path.is_dir():
         yield path
     elif path.resolve() not in seen:
@@ -58,50 +63,91 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
                 yield from _walk(entry, seen)
 
 
-def _open(file: Path) -> BinaryIO:
+def _open(file: Path) -> IO[bytes]:
     if file.exists() and not (file.is_file() or file.is_dir()):
         raise OSError("not a regular file")  # a pipe would block
     return file.open("rb")
 
 
 def _first_time(file: Path) -> int:
-    try:
-        with _open(file) as stream:
-            table = records.scan(stream.read(_HEAD_BYTES))
-    except OSError:
-        return 0
-    return int(table["start_ns"][table["version"] > 0][0]) if table["version"].any() else 0
+    with suppress(*packed.ERRORS), _open(file) as whole:
+        for _, stream in packed.members(whole, ""):
+            table = records.scan(b"" if isinstance(stream, Exception) else stream.read(_HEAD_BYTES))
+            if table["version"].any():
+                return int(table["start_ns"][table["version"] > 0][0])
+    return 0
 
 
 def read_chunks(file: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
-    """A file's whole records. What cannot be read is reported, never raised."""
-    found, problems = False, []
+    """Yield a file's whole records. What cannot be read is reported, never raised."""
     try:
         with _open(file) as stream:
-            windows = _windows(stream, chunk_bytes)
-            head = list(islice(windows, 2))
-            ordered = len(head) < 2 or not _is_shuffled(head[0].table)
-            for window in (
-                chain(head, windows) if ordered else _sorted(stream, chain(head, windows), chunk_bytes)
-            ):
-                channels = records.by_channel(window.data, window.table)
-                packets = [
-                    Packet(channel=channel, data=records.gather(window.data, rows), origin=str(file))
-                    for channel, rows in channels.items()
-                ]
-                problems += records.unreadable(window.table, window.base)
-                found = found or bool(packets)
-                yield Chunk(packets, list(channels.values()), [], int(window.table["length"].sum()))
-        if not head:
-            problems = ["the file is empty"]
-        elif not found and not any("cut short" in problem for problem in problems):
-            problems = ["not a miniSEED file"]
+            yield from stream_chunks(stream, str(file), chunk_bytes)
     except OSError as error:
-        problems.append(error.strerror or str(error))
-    if len(problems) > _MOST_PROBLEMS:
-        problems[_MOST_PROBLEMS:] = [f"{len(problems) - _MOST_PROBLEMS} more stretches are unreadable"]
-    if problems:
-        yield Chunk([], [], [f"{file}: {problem}" for problem in problems], 0)
+        yield Chunk([], [], [f"{file}: {_cause(error)}"], 0)
+
+
+def stream_chunks(whole: IO[bytes], name: str, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
+    """Yield the records of an open file, or of each file that is packed in it."""
+    for origin, stream in packed.members(whole, name):
+        if isinstance(stream, Exception):
+            yield Chunk([], [], [f"{origin}: {_cause(stream)}"], 0)
+        else:
+            yield from _chunks(stream, origin, chunk_bytes)
+
+
+def _chunks(stream: IO[bytes], origin: str, chunk_bytes: int) -> Iterator[Chunk]:
+    found, torn, stretches = False, False, 0
+    problems: list[str] = []
+    failures: list[str] = []
+    windows = _windows(_blocks(stream, chunk_bytes, failures))
+    head = list(islice(windows, 2))
+    windows = chain(head, windows)
+    if len(head) == 2 and _is_shuffled(head[0].table):
+        windows = _sorted(windows, chunk_bytes)
+    junk_bytes = 0
+    for window in windows:
+        channels = records.by_channel(window.data, window.table)
+        packets = [
+            Packet(channel=channel, data=records.gather(window.data, rows), origin=origin)
+            for channel, rows in channels.items()
+        ]
+        broken, size = window.table[window.table["flags"] >= JUNK], int(window.table["length"].sum())
+        problems += records.unreadable(broken[: _MOST_PROBLEMS - len(problems)], window.base)
+        stretches += len(broken)
+        found, torn = found or bool(packets), torn or bool((broken["flags"] == records.TORN).any())
+        yield Chunk(packets, list(channels.values()), [], size)
+        if (junk_bytes := 0 if packets else junk_bytes + size) > _MOST_JUNK_BYTES:
+            failures.append(f"given up after {_MOST_JUNK_BYTES >> 20} MiB without a record")
+            break
+    if stretches > len(problems):
+        problems.append(f"{stretches - len(problems)} more stretches are unreadable")
+    if not head and not failures:
+        problems = ["the file is empty"]
+    elif head and not found and not torn:
+        problems = ["not a miniSEED file"]
+    if problems or failures:
+        yield Chunk([], [], [f"{origin}: {problem}" for problem in problems + failures], 0)
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _blocks(stream: IO[bytes], size: int, failures: list[str]) -> Iterator[bytes]:
+    """Yield a stream in blocks. If it fails, what came before is kept and the cause goes to ``failures``."""
+    read = getattr(stream, "read1", stream.read)  # a decompressor's read() drops its output on an error
+    pieces, held = [], 0
+    try:
+        while piece := read(size - held):
+            pieces.append(piece)
+            if (held := held + len(piece)) == size:
+                yield b"".join(pieces)
+                pieces, held = [], 0
+    except packed.ERRORS as error:
+        failures.append(_cause(error))
+    if pieces:
+        yield b"".join(pieces)
 
 
 class _Window(NamedTuple):
@@ -110,40 +156,47 @@ class _Window(NamedTuple):
     table: Records
 
 
-def _windows(stream: BinaryIO, size: int) -> Iterator[_Window]:
-    base = 0
-    while data := stream.read(size):
-        table = records.scan(data)
-        if len(data) == size:  # the last row may go on in the next window
+def _windows(blocks: Iterator[bytes]) -> Iterator[_Window]:
+    """Scan each block. A record that a block's end cuts through is carried over to the next."""
+    base, data = 0, next(blocks, b"")
+    while data:
+        table, following = records.scan(data), next(blocks, b"")
+        if following:
             last = table[-1]
             if last["flags"] == JUNK and last["length"] > _HEADER_BYTES:
                 last["length"] -= _HEADER_BYTES
             elif last["offset"] and (last["flags"] >= JUNK or last["length"] != table[-2]["length"]):
                 table = table[:-1]
         yield _Window(base, data, table)
-        base = stream.seek(base + int(table["offset"][-1] + table["length"][-1]))
+        used = int(table["offset"][-1] + table["length"][-1])
+        base, data = base + used, data[used:] + following
 
 
 def _is_shuffled(table: Records) -> bool:
-    """Whether many records lie well before the one of their channel that they follow."""
+    """Tell whether many records lie well before the one of their channel that they follow."""
     order = np.argsort(table["source"], kind="stable")
     back = (np.diff(table["start_ns"][order]) < -10 * MINUTE) & (np.diff(table["source"][order]) == 0)
     return bool(back.sum() > 0.05 * len(table))
 
 
-def _sorted(stream: BinaryIO, windows: Iterator[_Window], size: int) -> Iterator[_Window]:
-    """Index the whole file and read it in time order, or each window would redo every minute."""
-    index = []
-    for base, _, table in windows:
-        whole = table["flags"] < JUNK
-        index.append(np.column_stack([table["start_ns"], base + table["offset"], table["length"]])[whole])
-        yield _Window(base, b"", table[~whole])
-    places = np.concatenate(index)
-    places = places[np.argsort(places[:, 0], kind="stable"), 1:]
-    for part in np.array_split(places, min(len(places), places[:, 1].sum() // size + 1)):
-        pieces = []
-        for offset, length in part.tolist():
-            stream.seek(offset)
-            pieces.append(stream.read(length))
-        data = b"".join(pieces)
-        yield _Window(0, data, records.scan(data))
+def _sorted(windows: Iterator[_Window], size: int) -> Iterator[_Window]:
+    """Put a whole file in time order through a temporary copy, or each window would redo every minute."""
+    with tempfile.TemporaryFile() as copy:
+        index = []
+        for base, data, table in windows:
+            whole = table["flags"] < JUNK
+            lengths = table["length"][whole]
+            offsets = copy.tell() + np.cumsum(lengths) - lengths
+            index.append(np.column_stack([table["start_ns"][whole], offsets, lengths]))
+            copy.write(records.gather(data, table[whole]))
+            if not whole.all():
+                yield _Window(base, b"", table[~whole])
+        places = np.concatenate(index)
+        places = places[np.argsort(places[:, 0], kind="stable"), 1:]
+        for part in np.array_split(places, min(len(places), places[:, 1].sum() // size + 1)):
+            pieces = []
+            for offset, length in part.tolist():
+                copy.seek(offset)
+                pieces.append(copy.read(length))
+            data = b"".join(pieces)
+            yield _Window(0, data, records.scan(data))

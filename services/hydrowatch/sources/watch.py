@@ -12,11 +12,13 @@ from threading import Event
 from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, wire
 from hydrowatch.core.messages.stream import DeadLetter, Packet
-from hydrowatch.sources import split
+from hydrowatch.sources import files as archives
+from hydrowatch.sources import packed, split
 from hydrowatch.sources.contract import Batch
 from hydrowatch.waveform import records
 
@@ -41,7 +43,7 @@ class _Place(msgspec.Struct, array_like=True):
 
 
 class WatchedFolder:
-    """Polls, because change notifications miss writes to network file systems."""
+    """Finds new data by polling, because change notifications miss writes to network file systems."""
 
     def __init__(self, folder: Path, scan_s: float, database: str = "") -> None:
         if not folder.is_dir():
@@ -69,7 +71,8 @@ class WatchedFolder:
                 if not place.settled or place.seen != _signature(files[path]):
                     try:
                         with Path(path).open("rb") as file:
-                            for messages in _read(file, name.removeprefix("file "), place):
+                            read = _read_packed if packed.is_packed(file) else _read
+                            for messages in read(file, name.removeprefix("file "), place):
                                 yield Batch(messages, {name: msgspec.msgpack.encode(place)})
                         self._failing.discard(path)
                     except OSError as error:
@@ -80,7 +83,7 @@ class WatchedFolder:
             stop.wait(pause_s)
 
     def _files(self, folder: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, os.stat_result]]:
-        """Hidden names are left out: copy tools write to those, and rename when they are done."""
+        """Yield the files but for hidden ones, as copy tools write to those and then rename them."""
         try:
             status = Path(folder).stat()
             if (status.st_dev, status.st_ino) in entered:  # by another link
@@ -105,7 +108,7 @@ class WatchedFolder:
 
 
 def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]:
-    """What is new in a file, with ``place`` moved past each batch before it is given out."""
+    """Yield what is new in a file, with ``place`` moved past each batch before it is given out."""
     status = os.fstat(file.fileno())
     if not _continues(file, status, place):
         place.offset = place.checksum = place.tail_checksum = 0
@@ -139,8 +142,25 @@ def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]
             yield messages
 
 
+def _read_packed(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]:
+    """Read a compressed file from its start whenever it has changed, as it cannot be entered midway."""
+    status, problems = os.fstat(file.fileno()), []
+    quiet = abs(time.time() - status.st_mtime) > QUIET_S
+    if place.seen == _signature(status) and not quiet:
+        return
+    for chunk in archives.stream_chunks(file, origin):
+        problems += [problem.removeprefix(f"{origin}: ") for problem in chunk.problems]
+        for packet in chunk.packets:
+            yield [
+                _checked(replace(packet, data=records.gather(packet.data, run)))
+                for run in split.fitting(records.scan(packet.data))
+            ]
+    place.seen, place.settled = _signature(status), quiet or not problems
+    yield [_letter(origin, "; ".join(problems[:3]), b"")] if problems and quiet else []
+
+
 def _continues(file: BinaryIO, status: os.stat_result, place: _Place) -> bool:
-    """Whether what was read is still there. A file that only grew is not read again to prove it."""
+    """Tell whether what was read is still there. A file that only grew is not read again to prove it."""
     if status.st_size < place.offset or _tail_checksum(file, place.offset) != place.tail_checksum:
         return False
     inode, size, _ = place.seen

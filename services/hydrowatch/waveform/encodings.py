@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import tight
+from hydrowatch.core.compiled import inner
 from hydrowatch.waveform.records import Bytes, signed, unsigned
 
 INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
@@ -34,7 +34,7 @@ def _crc_table() -> NDArray[np.int64]:
 _CRC32C = _crc_table()
 
 
-@tight
+@inner
 def _checksum_holds(record: Bytes) -> bool:
     """miniSEED 3: CRC-32C of the record, with the checksum's own bytes taken as zero."""
     crc = 0xFFFFFFFF
@@ -44,7 +44,7 @@ def _checksum_holds(record: Bytes) -> bool:
     return crc ^ 0xFFFFFFFF == unsigned(record, 28, 4, False)
 
 
-@tight
+@inner
 def _word(frame: Bytes, index: int, big_endian: bool) -> int:
     at = np.uint64(4 * index)  # unsigned indices are not checked for counting from the end
     a, b = np.int64(frame[at]), np.int64(frame[at + np.uint64(1)])
@@ -52,7 +52,7 @@ def _word(frame: Bytes, index: int, big_endian: bool) -> int:
     return int(a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a)
 
 
-@tight
+@inner
 def _steim(
     payload: Bytes, level: int, big_endian: bool, out: NDArray[np.float64], steps: NDArray[np.int32]
 ) -> bool:
@@ -88,7 +88,7 @@ def _steim(
     return bool(np.int32(value) == np.int32(_word(payload, 2, big_endian)))
 
 
-@tight
+@inner
 def unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
     """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, ``SPARE`` longer."""
     record = data[row.offset : row.offset + row.length]

@@ -1,5 +1,7 @@
 """One channel's response during one epoch, checked before it is trusted."""
 
+import threading
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -9,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core import times
-from hydrowatch.waveform.evalresp import evaluate
 from hydrowatch.waveform.units import Quantity, parse_unit
 
 CONFLICT_DB = 0.5
@@ -18,11 +19,14 @@ _AGREE_DB = 0.05
 _RATE_TOLERANCE = 0.01
 _PROBES = np.geomspace(0.004, 0.4, 25)
 """Fractions of the sample rate at which responses are compared."""
+_STOP_BAND_DB = 30
+"""A response is in its stop band wherever it lies this far below its peak."""
+_EVALRESP_LOCK = threading.Lock()  # evalresp keeps its state in C globals
 
 
 @dataclass(frozen=True, eq=False)
 class Epoch:
-    """``problem`` is the reason if it cannot be used. ``gain`` may be called only if it is None."""
+    """A response and the time for which it holds. If it has a ``problem``, ``gain`` must not be called."""
 
     start_ns: int
     end_ns: int
@@ -30,7 +34,7 @@ class Epoch:
     quantity: Quantity | None = None
     rate_hz: float | None = None
     sensitivity: float | None = None
-    """As stated, in counts per µPa or per m/s."""
+    """The sensitivity that the inventory states, in counts per µPa or per m/s."""
     stages: Any = None
     """ObsPy's response, unless there is only a sensitivity."""
     scale: float = 1.0
@@ -42,7 +46,7 @@ class Epoch:
 
     @classmethod
     def of(cls, channel: Any, on_conflict: str) -> Self:
-        """From an ObsPy channel."""
+        """Build the epoch of an ObsPy channel, with ``levels.response_conflict`` as ``on_conflict``."""
         start_ns = max(channel.start_date.ns, 0) if channel.start_date else 0
         end_ns = min(channel.end_date.ns, times.LATEST) if channel.end_date else times.LATEST
         azimuth_deg = None if channel.azimuth is None else float(channel.azimuth)
@@ -78,19 +82,23 @@ class Epoch:
         return self.stages is None
 
     def gain(self, frequencies_hz: NDArray[np.float64]) -> NDArray[np.complex128]:
-        """Counts per µPa, or per m/s."""
+        """Return the complex response in counts per µPa, or per m/s."""
         if self.stages is None:
             return np.full(len(frequencies_hz), self.scale, np.complex128)
-        return self.scale * evaluate(self.stages, frequencies_hz)
+        with _EVALRESP_LOCK, warnings.catch_warnings(action="ignore"):
+            gain: NDArray[np.complex128] = self.stages.get_evalresp_response_for_frequencies(
+                np.array(frequencies_hz, np.float64), output="DEF", hide_sensitivity_mismatch_warning=True
+            )
+        return self.scale * gain
 
     @cached_property
     def id(self) -> str:
-        """Its start, and a digest that changes when its response is corrected."""
+        """The epoch's start, and a digest that changes when its response is corrected."""
         digest = sha256(np.round(self._probe_db * 1000).astype("<i8").tobytes()).hexdigest()
         return f"{times.iso(self.start_ns)}/{digest[:8]}"
 
     def problem_at(self, rate_hz: float, in_counts: bool = False) -> str | None:
-        """Why it cannot calibrate pressure sampled at this rate."""
+        """Return the reason why this epoch cannot calibrate pressure sampled at this rate, if any."""
         if self.problem:
             return self.problem
         if self.quantity != "pressure":
@@ -123,7 +131,7 @@ class Epoch:
         return _db(self.gain(self._probes_hz))
 
     def _checked(self, stated_hz: float | None, on_conflict: str) -> Self:
-        """Stage gains silently win over the stated sensitivity in evalresp, and a wrong A0 passes."""
+        """Compare the stages with the stated sensitivity, as evalresp accepts a wrong gain or A0."""
         if not np.isfinite(self._probe_db).all():
             return replace(self, problem="its response is zero or not a number")
         if not (stated_hz and self.sensitivity):
@@ -131,6 +139,12 @@ class Epoch:
         ratio = abs(self.gain(np.array([float(stated_hz)]))[0]) / self.sensitivity
         if abs(_db(ratio)) <= CONFLICT_DB or on_conflict == "stages":
             return self
+        if self._stops(float(stated_hz), ratio * self.sensitivity):
+            return replace(
+                self,
+                problem=f"its sensitivity is stated at {stated_hz:g} Hz, which its filters do not pass, and "
+                f"its stages differ from it by {_db(ratio):+.1f} dB there: correct the inventory",
+            )
         if on_conflict == "sensitivity":
             return replace(self, scale=self.scale / ratio)
         return replace(
@@ -138,6 +152,11 @@ class Epoch:
             problem=f"its response stages differ from its stated sensitivity by {_db(ratio):+.1f} dB at "
             f"{stated_hz:g} Hz: correct the inventory, or choose one with levels.response_conflict",
         )
+
+    def _stops(self, frequency_hz: float, gain: float) -> bool:
+        """Tell whether a gain lies in the stop band, or on the anti-alias filter's slope toward it."""
+        on_slope = frequency_hz > self._probes_hz[-1] and _db(gain) < self._probe_db[-1] - CONFLICT_DB
+        return bool(on_slope or _db(gain) < self._probe_db.max() - _STOP_BAND_DB)
 
 
 def _listed_range(stages: list[Any]) -> tuple[float, float]:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import kernel, tight
+from hydrowatch.core.compiled import inner, kernel
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND
+from hydrowatch.waveform.extra_headers import stated_faults
 
 RECORD = np.dtype(
     [
@@ -45,7 +46,7 @@ _UNPRINTABLE = re.compile(r"[^ -~]")
 
 
 def as_bytes(data: Buffer) -> Bytes:
-    """Always read-only, so that each kernel is compiled for one type of array."""
+    """Return a read-only array, so that each kernel is compiled for only one type of array."""
     return np.frombuffer(memoryview(data).toreadonly(), np.uint8)
 
 
@@ -56,7 +57,7 @@ def scan(data: Buffer) -> Records:
 
 
 def where(table: Records, wanted: NDArray[np.bool_]) -> Records:
-    """Copies only if it must: NumPy is slow to index structured arrays."""
+    """Return the wanted rows. A table that is wanted whole is not copied, as NumPy is slow at that."""
     return table if wanted.all() else table.compress(wanted)
 
 
@@ -122,7 +123,7 @@ def gather(data: Buffer, table: Records) -> bytes:
     return b"".join([view[start:end] for start, end in spans])
 
 
-@tight
+@inner
 def unsigned(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     value = 0
     for i in range(size):
@@ -130,15 +131,15 @@ def unsigned(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     return value
 
 
-@tight
+@inner
 def signed(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     spare = 64 - 8 * size
     return unsigned(data, at, size, big_endian) << spare >> spare
 
 
-@tight
+@inner
 def _version(data: Bytes, at: int) -> int:
-    """2 or 3 if a header starts here, else 0."""
+    """Return the miniSEED version of the header that starts here, or 0 if none does."""
     if at + 40 <= len(data) and data[at] == 77 and data[at + 1] == 83 and data[at + 2] == 3:  # "MS", 3
         return 3
     if at + 48 > len(data):
@@ -152,14 +153,14 @@ def _version(data: Bytes, at: int) -> int:
     return 2 if data[at + 24] < 24 and data[at + 25] < 60 and data[at + 26] <= 60 else 0
 
 
-@tight
+@inner
 def _next_header(data: Bytes, at: int, stop: int) -> int:
     while at < stop and not _version(data, at):
         at += 1
     return at
 
 
-@tight
+@inner
 def _is_date(data: Bytes, at: int, big_endian: bool) -> bool:
     return (
         1900 <= unsigned(data, at, 2, big_endian) <= 2200
@@ -167,7 +168,7 @@ def _is_date(data: Bytes, at: int, big_endian: bool) -> bool:
     )
 
 
-@tight
+@inner
 def _time_ns(data: Bytes, at: int, big_endian: bool) -> int:
     """Year, day, hour, minute and second. A leap second counts as the next minute's first."""
     years = unsigned(data, at, 2, big_endian) - 1
@@ -182,7 +183,7 @@ def _time_ns(data: Bytes, at: int, big_endian: bool) -> int:
     return days * DAY + int(data[at + 4]) * HOUR + int(data[at + 5]) * MINUTE + int(data[at + 6]) * SECOND
 
 
-@tight
+@inner
 def _hash(data: Bytes, start: int, stop: int) -> int:
     value = 0
     for i in range(start, min(stop, len(data))):
@@ -190,7 +191,7 @@ def _hash(data: Bytes, start: int, stop: int) -> int:
     return value
 
 
-@tight
+@inner
 def _read_v2(data: Bytes, at: int, row: Any) -> bool:
     big = _is_date(data, at + 20, True)
     if not big and not _is_date(data, at + 20, False):
@@ -222,6 +223,8 @@ def _read_v2(data: Bytes, at: int, row: Any) -> bool:
             row.start_ns += signed(data, blockette + 5, 1, big) * 1000
         elif kind == 100:
             row.rate_hz = np.uint32(unsigned(data, blockette + 4, 4, big)).view(np.float32)
+        elif kind in (300, 310, 320, 390):  # a step, sine, random or other calibration
+            row.flags |= CALIBRATION
         previous, offset = offset, unsigned(data, blockette + 2, 2, big)
     shorter = 128
     while shorter < min(row.length, len(data) - at):  # a damaged length must not swallow the next records
@@ -233,7 +236,7 @@ def _read_v2(data: Bytes, at: int, row: Any) -> bool:
     return True
 
 
-@tight
+@inner
 def _read_v3(data: Bytes, at: int, row: Any) -> bool:
     if not _is_date(data, at + 8, False):
         return False
@@ -248,6 +251,8 @@ def _read_v3(data: Bytes, at: int, row: Any) -> bool:
     row.big_endian = row.encoding >= _STEIM1
     row.payload = 40 + name_length + unsigned(data, at + 34, 2, False)
     row.length = row.payload + unsigned(data, at + 36, 4, False)
+    clipped, calibrating = stated_faults(data, at + 40 + name_length, min(at + row.payload, len(data)))
+    row.flags |= CLIPPED * clipped | CALIBRATION * calibrating
     return True
 
 

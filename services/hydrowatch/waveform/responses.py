@@ -1,5 +1,7 @@
 """Which response holds for a channel at a time, from any number of inventories."""
 
+import logging
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,7 +17,10 @@ from hydrowatch.core.names import channel_name
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.units import parse_unit
 
+log = logging.getLogger(__name__)
+
 _OTHER = (".csv", ".tsv", ".md", ".toml", ".json", ".pdf", ".png", ".mseed")
+_INVENTORY_NAME = re.compile(r"xml|resp|seed|dataless|dless", re.IGNORECASE)
 _NOT_IN_WATER = ("DF", "DO", "DI", "DD", "DU")
 """SEED's codes for infrasound and for barometers outside, inside, down a hole and underground."""
 
@@ -27,7 +32,7 @@ class Period(NamedTuple):
 
 
 def inventory_files(paths: Iterable[str | Path]) -> list[Path]:
-    """Files as they are named, and all that folders hold, but for hidden ones, notes and tables."""
+    """List the named files, and the files in named folders other than hidden ones, notes and tables."""
     files = []
     for path in map(Path, paths):
         inside = [
@@ -41,7 +46,7 @@ def inventory_files(paths: Iterable[str | Path]) -> list[Path]:
 
 class Responses:
     def __init__(self, inventories: Iterable[Any], settings: LevelsSettings) -> None:
-        """From ObsPy inventories. A channel's responses are evaluated when it is first asked for."""
+        """Take ObsPy inventories. A channel's responses are evaluated when it is first asked for."""
         self._settings = settings
         self._channels: dict[str, list[Any]] = defaultdict(list)
         self._timelines: dict[str, list[Period]] = {}
@@ -55,10 +60,16 @@ class Responses:
 
     @classmethod
     def read(cls, paths: Iterable[str | Path], settings: LevelsSettings) -> Self:
-        return cls(map(_read, inventory_files(paths)), settings)
+        """Read files and folders. In a folder, a file of another kind, such as a licence, is passed over."""
+        named = [Path(path) for path in paths]
+        found = [
+            _read(file, required=file in named or bool(_INVENTORY_NAME.search(file.name)))
+            for file in inventory_files(named)
+        ]
+        return cls([inventory for inventory in found if inventory is not None], settings)
 
     def is_hydrophone(self, channel: str) -> bool:
-        """By the settings' patterns if there are any; else by SEED code, or by a pressure input unit."""
+        """Decide by the settings' patterns if there are any, else by SEED code or a pressure input unit."""
         if self._settings.channels:
             return any(fnmatchcase(channel, pattern.upper()) for pattern in self._settings.channels)
         code = channel.rpartition(".")[2].replace("_", "")
@@ -69,11 +80,11 @@ class Responses:
         return not code.endswith(_NOT_IN_WATER) and any(unit and unit[0] == "pressure" for unit in units)
 
     def described(self, channel: str) -> list[Any]:
-        """ObsPy's channel objects, for metadata other than the response."""
+        """Return ObsPy's channel objects, for metadata other than the response."""
         return self._channels.get(channel, [])
 
     def periods(self, channel: str, start_ns: int, end_ns: int) -> list[Period]:
-        """Periods that cover the time without hole or overlap. An unusable one's epoch has a ``problem``."""
+        """Return periods that cover the time exactly. The epoch of an unusable one has a ``problem``."""
         if channel not in self._timelines:
             self._timelines.setdefault(channel, self._timeline(channel))  # threads must share one
         return [
@@ -106,7 +117,7 @@ class Responses:
 
 
 def _choose(epochs: list[Epoch], start_ns: int, end_ns: int) -> Epoch:
-    """Of overlapping epochs that agree, the one with a full response, then the newest."""
+    """Choose among overlapping epochs, which must agree: one with a full response, then the newest."""
     described = [epoch for epoch in epochs if epoch.quantity] or epochs
     best = min(described, key=lambda epoch: (not epoch.problem, epoch.sensitivity_only, -epoch.start_ns))
     if best.problem or all(other is best or best.agrees_with(other) for other in described):
@@ -115,7 +126,8 @@ def _choose(epochs: list[Epoch], start_ns: int, end_ns: int) -> Epoch:
     return Epoch(start_ns, end_ns, f"its overlapping epochs, from {starts}, disagree on the response")
 
 
-def _read(file: Path) -> Any:
+def _read(file: Path, required: bool) -> Any:
+    """Return the ObsPy inventory in a file, or None if it is of no known format and not required."""
     from obspy import read_inventory
 
     try:
@@ -125,5 +137,9 @@ def _read(file: Path) -> Any:
     except OSError as error:
         raise InputError(f"{file}: {error.strerror or error}") from None
     except Exception as error:  # each of ObsPy's readers raises its own kinds
-        cause = "" if isinstance(error, TypeError) else f" ({error})"
+        unknown_format = isinstance(error, TypeError)
+        if unknown_format and not required:
+            log.info("%s is not an inventory, and is passed over", file)
+            return None
+        cause = "" if unknown_format else f" ({error})"
         raise InputError(f"{file}: cannot be read as StationXML, RESP or dataless SEED{cause}") from None

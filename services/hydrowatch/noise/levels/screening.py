@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import inner, tight
+from hydrowatch.core.compiled import inner
 from hydrowatch.noise.levels.edges import FIT_S
 
 Floats = NDArray[np.float64]
@@ -41,7 +41,7 @@ def screen(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bo
     return _runs(len(x), holes, breaks, FIT_S * rate_hz), flat, clipped
 
 
-@tight
+@inner
 def _is_plain(x: Floats, low: float, high: float) -> bool:
     """No repeat, zero or new extreme after the first sample. Free of branches, so that it vectorizes."""
     plain = 0
