@@ -7,6 +7,7 @@ from hydrowatch.cli.app import app
 from hydrowatch.core import config, times
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.simulate.calls import demo_calls
@@ -61,7 +62,7 @@ def test_a_saved_model_and_the_store_give_the_same_file(tmp_path):
     for _ in range(2):
         run("publish", *given, "--db", db)
     with Database(db) as database:
-        write_table(density_table(database.read(CallDensity)), tmp_path / "stored.csv")
+        write_table(density_table(Reader(database).read(CallDensity)), tmp_path / "stored.csv")
     assert len({(tmp_path / f"{name}.csv").read_text() for name in ("fitted", "reused", "stored")}) == 1
 
 

@@ -1,4 +1,5 @@
 from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.whales.density.table import density_table
@@ -22,4 +23,4 @@ def test_a_killed_worker_ends_with_the_rows_of_the_file_command(tmp_path, broker
         cluster["calls"].kill()
         deliver(cluster.settings, calls[::-1])
         cluster.start("calls")
-        until(lambda: density_table(database.read(CallDensity)).equals(expected), every_s=0.5)
+        until(lambda: density_table(Reader(database).read(CallDensity)).equals(expected), every_s=0.5)

@@ -24,7 +24,7 @@ def season(tmp_path_factory):
 
 
 def stored(bench):
-    return density_table(bench.latest(CallDensity))
+    return density_table(row for row in bench.latest(CallDensity) if row.status != "withdrawn")
 
 
 def assert_same(bench, season):

@@ -13,8 +13,8 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.times import DAY, HOUR, WEEK
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
-from hydrowatch.results.store.newest import newest
 from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.web.server import PORTS, monitored
 from tests.web.stored import HOSTILE, NOW, THIS_WEEK, alert, health, minute, store, weeks, windows
@@ -164,7 +164,7 @@ def test_newest_equals_reading_everything(tmp_path_factory, rows):
     expected = {(c, b): week for (c, b, week), status in sorted(rows.items()) if status == "scored"}
     with Database(tmp_path_factory.mktemp("newest") / "a.db", create=True) as database:
         store(database, [Forecast(channel=c, band=b, week_ns=w, status=s) for (c, b, w), s in rows.items()])
-        found = newest(database, Forecast, unless=("withdrawn",))
+        found = Reader(database).newest(Forecast)
         assert {(f.channel, f.band): f.week_ns for f in found} == expected
-        own = newest(database, Forecast, unless=("withdrawn",), channel="a")
+        own = Reader(database).newest(Forecast, channel="a")
         assert own == [forecast for forecast in found if forecast.channel == "a"]

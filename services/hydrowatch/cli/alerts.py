@@ -18,7 +18,7 @@ from hydrowatch.core.names import channel_name
 from hydrowatch.core.times import iso
 
 if TYPE_CHECKING:
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
 
 POLL_S = 1
 
@@ -62,14 +62,16 @@ def accept(
     config_file: Config = None,
 ) -> None:
     """Take an alert's shift into the baseline as the new normal. The learned season is kept."""
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.deliver import deliver
 
     outer_db, outer_kafka, outer_file = context.obj
     settings = config.load(config_file or outer_file, db=db or outer_db, kafka_servers=kafka or outer_kafka)
-    with Database(settings.db) as database:
-        if not (found := database.read(Alert, id=alert_id.strip())):
-            raise InputError(f"{database.name} has no alert {alert_id!r}: `hydrowatch alerts` lists the ids")
+    with Reader.open(settings.db).including_withdrawn() as reader:
+        if not (found := reader.read(Alert, id=alert_id.strip())):
+            raise InputError(
+                f"{reader.database.name} has no alert {alert_id!r}: `hydrowatch alerts` lists the ids"
+            )
         (alert,) = found
         if alert.status == "accepted":
             say(f"Already accepted: {describe(alert)}")
@@ -81,7 +83,7 @@ def accept(
         delivery = deliver(
             settings, [AcceptShift(channel=alert.channel, alert_id=alert.id, as_of_ns=alert.updated_ns)]
         )
-        (alert,) = database.read(Alert, id=alert.id)
+        (alert,) = reader.read(Alert, id=alert.id)
     if alert.status == "accepted":
         say(describe(alert))
     else:
@@ -95,37 +97,37 @@ def describe(alert: Alert) -> str:
 
 
 def _stored(settings: config.Settings, follow: bool) -> Iterator[Alert]:
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
 
-    with Database(settings.db) as database:
-        rows = database.read(Alert)
-        yield from (alert for alert in _in_order(rows) if alert.status != "withdrawn")
+    with Reader.open(settings.db) as reader:
+        everything = reader.including_withdrawn()  # whoever follows an alert is told of its withdrawal
+        revisions, rows = _revisions(everything), reader.read(Alert)
+        yield from _in_order(rows)
         if follow:
-            yield from _news(_changes(database, {alert.id: alert.revision for alert in rows}), rows)
+            yield from _without_repeats(_changes(everything, revisions), rows)
 
 
-def _changes(database: "Database", revisions: dict[str, int]) -> Iterator[Alert]:
-    from hydrowatch.results.store.schema import TABLES
+def _revisions(reader: "Reader") -> set[tuple[str, int]]:
+    return {(row.id, row.revision) for row in reader.rows(Alert, ("id", "revision"))}
 
-    table = TABLES[Alert]
+
+def _changes(reader: "Reader", revisions: set[tuple[str, int]]) -> Iterator[Alert]:
     while True:
         time.sleep(POLL_S)
-        latest = {
-            row.id: row.revision
-            for row in database.rows(table.select().with_only_columns(table.c.id, table.c.revision))
-        }
-        changed = [name for name in latest if latest[name] != revisions.get(name)]
-        yield from _in_order([alert for name in changed for alert in database.read(Alert, id=name)])
+        latest = _revisions(reader)
+        yield from _in_order(
+            [alert for name, _ in latest - revisions for alert in reader.read(Alert, id=name)]
+        )
         revisions = latest
 
 
 def _from_bus(settings: config.Settings) -> Iterator[Alert]:
     from hydrowatch.runtime.deliver import subscribe
 
-    return _news(subscribe(settings, Alert), [])
+    return _without_repeats(subscribe(settings, Alert), [])
 
 
-def _news(alerts: Iterator[Alert], known: list[Alert]) -> Iterator[Alert]:
+def _without_repeats(alerts: Iterator[Alert], known: list[Alert]) -> Iterator[Alert]:
     """Leave out what a restarted service repeats, and what is stale."""
     latest = {alert.id: alert for alert in known}
     for alert in alerts:

@@ -100,16 +100,16 @@ def backtest(
 
 
 def _history(file: Path | None, settings: config.Settings) -> tuple[str, list[WeeklyLevels], dict[str, int]]:
-    """The name of the source, its closed weeks, and the shifts that operators accepted."""
+    """Return the name of the source, its closed weeks, and the shifts that operators accepted."""
     if file:
         from hydrowatch.tables.weekly import read_weekly
 
         return str(file), list(read_weekly(file)), {}
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
 
-    with Database(settings.db) as database:
-        weeks = [week for week in database.read(WeeklyLevels) if week.status != "provisional"]
-        return database.name, weeks, {row.alert_id: row.as_of_ns for row in database.read(AcceptShift)}
+    with Reader.open(settings.db) as reader:
+        weeks = [week for week in reader.read(WeeklyLevels) if week.status != "provisional"]
+        return reader.database.name, weeks, {row.alert_id: row.as_of_ns for row in reader.read(AcceptShift)}
 
 
 def _outcome(test: "Backtest") -> str:

@@ -54,6 +54,7 @@ def _run_embedded(settings: "Settings") -> None:
     from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.core.messages.stream import Packet
     from hydrowatch.core.service import Context
+    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.embedded.pipeline import open_pipeline
     from hydrowatch.simulate import calls, observatory, station
 
@@ -78,13 +79,13 @@ def _run_embedded(settings: "Settings") -> None:
         pipeline.push(localized)
         pipeline.finish()
         pipeline.commit()
-        for alert in pipeline.database.read(Alert, cleared_ns=None):
+        for alert in Reader(pipeline.database).read(Alert, cleared_ns=None):
             say(f"Alert {alert.id}: {alert.summary}")
         say(f"Look at the results with `hydrowatch page --db {pipeline.database.name}`.")
 
 
 def _feed_bus(settings: "Settings") -> None:
-    """History up to this week, the last hour's recordings, and then each minute when it is due."""
+    """Publish history up to this week, the last hour's recordings, and then each minute when it is due."""
     from hydrowatch.core.messages.stream import Packet
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.simulate import calls, observatory, station

@@ -7,9 +7,7 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
-from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.names import band_edges, band_name
 
 Table = Literal[
     "levels", "weekly", "forecast", "alerts", "density", "spectra",
@@ -45,38 +43,32 @@ def export(
 ) -> None:
     """Write stored results to a file, in the format of its extension."""
     from hydrowatch.core.config import load
-    from hydrowatch.core.messages.levels import MinuteLevels
-    from hydrowatch.results.export.selection import Selection
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
 
     settings = load(config, db=db)
     if period != "week" and table != "weekly":
         raise InputError("--period goes with `export weekly`")
-    bands = [band_name(*band_edges(text)) for text in band or []]
-    span = times.parse(start) if start else 0, times.parse(end) if end else times.LATEST
-    with Database(settings.db) as database:
-        selection = Selection(database, channel or [], bands, *span)
+    with Reader.open(settings.db) as everything:
+        reader = everything.select(channel or [], band or [], start, end)
         if table == "spectra" and output.suffix.lower() in (".nc", ".nc4"):
             from hydrowatch.results.export.netcdf import write_spectra
 
-            minutes = write_spectra(database, output, selection.keys(MinuteLevels), *span)
+            minutes = write_spectra(reader, output)
             say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
         from hydrowatch.results.export import levels, tables
         from hydrowatch.tables import write_table
 
         if table == "levels":
-            frames = levels.minute_frames(selection, unusable)
-        elif period != "week":
-            frames = levels.period_frame(selection, period, settings.percentiles.min_coverage)
+            frames = levels.minute_frames(reader, unusable)
         elif table == "weekly":
-            frames = levels.weekly_frame(selection)
+            frames = levels.percentiles_frame(reader, period, settings.percentiles.min_coverage)
         elif table == "spectra":
             from hydrowatch.results.export.spectra import spectra_frames
 
-            frames = spectra_frames(database, selection.keys(MinuteLevels), *span, unusable)
+            frames = spectra_frames(reader, unusable)
         elif table == "detections":
-            frames = tables.detections(selection, for_raven=output.suffix.lower() == ".txt")
+            frames = tables.detections(reader, for_raven=output.suffix.lower() == ".txt")
         else:
-            frames = tables.frames(table, selection)
+            frames = tables.frames(table, reader)
         say(f"Wrote {counted(write_table(frames, output), 'row')} to {output}.")

@@ -24,7 +24,7 @@ def counted(count: int, noun: str) -> str:
 
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Shown on a terminal only."""
+    """Yield a function that advances the bar, which is shown on a terminal only."""
     from rich import console, progress
 
     screen = console.Console(stderr=True)

@@ -17,10 +17,10 @@ def page(
 ) -> None:
     """Show a database's results in the browser, until Ctrl-C."""
     from hydrowatch.core.config import load
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
     from hydrowatch.web.server import serve_page
 
     settings = load(config, db=db, http_port=port)
-    with Database(settings.db):
+    with Reader.open(settings.db):
         pass  # a mistyped name is an error here, and not in the browser
     serve_page(settings)

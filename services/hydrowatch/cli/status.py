@@ -7,7 +7,7 @@ from hydrowatch.cli.output import counted, say, say_table
 from hydrowatch.core import times
 
 if TYPE_CHECKING:
-    from hydrowatch.results.store.database import Database
+    from hydrowatch.results.reader import Reader
 
 _TROUBLES = ("gaps", "overlaps", "damaged", "stray", "flat", "clipped", "calibration", "timing", "expired")
 
@@ -15,29 +15,26 @@ _TROUBLES = ("gaps", "overlaps", "damaged", "stray", "flat", "clipped", "calibra
 @app.command()
 def status(db: Db = None, config: Config = None) -> None:
     """Show stream health, the latest week of each series, and open alerts."""
-    import sqlalchemy as sql
-
     from hydrowatch.core.config import load
     from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.core.messages.stream import DeadLetter
-    from hydrowatch.results.store.database import Database
-    from hydrowatch.results.store.schema import TABLES
+    from hydrowatch.results.reader import Reader
 
-    with Database(load(config, db=db).db) as database:
-        _channels(database)
-        _series(database)
-        alerts = database.read(Alert, TABLES[Alert].c.status != "withdrawn", cleared_ns=None)
+    with Reader.open(load(config, db=db).db) as reader:
+        _channels(reader)
+        _series(reader)
+        alerts = reader.read(Alert, cleared_ns=None)
         say(f"{counted(len(alerts), 'open alert')}{':' if alerts else '.'}")
         for alert in alerts:
             say(f"  {alert.id}  {alert.summary}")
-        if letters := database.rows(sql.select(sql.func.count()).select_from(TABLES[DeadLetter]))[0][0]:
+        if letters := reader.count(DeadLetter):
             say(f"{counted(letters, 'dead letter')}: see `hydrowatch export dead-letters`.")
 
 
-def _channels(database: "Database") -> None:
+def _channels(reader: "Reader") -> None:
     from hydrowatch.core.messages.stream import StreamHealth
 
-    channels = database.read(StreamHealth)
+    channels = reader.read(StreamHealth)
     if hydrophones := [health for health in channels if not health.skipped]:
         rows = [
             (
@@ -63,15 +60,14 @@ def _channels(database: "Database") -> None:
         say("")
 
 
-def _series(database: "Database") -> None:
+def _series(reader: "Reader") -> None:
     from hydrowatch.core.messages.baselines import Forecast
     from hydrowatch.core.messages.levels import WeeklyLevels
-    from hydrowatch.results.store.newest import newest
 
-    judged = newest(database, Forecast, unless=("pending", "withdrawn"))
+    judged = reader.newest(Forecast, unless=["pending"])
     forecasts = {(row.channel, row.band): row for row in judged}
     rows = []
-    for week in newest(database, WeeklyLevels):
+    for week in reader.newest(WeeklyLevels):
         level_db = week.provisional_p10 if week.status == "provisional" else week.p10
         forecast, verdict = forecasts.get((week.channel, week.band)), "learning"
         if forecast and forecast.status == "scored" and forecast.u_db is not None:

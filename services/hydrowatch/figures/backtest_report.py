@@ -6,17 +6,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hydrowatch.figures import frozen_fit as plots
 from hydrowatch.figures.baseline import draw_forecasts
 from hydrowatch.figures.figure import svg
-from hydrowatch.figures.paper import Analysis, draw_bands
 from hydrowatch.figures.report import render
 from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, Backtest, planting_summary
-from hydrowatch.noise.forecaster.baseline import fit_baseline
+from hydrowatch.noise.forecaster.frozen_fit import FrozenFit, frozen_fit
 from hydrowatch.noise.forecaster.records import week_ns
 from hydrowatch.tables import replacing, write_table
 from hydrowatch.tables.results import alerts_frame, forecast_frame
@@ -27,7 +26,7 @@ _PLOTTED_SERIES = 100
 def write_results(
     tests: list[Backtest], folder: Path, source: str, frozen: bool, plant_db: float | None
 ) -> list[str]:
-    """Returns the names of the files."""
+    """Write the tables and the report, and return the names of the files."""
     write_table(forecast_frame(row for test in tests for row in test.forecasts), folder / "forecast.csv")
     write_table(alerts_frame(alert for test in tests for alert in test.alerts), folder / "alerts.csv")
     page = render(
@@ -49,43 +48,29 @@ def write_results(
 
 def _channels(tests: list[Backtest]) -> Iterator[dict[str, Any]]:
     for channel, members in groupby(tests, lambda test: test.history.channel):
-        pairs = [(test, _analysis(test)) for test in members]
+        pairs = [(test, frozen_fit(test)) for test in members]
         analyses = {test.history.band: analysis for test, analysis in pairs if analysis}
         size, label = (9, 0.6 + 1.7 * len(analyses)), f"Deviations in all bands of {channel}"
         yield {
             "name": channel,
             "series": [(test, analysis, _figures(test, analysis)) for test, analysis in pairs],
-            "bands": svg(partial(draw_bands, analyses=analyses), label, size, fit=False)
+            "bands": svg(partial(plots.draw_bands, fits=analyses), label, size, fit=False)
             if analyses
             else None,
         }
 
 
-def _analysis(test: Backtest) -> Analysis | None:
-    """The paper's fit: to the weeks before the test, or to the first year if those are too few."""
-    levels, needed = test.levels(), test.history.settings.learning_weeks
-    cut = int(levels.index.searchsorted(pd.Timestamp(week_ns(test.start))))
-    if test.frozen:
-        return Analysis(test.frozen, levels.iloc[cut:])
-    if len(levels) < needed:
-        return None
-    # The paper's model has no steps, so it starts after the last accepted one that leaves it enough weeks.
-    assessed, cut = test.history.assessed, max(cut, needed)
-    steps = assessed[max(assessed)].state.steps if assessed else ()
-    starts = [int(levels.index.searchsorted(pd.Timestamp(week_ns(step)))) for step in steps]
-    first = max((start for start in starts if cut - start >= needed), default=0)
-    return Analysis(fit_baseline(levels.iloc[first:cut]), levels.iloc[cut:])
-
-
-def _figures(test: Backtest, analysis: Analysis | None) -> dict[str, Markup]:
+def _figures(test: Backtest, analysis: FrozenFit | None) -> dict[str, Markup]:
     name, figures = f"{test.history.channel} {test.history.band} Hz", {}
     if test.forecasts:
         draw = partial(draw_forecasts, forecasts=test.forecasts, alerts=test.alerts)
         figures["forecasts"] = _panel(draw, f"Forecasts and alerts of {name}")
     if analysis:
-        figures["residuals"] = svg(analysis.residuals, f"Residuals of {name}", (9, 2.4), fit=False)
-        for plot in (analysis.fit, analysis.prediction, analysis.deviations, analysis.components):
-            figures[plot.__name__] = _panel(plot, f"{plot.__name__.capitalize()} of {name}")
+        draw = partial(plots.draw_residuals, fit=analysis)
+        figures["residuals"] = svg(draw, f"Residuals of {name}", (9, 2.4), fit=False)
+        for plot in (plots.draw_fit, plots.draw_prediction, plots.draw_deviations, plots.draw_components):
+            subject = plot.__name__.removeprefix("draw_")
+            figures[subject] = _panel(partial(plot, fit=analysis), f"{subject.capitalize()} of {name}")
     return figures
 
 

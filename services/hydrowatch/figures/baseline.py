@@ -16,7 +16,7 @@ Values = NDArray[Any]
 
 
 def draw_forecasts(axes: Axes, forecasts: Sequence[Forecast], alerts: Iterable[Alert] = ()) -> None:
-    """One series' P10 in the ±2u band of its forecasts, with its episodes shaded."""
+    """Draw one series' P10 in the ±2u band of its forecasts, with its episodes shaded."""
     weeks, observed, expected, u, flagged = _on_grid(forecasts)
     draw_band(axes, weeks, expected, u)
     _draw_weeks(axes, weeks, observed, flagged, alerts)
@@ -24,7 +24,7 @@ def draw_forecasts(axes: Axes, forecasts: Sequence[Forecast], alerts: Iterable[A
 
 
 def draw_forecast_errors(axes: Axes, forecasts: Sequence[Forecast], alerts: Iterable[Alert] = ()) -> None:
-    """The same, as deviations from the forecasts."""
+    """Draw one series' deviations from its forecasts, with its episodes shaded."""
     weeks, observed, expected, u, flagged = _on_grid(forecasts)
     draw_band(axes, weeks, 0 * expected, u)
     _draw_weeks(axes, weeks, observed - expected, flagged, alerts)
@@ -59,17 +59,16 @@ def _draw_weeks(axes: Axes, weeks: Values, values: Values, flagged: Values, aler
         span = np.array(
             [max(alert.onset_ns, first_ns), min(alert.cleared_ns or last_ns + WEEK, last_ns + WEEK)]
         )
-        if alert.status != "withdrawn" and span[0] < span[1]:
+        if span[0] < span[1]:
             color = PURPLE if alert.kind == "instrument" else ORANGE
             axes.axvspan(*(span - WEEK // 2).astype("datetime64[ns]"), color=color, alpha=0.15, linewidth=0)
 
 
 def _on_grid(forecasts: Sequence[Forecast]) -> tuple[Values, Values, Values, Values, Values]:
-    """Every week from the first to the last, so that no line is drawn across a gap."""
-    rows = [row for row in forecasts if row.status != "withdrawn"]
-    times = np.array([row.week_ns for row in rows], np.int64)
-    grid = times.min() + WEEK * np.arange(np.ptp(times) // WEEK + 1) if rows else times
+    """Give a place to every week from the first to the last, so that no line is drawn across a gap."""
+    times = np.array([row.week_ns for row in forecasts], np.int64)
+    grid = times.min() + WEEK * np.arange(np.ptp(times) // WEEK + 1) if forecasts else times
     table = np.full((len(grid), 4), np.nan)
-    values = [(row.observed_db, row.expected_db, row.u_db, bool(row.alert)) for row in rows]
+    values = [(row.observed_db, row.expected_db, row.u_db, bool(row.alert)) for row in forecasts]
     table[np.searchsorted(grid, times)] = np.array(values, float).reshape(-1, 4)
     return grid.astype("datetime64[ns]"), table[:, 0], table[:, 1], table[:, 2], table[:, 3] == 1

@@ -2,20 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
-from hydrowatch.figures import calls as plots
+from hydrowatch.figures import density as plots
 from hydrowatch.figures.figure import svg
 from hydrowatch.figures.report import render
 from hydrowatch.whales.density.files import FittedSite, windows_table
-from hydrowatch.whales.density.summary import bins_table
+from hydrowatch.whales.density.summary import bins_table, fit_surfaces
 from hydrowatch.whales.distance.density import Densities
-from hydrowatch.whales.distance.model import Model, main_layout
+from hydrowatch.whales.distance.model import Model
 
 
 def report_html(source: str, sites: list[FittedSite], found: dict[str, Densities]) -> str:
     sections = [_section(site, found[site.name]) for site in sites]
-    return render("calls.html", title=f"Call density: {source}", sites=sections)
+    return render("density.html", title=f"Call density: {source}", sites=sections)
 
 
 def _section(site: FittedSite, found: Densities) -> dict[str, Any]:
@@ -37,17 +35,7 @@ def _fit(site: FittedSite, model: Model) -> dict[str, Any]:
     rings = survey.rings[model.rank - 1]
     range_km, slnr_db = rings.edges / 1000, survey.slnr_edges
     observed, expected = counts[model.rank - 1].sum(0), model.expected(survey, counts)
-    g = model.g(rings.nodes.mean(1))
-    area = rings.weights[main_layout(counts)].sum(1)
-    with np.errstate(invalid="ignore"):
-        scale = observed.sum(1, keepdims=True) * np.diff(range_km)
-        images = {
-            "Observed f(r | SLNR), per km": observed / scale,
-            "Modelled f(r | SLNR), per km": expected / scale,
-            "Empirical g(r)": g * observed / expected,
-            "Modelled g(r)": g,
-            "Pa within each range": np.cumsum(g * area, 1) / np.cumsum(area),
-        }
+    images = fit_surfaces(survey, model, counts)
     bins = bins_table(survey, model, counts)
     near_km = survey.near_range_m / 1000
     return {

@@ -2,13 +2,20 @@
 
 from collections.abc import Callable
 from io import StringIO
+from math import ceil
 from threading import Lock
 from typing import Any
 
 import matplotlib
+import numpy as np
 from cycler import cycler
 from markupsafe import Markup
+from matplotlib import dates
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+
+from hydrowatch.core.times import DAY
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
@@ -37,6 +44,35 @@ _STYLE: dict[Any, Any] = {
 }
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _drawing = Lock()  # matplotlib's style is global, and the page draws from several threads
+
+
+def days(times_ns: ArrayLike) -> NDArray[np.float64]:
+    """Convert times to days since 1970, which is how matplotlib counts time."""
+    return np.asarray(times_ns) / DAY
+
+
+def legend(axes: Axes) -> None:
+    """Put the legend above the axes, and shrink the axes if it needs several rows."""
+    labels = axes.get_legend_handles_labels()[1]
+    width, height = np.divide(axes.figure.bbox.size, axes.figure.dpi)
+    rows = ceil(sum(0.36 + 0.07 * len(label) for label in labels) / (width - 0.3))
+    x, y, across, up = axes.get_position().bounds
+    axes.set_position((x, y, across, up - 0.19 * (rows - 1) / height))
+    axes.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=ceil(len(labels) / rows),
+        borderaxespad=0,
+        columnspacing=0.9,
+        handlelength=1.5,
+        handletextpad=0.4,
+    )
+
+
+def time_axis(axes: Axes, start_ns: int, end_ns: int) -> None:
+    locator = dates.AutoDateLocator(minticks=2, maxticks=max(5, int(axes.figure.bbox.width / 90)))
+    axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    axes.set_xlim(start_ns / DAY, end_ns / DAY)
 
 
 def svg(

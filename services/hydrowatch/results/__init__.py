@@ -1,1 +1,1 @@
-"""Stored results: the database, the queries that read it, and exports."""
+"""Stored results. ``store/`` writes them, ``reader.py`` reads them, and ``export/`` makes public tables."""

@@ -1,4 +1,4 @@
-"""A channel's minutes over any span, in bounded time: all of them, or an even sample."""
+"""Queries on minutes. A view of any span takes bounded time, because it reads a sample of a long one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.times import MINUTE
-from hydrowatch.results.store.database import Database
+from hydrowatch.results.reader import Reader, Row
 from hydrowatch.results.store.schema import TABLES
 
 MOST = 2016
-"""Minutes that one view reads: all of a day, or one in five of a week."""
+"""The most minutes that one view reads: all of a day, or one in five of a week."""
 NO_LEVEL = np.iinfo(np.int16).min
 
 _TABLE = TABLES[MinuteLevels]
@@ -43,8 +43,8 @@ class Minutes:
     start_ns: int
     end_ns: int
     step: int
-    """Each row stands for a step of this many minutes. At 1, they are all there."""
-    rows: list[sql.Row]
+    """Each row stands for this many minutes. At 1, no minute is left out."""
+    rows: list[Row]
 
     @cached_property
     def times_ns(self) -> NDArray[np.int64]:
@@ -55,7 +55,7 @@ class Minutes:
         return np.array([row.quality in USABLE for row in self.rows], bool)
 
     def levels(self, band: str) -> NDArray[np.float64]:
-        """NaN where a minute is unusable or lacks the band."""
+        """Return the levels in a band, with NaN where a minute is unusable or lacks it."""
         return np.where(self.usable, [row.levels.get(band, np.nan) for row in self.rows], np.nan)
 
     @cached_property
@@ -65,7 +65,7 @@ class Minutes:
 
 
 def decibels(spectra: list[bytes]) -> NDArray[np.float32]:
-    """Stored spectra as (minutes, frequencies from 1 Hz up), with NaN past the end of shorter ones."""
+    """Unpack stored spectra as (minutes, frequencies from 1 Hz up), with NaN past the end of shorter ones."""
     width = max(map(len, spectra), default=0) // 2
     stored = np.full((len(spectra), width), NO_LEVEL, np.int16)
     for row, spectrum in zip(stored, spectra, strict=True):
@@ -73,24 +73,28 @@ def decibels(spectra: list[bytes]) -> NDArray[np.float32]:
     return np.where(stored == NO_LEVEL, np.float32("nan"), stored / np.float32(100))
 
 
-def extent(database: Database, channel: str, start_ns: int, end_ns: int) -> tuple[int, int] | None:
-    """The start of the first minute and the end of the last one in a span, if it has any."""
-    inside = (_TABLE.c.channel == channel, _TABLE.c.time_ns >= start_ns, _TABLE.c.time_ns < end_ns)
+def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
+    """Return the start of the first selected minute and the end of the last, if there is any."""
+    times = reader.query(MinuteLevels, ["time_ns"], channel=channel)
     ends = [
-        sql.select(f(_TABLE.c.time_ns)).where(*inside).scalar_subquery() for f in (sql.func.min, sql.func.max)
+        times.with_only_columns(f(_TABLE.c.time_ns)).scalar_subquery() for f in (sql.func.min, sql.func.max)
     ]
-    first, last = tuple(database.rows(sql.select(*ends))[0])
+    first, last = tuple(reader.database.rows(sql.select(*ends))[0])
     return None if first is None else (first, last + MINUTE)
 
 
-def read_minutes(database: Database, channel: str, start_ns: int, end_ns: int, field: str) -> Minutes:
-    """With their quality and one more ``field``. The span shrinks to the part that has minutes."""
-    start_ns, end_ns = extent(database, channel, start_ns, end_ns) or (start_ns, start_ns)
-    time_ns = _TABLE.c.time_ns
-    query = sql.select(time_ns, _TABLE.c.quality, _TABLE.c[field]).filter_by(channel=channel)
-    whole = query.where(time_ns >= start_ns, time_ns < end_ns).order_by(time_ns)
-    if not database.rows(whole.with_only_columns(time_ns).offset(MOST).limit(1)):
-        return Minutes(start_ns, end_ns, 1, database.rows(whole))
+def spectrum_sizes(reader: Reader, channels: list[str]) -> list[Row]:
+    """Return each selected minute's time, and the bytes in the longest of these channels' spectra."""
+    times = reader.query(MinuteLevels, ["time_ns"], channel=channels).group_by("time_ns").order_by("time_ns")
+    return reader.database.rows(times.add_columns(sql.func.max(sql.func.length(_TABLE.c.spectrum))))
+
+
+def read_minutes(reader: Reader, channel: str, field: str) -> Minutes:
+    """Read the minutes' quality and one more ``field``. The span shrinks to the part that has minutes."""
+    start_ns, end_ns = extent(reader, channel) or (reader.start_ns, reader.start_ns)
+    fields, times = ("time_ns", "quality", field), reader.query(MinuteLevels, ["time_ns"], channel=channel)
+    if not reader.database.rows(times.offset(MOST).limit(1)):
+        return Minutes(start_ns, end_ns, 1, reader.rows(MinuteLevels, fields, channel=channel))
     step = ceil((end_ns - start_ns) / MINUTE / MOST)
     step_ns = step * MINUTE
     sample = sql.text(_SAMPLE).bindparams(
@@ -100,6 +104,7 @@ def read_minutes(database: Database, channel: str, start_ns: int, end_ns: int, f
         last=(end_ns - 1) // step_ns,
         step=step,
     )
-    # By these times alone: given the span as well, SQLite would walk through all of it.
-    chosen = [at for (at,) in database.rows(sample) if at is not None and start_ns <= at < end_ns]
-    return Minutes(start_ns, end_ns, step, database.rows(query.where(time_ns.in_(chosen)).order_by(time_ns)))
+    chosen = [at for (at,) in reader.database.rows(sample) if at is not None and start_ns <= at < end_ns]
+    # The span is dropped from the query, because SQLite would walk through all of it.
+    rows = reader.between().rows(MinuteLevels, fields, channel=channel, time_ns=chosen)
+    return Minutes(start_ns, end_ns, step, rows)

@@ -1,4 +1,4 @@
-"""Forecasts and alerts as their public tables. Withdrawn rows are left out."""
+"""Forecasts and alerts as their public tables."""
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -11,7 +11,7 @@ from hydrowatch.core.messages.baselines import Forecast
 
 
 def forecast_frame(forecasts: Iterable[Forecast]) -> pd.DataFrame:
-    """A row for each week that has been observed or forecast, by series and time."""
+    """Make a row for each week that has been observed or forecast, by series and time."""
     rows = sorted(
         (row for row in forecasts if row.observed_db is not None or row.expected_db is not None),
         key=attrgetter(*Forecast.identity),
@@ -27,11 +27,8 @@ def forecast_frame(forecasts: Iterable[Forecast]) -> pd.DataFrame:
 
 
 def alerts_frame(alerts: Iterable[Alert]) -> pd.DataFrame:
-    """A row for each episode, in the order in which they were raised."""
-    rows = sorted(
-        (alert for alert in alerts if alert.status != "withdrawn"),
-        key=attrgetter("raised_ns", "channel", "band", "id"),
-    )
+    """Make a row for each episode, in the order in which they were raised."""
+    rows = sorted(alerts, key=attrgetter("raised_ns", "channel", "band", "id"))
     return pd.DataFrame(
         {
             **_columns(rows, "str", "id", "channel", "band", "kind", "direction"),

@@ -12,8 +12,8 @@ from hydrowatch.core.config.monitor import HttpSettings
 from hydrowatch.core.errors import HydrowatchError
 from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.times import SECOND, WEEK
-from hydrowatch.results.store.database import Database
-from hydrowatch.web.fleet import Channel, read_channels, read_sites
+from hydrowatch.results.fleet import Channel, read_channels
+from hydrowatch.results.reader import Reader
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ Reading = tuple[str, dict[str, str], float | None]
 
 
 class StoredGauges(Collector):
-    def __init__(self, database: Callable[[], Database], http: HttpSettings) -> None:
-        self._database, self._http = database, http
+    def __init__(self, reader: Callable[[], Reader], http: HttpSettings) -> None:
+        self._reader, self._http = reader, http
 
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
@@ -62,8 +62,8 @@ class StoredGauges(Collector):
     def _readings(self) -> Iterator[Reading]:
         now_s, limit = time.time(), self._http.metric_channels
         try:
-            channels = read_channels(self._database(), self._http.history_days)
-            sites = read_sites(self._database())
+            channels = read_channels(self._reader(), self._http.history_days)
+            sites = self._reader().newest(CallDensity)
         except HydrowatchError as error:
             log.warning("no gauges of results: %s", error)
             yield "store_up", {}, 0

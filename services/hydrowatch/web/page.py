@@ -5,20 +5,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flask
-import sqlalchemy as sql
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import HydrowatchError, InputError
 from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.times import LATEST, iso_date, parse, to_datetime
 from hydrowatch.figures.report import number
-from hydrowatch.results.store.database import Database
-from hydrowatch.results.store.schema import TABLES
+from hydrowatch.results.fleet import read_channels
+from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
-from hydrowatch.web import status
-from hydrowatch.web.fleet import read_channels, read_sites
+from hydrowatch.web import verdicts
 
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_ALERTS = 200, 1000
 _TROUBLE_FIRST = {"fault": 0, "ocean": 1, "good": 2, "quiet": 2}
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -26,27 +25,27 @@ _POLICY = (
 )
 
 
-def blueprint(settings: Settings, database: Callable[[], Database], probe: Probe) -> flask.Blueprint:
+def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) -> flask.Blueprint:
     page = flask.Blueprint("page", __name__, static_folder="static", template_folder="templates")
     history_days, asked = settings.http.history_days, flask.request
 
     @page.get("/")
     def fleet() -> str:
-        channels = read_channels(database(), history_days)
-        verdicts = {
-            "Ocean": status.of_ocean(channels),
-            "Instruments": status.of_instruments(channels),
-            "Pipeline": status.of_pipeline(
+        channels = read_channels(reader(), history_days)
+        answers = {
+            "Ocean": verdicts.of_ocean(channels),
+            "Instruments": verdicts.of_instruments(channels),
+            "Pipeline": verdicts.of_pipeline(
                 channels, probe.obstacle, settings.levels.silence_s, time.time_ns()
             ),
         }
         wanted = asked.args.get("q", "").strip().casefold()
-        rows = [(c, status.of_channel(c)) for c in channels if wanted in c.name.casefold()]
+        rows = [(c, verdicts.of_channel(c)) for c in channels if wanted in c.name.casefold()]
         rows.sort(key=lambda row: _TROUBLE_FIRST[row[1].tone])
         alerts = sorted((a for channel, _ in rows for a in channel.alerts), key=lambda a: -a.raised_ns)
         return flask.render_template(
             "fleet.html",
-            verdicts=verdicts,
+            verdicts=answers,
             rows=rows,
             alerts=alerts,
             most=_MOST_ROWS,
@@ -55,28 +54,24 @@ def blueprint(settings: Settings, database: Callable[[], Database], probe: Probe
 
     @page.get("/alerts")
     def alerts() -> str:
-        table = TABLES[Alert]
-        shown = sql.select(table.c.id).where(table.c.status != "withdrawn")
-        shown = shown.order_by(table.c.cleared_ns.is_not(None), table.c.raised_ns.desc()).limit(
-            5 * _MOST_ROWS
-        )
-        found = sorted(database().read(Alert, table.c.id.in_(shown)), key=lambda alert: -alert.raised_ns)
-        return flask.render_template("alerts.html", alerts=found, most=5 * _MOST_ROWS)
+        found = reader().last(Alert, _MOST_ALERTS, cleared_ns=None)
+        found += [alert for alert in reader().last(Alert, _MOST_ALERTS) if alert.cleared_ns]
+        return flask.render_template("alerts.html", alerts=found[::-1], total=reader().count(Alert))
 
     @page.get("/station/<any(baseline, minutes, spectrum):tab>")
     def station(tab: str) -> str:
         from hydrowatch.web import views  # matplotlib is not loaded until someone looks
 
         name = _name("channel")
-        channels = read_channels(database(), history_days, channel=name)
+        channels = read_channels(reader(), history_days, channel=name)
         if not channels:
             raise InputError(f"There is no channel {name}.")
         (channel,) = channels
         bands = channel.bands or list(settings.levels.edges())
         alerted = [band for band in bands if any(alert.band == band for alert in channel.alerts)]
         band = _name("band") or next(iter(alerted), "10-40" if "10-40" in bands else bands[0])
-        values = getattr(views, tab)(database(), channel, band, _choice())
-        verdict = status.of_channel(channel)
+        values = getattr(views, tab)(reader(), channel, band, _choice())
+        verdict = verdicts.of_channel(channel)
         return flask.render_template(
             f"{tab}.html", tab=tab, channel=channel, verdict=verdict, band=band, bands=bands, **values
         )
@@ -85,10 +80,10 @@ def blueprint(settings: Settings, database: Callable[[], Database], probe: Probe
     def calls() -> str:
         from hydrowatch.web import views
 
-        sites = [window.site for window in read_sites(database())]
+        sites = [window.site for window in reader().newest(CallDensity)]
         site = _name("site") or next(iter(sites), "")
         return flask.render_template(
-            "calls.html", sites=sites, site=site, **views.calls(database(), site, _choice())
+            "calls.html", sites=sites, site=site, **views.calls(reader(), site, _choice())
         )
 
     @page.errorhandler(HydrowatchError)
@@ -103,7 +98,7 @@ def blueprint(settings: Settings, database: Callable[[], Database], probe: Probe
             "refresh_s": settings.http.refresh_s,
             "narrow": _choice().narrow,
             "now_ns": now_ns,
-            "ago": lambda time_ns: f"{status.duration(now_ns - time_ns)} ago",
+            "ago": lambda time_ns: f"{verdicts.duration(now_ns - time_ns)} ago",
             "here": _here,
         }
 
@@ -126,7 +121,7 @@ class Choice(NamedTuple):
     span: str | None
     until_ns: int | None
     narrow: bool
-    """The browser says so: figures are drawn for a phone, because shrinking them would shrink their text."""
+    """The screen is a phone's. Figures are then drawn narrow, as shrinking them would shrink their text."""
 
 
 def _choice() -> Choice:
@@ -140,7 +135,7 @@ def _name(argument: str) -> str:
 
 
 def _here(tab: str | None = None, **changes: str | None) -> str:
-    """This view's address with some choices changed. ``None`` drops one."""
+    """Return this view's address with some choices changed. ``None`` drops a choice."""
     kept = {name: flask.request.args.get(name) for name in ("channel", "band", "site", "span", "until")}
     chosen: dict[str, Any] = (flask.request.view_args or {}) | kept | changes | ({"tab": tab} if tab else {})
     return flask.url_for(flask.request.endpoint or "", **chosen)

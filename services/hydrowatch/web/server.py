@@ -5,8 +5,9 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -49,7 +50,7 @@ def monitored(service: str, settings: Settings, *, results: bool = False) -> Ite
         host, port = listener.getsockname()[:2]
         app = _app(probe, settings.http)
         if results:
-            stack.callback(_add_results(app, probe, settings))
+            _add_results(app, probe, settings, stack)
         stack.enter_context(_serving(app, listener))
         probe.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         if service != "page":
@@ -67,15 +68,15 @@ def serve_page(settings: Settings) -> None:
             time.sleep(1)
 
 
-def _add_results(app: flask.Flask, probe: Probe, settings: Settings) -> Callable[[], None]:
-    """Returns what closes the database."""
-    from hydrowatch.web import gauges, page, reads
+def _add_results(app: flask.Flask, probe: Probe, settings: Settings, stack: ExitStack) -> None:
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.web import gauges, page
 
-    reader = reads.Reader(settings.db)
+    # The database is opened on first use, so that a process can answer its probes before it exists.
+    reader = cache(lambda: stack.enter_context(Reader.open(settings.db)))
     probe.registry.register(gauges.StoredGauges(reader, settings.http))
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.register_blueprint(page.blueprint(settings, reader, probe))
-    return reader.close
 
 
 def _app(probe: Probe, http: HttpSettings) -> flask.Flask:
@@ -87,7 +88,7 @@ def _app(probe: Probe, http: HttpSettings) -> flask.Flask:
 
     @app.before_request
     def check_name() -> tuple[flask.Response, int] | None:
-        """A web site can point a name of its own at this address, and then read what answers here."""
+        """Refuse unknown host names: a web site can point a name of its own at this address, and read it."""
         name = urlsplit(f"//{flask.request.host}").hostname or ""
         with suppress(ValueError):
             ip_address(name)

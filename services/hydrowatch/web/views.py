@@ -1,11 +1,10 @@
-"""What the page's views with figures read and draw. Each function gives its template's values."""
+"""The page's views that have figures. Each function reads, draws, and returns its template's values."""
 
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import sqlalchemy as sql
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,12 +16,12 @@ from hydrowatch.core.messages.detections import AirgunExposure
 from hydrowatch.core.messages.levels import USABLE, WeeklyLevels
 from hydrowatch.core.times import DAY, HOUR, LATEST, WEEK, iso
 from hydrowatch.figures import levels as plots
+from hydrowatch.figures import spectra
 from hydrowatch.figures.baseline import draw_forecast_errors, draw_forecasts
-from hydrowatch.figures.figure import LEVEL_UNIT, svg
+from hydrowatch.figures.figure import LEVEL_UNIT, legend, svg, time_axis
+from hydrowatch.results.fleet import Channel
 from hydrowatch.results.minutes import Minutes, extent, read_minutes
-from hydrowatch.results.store.database import Database
-from hydrowatch.results.store.schema import TABLES
-from hydrowatch.web.fleet import Channel
+from hydrowatch.results.reader import Reader
 
 if TYPE_CHECKING:
     from hydrowatch.web.page import Choice
@@ -34,17 +33,14 @@ _MOST_WINDOWS = 400
 Values = dict[str, Any]
 
 
-def baseline(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
+def baseline(reader: Reader, channel: Channel, band: str, choice: "Choice") -> Values:
     span = choice.span if choice.span in _WEEK_SPANS else "3 years"
     series = {"channel": channel.name, "band": band}
     last_ns = channel.weeks[band].week_ns if band in channel.weeks else 0
-    start_ns = max(0, last_ns - _WEEK_SPANS[span])
-    table = TABLES[Forecast]
-    forecasts = database.read(Forecast, table.c.week_ns > start_ns, table.c.status != "withdrawn", **series)
-    table = TABLES[WeeklyLevels]
-    weeks = database.read(WeeklyLevels, table.c.week_ns > start_ns, table.c.p50.is_not(None), **series)
-    alerts = database.read(Alert, TABLES[Alert].c.status != "withdrawn", **series)
-    coming = database.read(WeeklyLevels, table.c.week_ns > last_ns, status="provisional", **series)
+    recent = reader.between(max(0, last_ns - _WEEK_SPANS[span]) + 1)
+    forecasts, alerts = recent.read(Forecast, **series), reader.read(Alert, **series)
+    weeks = [week for week in recent.read(WeeklyLevels, **series) if week.p50 is not None]
+    coming = reader.between(last_ns + 1).read(WeeklyLevels, status="provisional", **series)
     figures = {}
 
     def with_open_week(axes: Axes, rows: list[Forecast]) -> None:
@@ -58,10 +54,10 @@ def baseline(database: Database, channel: Channel, band: str, choice: "Choice") 
         def fill(axes: Axes) -> None:
             draw(axes, rows, *more)
             end_ns = max(row.week_ns for row in [*rows, *coming]) + 2 * WEEK
-            plots.time_axis(axes, rows[0].week_ns - WEEK, end_ns)
+            time_axis(axes, rows[0].week_ns - WEEK, end_ns)
             for line in axes.lines:
                 line.set_markersize(6.5 if len(rows) < (60 if choice.narrow else 200) else 4)
-            plots.legend(axes)
+            legend(axes)
 
         return _figure(fill, label, choice, height)
 
@@ -75,8 +71,8 @@ def baseline(database: Database, channel: Channel, band: str, choice: "Choice") 
     return {"spans": _WEEK_SPANS, "span": span, "figures": figures, "past": past}
 
 
-def minutes(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
-    found, values = _minutes(database, channel, choice, "levels", "day")
+def minutes(reader: Reader, channel: Channel, band: str, choice: "Choice") -> Values:
+    found, values = _minutes(reader, channel, choice, "levels", "day")
     if found.rows:
         values["figure"] = _figure(
             lambda axes: plots.minute_levels(axes, found, band), "Minute levels", choice
@@ -86,14 +82,14 @@ def minutes(database: Database, channel: Channel, band: str, choice: "Choice") -
     return values
 
 
-def spectrum(database: Database, channel: Channel, band: str, choice: "Choice") -> Values:
-    found, values = _minutes(database, channel, choice, "spectrum", "month")
+def spectrum(reader: Reader, channel: Channel, band: str, choice: "Choice") -> Values:
+    found, values = _minutes(reader, channel, choice, "spectrum", "month")
     if not np.isnan(found.spectra).all():
         values["spectrogram"] = _figure(
-            lambda axes: plots.spectrogram(axes, found), "Spectrogram", choice, 3.4, LEVEL_UNIT
+            lambda axes: spectra.spectrogram(axes, found), "Spectrogram", choice, 3.4, LEVEL_UNIT
         )
         values["density"] = _figure(
-            lambda axes: plots.spectral_density(axes, found),
+            lambda axes: spectra.spectral_density(axes, found),
             "Spectral density",
             choice,
             3.8,
@@ -102,14 +98,10 @@ def spectrum(database: Database, channel: Channel, band: str, choice: "Choice") 
     return values
 
 
-def calls(database: Database, site: str, choice: "Choice") -> Values:
-    table = TABLES[CallDensity]
-    start = table.c.window_start_ns
-    before = (table.c.site == site, table.c.status != "withdrawn", start < (choice.until_ns or LATEST))
-    beyond = database.rows(
-        sql.select(start).where(*before).order_by(start.desc()).offset(_MOST_WINDOWS).limit(1)
-    )
-    windows = database.read(CallDensity, *before, start > (beyond[0][0] if beyond else -1))
+def calls(reader: Reader, site: str, choice: "Choice") -> Values:
+    reader = reader.between(0, choice.until_ns or LATEST)
+    windows = reader.last(CallDensity, _MOST_WINDOWS + 1, site=site)
+    beyond, windows = windows[:-_MOST_WINDOWS], windows[-_MOST_WINDOWS:]
     values: Values = {"windows": windows, "earlier": iso(windows[0].window_start_ns) if beyond else None}
     if windows:
         top = max(window.density or 0 for window in windows)
@@ -117,15 +109,13 @@ def calls(database: Database, site: str, choice: "Choice") -> Values:
         values["figure"] = _figure(
             lambda axes: plots.call_density(axes, windows, area_km2), "Call density", choice, 3.3
         )
-    return values | _airguns(database, site, choice)
+    return values | _airguns(reader, site, choice)
 
 
-def _airguns(database: Database, site: str, choice: "Choice") -> Values:
-    """The week up to the site's last exposure before the chosen time, if it holds any pulse."""
-    time_ns = TABLES[AirgunExposure].c.time_ns
-    before = (TABLES[AirgunExposure].c.site == site, time_ns < (choice.until_ns or LATEST))
-    last_ns = database.rows(sql.select(sql.func.max(time_ns)).where(*before))[0][0] or 0
-    series = database.read(AirgunExposure, *before, time_ns > last_ns - WEEK)
+def _airguns(reader: Reader, site: str, choice: "Choice") -> Values:
+    """Draw the week up to the site's last selected exposure, if that week holds any pulse."""
+    end_ns = max((last.time_ns + 1 for last in reader.last(AirgunExposure, 1, site=site)), default=0)
+    series = reader.between(end_ns - WEEK, end_ns).read(AirgunExposure, site=site)
     if not any(exposure.pulses for exposure in series):
         return {}
     return {
@@ -134,15 +124,15 @@ def _airguns(database: Database, site: str, choice: "Choice") -> Values:
 
 
 def _minutes(
-    database: Database, channel: Channel, choice: "Choice", field: str, usual: str
+    reader: Reader, channel: Channel, choice: "Choice", field: str, usual: str
 ) -> tuple[Minutes, Values]:
-    """The chosen span, up to the last minute before the chosen time. Its links step over gaps."""
+    """Read the chosen span, up to the last minute before the chosen time. Its links step over gaps."""
     span = choice.span if choice.span in _MINUTE_SPANS else usual
-    first_ns, last_ns = extent(database, channel.name, 0, LATEST) or (0, 0)
-    _, end_ns = extent(database, channel.name, 0, choice.until_ns or LATEST) or (0, 0)
+    first_ns, last_ns = extent(reader, channel.name) or (0, 0)
+    _, end_ns = extent(reader.between(0, choice.until_ns or LATEST), channel.name) or (0, 0)
     start_ns = max(0, end_ns - _MINUTE_SPANS[span])
-    found = read_minutes(database, channel.name, start_ns, end_ns, field)
-    later = extent(database, channel.name, end_ns, LATEST)
+    found = read_minutes(reader.between(start_ns, end_ns), channel.name, field)
+    later = extent(reader.between(end_ns), channel.name)
     next_ns = later[0] + _MINUTE_SPANS[span] if later else LATEST
     return found, {
         "spans": _MINUTE_SPANS,
@@ -157,7 +147,7 @@ def _minutes(
 def _figure(
     draw: Callable[[Axes], Any], label: str, choice: "Choice", height: float = 2.9, scale: str = ""
 ) -> Markup:
-    """With fixed margins, so that figures above each other line up. ``scale`` labels a colour bar."""
+    """Draw with fixed margins, so that stacked figures line up. ``scale`` labels a colour bar."""
     width = 3.9 if choice.narrow else 10.4
     left, right, bottom, top = 0.62, 0.16 if choice.narrow or not scale else 0.85, 0.45, 0.3
     below = 0.55 if scale and choice.narrow else 0

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,35 +11,34 @@ from msgspec import structs
 from hydrowatch.core import times
 from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.noise.percentiles.sketch import Sketch, summarize, to_steps
-from hydrowatch.results.export.selection import Selection
+from hydrowatch.results.reader import Reader
 from hydrowatch.tables.levels import FIELDS, levels_frame
 
 _LEVELS = ["p10", *(f"p{p}" for p in PERCENTILES if p != 10)]
 _SUMMARY = dict.fromkeys(_LEVELS, "float64") | {"minutes": "Int64", "coverage": "float64"}
 
 
-def minute_frames(selection: Selection, unusable: bool = False) -> Iterator[pd.DataFrame]:
-    channels = selection.keys(MinuteLevels)
+def minute_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFrame]:
+    """Yield the levels table in parts. The first is empty, so that a table without rows has a header."""
+    channels, wanted = reader.keys(MinuteLevels), dict[str, Any]() if unusable else {"quality": USABLE}
     yield levels_frame([])
     for channel in channels:
-        for page in selection.minutes(channel, FIELDS, () if unusable else USABLE):
+        for page in reader.pages(MinuteLevels, FIELDS, channel=channel, **wanted):
             frame = levels_frame(page)
-            yield frame[frame["band"].isin([*selection.bands, ""])] if selection.bands else frame
+            yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
 
 
-def weekly_frame(selection: Selection) -> pd.DataFrame:
-    weeks = [
-        structs.asdict(week) | {"week": week.week_ns} for week in selection.messages(WeeklyLevels, "week_ns")
-    ]
-    return _frame(weeks, "week", _SUMMARY | {"status": "str", "provisional_p10": "float64"})
-
-
-def period_frame(selection: Selection, period: Literal["day", "month"], min_coverage: float) -> pd.DataFrame:
-    """From the stored minutes, through the same sketch as the weeks. Periods are taken whole."""
+def percentiles_frame(
+    reader: Reader, period: Literal["day", "week", "month"], min_coverage: float
+) -> pd.DataFrame:
+    """Weeks are stored. Days and months come whole from the stored minutes, through the weeks' sketch."""
+    if period == "week":
+        weeks = [structs.asdict(week) | {"week": week.week_ns} for week in reader.read(WeeklyLevels)]
+        return _frame(weeks, "week", _SUMMARY | {"status": "str", "provisional_p10": "float64"})
     unit = {"day": "datetime64[D]", "month": "datetime64[M]"}[period]
     sketches: dict[tuple[str, str, int], Sketch] = defaultdict(Sketch)
-    start_ns, end_ns = (_next_start(time_ns, unit) for time_ns in (selection.start_ns, selection.end_ns))
-    for frame in minute_frames(replace(selection, start_ns=start_ns, end_ns=end_ns)):
+    start_ns, end_ns = (_next_start(time_ns, unit) for time_ns in (reader.start_ns, reader.end_ns))
+    for frame in minute_frames(reader.between(start_ns, end_ns)):
         starts_ns = (
             frame["time"].to_numpy("datetime64[ns]").astype(unit).astype("datetime64[ns]").astype("int64")
         )

@@ -2,30 +2,33 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib.metadata import version
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5netcdf
 import h5py
 import numpy as np
-import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from hydrowatch.core.config.levels import LOWEST_HZ
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.times import DAY, LATEST, MINUTE, SECOND, iso, iso_date
-from hydrowatch.results.minutes import decibels
-from hydrowatch.results.store.database import Database
-from hydrowatch.results.store.schema import TABLES
+from hydrowatch.core.times import DAY, MINUTE, SECOND, iso, iso_date
+from hydrowatch.results.minutes import decibels, spectrum_sizes
+from hydrowatch.results.reader import Reader, Row
 from hydrowatch.tables.files import replacing
 
-_TABLE = TABLES[MinuteLevels]
+if TYPE_CHECKING:
+    import xarray as xr
+
 _LAST_WHOLE_HZ = 434
 _BLOCK_VALUES = 500_000
 _UNUSABLE = 4
+_NO_SPECTRA = "{} has no spectra for those channels and times"
 _FLAGS = {"ok": 1, "sensitivity-only": 2, "low-coverage": 3}
 
 _ATTRIBUTES: dict[str, dict[str, object]] = {
@@ -66,20 +69,30 @@ _ATTRIBUTES: dict[str, dict[str, object]] = {
 }
 
 
-def write_spectra(
-    database: Database, path: Path, channels: Sequence[str], start_ns: int = 0, end_ns: int = LATEST
-) -> int:
-    """Write the minutes in [start, end), and count them.
+def spectra_dataset(reader: Reader) -> "xr.Dataset":
+    """Load the selected minutes through a NetCDF file in memory, so that they equal an export."""
+    import xarray as xr
+
+    channels, memory = reader.keys(MinuteLevels), BytesIO()
+    times_ns, sizes = np.array([tuple(row) for row in spectrum_sizes(reader, channels)] or [(0, 0)]).T
+    if not sizes.any():
+        raise InputError(_NO_SPECTRA.format(reader.database.name))
+    with h5netcdf.File(memory, "w") as file:
+        _fill(file, reader, channels, times_ns, int(sizes.max()) // 2)
+    return xr.load_dataset(memory, engine="h5netcdf", decode_timedelta=False)
+
+
+def write_spectra(reader: Reader, path: Path) -> int:
+    """Write the selected minutes, and count them.
 
     ``{channel}`` and ``{date}`` in the name give a file for each, as SoundCoop keeps them.
     A file with several channels has a first dimension ``channel``.
     """
-    groups = [[channel] for channel in channels] if "{channel}" in str(path) else [list(channels)]
+    channels = reader.keys(MinuteLevels)
+    groups = [[channel] for channel in channels] if "{channel}" in str(path) else [channels]
     written, taken = 0, set()
     for group in groups:
-        inside = (_TABLE.c.channel.in_(group), _TABLE.c.time_ns >= start_ns, _TABLE.c.time_ns < end_ns)
-        stored = sql.select(_TABLE.c.time_ns, sql.func.max(sql.func.length(_TABLE.c.spectrum))).where(*inside)
-        rows = database.rows(stored.group_by(_TABLE.c.time_ns).order_by(_TABLE.c.time_ns))
+        rows = spectrum_sizes(reader, group)
         for day, part in groupby(rows, lambda row: row.time_ns // DAY if "{date}" in str(path) else 0):
             times_ns, sizes = np.array([tuple(row) for row in part], np.int64).T
             name = str(path).replace("{date}", iso_date(day * DAY).replace("-", ""))
@@ -89,20 +102,20 @@ def write_spectra(
             if top_hz := int(sizes.max()) // 2:
                 taken.add(name)
                 with replacing(name) as draft, h5netcdf.File(draft, "w") as file:
-                    written += _fill(file, database, group, times_ns, top_hz)
+                    written += _fill(file, reader, group, times_ns, top_hz)
     if not written:
-        raise InputError(f"{database.name} has no spectra for those channels and times")
+        raise InputError(_NO_SPECTRA.format(reader.database.name))
     return written
 
 
 def band_edges_hz(top_hz: int) -> NDArray[np.float64]:
-    """1 Hz bands, then millidecades from where those are wider, as far as whole bands go."""
+    """Return the edges of the whole bands up to ``top_hz``: 1 Hz wide, then millidecades once wider."""
     whole = (np.arange(min(top_hz, _LAST_WHOLE_HZ) + 1) + 0.5).clip(LOWEST_HZ)
     return np.r_[whole, 10 ** (np.arange(2639, np.floor(1000 * np.log10(top_hz + 0.5)) + 1) / 1000)]
 
 
 def to_bands(spectra: NDArray[np.float32], edges_hz: NDArray[np.float64]) -> NDArray[np.float32]:
-    """(minutes, 1 Hz bands) to (minutes, bands). A 1 Hz band that an edge cuts shares out its power."""
+    """Regroup (minutes, 1 Hz bands) into bands. A 1 Hz band that an edge cuts shares out its power."""
     if len(edges_hz) <= _LAST_WHOLE_HZ + 1:
         return spectra[:, : len(edges_hz) - 1]
     edges = edges_hz[_LAST_WHOLE_HZ:] - 0.5  # in columns
@@ -113,7 +126,7 @@ def to_bands(spectra: NDArray[np.float32], edges_hz: NDArray[np.float64]) -> NDA
 
 
 def _fill(
-    file: h5netcdf.File, database: Database, channels: list[str], times_ns: NDArray[np.int64], top_hz: int
+    file: h5netcdf.File, reader: Reader, channels: list[str], times_ns: NDArray[np.int64], top_hz: int
 ) -> int:
     edges = band_edges_hz(top_hz)
     low, high = edges[:-1], edges[1:]
@@ -142,7 +155,7 @@ def _fill(
 
     count, calibrations = 0, dict[str, None]()
     for number, channel in enumerate(channels):
-        for first, size, places, rows in _blocks(database, channel, times_ns, block):
+        for first, size, places, rows in _blocks(reader, channel, times_ns, block):
             levels = np.full((size, top_hz), np.nan, np.float32)
             stored = decibels([row.spectrum for row in rows])[:, :top_hz]
             levels[places, : stored.shape[1]] = stored
@@ -173,14 +186,14 @@ def _fill(
 
 
 def _blocks(
-    database: Database, channel: str, times_ns: NDArray[np.int64], block: int
-) -> Iterator[tuple[int, int, list[int], list[sql.Row]]]:
-    """Each block's place and size on the time axis, and its rows with their places in it."""
-    columns = _TABLE.c["time_ns", "spectrum", "quality", "coverage", "calibration"]
+    reader: Reader, channel: str, times_ns: NDArray[np.int64], block: int
+) -> Iterator[tuple[int, int, list[int], list[Row]]]:
+    """Yield each block's place and size on the time axis, and its rows with their places in it."""
+    fields = ("time_ns", "spectrum", "quality", "coverage", "calibration")
     for first in range(0, len(times_ns), block):
         wanted = times_ns[first : first + block].tolist()
         place = {time_ns: i for i, time_ns in enumerate(wanted)}
-        inside = (_TABLE.c.channel == channel, _TABLE.c.time_ns.between(wanted[0], wanted[-1]))
+        stored = reader.between(wanted[0], wanted[-1] + 1).rows(MinuteLevels, fields, channel=channel)
         # A minute that was backfilled since the time axis was read has no place on it.
-        rows = [row for row in database.rows(sql.select(*columns).where(*inside)) if row.time_ns in place]
+        rows = [row for row in stored if row.time_ns in place]
         yield first, len(wanted), [place[row.time_ns] for row in rows], rows

@@ -1,7 +1,6 @@
-"""Each exportable table by name."""
+"""The public tables other than levels and spectra."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 import sqlalchemy as sql
@@ -13,63 +12,60 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detections
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
-from hydrowatch.results.export.selection import Selection
+from hydrowatch.results.reader import Reader, Row
 from hydrowatch.results.store.schema import TABLES
+from hydrowatch.tables.results import alerts_frame, forecast_frame
+from hydrowatch.whales.density.table import density_table
 
-_PLAIN: dict[str, tuple[type[Message], str]] = {
-    "baselines": (Baseline, "week_ns"),
-    "calls": (LocalizedCall, "time_ns"),
-    "exposure": (AirgunExposure, "time_ns"),
-    "health": (StreamHealth, "data_end_ns"),
-    "dead-letters": (DeadLetter, "time_ns"),
+_AS_STORED: dict[str, type[Message]] = {
+    "baselines": Baseline,
+    "calls": LocalizedCall,
+    "exposure": AirgunExposure,
+    "health": StreamHealth,
+    "dead-letters": DeadLetter,
 }
 _DTYPES = {sql.BigInteger: "Int64", sql.Double: "float64", sql.Boolean: "boolean"}
-_PAGE_ROWS = 100_000
 
 
-def frames(table: str, selection: Selection) -> pd.DataFrame | Iterator[pd.DataFrame]:
-    if table == "forecast":
-        from hydrowatch.tables.results import forecast_frame
-
-        return forecast_frame(selection.messages(Forecast, "week_ns"))
-    if table == "alerts":
-        from hydrowatch.tables.results import alerts_frame
-
-        return alerts_frame(selection.messages(Alert, "raised_ns"))
-    if table == "density":
-        from hydrowatch.whales.density.table import density_table
-
-        return density_table(selection.messages(CallDensity, "window_start_ns"))
-    return _as_stored(selection, *_PLAIN[table])
+def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
+    if table in _AS_STORED:
+        return _as_stored(reader, _AS_STORED[table])
+    return {"forecast": forecast, "alerts": alerts, "density": density}[table](reader)
 
 
-def detections(selection: Selection, for_raven: bool) -> pd.DataFrame:
+def forecast(reader: Reader) -> pd.DataFrame:
+    return forecast_frame(reader.read(Forecast))
+
+
+def alerts(reader: Reader) -> pd.DataFrame:
+    return alerts_frame(reader.read(Alert))
+
+
+def density(reader: Reader) -> pd.DataFrame:
+    return density_table(reader.read(CallDensity))
+
+
+def detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
     """Raven's seconds count from the selection's start, or else from the first block."""
     from hydrowatch.whales.detector.export import detections_table, raven_table
 
-    start_ns, end_ns = selection.start_ns, selection.end_ns
-    blocks = replace(selection, start_ns=start_ns // BLOCK * BLOCK).messages(Detections, "start_ns")
+    start_ns, end_ns = reader.start_ns, reader.end_ns
+    blocks = reader.between(start_ns // BLOCK * BLOCK, end_ns).read(Detections)
     for block in blocks:
         block.calls = [call for call in block.calls if start_ns <= call.time_ns < end_ns]
         block.pulses = [pulse for pulse in block.pulses if start_ns <= pulse.time_ns < end_ns]
     return raven_table(blocks, start_ns or None) if for_raven else detections_table(blocks)
 
 
-def _as_stored(selection: Selection, kind: type[Message], time_field: str) -> Iterator[pd.DataFrame]:
-    """A column per field. Times lose their ``_ns``, and documents are written as JSON."""
-    table = TABLES[kind]
-    columns = [column for column in table.columns if column.name not in ("revision", "payload", "retracted")]
-    conditions = selection.conditions(kind, time_field)
-    conditions += [~table.c.retracted] if "retracted" in table.c else []
-    conditions += [table.c.status != "withdrawn"] if "status" in table.c else []
-    query = sql.select(*columns).where(*conditions).order_by(*table.primary_key)
+def _as_stored(reader: Reader, kind: type[Message]) -> Iterator[pd.DataFrame]:
+    """Give each field a column. Times lose their ``_ns``, and documents are written as JSON."""
+    columns = [c for c in TABLES[kind].columns if c.name not in ("revision", "payload", "retracted")]
     yield _frame(columns, [])
-    with selection.database.transaction() as connection:
-        for page in connection.execution_options(yield_per=_PAGE_ROWS).execute(query).partitions():
-            yield _frame(columns, list(page))
+    for page in reader.pages(kind, [column.name for column in columns]):
+        yield _frame(columns, page)
 
 
-def _frame(columns: list[sql.Column], rows: list[sql.Row]) -> pd.DataFrame:
+def _frame(columns: list[sql.Column], rows: Sequence[Row]) -> pd.DataFrame:
     frame = {}
     for column, values in zip(columns, zip(*rows, strict=True) if rows else [()] * len(columns), strict=True):
         if isinstance(column.type, sql.JSON):

@@ -1,4 +1,4 @@
-"""A fitted model as a table, one row per SLNR bin."""
+"""Summaries of a fitted model, by SLNR bin and by range."""
 
 import numpy as np
 import pandas as pd
@@ -28,3 +28,20 @@ def bins_table(survey: Survey, model: Model, counts: np.ndarray) -> pd.DataFrame
             "fit": np.select([model.blind, model.poor], ["blind", "poor"], ""),
         }
     )
+
+
+def fit_surfaces(survey: Survey, model: Model, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Compare the calls with the model, in titled arrays of (SLNR bins, range bins)."""
+    rings = survey.rings[model.rank - 1]
+    observed, expected = counts[model.rank - 1].sum(0), model.expected(survey, counts)
+    g = model.g(rings.nodes.mean(1))
+    area = rings.weights[main_layout(counts)].sum(1)
+    with np.errstate(invalid="ignore"):
+        scale = observed.sum(1, keepdims=True) * np.diff(rings.edges / 1000)
+        return {
+            "Observed f(r | SLNR), per km": observed / scale,
+            "Modelled f(r | SLNR), per km": expected / scale,
+            "Empirical g(r)": g * observed / expected,
+            "Modelled g(r)": g,
+            "Pa within each range": np.cumsum(g * area, 1) / np.cumsum(area),
+        }

@@ -30,7 +30,7 @@ _TYPES = {
 
 def density_table(messages: Iterable[CallDensity]) -> pd.DataFrame:
     """Build the public density table from stored messages."""
-    rows = map(attrgetter(*_TYPES), (message for message in messages if message.status != "withdrawn"))
+    rows = map(attrgetter(*_TYPES), messages)
     return public_table(pd.DataFrame(list(rows), columns=list(_TYPES)).astype(_TYPES))
 
 

@@ -7,6 +7,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.times import DAY, MINUTE, parse
 from hydrowatch.results.export.netcdf import write_spectra
 from hydrowatch.results.export.spectra import spectra_frames
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.tables import write_table
 from tests.web.stored import minute, packed, store
@@ -25,7 +26,7 @@ def test_xarray_reads_levels_effort_and_flags(database, tmp_path):
     store(database, [minute("A", START + i * MINUTE, 80.25 + i, quality=q) for i, q in enumerate(qualities)])
     store(database, [minute("A", START + DAY, spectrum=packed([70, 71]), coverage=0.5)])
     store(database, [minute("A", START + 2 * DAY, spectrum=b"", quality="no-response"), minute("B", START)])
-    assert write_spectra(database, tmp_path / "a.nc", ["A"]) == 6
+    assert write_spectra(Reader(database, ["A"]), tmp_path / "a.nc") == 6
     found = xr.load_dataset(tmp_path / "a.nc", decode_timedelta=False)
     assert found.psd.dims == found.quality_flag.dims == ("time", "frequency")
     assert found.time[2] == np.datetime64("2024-03-02T00:00")
@@ -41,7 +42,7 @@ def test_xarray_reads_levels_effort_and_flags(database, tmp_path):
 def test_millidecades_hold_the_power_of_the_bands_under_them(database, tmp_path):
     levels = np.random.default_rng(1).normal(60, 8, (300, 2000)).round(2)
     store(database, [minute("A", START + i * MINUTE, spectrum=packed(row)) for i, row in enumerate(levels)])
-    write_spectra(database, tmp_path / "a.nc", ["A"])
+    write_spectra(Reader(database), tmp_path / "a.nc")
     found = xr.load_dataset(tmp_path / "a.nc", decode_timedelta=False)
     np.testing.assert_allclose(found.frequency[432:436], [433, 434, 435.01, 436.01], atol=0.011)
     low, high = found.frequency_bounds.values.T[:, :, None]
@@ -54,18 +55,18 @@ def test_millidecades_hold_the_power_of_the_bands_under_them(database, tmp_path)
 
 def test_several_channels_share_a_file_or_get_one_a_day_each(database, tmp_path):
     store(database, [minute("A", START + i * MINUTE, 70) for i in range(4)] + [minute("../B", START, 90)])
-    assert write_spectra(database, tmp_path / "all.nc", ["A", "../B"], START, START + 2 * MINUTE) == 3
+    assert write_spectra(Reader(database).between(START, START + 2 * MINUTE), tmp_path / "all.nc") == 3
     both = xr.load_dataset(tmp_path / "all.nc", decode_timedelta=False)
     np.testing.assert_array_equal(both.psd.sel(channel=["A", "../B"], frequency=5), [[70, 70], [90, np.nan]])
     assert both.effort.sel(channel="../B").values.tolist() == [60, 0]
-    assert write_spectra(database, tmp_path / "days" / "{channel}_{date}.nc", ["A", "../B"]) == 5
+    assert write_spectra(Reader(database), tmp_path / "days" / "{channel}_{date}.nc") == 5
     names = sorted(path.name for path in (tmp_path / "days").iterdir())
     assert names == ["A_20240301.nc", "A_20240302.nc", "_._B_20240301.nc"]
 
 
 def test_nothing_to_write_is_an_error_and_no_file(database, tmp_path):
     with pytest.raises(InputError, match="no spectra"):
-        write_spectra(database, tmp_path / "a.nc", ["A"])
+        write_spectra(Reader(database), tmp_path / "a.nc")
     assert not (tmp_path / "a.nc").exists()
 
 
@@ -73,7 +74,9 @@ def test_nothing_to_write_is_an_error_and_no_file(database, tmp_path):
 def test_parquet_has_a_row_for_each_minute_and_frequency(database, tmp_path, unusable):
     store(database, [minute("A", START + i * MINUTE, spectrum=packed([70.01, i / 100])) for i in range(1200)])
     store(database, [minute("B", START, spectrum=packed([99]), quality="clipped")])
-    write_table(spectra_frames(database, ["A", "B"], START, START + DAY, unusable), tmp_path / "a.parquet")
+    write_table(
+        spectra_frames(Reader(database).between(START, START + DAY), unusable), tmp_path / "a.parquet"
+    )
     found = pd.read_parquet(tmp_path / "a.parquet")
     assert len(found) == 2400 + unusable
     last = ["A", pd.Timestamp(START + 1199 * MINUTE, tz="UTC"), 2, 11.99, 1.0, "ok"]

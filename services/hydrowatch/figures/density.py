@@ -18,7 +18,7 @@ _MANY_WINDOWS = 2000
 
 
 def draw_density(axes: Axes, table: "DataFrame") -> None:
-    """One site's rows of the public density table, as steps. Missing windows stay gaps."""
+    """Draw one site's rows of the public density table, as steps. Missing windows stay gaps."""
     start, end = (table[name].dt.tz_localize(None).to_numpy() for name in ("window_start", "window_end"))
     time = np.column_stack([start, end, end]).ravel()
     joined = np.r_[start[1:] == end[:-1], False][: len(start)]
@@ -54,7 +54,7 @@ def draw_density(axes: Axes, table: "DataFrame") -> None:
 def draw_histograms(
     figure: Figure, range_km: np.ndarray, slnr_db: np.ndarray, observed: np.ndarray, expected: np.ndarray
 ) -> None:
-    """Ranges and their fit in three well-filled SLNR bins. Counts are (bins, range bins)."""
+    """Draw ranges and their fit in three well-filled SLNR bins. Counts are (bins, range bins)."""
     calls = observed.sum(1)
     chosen = np.unique(np.searchsorted(np.cumsum(calls), calls.sum() * np.array([0.05, 0.5, 0.9])))
     for axes, k in zip(figure.subplots(1, len(chosen), squeeze=False)[0], chosen, strict=True):
@@ -73,7 +73,7 @@ def draw_surfaces(
     near_km: float,
     calls: np.ndarray,
 ) -> None:
-    """Five titled images, (bins, range bins), and the cumulative distribution of SLNR.
+    """Draw five titled images, (bins, range bins), and the cumulative distribution of SLNR.
 
     The first two images share a scale of their own. The others are probabilities.
     """
@@ -91,7 +91,7 @@ def draw_surfaces(
 
 
 def draw_parameters(figure: Figure, slnr_db: np.ndarray, bins: "DataFrame") -> None:
-    """σ, b and Pa of each SLNR bin, with log-normal 95% intervals."""
+    """Draw σ, b and Pa of each SLNR bin, with log-normal 95% intervals."""
     panels = (
         ("sigma_m", "sigma_se", "Scale σ (km)", 1000),
         ("b", "b_se", "Shape b", 1),

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from hydrowatch.core.times import DAY, LATEST, MINUTE, parse
-from hydrowatch.figures import levels as plots
+from hydrowatch.core.times import DAY, MINUTE, parse
+from hydrowatch.figures import spectra as plots
+from hydrowatch.results.fleet import read_channels
 from hydrowatch.results.minutes import MOST, read_minutes
+from hydrowatch.results.reader import Reader
+from hydrowatch.results.spectra import spectral_percentiles
 from hydrowatch.results.store.database import Database
-from hydrowatch.web.fleet import read_channels
 from tests.web.stored import minute, packed, store, weeks
 
 START = parse("2024-01-01")
@@ -23,7 +25,7 @@ def database(tmp_path):
 def test_a_few_minutes_are_all_read_however_far_apart(database):
     times = [START + day * DAY + i * MINUTE for day in range(0, 700, 7) for i in range(10)]
     store(database, [minute("A", time_ns) for time_ns in times])
-    found = read_minutes(database, "A", 0, LATEST, "levels")
+    found = read_minutes(Reader(database), "A", "levels")
     assert (found.step, found.times_ns.tolist()) == (1, times)
 
 
@@ -32,7 +34,7 @@ def test_a_sample_does_not_beat_with_a_cycle_and_keeps_gaps_and_lone_minutes(dat
     lone, count = 7003, 10 * MOST
     kept = [i for i in range(count) if not 5000 <= i < 9000 or i == lone]
     store(database, [minute("A", START + i * MINUTE, 90 if i % 10 == 0 else 80) for i in kept])
-    found = read_minutes(database, "A", 0, LATEST, "levels")
+    found = read_minutes(Reader(database), "A", "levels")
     places = (found.times_ns - START) // MINUTE
     assert found.step == 10
     assert sorted(places // 10) == sorted({i // 10 for i in kept})
@@ -51,9 +53,9 @@ def test_work_does_not_grow_with_history(database):
             connection.connection.set_progress_handler(lambda: steps.append(1), 10)
         done = [0]
         for read in (
-            lambda: read_channels(database, 21),
-            lambda: read_channels(database, 21, channel="A"),
-            lambda: read_minutes(database, "A", 0, LATEST, "levels"),
+            lambda: read_channels(Reader(database), 21),
+            lambda: read_channels(Reader(database), 21, channel="A"),
+            lambda: read_minutes(Reader(database), "A", "levels"),
         ):
             read()
             done.append(len(steps))
@@ -68,7 +70,7 @@ def test_percentiles_are_numpys():
     spectra = np.random.default_rng(0).normal(80, 5, (501, 30)).astype(np.float32)
     spectra[::3, 20:] = np.nan
     expected = np.nanpercentile(spectra, [1, 10, 50, 99], axis=0, method="inverted_cdf")
-    np.testing.assert_array_equal(plots.spectral_percentiles(spectra, [1, 10, 50, 99]), expected)
+    np.testing.assert_array_equal(spectral_percentiles(spectra, [1, 10, 50, 99]), expected)
 
 
 def test_a_tone_is_drawn_at_its_time_frequency_and_level_and_bad_minutes_are_blank(database):
@@ -82,7 +84,7 @@ def test_a_tone_is_drawn_at_its_time_frequency_and_level_and_bad_minutes_are_bla
             for i, s in spectra.items()
         ],
     )
-    found = read_minutes(database, "A", 0, LATEST, "spectrum")
+    found = read_minutes(Reader(database), "A", "spectrum")
 
     def at(image, x, y):
         (left, right, bottom, top), (rows, columns) = image.get_extent(), image.get_array().shape

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, iso_date
-from hydrowatch.web.fleet import Channel
+from hydrowatch.results.fleet import Channel
 
 
 class Verdict(NamedTuple):

@@ -1,4 +1,4 @@
-"""The present state of every channel and site, for the page and the gauges alike."""
+"""The present state of every channel, which ``status``, the page and the metrics share."""
 
 from dataclasses import dataclass, field
 from math import inf
@@ -7,13 +7,11 @@ from typing import Any
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
-from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.messages.stream import StreamHealth
 from hydrowatch.core.names import band_edges
 from hydrowatch.core.times import DAY, SECOND, WEEK
-from hydrowatch.results.store.database import Database
-from hydrowatch.results.store.newest import newest
+from hydrowatch.results.reader import Reader
 
 
 @dataclass
@@ -27,7 +25,7 @@ class Channel:
     """By band, the last week that has a P10."""
     models: dict[str, Baseline] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
-    """The open ones."""
+    """The alerts that are open."""
 
     @property
     def live(self) -> bool:
@@ -64,7 +62,7 @@ class Channel:
 
 
 def _band_order(band: str) -> tuple[float, float, str]:
-    """From low to high, with a wide band after those within it. Any producer can name a band anything."""
+    """Sort bands from low to high, with a wide band after those within it. Other names come last."""
     try:
         low, high = band_edges(band)
     except InputError:
@@ -72,27 +70,22 @@ def _band_order(band: str) -> tuple[float, float, str]:
     return high, -low, band
 
 
-def read_channels(database: Database, history_days: float, **only: Any) -> list[Channel]:
-    """Every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
+def read_channels(reader: Reader, history_days: float, **only: Any) -> list[Channel]:
+    """Read every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
     channels: dict[str, Channel] = {}
 
     def of(name: str) -> Channel:
         return channels.setdefault(name, Channel(name, int(history_days * DAY)))
 
     # Alerts first: the health that is read after them is at least as new as they are.
-    for alert in database.read(Alert, cleared_ns=None, **only):
+    for alert in reader.read(Alert, cleared_ns=None, **only):
         of(alert.channel).alerts.append(alert)
-    for health in database.read(StreamHealth, skipped=False, **only):
+    for health in reader.read(StreamHealth, skipped=False, **only):
         of(health.channel).health = health
-    for minute in newest(database, MinuteLevels, **only):
+    for minute in reader.newest(MinuteLevels, **only):
         of(minute.channel).minute = minute
-    for week in newest(database, Forecast, unless=("withdrawn", "pending"), **only):
+    for week in reader.newest(Forecast, unless=["pending"], **only):
         of(week.channel).weeks[week.band] = week
-    for model in newest(database, Baseline, unless=("withdrawn",), **only):
+    for model in reader.newest(Baseline, **only):
         of(model.channel).models[model.band] = model
     return [channels[name] for name in sorted(channels)]
-
-
-def read_sites(database: Database) -> list[CallDensity]:
-    """Each site's latest window."""
-    return newest(database, CallDensity, unless=("withdrawn",))

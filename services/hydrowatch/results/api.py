@@ -1,0 +1,108 @@
+"""``hydrowatch.open``: stored results as pandas and xarray objects."""
+
+from collections.abc import Iterable
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import pandas as pd
+
+from hydrowatch.core.config.levels import PercentilesSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import band_edges
+from hydrowatch.results.export import levels, tables
+from hydrowatch.results.reader import Reader
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Names = str | int | Iterable[str | int] | None
+Time = str | date | None
+
+
+def open(db: str | Path = "hydrowatch.db") -> "Results":
+    """Open a SQLite file or a ``postgresql://`` address for reading. A running pipeline may be using it."""
+    return Results(Reader.open(db))
+
+
+class Results:
+    """The tables of ``hydrowatch export``, with the same columns.
+
+    ``channel`` is a name, a pattern such as ``"IM.H11*"``, or a list of those. ``band`` is a name such as
+    ``"10-40"``, or a list. ``start`` is included and ``end`` is not; a time without a zone is UTC.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def __repr__(self) -> str:
+        return f"hydrowatch.open({self._reader.database.name!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._reader.__exit__()
+
+    def levels(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
+        unusable: bool = False,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Return a row for each usable minute and band, or with ``unusable`` for every minute."""
+        frames = levels.minute_frames(self._select(channel, band, start, end), unusable)
+        return pd.concat(frames, ignore_index=True)
+
+    def weekly(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
+        period: Literal["day", "week", "month"] = "week",
+        min_coverage: float = PercentilesSettings().min_coverage,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Return the percentiles of each period. ``min_coverage`` applies to days and months."""
+        if period not in ("day", "week", "month"):
+            raise InputError(f"{period!r} is not a period: choose day, week or month")
+        frame = levels.percentiles_frame(self._select(channel, band, start, end), period, min_coverage)
+        return frame.astype({period: "datetime64[ns]"})
+
+    def forecast(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
+    ) -> pd.DataFrame:
+        """Return each week's P10 beside what the baseline expected of it."""
+        return tables.forecast(self._select(channel, band, start, end)).astype({"week": "datetime64[ns]"})
+
+    def alerts(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
+    ) -> pd.DataFrame:
+        """Return the alerts that were raised between ``start`` and ``end``."""
+        return tables.alerts(self._select(channel, band, start, end))
+
+    def density(
+        self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
+    ) -> pd.DataFrame:
+        """Return the call density of each window. As in ``export``, ``channel`` also names a site."""
+        return tables.density(self._select(_texts(site) + _texts(channel), None, start, end))
+
+    def spectra(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
+    ) -> "xr.Dataset":
+        """Return minute spectra as ``export spectra`` writes them to NetCDF, within ``band`` if given."""
+        from hydrowatch.results.export.netcdf import spectra_dataset
+
+        reader = self._select(channel, band, start, end)
+        dataset = spectra_dataset(reader)
+        if edges := [edge for name in reader.bands for edge in band_edges(name)]:
+            return dataset.sel(frequency=slice(min(edges), max(edges)))
+        return dataset
+
+    def _select(self, channel: Names, band: Names, start: Time, end: Time) -> Reader:
+        # Dates and times of pandas, NumPy and ObsPy all print as ISO 8601.
+        span = (None if time is None else str(time) for time in (start, end))
+        return self._reader.select(_texts(channel), _texts(band), *span)
+
+
+def _texts(names: Names) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str) or not isinstance(names, Iterable) else [*map(str, names)]

@@ -1,0 +1,141 @@
+"""The read layer. Exports, commands, the page, metrics and ``hydrowatch.open`` get stored results here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sql
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message
+from hydrowatch.core.names import band_edges, band_name, channel_name
+from hydrowatch.core.times import LATEST, parse
+from hydrowatch.results.newest import each_value, newest_identities
+from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.schema import TABLES
+
+M = TypeVar("M", bound=Message)
+Row = sql.Row[Any]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads a selection of the stored results, without the rows that were withdrawn.
+
+    Methods take further filters as keywords: ``read(Alert, channel="IM.H11N1..EDH", cleared_ns=None)``.
+    A list or tuple stands for any of its values.
+    """
+
+    database: Database
+    patterns: Sequence[str] = ()
+    """Channels or sites, with ``*`` and ``?``. Without a pattern, all are read."""
+    bands: Sequence[str] = ()
+    start_ns: int = 0
+    end_ns: int = LATEST
+    with_withdrawn: bool = False
+
+    @classmethod
+    def open(cls, location: str | Path) -> Self:
+        database = Database(location)
+        if not database.path:
+            # PostgreSQL overrates index walks, and would spend longer compiling them than running them.
+            sql.event.listen(database.engine, "begin", lambda c: c.exec_driver_sql("SET LOCAL jit = off"))
+        return cls(database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.engine.dispose()
+
+    def select(
+        self, patterns: Sequence[str], bands: Sequence[str], start: str | None, end: str | None
+    ) -> Self:
+        """Narrow the selection by names and times as a user types them."""
+        names = [band_name(*band_edges(band)) for band in bands]
+        span = parse(start) if start else 0, parse(end) if end else LATEST
+        return replace(self, patterns=patterns, bands=names).between(*span)
+
+    def between(self, start_ns: int = 0, end_ns: int = LATEST) -> Self:
+        return replace(self, start_ns=start_ns, end_ns=end_ns)
+
+    def including_withdrawn(self) -> Self:
+        return replace(self, with_withdrawn=True)
+
+    def read(self, kind: type[M], **equal: object) -> list[M]:
+        """Return the messages in the order of their identity."""
+        return self.database.read(kind, *self._conditions(kind, equal))
+
+    def last(self, kind: type[M], count: int, **equal: object) -> list[M]:
+        """Return the latest ``count`` messages, oldest first."""
+        time = _time_column(kind)
+        latest = self.query(kind, kind.identity, **equal).order_by(time.desc()).limit(count)
+        found = self.database.read(kind, sql.tuple_(*TABLES[kind].primary_key).in_(latest))
+        return sorted(found, key=lambda message: getattr(message, time.name))
+
+    def newest(self, kind: type[M], unless: Sequence[str] = (), **equal: str) -> list[M]:
+        """Return the last message of each series, passing over those whose status is in ``unless``."""
+        table = TABLES[kind]
+        wanted = self._conditions(kind, {}) + [table.c.status != status for status in unless]
+        identities = newest_identities(table, wanted, equal)
+        return self.database.read(kind, sql.tuple_(*table.primary_key).in_(identities))
+
+    def count(self, kind: type[Message], **equal: object) -> int:
+        query = sql.select(sql.func.count()).select_from(TABLES[kind]).where(*self._conditions(kind, equal))
+        return int(self.database.rows(query)[0][0])
+
+    def keys(self, kind: type[Message]) -> list[str]:
+        """Return the selected channels or sites. A pattern that matches none is taken for a mistake."""
+        table, indexed = TABLES[kind], kind.key_field in kind.identity
+        column = table.c[kind.key_field]
+        query = sql.select(each_value(table, column.name)) if indexed else sql.select(column).distinct()
+        stored = [key for (key,) in self.database.rows(query) if key is not None]
+        chosen = set() if self.patterns else set(stored)
+        for pattern in self.patterns:
+            matches = [key for key in stored if fnmatchcase(key.upper(), channel_name(pattern).upper())]
+            if not matches and indexed:  # a channel may well have no alert
+                raise InputError(f"{self.database.name} has no {kind.table} of {pattern}")
+            chosen.update(matches)
+        return sorted(chosen)
+
+    def pages(
+        self, kind: type[Message], fields: Sequence[str], size: int = 50_000, **equal: object
+    ) -> Iterator[Sequence[Row]]:
+        """Yield some fields of the messages in the order of their identity, ``size`` rows at a time."""
+        query = self.query(kind, fields, **equal).order_by(*TABLES[kind].primary_key)
+        with self.database.transaction() as connection:
+            yield from connection.execute(query.execution_options(yield_per=size)).partitions()
+
+    def rows(self, kind: type[Message], fields: Sequence[str], **equal: object) -> list[Row]:
+        return self.database.rows(self.query(kind, fields, **equal).order_by(*TABLES[kind].primary_key))
+
+    def query(self, kind: type[Message], fields: Sequence[str], **equal: object) -> sql.Select[Any]:
+        """Start a query that other modules of ``results`` can build on."""
+        return sql.select(*TABLES[kind].c[tuple(fields)]).where(*self._conditions(kind, equal))
+
+    def _conditions(self, kind: type[Message], equal: dict[str, object]) -> list[sql.ColumnElement[bool]]:
+        columns = TABLES[kind].c
+        conditions = [
+            columns[name].in_(value) if isinstance(value, list | tuple) else columns[name] == value
+            for name, value in equal.items()
+        ]
+        if (self.start_ns, self.end_ns) != (0, LATEST):
+            conditions += [_time_column(kind) >= self.start_ns, _time_column(kind) < self.end_ns]
+        if self.patterns and kind.key_field not in equal:
+            conditions.append(columns[kind.key_field].in_(self.keys(kind)))
+        if self.bands and "band" in columns:
+            conditions.append(columns.band.in_(self.bands))
+        if "status" in columns and not self.with_withdrawn:
+            conditions.append(columns.status != "withdrawn")
+        if "retracted" in columns and not self.with_withdrawn:
+            conditions.append(~columns.retracted)
+        return conditions
+
+
+def _time_column(kind: type[Message]) -> sql.Column[Any]:
+    """A result is dated by the time in its identity, or else by when it was raised or last had data."""
+    columns = TABLES[kind].c
+    names = (*kind.identity, "raised_ns", "time_ns", "data_end_ns")
+    return next(columns[name] for name in names if name.endswith("_ns") and name in columns)
