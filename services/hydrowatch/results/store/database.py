@@ -1,4 +1,4 @@
-"""Opening a database, bringing it to the current layout, and reading from it."""
+"""The connection to a database, which is migrated to the current layout when it is opened."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,7 +67,7 @@ class Database:
             return list(connection.execute(query))
 
     def read(self, kind: type[M], *conditions: sql.ColumnElement[bool], **equal: object) -> list[M]:
-        """Stored messages in the order of their identity: ``read(Alert, channel="IM.H11N1..EDH")``."""
+        """Return stored messages by identity, withdrawn ones too. To show results, use a ``Reader``."""
         table = TABLES[kind]
         query = sql.select(table).where(*conditions).filter_by(**equal).order_by(*table.primary_key)
         names = [str(column.name) for column in table.columns]

@@ -1,4 +1,4 @@
-"""The recorder: upserts results so that repeats change nothing and stale ones lose."""
+"""The recorder stores results. A repeat changes nothing, and a lower revision never replaces a higher."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def _values(batch: list[Message], field: str, as_json: bool) -> Iterable[object]
 
 @cache
 def _upsert(kind: type[Message], mark: str) -> str:
-    """Plain SQL with tuples: SQLAlchemy's handling of each row would double the cost of storing it."""
+    """Build plain SQL, because SQLAlchemy's handling of each row would double the cost of storing it."""
     table = TABLES[kind]
     names = [f'"{column.name}"' for column in table.columns]
     identity = [f'"{name}"' for name in kind.identity]

@@ -25,7 +25,7 @@ class StoredState:
 
 
 def bus_prefix(database: Database) -> str | None:
-    """The prefix of the Kafka topics whose recorder fills this database, if any does."""
+    """Return the prefix of the Kafka topics whose recorder fills this database, if any does."""
     prefix = StoredState(database, RECORDER).read("bus", "prefix")
     return None if prefix is None else prefix.decode()
 
