@@ -88,7 +88,7 @@ def add(samples, wave, at_s, rate=RATE):
 
 def recording(samples, rate=RATE, azimuth=None, start_ns=START):
     found = Recording.of(
-        [Segment("", start_ns, rate, samples)], START, START + round(len(samples) / rate) * 10**9
+        [Segment(start_ns, rate, samples)], START, START + round(len(samples) / rate) * 10**9
     )
     found.calibrations.append(((-np.inf, np.inf), Calibration(np.ones_like, rate, azimuth)))
     return found

@@ -15,6 +15,7 @@ from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
 from hydrowatch.waveform import records as miniseed
+from hydrowatch.waveform.responses import responses_of
 from tests.array.chain import Chain
 
 
@@ -137,7 +138,7 @@ def test_packets_that_come_before_their_response_are_not_lost(small):
     chain.finish()
     assert all("no response" in block.problem and not block.coverage for block in chain.blocks)
     chain.restart()
-    live.responses = context.responses
+    live.responses = responses_of(context)
     chain.wait(1)
     chain.wait(600)
     assert chain.stored == expected.stored

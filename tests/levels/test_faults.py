@@ -187,8 +187,8 @@ def test_a_clock_that_drifts_makes_no_gaps(true_rate, stated_rate):
 def test_a_leap_second_makes_no_step():
     """After midnight the clock is a second behind the samples."""
     minutes = minutes_of(run(records_of(COUNTS[:45_400]) + records_of(COUNTS[45_400:], 45_150)))
-    # The 1.6 s between midnight and the step are too short a run, and the last minute lacks its last second.
-    assert [minute.coverage for minute in minutes] == [1, 1, 1, 0.977, 0.983]
+    # The later run starts 0.6 s after midnight, and the last minute lacks its last second.
+    assert [minute.coverage for minute in minutes] == [1, 1, 1, 0.99, 0.983]
     assert_unbiased(minutes)
 
 

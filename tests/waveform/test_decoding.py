@@ -8,9 +8,13 @@ from hypothesis import strategies as st
 
 from hydrowatch.simulate.station import miniseed
 from hydrowatch.waveform import records
-from hydrowatch.waveform.segments import decode, stitch
+from hydrowatch.waveform.frontend import read_records
 
 CHANNEL, START = "XX.SIM..EDH", 1_578_268_800 * 10**9
+
+
+def decode(data):
+    return read_records(data, records.with_samples(records.scan(data))).segments()
 
 
 def test_fdsn_reference_records_give_their_published_samples(data):
@@ -39,7 +43,7 @@ def test_every_encoding_and_byte_order_matches_libmseed(data):
             assert table[i]["rate_hz"] == pytest.approx(expected.samprate)
             assert records.channel_of(content, table[i]) == ".".join(pymseed.sourceid2nslc(expected.sourceid))
             if expected.sampletype in ("i", "f", "d"):
-                ours = stitch(content, table[i : i + 1]).samples
+                ours = read_records(content, table[i : i + 1]).samples
                 np.testing.assert_array_equal(ours, expected.np_datasamples, err_msg=file.name)
 
 
@@ -55,7 +59,7 @@ def test_shuffled_repeated_and_overlapping_records_give_the_written_samples(seed
     packets = miniseed(CHANNEL, START, 250, counts[:2000], length, version)
     packets += miniseed(CHANNEL, START + 6 * 10**9, 250, counts[1500:]) + packets[:3]
     (segment,) = decode(b"".join(packets[i] for i in rng.permutation(len(packets))))
-    assert segment[:3] == (CHANNEL, START, 250)
+    assert segment[:2] == (START, 250)
     np.testing.assert_array_equal(segment.samples, counts)
 
 

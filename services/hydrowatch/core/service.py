@@ -3,17 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import StoreError
 from hydrowatch.core.messages import Message
-
-if TYPE_CHECKING:
-    from hydrowatch.waveform.responses import Responses
 
 T = TypeVar("T")
 
@@ -60,13 +56,9 @@ class Context:
     """False in a replay or backtest: silence means nothing there, and input can be read again."""
     map: Callable[..., Iterable[Any]] = map
     """Maps pure functions in order, on several threads if the runner has them."""
-
-    @cached_property
-    def responses(self) -> "Responses":
-        """The instrument responses. A live runner assigns a new object when the files change."""
-        from hydrowatch.waveform.responses import Responses
-
-        return Responses.read(self.settings.inventory, self.settings.levels)
+    responses: object = None
+    """The instrument responses, which ``waveform.responses.responses_of`` reads on first use. A live runner
+    assigns a new object when the files change."""
 
 
 class Service(ABC):

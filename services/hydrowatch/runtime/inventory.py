@@ -18,6 +18,12 @@ def reads_waveforms(service: str) -> bool:
     return any(issubclass(TOPICS[topic], RawMessage) for topic in SERVICES[service].topics)
 
 
+def _responses(context: Context) -> object:
+    from hydrowatch.waveform.responses import responses_of
+
+    return responses_of(context)
+
+
 class InventoryWatch:
     """Rereads a changed inventory on a thread of its own, as a large one takes seconds.
 
@@ -27,7 +33,7 @@ class InventoryWatch:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._seen = self._look()
-        self._latest = context.responses
+        self._latest = _responses(context)
         if not context.settings.inventory:
             log.warning("no --inventory: packets are kept, but give no levels until their response is known")
         Thread(target=self._follow, name="inventory", daemon=True).start()
@@ -43,7 +49,7 @@ class InventoryWatch:
             if (found := self._look()) != self._seen:
                 self._seen = found
                 try:
-                    self._latest = Context(settings).responses
+                    self._latest = _responses(Context(settings))
                     log.info("the inventory has changed, and is taken up")
                 except (InputError, OSError) as error:
                     log.error("%s. The responses read before stay in force", error)

@@ -16,7 +16,7 @@ class Entry(NamedTuple):
 
 # Upstream first: the embedded runner makes one pass in this order.
 SERVICES = {
-    "levels": Entry("hydrowatch.noise.levels.service:Levels", ["seed.packets"]),
+    "levels": Entry("hydrowatch.noise.levels.service:Levels", ["seed.packets", "levels.measured"]),
     "percentiles": Entry(
         "hydrowatch.noise.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]
     ),

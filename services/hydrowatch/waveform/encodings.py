@@ -1,17 +1,17 @@
-"""Decoding one record's samples, and telling whether they are intact."""
+"""Decodes the samples of miniSEED records, and tells whether they are intact."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import inner
-from hydrowatch.waveform.records import Bytes, signed, unsigned
+from hydrowatch.core.compiled import inner, kernel
+from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records, as_bytes, gather, signed, unsigned
+from hydrowatch.waveform.segments import PIECE, Pieces, Series
 
 INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
 COMPILED = (INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2)
-DECODED = 255
-"""For rows whose samples never were in a record."""
+_IS_COMPILED = np.isin(np.arange(256), COMPILED)
 MOST_PER_BYTE = 2
 """No encoding packs more samples into a byte."""
 
@@ -20,8 +20,55 @@ _NONE, _INVALID = (0, 8), (8, 8)
 _STEIM1 = [_NONE] * 4 + [(4, 8)] * 4 + [(2, 16)] * 4 + [(1, 32)] * 4
 _STEIM2 = [_NONE] * 4 + [(4, 8)] * 4 + [_INVALID, (1, 30), (2, 15), (3, 10), (5, 6), (6, 5), (7, 4), _INVALID]
 _COUNTS, _BITS = np.array(_STEIM1 + _STEIM2).T.copy()
-SPARE = 128
+_SPARE = 128
 """By how much a last frame can overrun the count."""
+
+
+def decode(data: Buffer, table: Records) -> Series:
+    """Decode rows into a series that is not yet stitched. Those that fail get ``DAMAGED`` in ``table``."""
+    legacy = [np.empty(0)]
+    for i in np.flatnonzero(~_IS_COMPILED[table["encoding"]]):
+        samples = _unpack_legacy(gather(data, table[i : i + 1]))
+        if samples is None or len(samples) != table["count"][i]:
+            table["flags"][i] |= DAMAGED
+        else:
+            legacy.append(samples)
+    return Series(*_decode(as_bytes(data), table, np.concatenate(legacy)))
+
+
+@kernel
+def _decode(data: Bytes, table: Records, legacy: NDArray[np.float64]) -> tuple[NDArray[np.float64], Pieces]:
+    """``legacy`` holds, back to back, the samples of the rows whose encoding is not compiled here."""
+    total = longest = 0
+    for row in table:
+        if row.count > MOST_PER_BYTE * row.length:
+            row.flags |= DAMAGED
+        else:
+            total, longest = total + row.count, max(longest, row.count)
+    samples, steps = np.empty(total), np.empty(longest + _SPARE, np.int32)
+    pieces = np.empty(len(table), PIECE)
+    filled = kept = taken = 0
+    for row in table:
+        if row.flags & DAMAGED:
+            continue
+        out = samples[filled : filled + row.count]
+        if not _IS_COMPILED[row.encoding]:
+            for i in range(row.count):
+                out[i] = legacy[taken + i]
+            taken += row.count
+        elif not _unpack(data, row, out, steps):
+            row.flags |= DAMAGED
+            continue
+        piece = pieces[kept]
+        piece.first, piece.count, piece.start_ns, piece.end_ns = filled, row.count, row.start_ns, row.end_ns
+        piece.rate_hz, piece.began_ns, piece.rank, piece.flags = (
+            row.rate_hz,
+            row.began_ns,
+            row.rank,
+            row.flags,
+        )
+        filled, kept = filled + row.count, kept + 1
+    return samples[:filled], pieces[:kept]
 
 
 def _crc_table() -> NDArray[np.int64]:
@@ -89,8 +136,8 @@ def _steim(
 
 
 @inner
-def unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
-    """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, ``SPARE`` longer."""
+def _unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
+    """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, ``_SPARE`` longer."""
     record = data[row.offset : row.offset + row.length]
     if row.payload < 40 or (row.version == 3 and not _checksum_holds(record)):
         return False
@@ -112,7 +159,7 @@ def unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.in
     return True
 
 
-def unpack_legacy(record: bytes) -> NDArray[np.float64] | None:
+def _unpack_legacy(record: bytes) -> NDArray[np.float64] | None:
     """Encodings of instruments from before Steim's, through libmseed. None if it cannot read them."""
     import pymseed
 

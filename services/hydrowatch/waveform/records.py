@@ -25,12 +25,15 @@ RECORD = np.dtype(
         ("end_ns", "i8"),  # one period after the last sample
         ("rate_hz", "f8"),
         ("count", "i8"),
+        ("began_ns", "i8"),  # when its unbroken run began, once ``copies.find_runs`` has looked
         ("payload", "i4"),  # where the samples start in the record
         ("encoding", "u1"),
         ("big_endian", "u1"),
         ("version", "u1"),
         ("flags", "u1"),
-    ]
+        ("rank", "u1"),  # the quality code, from 1 for R to 4 for M, or the publication version
+    ],
+    align=True,
 )
 Buffer = bytes | memoryview | mmap
 Records = NDArray[Any]
@@ -39,6 +42,8 @@ Bytes = NDArray[np.uint8]
 CALIBRATION, TIMING, CLIPPED, DAMAGED = 1, 2, 4, 8
 JUNK, TORN = 16, 32
 """Rows for bytes that are no record, and for a record cut short. Only offset and length are set."""
+
+QUALITY_CODES = b"RDQM"
 
 _STEIM1 = 10
 _LONGEST_NS = 366 * DAY
@@ -109,8 +114,10 @@ def unreadable(table: Records, base: int = 0) -> list[str]:
 
 
 def gather(data: Buffer, table: Records) -> bytes:
-    """The bytes of these rows, back to back."""
+    """Return the bytes of these rows back to back, in the order that they have in ``data``."""
     starts, ends = table["offset"], table["offset"] + table["length"]
+    if (starts[1:] < starts[:-1]).any():
+        starts, ends = np.sort(starts), np.sort(ends)
     cuts = np.flatnonzero(starts[1:] != ends[:-1])
     if isinstance(data, bytes) and not len(cuts) and table["length"].sum() == len(data):
         return data
@@ -121,6 +128,14 @@ def gather(data: Buffer, table: Records) -> bytes:
         strict=True,
     )
     return b"".join([view[start:end] for start, end in spans])
+
+
+def distinct(data: bytes, table: Records) -> bytes:
+    """Return the bytes of rows in time order, without the records that repeat another."""
+    if (table["start_ns"][1:] > table["start_ns"][:-1]).all():
+        return gather(data, table)
+    spans = zip(table["offset"].tolist(), table["length"].tolist(), strict=True)
+    return b"".join(dict.fromkeys(data[offset : offset + length] for offset, length in sorted(spans)))
 
 
 @inner
@@ -197,6 +212,9 @@ def _read_v2(data: Bytes, at: int, row: Any) -> bool:
     if not big and not _is_date(data, at + 20, False):
         return False
     row.source = _hash(data, at + 8, at + 20)
+    for i in range(len(QUALITY_CODES)):
+        if data[at + 6] == QUALITY_CODES[i]:
+            row.rank = i + 1
     row.start_ns = _time_ns(data, at + 20, big) + unsigned(data, at + 28, 2, big) * 100_000
     row.count = unsigned(data, at + 30, 2, big)
     factor, multiplier = signed(data, at + 32, 2, big), signed(data, at + 34, 2, big)
@@ -247,7 +265,7 @@ def _read_v3(data: Bytes, at: int, row: Any) -> bool:
     row.rate_hz = -1 / rate if rate < 0 else rate
     row.count = unsigned(data, at + 24, 4, False)
     row.flags = data[at + 3] & (CALIBRATION | TIMING)
-    row.encoding = data[at + 15]
+    row.encoding, row.rank = data[at + 15], data[at + 32]
     row.big_endian = row.encoding >= _STEIM1
     row.payload = 40 + name_length + unsigned(data, at + 34, 2, False)
     row.length = row.payload + unsigned(data, at + 36, 4, False)
@@ -276,7 +294,7 @@ def scan_bytes(data: Bytes) -> Records:
                     row.flags, row.length = TORN, resumes - at
         else:
             row.flags, row.length = JUNK, _next_header(data, at + 1, len(data)) - at
-        row.end_ns = row.start_ns
+        row.began_ns = row.end_ns = row.start_ns
         if row.flags < JUNK and row.encoding and row.rate_hz > 0:
             duration_ns = row.count * SECOND / row.rate_hz
             if duration_ns < _LONGEST_NS:

@@ -4,7 +4,7 @@ import logging
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +14,7 @@ from hydrowatch.core import times
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
+from hydrowatch.core.service import Context
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.units import parse_unit
 
@@ -45,9 +46,17 @@ def inventory_files(paths: Iterable[str | Path]) -> list[Path]:
 
 
 class Responses:
-    def __init__(self, inventories: Iterable[Any], settings: LevelsSettings) -> None:
-        """Take ObsPy inventories. A channel's responses are evaluated when it is first asked for."""
-        self._settings = settings
+    def __init__(
+        self,
+        inventories: Iterable[Any],
+        settings: LevelsSettings,
+        stated: Mapping[str, list[Epoch]] | None = None,
+    ) -> None:
+        """Take ObsPy inventories, and the ``stated`` epochs of hydrophones that are calibrated without one.
+
+        A channel's responses are evaluated when it is first asked for.
+        """
+        self._settings, self._stated = settings, stated or {}
         self._channels: dict[str, list[Any]] = defaultdict(list)
         self._timelines: dict[str, list[Period]] = {}
         for network in (network for inventory in inventories for network in inventory):
@@ -70,6 +79,8 @@ class Responses:
 
     def is_hydrophone(self, channel: str) -> bool:
         """Decide by the settings' patterns if there are any, else by SEED code or a pressure input unit."""
+        if channel in self._stated:
+            return True
         if self._settings.channels:
             return any(fnmatchcase(channel, pattern.upper()) for pattern in self._settings.channels)
         code = channel.rpartition(".")[2].replace("_", "")
@@ -98,6 +109,7 @@ class Responses:
 
     def _timeline(self, channel: str) -> list[Period]:
         epochs = [Epoch.of(found, self._settings.response_conflict) for found in self.described(channel)]
+        epochs = self._stated.get(channel, epochs)
         edges = sorted({0, times.LATEST, *(e.start_ns for e in epochs), *(max(e.end_ns, 0) for e in epochs)})
         timeline: list[Period] = []
         for start_ns, end_ns in pairwise(edges):
@@ -114,6 +126,13 @@ class Responses:
                 start_ns = timeline.pop().start_ns
             timeline.append(Period(start_ns, end_ns, epoch))
         return timeline
+
+
+def responses_of(context: Context) -> Responses:
+    """Return the responses in force for a runner's services, which are read on first use."""
+    if not isinstance(context.responses, Responses):
+        context.responses = Responses.read(context.settings.inventory, context.settings.levels)
+    return context.responses
 
 
 def _choose(epochs: list[Epoch], start_ns: int, end_ns: int) -> Epoch:

@@ -1,6 +1,6 @@
-"""Stitching records into one series of samples: in time order, each instant once, no gap filled."""
+"""Stitches pieces of one channel into a series: in time order, each instant once, and no gap filled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,64 +8,98 @@ from numpy.typing import NDArray
 
 from hydrowatch.core.compiled import inner, kernel
 from hydrowatch.core.times import SECOND
-from hydrowatch.waveform import records
-from hydrowatch.waveform.encodings import COMPILED, MOST_PER_BYTE, SPARE, unpack, unpack_legacy
-from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records
+from hydrowatch.waveform.records import Records
+from hydrowatch.waveform.timeline import Integers, tolerance_ns
+
+Samples = NDArray[np.floating[Any]]
+Pieces = NDArray[Any]
 
 PIECE = np.dtype(
     [
-        ("first", "i8"),
+        ("first", "i8"),  # where its samples start in the series
         ("count", "i8"),
         ("start_ns", "i8"),
+        ("end_ns", "i8"),  # one period after the last sample
         ("rate_hz", "f8"),
-        ("joins", "?"),
-        ("flags", "u1"),
+        ("began_ns", "i8"),  # when the unbroken run that it belongs to began
+        ("flags", "u2"),
+        ("rank", "u1"),
+        ("joins", "?"),  # it continues the piece before it without a break
     ],
     align=True,
 )
-"""The part of one record that was kept. ``joins``: it continues the piece before without a break."""
+"""A piece is the part of one record, trace or audio file that is in a series."""
 
-STAMP_NS = 150_000
-"""miniSEED 2 rounds start times to 100 µs."""
-_JITTER_NS = 10_100_000
-"""Some digitizers stamp their records to 10 ms only. It also admits a clock that drifts."""
 _FILL = 3
 _SAME_RATE = 0.005
-_IS_COMPILED = np.isin(np.arange(256), COMPILED)
-
-
-class Series(NamedTuple):
-    """One channel's samples in counts. Gaps take no room: the pieces tell each sample's time."""
-
-    samples: NDArray[np.float64]
-    pieces: NDArray[Any]
-
-    def place(self, times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Where the first sample at or after each time is."""
-        return _place(self.pieces, times_ns)
 
 
 class Segment(NamedTuple):
-    channel: str
+    """Samples in counts that follow each other without a break, from any source."""
+
     start_ns: int
     rate_hz: float
-    samples: NDArray[np.float64]
+    samples: Any
+    """An array, or anything that has a length and gives an array when it is sliced."""
+    rank: int = 0
+    began_ns: int | None = None
+    flags: int = 0
+
+    @property
+    def end_ns(self) -> int:
+        return self.time_ns(len(self.samples))
+
+    def time_ns(self, sample: int) -> int:
+        return self.start_ns + round(sample * SECOND / self.rate_hz)
+
+    def cut(self, start_ns: int, end_ns: int) -> "Segment":
+        """Return the samples from the first time up to the second."""
+        first, stop = (
+            max(0, int(np.ceil((time_ns - self.start_ns) * self.rate_hz / SECOND - 1e-4)))
+            for time_ns in (start_ns, end_ns)
+        )
+        return self._replace(start_ns=self.time_ns(first), samples=self.samples[first:stop])
 
 
-def decode(data: Buffer) -> list[Segment]:
-    """The unbroken stretches of each channel, without repeats and damaged records."""
-    segments = []
-    for channel, table in records.by_channel(data, records.scan(data)).items():
-        for rows in by_rate(records.with_samples(table)):
-            samples, pieces = stitch(data, rows)
-            heads = pieces[~pieces["joins"]]
-            for head, part in zip(heads, np.split(samples, heads["first"][1:]), strict=False):
-                segments.append(Segment(channel, int(head["start_ns"]), float(head["rate_hz"]), part))
-    return sorted(segments, key=lambda segment: segment[:2])
+class Series(NamedTuple):
+    """One channel's samples in counts. Gaps take no room, as the pieces tell each sample's time."""
+
+    samples: Samples
+    pieces: Pieces
+
+    @classmethod
+    def of(cls, segments: Sequence[Segment]) -> "Series":
+        """Lay segments side by side, in time order. They are not yet stitched, and may overlap."""
+        segments = sorted(segments, key=lambda segment: segment.start_ns)
+        arrays, pieces = [segment.samples for segment in segments], describe(segments)
+        pieces["first"] = pieces["count"].cumsum() - pieces["count"]
+        return cls(np.concatenate(arrays, dtype=np.float64) if arrays else np.empty(0), pieces)
+
+    def place(self, times_ns: Integers) -> Integers:
+        """Return the index of the first sample at or after each time. The times must ascend."""
+        return _place(self.pieces, times_ns)
+
+    def segments(self) -> list[Segment]:
+        """Return the unbroken stretches of a stitched series."""
+        heads = self.pieces[~self.pieces["joins"]]
+        parts = np.split(self.samples, heads["first"][1:])
+        return [
+            Segment(*head, part)
+            for head, part in zip(heads[["start_ns", "rate_hz"]].tolist(), parts, strict=False)
+        ]
+
+
+def describe(segments: Sequence[Segment]) -> Pieces:
+    """Return a piece for each segment, without reading its samples."""
+    rows = [
+        (0, len(s.samples), s.start_ns, s.end_ns, s.rate_hz, s.began_ns or s.start_ns, s.flags, s.rank, False)
+        for s in segments
+    ]
+    return np.array(rows, PIECE)
 
 
 def by_rate(table: Records) -> Iterator[Records]:
-    """Rows of one nominal sample rate at a time. A measured rate wanders a little from record to record."""
+    """Yield the rows of each nominal sample rate. A measured rate wanders a little from record to record."""
     rates = table["rate_hz"]
     if len(table) and rates.max() <= rates.min() * (1 + _SAME_RATE):
         yield table
@@ -76,87 +110,63 @@ def by_rate(table: Records) -> Iterator[Records]:
         yield from (table[group == i] for i in range(len(steps) + 1))
 
 
-def stitch(data: Buffer, table: Records) -> Series:
-    """Decode rows of one channel and rate, in time order. Marks the damaged ones in ``table``."""
-    legacy = [np.empty(0)]
-    for i in np.flatnonzero(~_IS_COMPILED[table["encoding"]]):
-        samples = unpack_legacy(records.gather(data, table[i : i + 1]))
-        if samples is None or len(samples) != table["count"][i]:
-            table["flags"][i] |= DAMAGED
-        else:
-            legacy.append(samples)
-    return join(data, table, np.concatenate(legacy))
+def stitch(series: Series) -> tuple[Series, bool]:
+    """Drop repeated samples, and tell whether any pieces give different samples for one time.
 
-
-def join(data: Buffer, table: Records, decoded: NDArray[np.float64]) -> Series:
-    """``decoded`` holds, back to back, the samples of the rows whose encoding is not compiled here."""
-    return Series(*_stitch(records.as_bytes(data), table, decoded))
-
-
-@inner
-def tolerance_ns(rate_hz: float, duration_ns: int) -> float:
-    """How far a record may start from the end of one this long, and still continue it."""
-    return max(0.5 * SECOND / rate_hz, STAMP_NS, min(_JITTER_NS, duration_ns / 4))
+    Where they do, the earlier piece holds, and the later one does not join it.
+    """
+    samples, pieces, differ = _stitch(*series)
+    return Series(samples, pieces), differ
 
 
 @kernel
-def _stitch(
-    data: Bytes, table: Records, decoded: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[Any]]:
-    """Where records overlap, the earlier holds; the later joins it only if they agree on the overlap."""
-    total = longest = 0
-    for row in table:
-        if row.count > MOST_PER_BYTE * row.length:
-            row.flags |= DAMAGED
-        else:
-            total, longest = total + row.count, max(longest, row.count)
-    samples, steps = np.empty(total), np.empty(longest + SPARE, np.int32)
-    pieces = np.empty(len(table), PIECE)
-    filled = kept = taken = unbroken = end_ns = duration_ns = 0
-    for row in table:
-        if row.flags & DAMAGED:
-            continue
-        out = samples[filled : filled + row.count]
-        if not _IS_COMPILED[row.encoding]:
-            for i in range(row.count):
-                out[i] = decoded[taken + i]
-            taken += row.count
-        elif not unpack(data, row, out, steps):
-            row.flags |= DAMAGED
-            continue
+def _stitch(samples: Samples, given: Pieces) -> tuple[Samples, Pieces, bool]:
+    total, in_place = 0, True
+    for i in range(len(given)):
+        row = given[i]
+        in_place &= row.first == total and (
+            i == 0 or (given[i - 1].end_ns - row.start_ns) * row.rate_hz < 0.5 * SECOND
+        )
+        total += row.count
+    out = samples if in_place else np.empty(total, samples.dtype)
+    pieces, differ = np.empty(len(given), PIECE), False
+    filled = kept = unbroken = end_ns = duration_ns = 0
+    for row in given:
         skip, joins = 0, False
         if kept:
             late_ns = row.start_ns - end_ns
             joins = abs(late_ns) <= tolerance_ns(row.rate_hz, duration_ns)
             back = round(-late_ns * row.rate_hz / SECOND)
             if back > 0:
-                agree = _reconcile(samples[filled - unbroken : filled], back, out)
+                new = samples[row.first : row.first + row.count]
+                agree = _reconcile(out[filled - unbroken : filled], back, new)
                 if agree or not joins:  # else it is the time stamps that jitter
                     skip, joins = back, agree
+                    differ |= not agree
             if skip >= row.count:
                 continue
-            if skip:
-                for i in range(row.count - skip):
-                    out[i] = out[i + skip]
+        if not in_place:
+            for i in range(row.count - skip):
+                out[filled + i] = samples[row.first + skip + i]
         unbroken = row.count - skip + unbroken * joins
+        pieces[kept] = row
         piece = pieces[kept]
         piece.first, piece.count, piece.joins = filled, row.count - skip, joins
-        piece.start_ns = row.start_ns + round(skip * SECOND / row.rate_hz)
-        piece.rate_hz, piece.flags = row.rate_hz, row.flags
+        piece.start_ns += round(skip * SECOND / row.rate_hz)
         filled, kept = filled + piece.count, kept + 1
         end_ns, duration_ns = row.end_ns, row.end_ns - row.start_ns
-    return samples[:filled], pieces[:kept]
+    return out[:filled], pieces[:kept], differ
 
 
 @inner
-def _reconcile(held: NDArray[np.float64], back: int, new: NDArray[np.float64]) -> bool:
-    """Whether ``new`` agrees with the last ``back`` samples held. Real samples replace a constant fill."""
+def _reconcile(held: Samples, back: int, new: Samples) -> bool:
+    """Tell whether ``new`` agrees with the last ``back`` samples held. Real samples replace a fill."""
     if back > len(held):
         return False
     first, agree, fill = len(held) - back, True, np.nan
     for i in range(min(back, len(new))):
-        if held[first + i] != new[i]:
-            if held[first + i] == fill or _is_fill(held, first + i):
+        if held[first + i] != new[i] and not np.isnan(new[i]):
+            if held[first + i] == fill or np.isnan(held[first + i]) or _is_fill(held, first + i):
                 fill = held[first + i]
                 held[first + i] = new[i]
             elif not _is_fill(new, i):
@@ -165,18 +175,17 @@ def _reconcile(held: NDArray[np.float64], back: int, new: NDArray[np.float64]) -
 
 
 @inner
-def _is_fill(x: NDArray[np.float64], at: int) -> bool:
+def _is_fill(x: Samples, at: int) -> bool:
     start, stop = at, at + 1
     while start > 0 and stop - start < _FILL and x[start - 1] == x[at]:
         start -= 1
     while stop < len(x) and stop - start < _FILL and x[stop] == x[at]:
         stop += 1
-    return stop - start == _FILL or (x[at] == 0 and (start == 0 or stop == len(x)))
+    return bool(stop - start == _FILL or (x[at] == 0 and (start == 0 or stop == len(x))))
 
 
 @kernel
-def _place(pieces: NDArray[Any], times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
-    """``times_ns`` must ascend."""
+def _place(pieces: Pieces, times_ns: Integers) -> Integers:
     found = np.zeros(len(times_ns), np.int64)
     begun = 0
     for i in range(len(times_ns)):

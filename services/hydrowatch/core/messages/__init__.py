@@ -2,14 +2,23 @@
 
 from collections.abc import Iterator
 
-from hydrowatch.core.messages import alerts, baselines, calls, checkpoints, detections, levels, stream
+from hydrowatch.core.messages import (
+    alerts,
+    baselines,
+    calls,
+    checkpoints,
+    detections,
+    levels,
+    stream,
+    stretches,
+)
 from hydrowatch.core.messages.base import Message, RawMessage
 
 __all__ = ["TOPICS", "Message", "RawMessage"]
 
 
 def _types() -> Iterator[type[Message]]:
-    for module in (stream, levels, baselines, alerts, detections, calls, checkpoints):
+    for module in (stream, stretches, levels, baselines, alerts, detections, calls, checkpoints):
         for kind in vars(module).values():
             if isinstance(kind, type) and issubclass(kind, Message) and hasattr(kind, "topic"):
                 yield kind

@@ -9,7 +9,15 @@ from hydrowatch.core.messages.base import Message, Name, Nanoseconds
 Decibels = Annotated[float, Meta(ge=-300, le=300)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Quality = Literal[
-    "ok", "sensitivity-only", "low-coverage", "dead", "damaged", "clipped", "calibration", "no-response"
+    "ok",
+    "sensitivity-only",
+    "low-coverage",
+    "dead",
+    "damaged",
+    "clipped",
+    "calibration",
+    "no-response",
+    "impossible",
 ]
 USABLE = ("ok", "sensitivity-only")
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
@@ -31,7 +39,8 @@ class MinuteLevels(Message, kw_only=True):
     quality: Quality
     """Only ``ok`` and ``sensitivity-only`` minutes count in percentiles."""
     flags: str = ""
-    """What was seen in the minute, space-separated: gap, flat, damaged, clipped, calibration, timing."""
+    """What was seen in the minute, space-separated: gap, flat, damaged, clipped, calibration, timing,
+    no-response, overlap, impossible."""
     calibration: str = ""
     """The response epoch used, as its start and a digest of its values. Several are joined by a space."""
     spectrum: bytes = b""

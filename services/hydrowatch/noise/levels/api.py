@@ -1,107 +1,152 @@
 """``hydrowatch.band_levels``: the service's levels, for ObsPy objects."""
 
+import math
 import time
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from operator import attrgetter
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 import numpy as np
+import obspy
 import pandas as pd
 
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.names import band_name, channel_name
-from hydrowatch.core.times import MINUTE, SECOND, iso
-from hydrowatch.noise.levels.intake import is_stray
-from hydrowatch.noise.levels.minutes import blocks, keep_best, layout, measure, nominal_rate
-from hydrowatch.noise.levels.timeline import minutes_touched
+from hydrowatch.core.times import LATEST, iso
+from hydrowatch.noise.levels.minutes import bands_left_out, measure, screen_segments, slowest_rate_hz
 from hydrowatch.tables.levels import FIELDS, levels_frame
-from hydrowatch.waveform.encodings import DECODED
-from hydrowatch.waveform.records import RECORD, with_samples
+from hydrowatch.waveform import copies
+from hydrowatch.waveform.epochs import Epoch
+from hydrowatch.waveform.records import QUALITY_CODES
 from hydrowatch.waveform.responses import Responses
-from hydrowatch.waveform.segments import by_rate, join
+from hydrowatch.waveform.segments import Segment, describe
+from hydrowatch.waveform.vetting import is_stray
 
 
 def band_levels(
     stream: Any,
-    inventory: Any,
+    inventory: Any = None,
     bands: Iterable[str | tuple[float, float]] | None = None,
     *,
+    sensitivity: float | None = None,
+    full_scale: float = 1.0,
     unusable: bool = False,
 ) -> pd.DataFrame:
-    """Calibrated 1-minute band levels of the hydrophones in an ObsPy stream or trace.
+    """Return the calibrated 1-minute band levels of the hydrophones in an ObsPy stream or trace.
 
-    Traces may overlap, repeat or be masked; other instruments are passed over. ``bands`` are written
-    as ``"10-40"``. ``unusable`` also returns the minutes that stay out of percentiles. A hydrophone
-    without a usable response gives a warning that names the cause, or ``InputError`` if that leaves
-    no level at all.
+    Give an ``inventory`` (ObsPy's, or a path), or else a flat ``sensitivity`` in dB re 1 V/µPa, with
+    ``full_scale`` the volts that a sample of 1 stands for. Traces may overlap, repeat or be masked.
+    ``bands`` are written as ``"10-40"``. ``unusable`` also returns the minutes that stay out of percentiles.
+
+    A warning names each trace and band that is left out, with the cause. If that leaves no level at all,
+    the causes are raised as ``InputError``.
     """
-    settings = LevelsSettings() if bands is None else LevelsSettings(bands=tuple(map(_band, bands)))
-    is_path = isinstance(inventory, str | Path)
-    responses = Responses.read([inventory], settings) if is_path else Responses([inventory], settings)
-    channels = defaultdict(list)
-    for trace in [stream] if hasattr(stream, "stats") else stream:
-        if responses.is_hydrophone(channel := channel_name(trace.id)):
-            if any("remove_" in step or "simulate" in step for step in trace.stats.get("processing", [])):
-                raise InputError(f"{channel}: its response has been removed already; give the raw counts")
-            channels[channel].append(trace)
+    settings, channels = _settings(bands), defaultdict(list)
+    for trace in _traces(stream):
+        channels[channel_name(trace.id)].append(trace)
+    if isinstance(inventory, Real) and sensitivity is None:
+        inventory, sensitivity = None, float(inventory)
+    responses = _responses(inventory, sensitivity, full_scale, channels, settings)
     minutes: list[MinuteLevels] = []
-    problems: dict[str, None] = {}
-    for channel, traces in sorted(channels.items()):
-        best: dict[int, MinuteLevels] = {}
-        for found, problem in _measure(channel, traces, responses, settings):
-            keep_best(best, found)
-            problems |= {f"{channel}: {problem}": None} if problem else {}
-        minutes += [best[time_ns] for time_ns in sorted(best)]
-    if problems and not any(minute.levels for minute in minutes):
-        raise InputError("; ".join(problems))
-    for problem in problems:
-        warnings.warn(problem, stacklevel=2)
-    return levels_frame(
-        [attrgetter(*FIELDS)(minute) for minute in minutes if unusable or minute.quality in USABLE]
-    )
+    notes: dict[str, None] = {}
+    if others := sorted(channel for channel in channels if not responses.is_hydrophone(channel)):
+        notes[f"left out, as neither its code nor its response is a hydrophone's: {', '.join(others)}"] = None
+    for channel in sorted(channels.keys() - others):
+        found, causes = _measure(channel, channels[channel], responses, settings)
+        minutes += found
+        notes |= {f"{channel}: {cause}": None for cause in causes}
+    kept = [minute for minute in minutes if unusable or minute.quality in USABLE]
+    if notes and not any(
+        minute.levels and (unusable or minute.quality != "impossible") for minute in minutes
+    ):
+        raise InputError("; ".join(notes))
+    if minutes and not kept:
+        counts = ", ".join(f"{n} {quality}" for quality, n in Counter(m.quality for m in minutes).items())
+        notes[f"no minute is usable ({counts}): unusable=True returns them"] = None
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return levels_frame([attrgetter(*FIELDS)(minute) for minute in kept])
 
 
-def _band(band: str | tuple[float, float]) -> str:
-    return band if isinstance(band, str) else band_name(*band)
+def _settings(bands: Any) -> LevelsSettings:
+    if bands is None:
+        return LevelsSettings()
+    try:
+        listed = [bands] if isinstance(bands, str) else list(bands)
+        if isinstance(bands, tuple) and len(bands) == 2 and all(isinstance(edge, Real) for edge in bands):
+            listed = [bands]
+        return LevelsSettings(bands=tuple(b if isinstance(b, str) else band_name(*b) for b in listed))
+    except TypeError:
+        raise InputError(f'bands must be a list such as ["10-40", (40, 70)], and not {bands!r}') from None
+    except ValueError as error:
+        raise InputError(f"bands: {error}") from None
+
+
+def _traces(stream: Any) -> list[Any]:
+    listed = isinstance(stream, Iterable) and not isinstance(stream, obspy.Trace | str | np.ndarray)
+    traces = list(stream) if listed else [stream]
+    if not all(isinstance(trace, obspy.Trace) for trace in traces):
+        raise InputError(
+            f"give an ObsPy Stream or Trace, as obspy.read returns, and not {type(stream).__name__}"
+        )
+    return traces
+
+
+def _responses(
+    inventory: Any, sensitivity: Any, full_scale: Any, channels: Iterable[str], settings: LevelsSettings
+) -> Responses:
+    if (inventory is None) == (sensitivity is None):
+        raise InputError("give either an inventory or a sensitivity in dB re 1 V/µPa")
+    if isinstance(inventory, str | PathLike):
+        return Responses.read([str(inventory)], settings)
+    if isinstance(inventory, obspy.Inventory):
+        return Responses([inventory], settings)
+    if inventory is not None:
+        raise InputError(
+            f"the inventory must be an ObsPy Inventory or a path, and not {type(inventory).__name__}"
+        )
+    if not (isinstance(sensitivity, Real) and -300 < float(sensitivity) < 0):
+        raise InputError(f"the sensitivity must be in dB re 1 V/µPa, such as -168.8, and not {sensitivity!r}")
+    if not (isinstance(full_scale, Real) and 0 < float(full_scale) < math.inf):
+        raise InputError(f"full_scale must be a positive number of volts, and not {full_scale!r}")
+    flat = Epoch(0, LATEST, quantity="pressure", scale=10 ** (float(sensitivity) / 20) / float(full_scale))
+    return Responses([], settings, {channel: [flat] for channel in channels})
 
 
 def _measure(
     channel: str, traces: list[Any], responses: Responses, settings: LevelsSettings
-) -> Iterator[tuple[list[MinuteLevels], str | None]]:
-    """Traces take the place of records, so that they are joined by the same rules."""
-    traces = [
-        part for trace in traces for part in (trace.split() if np.ma.isMaskedArray(trace.data) else [trace])
-    ]
-    table = np.zeros(len(traces), RECORD)
-    table["offset"], table["encoding"] = np.arange(len(traces)), DECODED
-    table["start_ns"] = [trace.stats.starttime.ns for trace in traces]
-    table["count"] = [len(trace) for trace in traces]
-    table["rate_hz"] = [trace.stats.sampling_rate for trace in traces]
-    table = table[table["rate_hz"] > 0]
-    table["end_ns"] = table["start_ns"] + np.rint(table["count"] * (SECOND / table["rate_hz"])).astype(
-        np.int64
-    )
-    if (stray := is_stray(table, time.time_ns())).any():
-        yield [], f"a trace dated {iso(table['start_ns'][stray][0])} is out of range, and set aside"
-    for rows in by_rate(with_samples(table[~stray])):
-        rate_hz = nominal_rate(float(rows["rate_hz"][0]))
-        if not layout(settings, rate_hz).bands:
-            yield [], f"no band fits below the anti-alias filter at {rate_hz:g} samples a second"
-            continue
-        for block_ns in blocks(np.array(minutes_touched(rows)), rate_hz):
-            start_ns, end_ns = block_ns[0] - SECOND, block_ns[-1] + MINUTE + SECOND
-            parts = rows[(rows["start_ns"] < end_ns) & (rows["end_ns"] > start_ns)]
-            period_ns = SECOND / parts["rate_hz"]
-            skip = np.maximum((start_ns - parts["start_ns"]) // period_ns, 0).astype(np.int64)
-            stop = np.minimum((end_ns - parts["start_ns"]) // period_ns + 1, parts["count"]).astype(np.int64)
-            parts["end_ns"] = parts["start_ns"] + np.rint(stop * period_ns).astype(np.int64)
-            parts["start_ns"] += np.rint(skip * period_ns).astype(np.int64)
-            parts["count"] = parts["length"] = stop - skip
-            samples = [traces[i].data[a:b] for i, a, b in zip(parts["offset"], skip, stop, strict=True)]
-            series = join(b"", parts, np.concatenate(samples, dtype=np.float64))
-            yield measure(channel, series, rate_hz, block_ns, responses, settings)
+) -> tuple[list[MinuteLevels], list[str]]:
+    """Return a channel's minutes, and a sentence for whatever is left out."""
+    segments = sorted(_segments(channel, traces), key=attrgetter("start_ns"))
+    pieces, usable, notes = describe(segments), [], []
+    copies.find_runs(pieces)
+    for segment, stray, began_ns in zip(
+        segments, is_stray(pieces, time.time_ns()), pieces["began_ns"].tolist(), strict=True
+    ):
+        if stray:
+            notes.append(f"a trace dated {iso(segment.start_ns)} is out of range, and set aside")
+        elif segment.rate_hz < slowest_rate_hz(settings):
+            notes.append(f"no band fits below the anti-alias filter at {segment.rate_hz:g} samples a second")
+        else:
+            usable.append(segment._replace(began_ns=began_ns))
+            left_out = bands_left_out(channel, segment.rate_hz, segment.start_ns, responses, settings)
+            notes += [f"band {band} is left out: {reason}" for band, reason in left_out.items()]
+    minutes, problems = measure(channel, screen_segments(channel, usable, responses, settings), settings)
+    notes += problems.values() if segments else ["its traces are empty"]
+    return [minutes[time_ns].result for time_ns in sorted(minutes)], notes
+
+
+def _segments(channel: str, traces: list[Any]) -> Iterator[Segment]:
+    for trace in traces:
+        if any("remove_" in step or "simulate" in step for step in trace.stats.get("processing", [])):
+            raise InputError(f"{channel}: its response has been removed already; give the raw counts")
+        rank = QUALITY_CODES.find(trace.stats.get("mseed", {}).get("dataquality", "D").encode()) + 1
+        for part in trace.copy().split() if np.ma.isMaskedArray(trace.data) else [trace]:
+            if len(part) and part.stats.sampling_rate > 0:
+                yield Segment(part.stats.starttime.ns, part.stats.sampling_rate, part.data, rank)

@@ -1,4 +1,4 @@
-"""Ending a run of samples without a click.
+"""Ends a run of samples without a click.
 
 A short taper leaks two things into 1-10 Hz. Loud tones, which differencing has lifted by 50 dB or more
 over 1 Hz, need a very smooth taper. Strong microseism needs a long one: on a flat sensor under 70 dB of
@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core.compiled import inner
+from hydrowatch.waveform.screening import SHORTEST_RUN_S
 
 Floats = NDArray[np.float64]
 
 TAPER_S = 0.4
 GAP_TAPER_S = 1.0
-"""Longer, as every further edge in a minute adds its leak."""
-FIT_S = 2.0
+"""The taper at a gap is longer, as every further edge in a minute adds its leak."""
+FIT_S = SHORTEST_RUN_S
 _FADE_S = 3.0
 _LOCAL_S, _HOP_S = 0.4, 0.1
 """The prediction starts from local means this wide, which tones do not reach."""
@@ -48,7 +49,7 @@ class Edge(NamedTuple):
 
 @lru_cache(maxsize=16)
 def edge(rate_hz: float) -> Edge:
-    """The posterior mean of a Gaussian process that is band-limited to the microseism."""
+    """Prepare the posterior mean of a Gaussian process that is band-limited to the microseism."""
     window = np.kaiser(max(1, int(_LOCAL_S * rate_hz)), _KAISER_BETA)
     hop, outside = max(1, int(_HOP_S * rate_hz)), int(_FADE_S * rate_hz)
     starts = np.arange(0, int(FIT_S * rate_hz) - len(window) + 1, hop)

@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from hydrowatch.core.compiled import inner, kernel, summing_kernel
-from hydrowatch.noise.levels.edges import GAP_TAPER_S, TAPER_S, Edge, soften
+from hydrowatch.noise.levels.edges import FIT_S, GAP_TAPER_S, TAPER_S, Edge, edge, soften
 from hydrowatch.waveform.epochs import Epoch
+from hydrowatch.waveform.segments import Samples
+from hydrowatch.waveform.timeline import Integers
 
 Floats = NDArray[np.float64]
 
@@ -29,14 +31,15 @@ _OVERSAMPLING, _SPLINE_ORDER = 4, 8
 
 
 class Plan(NamedTuple):
-    """All that depends only on the epoch, the sample rate and the bands."""
+    """A plan holds all that depends only on the epoch, the sample rate and the bands."""
 
+    rate_hz: float
     size: int
     dtype: type
     weights: Floats
-    """Turn |FFT|² into µPa²/Hz times the sum of the squared taper, bin by bin."""
+    """These turn |FFT|² into µPa²/Hz times the sum of the squared taper, bin by bin."""
     edges: Floats
-    """(intervals, 2), in bins counted from the lower edge of bin 0."""
+    """The (intervals, 2) edges, in bins counted from the lower edge of bin 0."""
     step: int
     taps: Floats
     """If only a small part of the spectrum is wanted, this filter and step thin the samples first."""
@@ -56,37 +59,52 @@ def plan(epoch: Epoch, rate_hz: float, intervals_hz: tuple[tuple[float, float], 
     response *= (np.sinc(hz * step / rate_hz) / np.sinc(hz / rate_hz)) ** _SPLINE_ORDER
     weights = np.divide(2 / rate_hz, (response * differencing) ** 2, out=np.zeros_like(hz), where=hz > 0.4)
     return Plan(
-        size, np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64, weights, edges, step, taps
+        rate_hz,
+        size,
+        np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64,
+        weights,
+        edges,
+        step,
+        taps,
     )
 
 
-@inner
-def whiten(samples: Floats, runs: NDArray[np.int64], rate_hz: float, edge: Edge, out: NDArray[Any]) -> float:
-    """Difference and taper each unbroken run into ``out``. Returns the sum of the squared taper."""
-    filled, weight = 0, 0.0
-    for i in range(len(out)):
-        out[i] = 0
-    for r in range(len(runs)):
-        run = samples[runs[r, 0] : runs[r, 1]]
-        part = out[filled : filled + len(run) - 2]
-        for i in range(len(part)):
-            part[i] += run[i] - 2 * run[i + 1] + run[i + 2]
-        weight += len(part)
-        for step in (1, -1):
-            at_gap = runs[r, 0] > 0 if step > 0 else runs[r, 1] < len(samples)
-            length = min(int((GAP_TAPER_S if at_gap else TAPER_S) * rate_hz), len(part) // 2)
-            weight -= soften(
-                run[::step], length, edge, out, filled if step > 0 else filled + len(part) - 1, step
-            )
-        filled += len(part)
-    return weight
+def band_power(samples: Samples, runs: Integers, how: Plan, weights: Floats) -> Floats:
+    """Return (minutes, intervals) of mean spectral density, times the sum of each minute's squared taper.
 
-
-def band_power(whitened: NDArray[Any], how: Plan) -> Floats:
-    """(minutes, size) to (minutes, intervals): mean spectral density, times the taper's weight."""
+    ``runs`` are those of ``frontend.Calibrated``. The sums are added to ``weights``.
+    """
+    whitened: NDArray[Any] = np.empty((len(weights), how.size), how.dtype)
+    _whiten(samples, runs, how.rate_hz, edge(how.rate_hz), whitened, weights)
     if how.step > 1:
         whitened = _thin(whitened, how.taps, how.step)
     return _integrate(fft.rfft(whitened).view(whitened.dtype), how.weights, how.edges)
+
+
+@kernel
+def _whiten(
+    samples: Samples, runs: Integers, rate_hz: float, edge: Edge, whitened: NDArray[Any], weights: Floats
+) -> None:
+    """Difference and taper each run into its minute's row."""
+    at = 0
+    for row in range(len(whitened)):
+        out, filled = whitened[row], 0
+        for i in range(len(out)):
+            out[i] = 0
+        while at < len(runs) and runs[at, 0] == row:
+            run = samples[runs[at, 1] : min(runs[at, 2], runs[at, 1] + len(out) - filled + 2)]
+            if len(run) >= int(FIT_S * rate_hz):
+                part = out[filled : filled + len(run) - 2]
+                for i in range(len(part)):
+                    part[i] += run[i] - 2 * run[i + 1] + run[i + 2]
+                weights[row] += len(part)
+                for step in (1, -1):
+                    at_gap = runs[at, 3] if step > 0 else runs[at, 4]
+                    length = min(int((GAP_TAPER_S if at_gap else TAPER_S) * rate_hz), len(part) // 2)
+                    first = filled if step > 0 else filled + len(part) - 1
+                    weights[row] -= soften(run[::step], length, edge, out, first, step)
+                filled += len(part)
+            at += 1
 
 
 @summing_kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import pairwise
 
 from msgspec import structs
 
@@ -10,6 +11,7 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.messages.stream import StreamHealth
+from hydrowatch.core.messages.stretches import MeasuredStretch, Run
 from hydrowatch.core.service import State
 
 _REPORT_EVERY_NS = 60 * times.SECOND
@@ -47,6 +49,19 @@ class Health:
             )
         ]
 
+    def took(self, stretch: MeasuredStretch, before: list[Run], now_ns: int, live: bool) -> list[Message]:
+        """Count a stretch's records and faults. ``before`` holds the run that came last, if one did."""
+        for name, count in stretch.rejects.items():
+            self.count(name, count)
+        if not stretch.runs:
+            return []
+        self.now.rate_hz, self.now.bands_left_out = stretch.rate_hz, stretch.bands_left_out
+        self.now.skipped = stretch.skipped and not self.now.counts.get("minutes")
+        for last, run in [] if stretch.skipped else pairwise([*before, *stretch.runs]):
+            self.count("gaps", run.began_ns - last.end_ns > last.slack_ns)
+            self.count("overlaps", run.began_ns - last.end_ns < -last.slack_ns)
+        return self.arrived(stretch.records, max(run.end_ns for run in stretch.runs), now_ns, live)
+
     def measured(self, minutes: Sequence[MinuteLevels], new: int) -> None:
         self.count("minutes", new)
         self._unreported |= bool(minutes)
@@ -60,7 +75,7 @@ class Health:
             self.now.coverage, self.now.quality = minutes[-1].coverage, minutes[-1].quality
 
     def report(self, now_ns: int, force: bool = False) -> list[Message]:
-        """If there is news: when forced, and otherwise once a minute."""
+        """Return the report if it has news, at most once a minute unless it is forced."""
         if not self._unreported or (not force and now_ns - self._reported_ns < _REPORT_EVERY_NS):
             return []
         self._reported_ns, self._unreported = now_ns, False

@@ -1,36 +1,24 @@
-"""From a series of samples to each minute's levels, spectrum, coverage and quality."""
+"""Turns the front end's screened samples into each minute's band levels and spectrum."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import kernel
 from hydrowatch.core.config.levels import LOWEST_HZ, LevelsSettings
-from hydrowatch.core.messages.levels import MinuteLevels, Quality
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.stretches import FinishedMinute
 from hydrowatch.core.times import MINUTE
 from hydrowatch.noise.levels import estimator
-from hydrowatch.noise.levels.edges import FIT_S, Edge, edge
-from hydrowatch.noise.levels.estimator import PASSBAND, whiten
-from hydrowatch.noise.levels.screening import screen
-from hydrowatch.waveform.records import CALIBRATION, CLIPPED, DAMAGED, TIMING
+from hydrowatch.noise.levels.estimator import PASSBAND
+from hydrowatch.waveform import frontend, timeline
+from hydrowatch.waveform.frontend import Screened, nominal_rate
+from hydrowatch.waveform.records import DAMAGED, Records
 from hydrowatch.waveform.responses import Responses
-from hydrowatch.waveform.segments import Series
+from hydrowatch.waveform.segments import Segment, by_rate, describe
+from hydrowatch.waveform.timeline import Integers
 
-Integers = NDArray[np.int64]
-
-GAP, FLAT, UNCALIBRATED, SENSITIVITY_ONLY = 16, 32, 64, 128
-_FLAG_NAMES = {
-    GAP: "gap",
-    FLAT: "flat",
-    DAMAGED: "damaged",
-    CLIPPED: "clipped",
-    CALIBRATION: "calibration",
-    TIMING: "timing",
-    UNCALIBRATED: "no-response",
-}
-_FLAG_TEXTS = [" ".join(name for bit, name in _FLAG_NAMES.items() if flags & bit) for flags in range(256)]
 _NO_VALUE_DB = -327.68
 _BLOCK_SAMPLES = 2**18
 """Minutes are measured in blocks that stay in the processor's cache."""
@@ -42,6 +30,12 @@ class Layout(NamedTuple):
     bands: list[str]
     intervals_hz: tuple[tuple[float, float], ...]
     left_out: dict[str, str]
+
+
+class Measurement(NamedTuple):
+    minutes: dict[int, FinishedMinute]
+    problems: dict[int, str]
+    """Why a minute has no usable level, where the cause lies in the metadata."""
 
 
 @lru_cache(maxsize=100)
@@ -59,144 +53,115 @@ def layout(settings: LevelsSettings, rate_hz: float) -> Layout:
 
 
 @lru_cache(maxsize=100)
-def nominal_rate(rate_hz: float) -> float:
-    """Without the clock's error of some ppm, which moves no band edge by a bin."""
-    plain = float(f"{rate_hz:.4g}")
-    return plain if abs(plain / rate_hz - 1) < 2e-4 else float(f"{rate_hz:.6g}")
+def band_edges_hz(settings: LevelsSettings) -> dict[str, tuple[float, float]]:
+    return settings.edges()
 
 
-def blocks(minutes: Integers, rate_hz: float) -> list[Integers]:
-    size = max(1, int(_BLOCK_SAMPLES / (60 * rate_hz)))
-    return [minutes[i : i + size] for i in range(0, len(minutes), size)]
+def slowest_rate_hz(settings: LevelsSettings) -> float:
+    """Return the lowest sample rate that admits some band."""
+    return min(high_hz for _, high_hz in band_edges_hz(settings).values()) / PASSBAND
 
 
-def measure(
+def bands_left_out(
+    channel: str, rate_hz: float, time_ns: int, responses: Responses, settings: LevelsSettings
+) -> dict[str, str]:
+    """Return the reason for each configured band that the channel cannot give at this time."""
+    (epoch,) = responses.epochs(channel, time_ns, time_ns + 1)
+    reason = "the response is listed for {:g}-{:g} Hz only".format(*epoch.known_hz)
+    unlisted = {band: reason for band, edges in band_edges_hz(settings).items() if not epoch.knows(*edges)}
+    return unlisted | layout(settings, nominal_rate(rate_hz)).left_out
+
+
+def measure_records(
     channel: str,
-    series: Series,
-    rate_hz: float,
+    data: bytes,
+    table: Records,
     minutes_ns: Integers,
     responses: Responses,
     settings: LevelsSettings,
-    damaged: NDArray[np.bool_] | None = None,
-) -> tuple[list[MinuteLevels], str | None]:
-    """One result per minute, and why if some lack a response. Across epochs, energy is summed."""
-    bands, intervals_hz, _ = layout(settings, rate_hz)
-    power = np.zeros((len(minutes_ns), len(intervals_hz)))
-    totals = np.zeros((len(minutes_ns), 4))
-    flags = np.zeros(len(minutes_ns), np.int64) if damaged is None else damaged * DAMAGED
-    calibrations = [""] * len(minutes_ns)
-    problem, unknown = None, np.zeros(len(intervals_hz), bool)
-    for start_ns, end_ns, epoch in responses.periods(
-        channel, int(minutes_ns[0]), int(minutes_ns[-1]) + MINUTE
-    ):
-        firsts = series.place(np.minimum(np.maximum(minutes_ns, start_ns), end_ns))
-        stops = series.place(np.minimum(np.maximum(minutes_ns + MINUTE, start_ns), end_ns))
-        (inside,) = (stops > firsts).nonzero()
-        if not len(inside):
-            continue
-        in_counts = epoch.in_volts and not (series.samples % 1).any()
-        if cause := epoch.problem_at(rate_hz, in_counts):
-            problem = cause
-            flags[inside] |= UNCALIBRATED
-            totals[:, 3] += stops - firsts
-            continue
-        if (stops - firsts).max() < FIT_S * rate_hz:  # not worth a transform, which a damaged rate makes huge
-            totals[:, 3] += stops - firsts
-        else:
-            plan = estimator.plan(epoch, rate_hz, intervals_hz)
-            whitened: NDArray[Any] = np.empty((len(minutes_ns), plan.size), plan.dtype)
-            _prepare(
-                series.samples, series.pieces, firsts, stops, rate_hz, edge(rate_hz), whitened, totals, flags
-            )
-            power += estimator.band_power(whitened, plan)
-        if not epoch.knows(0, np.inf):
-            unknown |= [not epoch.knows(*interval) for interval in intervals_hz]
-        if epoch.sensitivity_only:
-            flags[inside] |= SENSITIVITY_ONLY
-        for i in inside.tolist():
-            calibrations[i] = f"{calibrations[i]} {epoch.id}" if calibrations[i] else epoch.id
+) -> tuple[Measurement, Records]:
+    """Measure ascending minutes from vetted miniSEED. Also returns the records that failed to decode."""
+    damaged = []
 
-    decibels = 10 * np.log10(np.minimum(np.maximum(power / np.maximum(totals[:, :1], 1), 1e-30), 1e30))
-    decibels[:, unknown] = _NO_VALUE_DB
-    known = (~unknown[: len(bands)]).nonzero()[0]
-    bands, first_bin, levels = [bands[i] for i in known], len(bands), decibels[:, known].round(3).tolist()
-    spectra = np.rint(decibels[:, first_bin:] * 100).astype("<i2")
-    shares = np.minimum(totals[:, 1:] / (60 * rate_hz), 1).round(3).tolist()
-    results = []
-    for i, (time_ns, seen, (used, flat, present)) in enumerate(
-        zip(minutes_ns.tolist(), flags.tolist(), shares, strict=True)
-    ):
-        seen |= GAP if present < 1 else 0
-        seen &= ~0 if seen & GAP else ~DAMAGED  # a good copy has filled the hole
-        results.append(
-            MinuteLevels(
+    def screened() -> Iterator[Screened]:
+        for rows in by_rate(table) if len(minutes_ns) else []:
+            rate_hz = nominal_rate(float(rows["rate_hz"][0]))
+            firsts, stops, _ = timeline.locate(rows, minutes_ns)
+            for block in _blocks((stops > firsts).nonzero()[0], rate_hz):
+                inside, block_ns = rows[firsts[block[0]] : stops[block[-1]]], minutes_ns[block]
+                series, hit = frontend.read_records(data, inside), None
+                if (lost := inside["flags"] & DAMAGED > 0).any():
+                    damaged.append(inside[lost])
+                    hit = np.isin(block_ns, timeline.minutes_touched(damaged[-1]))
+                yield frontend.screen(
+                    channel, series, rate_hz, block_ns, responses, settings.min_coverage, damaged=hit
+                )
+
+    found = measure(channel, screened(), settings)
+    return found, np.unique(np.concatenate(damaged)) if damaged else table[:0]
+
+
+def screen_segments(
+    channel: str, segments: Sequence[Segment], responses: Responses, settings: LevelsSettings
+) -> Iterator[Screened]:
+    """Read and screen segments in time order, a few minutes at a time."""
+    pieces = describe(segments)
+    pieces["first"] = np.arange(len(pieces))
+    for rows in by_rate(pieces):
+        rate_hz = nominal_rate(float(rows["rate_hz"][0]))
+        for block_ns in _blocks(np.array(timeline.minutes_touched(rows)), rate_hz):
+            start_ns, end_ns = int(block_ns[0]), int(block_ns[-1]) + MINUTE
+            inside = rows["first"][(rows["start_ns"] < end_ns) & (rows["end_ns"] > start_ns)]
+            series = frontend.read_segments([segments[i] for i in inside], start_ns, end_ns)
+            yield frontend.screen(channel, series, rate_hz, block_ns, responses, settings.min_coverage)
+
+
+def measure(channel: str, blocks: Iterable[Screened], settings: LevelsSettings) -> Measurement:
+    """Where the sample rate changes within a minute, the rate that covers more of it holds."""
+    minutes: dict[int, FinishedMinute] = {}
+    problems = {}
+    for block in blocks:
+        for time_ns, found, levels, spectrum in zip(
+            block.minutes_ns.tolist(), block.conditions, *_levels(block, settings), strict=True
+        ):
+            if time_ns in minutes and found.coverage < minutes[time_ns].result.coverage:
+                continue
+            result = MinuteLevels(
                 channel=channel,
                 time_ns=time_ns,
-                levels=dict(zip(bands, levels[i], strict=True)) if used else {},
-                coverage=used,
-                quality=_quality(seen, used < settings.min_coverage, flat > 1 - present),
-                flags=_FLAG_TEXTS[seen],
-                calibration=calibrations[i],
-                spectrum=spectra[i].tobytes() if used else b"",
+                levels=levels if found.coverage else {},
+                coverage=found.coverage,
+                quality=found.quality,
+                flags=found.flags,
+                calibration=found.calibration,
+                spectrum=spectrum.tobytes() if found.coverage else b"",
             )
-        )
-    return results, problem if any(result.quality == "no-response" for result in results) else None
+            minutes[time_ns] = FinishedMinute(result, found.whole, *found.copy)
+            if found.problem:
+                problems[time_ns] = found.problem
+    return Measurement(minutes, problems)
 
 
-def keep_best(best: dict[int, MinuteLevels], minutes: list[MinuteLevels]) -> None:
-    """Where the sample rate changes within a minute, the rate that covers more of it holds."""
-    for minute in minutes:
-        if minute.time_ns not in best or minute.coverage >= best[minute.time_ns].coverage:
-            best[minute.time_ns] = minute
+def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, float]], np.ndarray]:
+    """Return each minute's band levels and its spectrum. Across response epochs, energy is summed."""
+    bands, intervals_hz, _ = layout(settings, block.rate_hz)
+    count = len(block.minutes_ns)
+    power, weights = np.zeros((count, len(intervals_hz))), np.zeros(count)
+    unknown = np.zeros(len(intervals_hz), bool)
+    for epoch, runs in block.calibrated:
+        if len(runs):
+            plan = estimator.plan(epoch, block.rate_hz, intervals_hz)
+            power += estimator.band_power(block.series.samples, runs, plan, weights)
+        if not epoch.knows(0, np.inf):
+            unknown |= [not epoch.knows(*interval) for interval in intervals_hz]
+    decibels = 10 * np.log10(np.minimum(np.maximum(power / np.maximum(weights, 1)[:, None], 1e-30), 1e30))
+    decibels[:, unknown] = _NO_VALUE_DB
+    known = (~unknown[: len(bands)]).nonzero()[0]
+    names = [bands[i] for i in known]
+    levels = [dict(zip(names, row, strict=True)) for row in decibels[:, known].round(3).tolist()]
+    return levels, np.rint(decibels[:, len(bands) :] * 100).astype("<i2")
 
 
-def _quality(flags: int, thin: bool, more_flat_than_missing: bool) -> Quality:
-    if thin and flags & UNCALIBRATED:
-        return "no-response"
-    if flags & CALIBRATION:
-        return "calibration"
-    if flags & CLIPPED:
-        return "clipped"
-    if thin:
-        return "dead" if more_flat_than_missing else "damaged" if flags & DAMAGED else "low-coverage"
-    return "sensitivity-only" if flags & SENSITIVITY_ONLY else "ok"
-
-
-@kernel
-def _prepare(
-    samples: NDArray[np.float64],
-    pieces: NDArray[Any],
-    firsts: Integers,
-    stops: Integers,
-    rate_hz: float,
-    edges: Edge,
-    whitened: NDArray[Any],
-    totals: NDArray[np.float64],
-    flags: Integers,
-) -> None:
-    """Screen and whiten each minute. Adds to ``totals``: taper weight, and samples used, flat and present."""
-    breaks = np.empty(len(pieces), np.int64)
-    begun = 0
-    for row in range(len(firsts)):
-        first, stop = firsts[row], stops[row]
-        if stop <= first:
-            whitened[row, :] = 0
-            continue
-        while pieces[begun].first + pieces[begun].count <= first:
-            begun += 1
-        cuts = 0
-        for piece in pieces[begun:]:
-            if piece.first >= stop:
-                break
-            flags[row] |= piece.flags
-            if piece.first > first and not piece.joins:
-                breaks[cuts] = piece.first - first
-                cuts += 1
-        minute = samples[first : min(stop, first + whitened.shape[1] + 2)]
-        runs, flat, clipped = screen(minute, breaks[:cuts], rate_hz)
-        totals[row, 0] += whiten(minute, runs, rate_hz, edges, whitened[row])
-        for start, end in runs:
-            totals[row, 1] += end - start
-        totals[row, 2] += flat
-        totals[row, 3] += stop - first
-        flags[row] |= GAP * (cuts > 0) | FLAT * (flat > 0) | CLIPPED * clipped
+def _blocks(minutes: Integers, rate_hz: float) -> list[Integers]:
+    size = max(1, int(_BLOCK_SAMPLES / (60 * rate_hz)))
+    return [minutes[i : i + size] for i in range(0, len(minutes), size)]

@@ -1,7 +1,7 @@
-"""Gathers one channel's records by minute, and publishes each minute when it is due.
+"""The levels service: it publishes one channel's minutes, and holds the records of those not yet whole.
 
-Records stay encoded until then, and a minute's result depends only on the set of records that reach
-into it. So order, repeats and batch sizes do not matter, and a late record simply redoes its minute.
+All input becomes a ``MeasuredStretch``, here or in a job elsewhere. Its finished minutes are published.
+Its leftover records are joined with those held, so a late record simply redoes its minute.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,26 +11,20 @@ from msgspec import Struct
 
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import MINUTE, SECOND
-from hydrowatch.noise.levels import timeline
-from hydrowatch.noise.levels.batches import (
-    MeasuredPacket,
-    beside,
-    fast_enough,
-    measure_faultless,
-    measure_records,
-)
 from hydrowatch.noise.levels.health import Health
-from hydrowatch.noise.levels.intake import damage_letters, take_in
-from hydrowatch.noise.levels.ledger import Ledger, Shelf
-from hydrowatch.noise.levels.minutes import layout, nominal_rate
-from hydrowatch.waveform import records
-from hydrowatch.waveform.records import Records
-from hydrowatch.waveform.responses import Responses
-from hydrowatch.waveform.segments import STAMP_NS
+from hydrowatch.noise.levels.held import HeldRecords
+from hydrowatch.noise.levels.job import measure_stretch
+from hydrowatch.noise.levels.minutes import measure_records, slowest_rate_hz
+from hydrowatch.noise.levels.published import PublishedMinutes
+from hydrowatch.waveform import copies, records, timeline
+from hydrowatch.waveform.copies import Beginnings
+from hydrowatch.waveform.responses import responses_of
+from hydrowatch.waveform.vetting import damage_letters
+from hydrowatch.waveform.waiting import ResponseWait
 
 PASSED_NS = 2 * MINUTE
 """An incomplete minute is due once data has come that is this much newer than its end."""
@@ -38,67 +32,62 @@ _REPLAY_ROOM = 8
 """Until its last file is read, a replay may keep this many times more of its incomplete minutes."""
 _MOST_OPEN = 30
 _REDONE_PER_TICK = 120
-_SMALL_BYTES, _LARGE_BYTES = 2**16, 2**20
-
-_Minutes = dict[int, MinuteLevels]
+_SMALL_BYTES = 2**16
 
 
 class _Open(Struct):
-    """A minute that is not yet due."""
+    """The records of a minute that is not yet due."""
 
     parts: list[bytes]
     end_ns: int
     touched_ns: int
+    began_ns: Beginnings = {}
 
 
 class _Stream(Struct):
-    """The open minutes, and the last record that came."""
-
     open: dict[int, _Open] = {}
     source: int = 0
-    end_ns: int = 0
-    duration_ns: int = 0
+    """The hash of the channel's codes in a record."""
+    runs: list[Run] = []
+    """The runs that grew last, the latest at the end."""
 
 
 class Levels(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._settings = settings = context.settings.levels
+        self._settings = context.settings.levels
         self._stream = state.get("stream", _Stream) or _Stream()
-        self._bands = settings.edges()
-        method = f"{self._bands} {settings.min_coverage} {settings.spectrum_max_hz}"
-        self._ledger = Ledger(state, method, settings.min_coverage)
-        self._shelf = Shelf(state)
+        self._published = PublishedMinutes(state, self._settings)
+        self._held = HeldRecords(state)
         self._health = Health(key, state)
-        self._tried: Responses | None = None
-        self._to_redo: list[int] = []
-        self._unsaved = False
+        self._response_wait = ResponseWait([key], MINUTE, self._held.uncalibrated)
+        self._replayed, self._unsaved = not context.live, False
 
-    def handle(self, messages: Sequence[Packet], now_ns: int) -> list[Message]:
+    def handle(self, messages: Sequence[Packet | MeasuredStretch], now_ns: int) -> list[Message]:
         self._unsaved = True
-        live = self.context.live and not all(packet.replayed for packet in messages)
-        if (results := self._append(messages, now_ns, live)) is not None:
-            return results
-        data, table, letters, rejects = take_in(self.key, messages, now_ns)
-        results = [*letters]
-        for name, count in rejects.items():
-            self._health.count(name, count)
-        if len(table):
-            results += self._health.arrived(len(table), int(table["end_ns"].max()), now_ns, live)
-            if len(table := self._measurable(table)):
-                results += self._place(data, table, self._ahead(messages[-1], data, table), now_ns)
-        return results + self._health.report(now_ns)
+        self._replayed = not self.context.live or all(message.replayed for message in messages)
+        stretches = [message for message in messages if isinstance(message, MeasuredStretch)]
+        if packets := [message for message in messages if isinstance(message, Packet)]:
+            if not stretches and (results := self._append(packets, now_ns)) is not None:
+                return results
+            stretches.append(
+                measure_stretch(self.key, packets, responses_of(self.context), self._settings, now_ns)
+            )
+        results = [result for stretch in stretches for result in self._take(stretch, now_ns)]
+        return results + self._health.report(now_ns, force=bool(results))
 
     def tick(self, now_ns: int) -> list[Message]:
         since_ns = now_ns - self._settings.wait_s * SECOND
         waited = [minute_ns for minute_ns, held in self._stream.open.items() if held.touched_ns <= since_ns]
-        results = self._close(waited + self._newly_calibrated(), now_ns)
+        calibrated = self._response_wait.due(responses_of(self.context), _REDONE_PER_TICK)
+        results = self._close(waited + calibrated, now_ns)
         if self.context.live:
             results += self._health.check_silence(now_ns, int(self._settings.silence_s * SECOND))
         return results + self._health.report(now_ns, force=bool(results))
 
     def finish(self, now_ns: int) -> list[Message]:
         results = self._close(list(self._stream.open), now_ns)
+        self._published.end_replay()
         self._trim()
         return results + self._health.report(now_ns, force=True)
 
@@ -106,136 +95,120 @@ class Levels(Service):
         if self._unsaved:
             self._trim(1 if self.context.live else _REPLAY_ROOM)
             self.state.put("stream", self._stream)
-            self._ledger.save()
+            self._published.save()
             self._health.save()
             self._unsaved = False
-        self._shelf.save()
+        self._held.save()
 
-    def _append(self, packets: Sequence[Packet], now_ns: int, live: bool) -> list[Message] | None:
-        """The usual live case, kept cheap: the records go on from the last, and end no minute."""
-        stream = self._stream
-        minute_ns = stream.end_ns - stream.end_ns % MINUTE
-        held = stream.open.get(minute_ns)
-        if held is None or held.end_ns != stream.end_ns or sum([len(p.data) for p in packets]) > _SMALL_BYTES:
+    def _append(self, packets: Sequence[Packet], now_ns: int) -> list[Message] | None:
+        """Keep the usual live case cheap: the records go on from the last one, and end no minute."""
+        if not self._stream.runs or sum([len(packet.data) for packet in packets]) > _SMALL_BYTES:
+            return None
+        run = self._stream.runs[-1]
+        minute_ns = run.end_ns - run.end_ns % MINUTE
+        held = self._stream.open.get(minute_ns)
+        if held is None or held.end_ns != run.end_ns:
             return None
         data = b"".join([packet.data for packet in packets])
-        end_ns, duration_ns, count = timeline.continues(
-            np.frombuffer(data, np.uint8), stream.source, stream.end_ns, stream.duration_ns
+        end_ns, slack_ns, count = timeline.continues(
+            np.frombuffer(data, np.uint8), self._stream.source, run.rank, run.end_ns, run.slack_ns
         )
-        if not count or end_ns >= minute_ns + MINUTE - STAMP_NS:
+        if not count or end_ns >= minute_ns + MINUTE - timeline.STAMP_NS:
             return None
         held.parts.append(data)
-        held.end_ns, held.touched_ns, stream.end_ns, stream.duration_ns = end_ns, now_ns, end_ns, duration_ns
-        return self._health.arrived(count, end_ns, now_ns, live)
+        held.end_ns, held.touched_ns, run.end_ns, run.slack_ns = end_ns, now_ns, end_ns, slack_ns
+        return self._health.arrived(count, end_ns, now_ns, not self._replayed)
 
-    def _measurable(self, table: Records) -> Records:
-        """The rows of a hydrophone that are sampled fast enough for some band."""
-        health, hydrophone = self._health.now, self.context.responses.is_hydrophone(self.key)
-        health.rate_hz = float(table["rate_hz"][-1])
-        health.bands_left_out = (
-            self._left_out(health.rate_hz, int(table["start_ns"][-1])) if hydrophone else {}
-        )
-        table = fast_enough(table, self._settings) if hydrophone else table[:0]
-        health.skipped = not len(table) and not health.counts.get("minutes")
-        return table
+    def _take(self, stretch: MeasuredStretch, now_ns: int) -> list[Message]:
+        stream = self._stream
+        results = [
+            *stretch.letters,
+            *self._health.took(stretch, stream.runs[-1:], now_ns, not self._replayed),
+        ]
+        earlier = copies.follow(stream.runs, stretch.runs)
+        for minute in stretch.minutes:
+            minute.began_ns = earlier.get(minute.began_ns, minute.began_ns)
+        results += self._publish(stretch.minutes, stretch.problem)
+        for minute in stretch.minutes:
+            if minute.result.time_ns in self._held and self._published.is_settled(minute.result):
+                self._held.drop(minute.result.time_ns)
 
-    def _left_out(self, rate_hz: float, time_ns: int) -> dict[str, str]:
-        (epoch,) = self.context.responses.epochs(self.key, time_ns, time_ns + 1)
-        reason = "the response is listed for {:g}-{:g} Hz only".format(*epoch.known_hz)
-        unlisted = {band: reason for band, edges in self._bands.items() if not epoch.knows(*edges)}
-        return unlisted | layout(self._settings, nominal_rate(rate_hz)).left_out
-
-    def _ahead(self, last: Packet, data: bytes, table: Records) -> _Minutes:
-        """Most minutes of a large batch need no joining with what is held."""
-        if isinstance(last, MeasuredPacket):
-            return last.minutes
-        return measure_faultless(self.key, data, table, self.context) if len(data) > _LARGE_BYTES else {}
-
-    def _place(self, data: bytes, table: Records, ahead: _Minutes, now_ns: int) -> list[Message]:
-        stream, last = self._stream, table[-1]
-        gaps, overlaps = timeline.gaps_and_overlaps(table, stream.end_ns, stream.duration_ns)
-        self._health.count("gaps", gaps)
-        self._health.count("overlaps", overlaps)
-        stream.source, stream.end_ns = int(last["source"]), int(last["end_ns"])
-        stream.duration_ns = stream.end_ns - int(last["start_ns"])
-
-        due_before_ns = stream.end_ns - PASSED_NS - MINUTE
+        due_before_ns = stream.runs[-1].end_ns - PASSED_NS - MINUTE if stream.runs else 0
         passed = [minute_ns for minute_ns in stream.open if minute_ns < due_before_ns]
-        minutes = sorted({*timeline.minutes_touched(table), *passed})
-        data = records.gather(data, beside(table, ahead)) if ahead else data
-        results = self._settle(minutes, data, ahead, due_before_ns, now_ns)
-        results += self._close(list(stream.open)[:-_MOST_OPEN], now_ns)
-        return results + self._health.report(now_ns, force=bool(results))
+        began_ns = {start: earlier.get(began, began) for start, began in stretch.leftover_began_ns.items()}
+        if minutes := sorted({*stretch.unfinished_ns, *passed}):
+            results += self._settle(minutes, stretch.leftover, began_ns, due_before_ns, now_ns)
+        return results + self._close(list(stream.open)[:-_MOST_OPEN], now_ns)
 
     def _close(self, minutes: Iterable[int], now_ns: int) -> list[Message]:
         due = sorted(set(minutes))
         return self._settle(due, b"", {}, times.LATEST, now_ns) if due else []
 
     def _settle(
-        self, minutes: list[int], arrived: bytes, ahead: _Minutes, due_before_ns: int, now_ns: int
+        self, minutes: list[int], arrived: bytes, began_ns: Beginnings, due_before_ns: int, now_ns: int
     ) -> list[Message]:
         """Join what is held for these minutes with what arrived. Publish those due, and hold the rest."""
         self._unsaved = True
-        open_minutes, shelf = self._stream.open, self._shelf
-        parts = [part for m in minutes if m in open_minutes for part in open_minutes[m].parts]
-        parts += [shelf.read(m) for m in minutes if m in shelf and m not in open_minutes]
-        data = b"".join([*parts, arrived])
-        table = fast_enough(records.with_samples(records.scan(data)), self._settings)
+        open_minutes, held = self._stream.open, self._held
+        data, table = self._join_with_held(minutes, arrived, began_ns)
         minutes_ns = np.array(minutes, np.int64)
         firsts, stops, complete = timeline.locate(table, minutes_ns)
-        known = np.array([m in ahead for m in minutes], bool)
-        due, complete = (complete | (minutes_ns < due_before_ns)) & ~known, complete | known
-        measured, damaged, problem = measure_records(self.key, data, table, minutes_ns[due], self.context)
-        measured |= ahead
+        # A replay may bring a corrected copy of what is held from before it. That is found out at once.
+        replayed = minutes if arrived and self._replayed else []
+        older = [m for m in replayed if m in held and self._published.predates_replay(m)]
+        due = complete | (minutes_ns < due_before_ns)
+        due_ns = minutes_ns[due | np.isin(minutes_ns, older) if older else due]
+        (measured, problems), damaged = measure_records(
+            self.key, data, table, due_ns, responses_of(self.context), self._settings
+        )
+        if corrected := [m for m in older if m in measured and "overlap" in measured[m].result.flags]:
+            for minute_ns in corrected:
+                held.drop(minute_ns)
+            return self._settle(minutes, arrived, began_ns, due_before_ns, now_ns)
 
-        published, new = [], sum(minute_ns not in self._ledger for minute_ns in measured)
-        for minute_ns, first, stop, whole in zip(
-            minutes, firsts.tolist(), stops.tolist(), complete.tolist(), strict=True
-        ):
+        results = self._publish(list(measured.values()), problems[max(problems)] if problems else None)
+        for minute_ns, first, stop in zip(minutes, firsts.tolist(), stops.tolist(), strict=True):
             open_minutes.pop(minute_ns, None)
-            if (minute := measured.get(minute_ns)) is None:
-                rows = table[first:stop]
-                if len(rows) and minute_ns >= due_before_ns:
-                    open_minutes[minute_ns] = _Open(
-                        [_distinct(data, rows)], int(rows["end_ns"].max()), now_ns
-                    )
-                continue
-            whole = whole and "damaged" not in minute.flags and "flat" not in minute.flags
-            waits = self.context.live and "no-response" in minute.flags
-            if admitted := self._ledger.admit(minute, whole):
-                published.append(minute)
-            if waits or not (whole or self._ledger.settled(minute)):
-                shelf.put(minute_ns, _distinct(data, table[first:stop]), waits)
-            elif minute_ns in shelf and (admitted or self._ledger.settled(minute)):
-                shelf.drop(minute_ns)
-        self._health.measured(published, new)
+            rows = table[first:stop]
+            if minute := measured.get(minute_ns):
+                flags, settled = minute.result.flags, self._published.is_settled(minute.result)
+                waits = self.context.live and ("no-response" in flags or "impossible" in flags)
+                if waits or not (minute.whole or settled):
+                    held.put(minute_ns, records.distinct(data, rows), copies.beginnings(rows), waits)
+                elif settled:
+                    held.drop(minute_ns)
+            elif len(rows) and minute_ns >= due_before_ns:
+                self._stream.source, end_ns = int(rows["source"][-1]), int(rows["end_ns"].max())
+                parts = [records.distinct(data, rows)]
+                open_minutes[minute_ns] = _Open(parts, end_ns, now_ns, copies.beginnings(rows))
         self._health.count("damaged", len(damaged))
-        if measured:
-            self._health.now.problem = problem
-        return [*published, *damage_letters(self.key, data, damaged, now_ns)]
+        return [*results, *damage_letters(self.key, data, damaged, now_ns)]
 
-    def _newly_calibrated(self) -> list[int]:
-        """A share of the shelved minutes whose response has come since they were published."""
-        if self._tried is not (responses := self.context.responses):
-            self._tried, rate_hz = responses, self._health.now.rate_hz or 0
-            self._to_redo = [
-                minute_ns
-                for minute_ns in self._shelf.uncalibrated()
-                if not all(
-                    epoch.problem_at(rate_hz)
-                    for epoch in responses.epochs(self.key, minute_ns, minute_ns + MINUTE)
-                )
-            ]
-        share, self._to_redo = self._to_redo[:_REDONE_PER_TICK], self._to_redo[_REDONE_PER_TICK:]
-        return [minute_ns for minute_ns in share if minute_ns in self._shelf]
+    def _join_with_held(
+        self, minutes: list[int], arrived: bytes, began_ns: Beginnings
+    ) -> tuple[bytes, records.Records]:
+        parts, began_ns = [], dict(began_ns)
+        for minute_ns in minutes:
+            if found := self._stream.open.get(minute_ns):
+                parts += found.parts
+                began_ns |= found.began_ns
+            elif minute_ns in self._held:
+                data, known = self._held.read(minute_ns)
+                parts.append(data)
+                began_ns |= known
+        data = b"".join([*parts, arrived])
+        table = records.with_samples(records.scan(data))
+        table = records.where(table, table["rate_hz"] >= slowest_rate_hz(self._settings))
+        copies.find_runs(table, began_ns)
+        return data, table
+
+    def _publish(self, minutes: list[FinishedMinute], problem: str | None) -> list[Message]:
+        new = sum(minute.result.time_ns not in self._published for minute in minutes)
+        results = [result for minute in minutes if (result := self._published.admit(minute, self._replayed))]
+        self._health.measured(results, new)
+        if minutes:
+            self._health.now.problem = problem
+        return [*results]
 
     def _trim(self, room: int = 1) -> None:
-        self._health.count("expired", self._shelf.trim(room * self._settings.keep_mb * 1e6))
-
-
-def _distinct(data: bytes, rows: Records) -> bytes:
-    """These records' bytes, repeats left out."""
-    if (rows["start_ns"][1:] > rows["start_ns"][:-1]).all():
-        return records.gather(data, rows)
-    spans = zip(rows["offset"].tolist(), rows["length"].tolist(), strict=True)
-    return b"".join(dict.fromkeys(data[offset : offset + length] for offset, length in spans))
+        self._health.count("expired", self._held.trim(room * self._settings.keep_mb * 1e6))

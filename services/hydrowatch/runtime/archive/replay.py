@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import get_args
@@ -16,16 +17,20 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.detections import Detections
 from hydrowatch.core.messages.levels import MinuteLevels, Quality
-from hydrowatch.core.messages.stream import DeadLetter, Packet, StreamHealth
+from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.core.service import Context
-from hydrowatch.noise.levels.batches import measure_ahead
+from hydrowatch.noise.levels.job import measure_stretch
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.sources.files import CHUNK_BYTES, Chunk, read_chunks
+from hydrowatch.waveform.responses import Responses, responses_of
+from hydrowatch.whales.detector.router import route
 
 _COMMIT_EVERY_S = 2.0
 _COMMIT_EVERY_BYTES = 2**26
 _MOST_LETTERS = 5
 _CODES = {quality: code for code, quality in enumerate(get_args(Quality), 1)}
+
+_Work = tuple[list[Chunk], list[Message]]
 
 
 @dataclass
@@ -98,20 +103,18 @@ def replay(
     tally = Tally()
     with ExitStack() as stack:
         context = Context(settings)
-        batches: Iterator[tuple[list[Chunk], list[Packet]]] = (
-            (batch, _packets(batch)) for batch in _batches(files)
-        )
-        if jobs > 1:
-            pool = ThreadPoolExecutor(jobs)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            context.map, batches = pool.map, _measured_ahead(_batches(files), context, pool, jobs)
-        _ = context.responses  # an unreadable inventory stops the replay before it touches the database
+        responses = responses_of(context)  # an unreadable inventory stops it before it touches the database
+        pool = ThreadPoolExecutor(jobs)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        work = partial(_measure, responses=responses, settings=settings)
+        batches = _ahead(work, _batches(files), pool, jobs) if jobs > 1 else map(work, _batches(files))
+        context.map = pool.map if jobs > 1 else map
         pipeline = stack.enter_context(open_pipeline(context))
         committed_s, uncommitted = time.monotonic(), 0
-        for batch, packets in batches:
+        for batch, messages in batches:
             for chunk in batch:
                 tally.read(chunk)
-            tally.note(pipeline.push(packets))
+            tally.note(pipeline.push(messages))
             size = sum(chunk.size for chunk in batch)
             uncommitted += size
             if uncommitted > _COMMIT_EVERY_BYTES or time.monotonic() - committed_s > _COMMIT_EVERY_S:
@@ -134,26 +137,25 @@ def _batches(files: list[Path]) -> Iterator[list[Chunk]]:
     yield batch
 
 
-def _packets(batch: list[Chunk]) -> list[Packet]:
-    return [packet for chunk in batch for packet in chunk.packets]
-
-
-def _measured_ahead(
-    batches: Iterator[list[Chunk]], context: Context, pool: ThreadPoolExecutor, jobs: int
-) -> Iterator[tuple[list[Chunk], list[Packet]]]:
-    """The pool decodes and transforms the coming batches while the services and the store take this one."""
-
-    def work(batch: list[Chunk]) -> tuple[list[Chunk], list[Packet]]:
-        channels = defaultdict(list)
-        for packet in _packets(batch):
-            channels[packet.channel].append(packet)
+def _measure(batch: list[Chunk], responses: Responses, settings: Settings) -> _Work:
+    """Measure each channel's stretch. Only the detector's channels go on as records too."""
+    channels = defaultdict(list)
+    for packet in (packet for chunk in batch for packet in chunk.packets):
+        channels[packet.channel].append(packet)
+    messages: list[Message] = []
+    for channel, packets in channels.items():
         try:
-            return batch, [
-                p for packets in channels.values() for p in measure_ahead(packets, context, time.time_ns())
-            ]
+            messages.append(measure_stretch(channel, packets, responses, settings.levels, time.time_ns()))
+            messages += route(channel, packets, settings)
         except Exception:  # the service will meet the same fault, and confine it to its packet
-            return batch, _packets(batch)
+            messages += packets
+    return batch, messages
 
+
+def _ahead(
+    work: Callable[[list[Chunk]], _Work], batches: Iterator[list[Chunk]], pool: ThreadPoolExecutor, jobs: int
+) -> Iterator[_Work]:
+    """Let the pool measure the coming batches while the services and the store take this one."""
     coming = deque(pool.submit(work, batch) for batch in islice(batches, jobs + 1))
     while coming:
         coming.extend(pool.submit(work, batch) for batch in islice(batches, 1))

@@ -13,7 +13,7 @@ from hydrowatch.whales.detector.bearings import Bearing, bearing
 from hydrowatch.whales.detector.events import Event, find_events
 from hydrowatch.whales.detector.levels import (
     NOISE_LEAD_S,
-    Measured,
+    MeasuredCall,
     decibels,
     measure,
     measure_pulses,
@@ -107,7 +107,7 @@ def _plausible(event: Event, kind: CallType) -> bool:
     )
 
 
-def _is_call(call: Measured, kind: CallType, spectrogram: Spectrogram) -> bool:
+def _is_call(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bool:
     threshold, slack_hz = 10 ** (kind.threshold_db / 10), spectrogram.bin_hz / 2
     return (
         call.snr >= threshold
@@ -120,7 +120,7 @@ def _is_call(call: Measured, kind: CallType, spectrogram: Spectrogram) -> bool:
     )
 
 
-def _flanks(call: Measured, spectrogram: Spectrogram) -> float:
+def _flanks(call: MeasuredCall, spectrogram: Spectrogram) -> float:
     """How far the bands on either side rose with it. They do in an earthquake or a swell of noise."""
     near_hz = 2 * spectrogram.bin_hz + 0.1 * (call.high_hz - call.low_hz)
     far_hz = near_hz + max(6 * spectrogram.bin_hz, (call.high_hz - call.low_hz) / 2)
@@ -132,7 +132,7 @@ def _flanks(call: Measured, spectrogram: Spectrogram) -> float:
     return sum(rises) / len(rises) if rises else 1.0
 
 
-def _is_harmonic(call: Measured, calls: Sequence[Measured]) -> bool:
+def _is_harmonic(call: MeasuredCall, calls: Sequence[MeasuredCall]) -> bool:
     """Of the parts of one sound that run together at whole-number ratios, only the strongest counts."""
     for other in calls:
         shared = min(call.end, other.end) - max(call.start, other.start)
@@ -144,7 +144,7 @@ def _is_harmonic(call: Measured, calls: Sequence[Measured]) -> bool:
 
 
 def _detection(
-    pressure: Recording, call: Measured, noise: float | None, direction: Bearing | None
+    pressure: Recording, call: MeasuredCall, noise: float | None, direction: Bearing | None
 ) -> Detection:
     duration = call.end - call.start
     return Detection(
@@ -165,7 +165,7 @@ def _detection(
     )
 
 
-def _clip(pressure: Recording, call: Measured) -> Clip:
+def _clip(pressure: Recording, call: MeasuredCall) -> Clip:
     cut = call.excerpt
     pairs = cut.spectrum.view(np.float64)
     return Clip(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hydrowatch.whales.detector.excerpt import Excerpt, excerpt, squared
-from hydrowatch.whales.detector.levels import Measured
+from hydrowatch.whales.detector.levels import MeasuredCall
 from hydrowatch.whales.detector.recording import Recording, Span, overlapping
 from hydrowatch.whales.detector.spectrogram import hann
 
@@ -26,7 +26,11 @@ class Bearing(NamedTuple):
 
 
 def bearing(
-    call: Measured, pressure: Recording, velocity: Sequence[Recording], frame_s: float, hidden: Sequence[Span]
+    call: MeasuredCall,
+    pressure: Recording,
+    velocity: Sequence[Recording],
+    frame_s: float,
+    hidden: Sequence[Span],
 ) -> Bearing | None:
     """None if velocity is missing.
 

@@ -1,18 +1,21 @@
 """A sensor's records, held block by block until a block has all that it needs."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
 from hydrowatch.core.messages.detections import BLOCK
+from hydrowatch.core.messages.stretches import Run
 from hydrowatch.core.service import State
-from hydrowatch.core.times import HOUR, SECOND
-from hydrowatch.waveform import records
+from hydrowatch.core.times import HOUR, LATEST, SECOND
+from hydrowatch.waveform import copies, records
+from hydrowatch.waveform.copies import Beginnings
 from hydrowatch.waveform.records import Records
-from hydrowatch.waveform.segments import tolerance_ns
+from hydrowatch.waveform.vetting import is_sound
 
 MARGIN = 90 * SECOND
-"""What a block needs on either side: for the background, and to recognise an airgun survey."""
-MAX_RATE_HZ = 128_000
+"""A block needs this much on either side, for the background, and to recognise an airgun survey."""
 _LONGEST_RECORD = 6 * HOUR
 _PART_BYTES = 2**19
 
@@ -25,6 +28,14 @@ class _Held(Struct):
     parts: int = 0
     """How many pieces of it are in the saved state."""
     spans: list[tuple[int, int]] = []
+    began_ns: Beginnings = {}
+
+
+class Contents(NamedTuple):
+    """One channel's records in a block."""
+
+    data: bytes
+    began_ns: Beginnings
 
 
 class Blocks:
@@ -35,67 +46,76 @@ class Blocks:
 
     def __init__(self, state: State, channels: list[str]) -> None:
         self._state, self._channels = state, channels
+        self._runs = state.get("runs", dict[str, list[Run]]) or {}
+        self._this_replay: set[tuple[int, str]] = set()
         self._changed: dict[int, dict[str, _Held]] = {}
         self._unsaved: dict[tuple[int, str], list[bytes]] = {}
 
-    def add(self, data: bytes) -> set[int]:
-        """Take the records of this sensor's channels, and return the blocks that they went to."""
+    def add(self, data: bytes, now_ns: int, replayed: bool) -> set[int]:
+        """Take the records of this sensor's channels, and return the blocks that they went to.
+
+        Records that fail the vetting are passed over, as the levels service reports them.
+        """
         touched = set()
         for channel, table in records.by_channel(data, records.scan(data)).items():
-            table = records.with_samples(table)
-            sane = (table["end_ns"] - table["start_ns"] <= _LONGEST_RECORD) & (
-                table["rate_hz"] <= MAX_RATE_HZ
-            )
-            if channel not in self._channels or not sane.any():
+            short = table["end_ns"] - table["start_ns"] <= _LONGEST_RECORD
+            table = records.with_samples(records.where(table, is_sound(table, now_ns) & short))
+            if channel not in self._channels or not len(table):
                 continue
-            table = table if sane.all() else table[sane]
+            runs = copies.find_runs(table)
+            for here_ns, began_ns in copies.follow(self._runs.setdefault(channel, []), runs).items():
+                table["began_ns"][table["began_ns"] == here_ns] = began_ns
+            slack = max(run.slack_ns for run in runs)
             starts, ends = table["start_ns"].copy(), np.maximum.accumulate(table["end_ns"])
-            slack = tolerance_ns(table["rate_hz"].min(), int((table["end_ns"] - starts).max()))
-            runs = np.flatnonzero(starts[1:] > ends[:-1] + slack)
-            for start, end in zip(
-                starts[np.r_[0, runs + 1]].tolist(), ends[np.r_[runs, -1]].tolist(), strict=True
-            ):
-                for block in range(max(0, (start - MARGIN) // BLOCK), (end - 1 + MARGIN) // BLOCK + 1):
+            for start, end in _merged([(run.began_ns, run.end_ns) for run in runs], slack):
+                for block in range((start - MARGIN) // BLOCK, (end - 1 + MARGIN) // BLOCK + 1):
                     low, high = window(block)
                     rows = table[
                         ends.searchsorted(max(low, start), "right") : starts.searchsorted(min(high, end))
                     ]
-                    self._hold(block, channel, data, rows, (start, end), slack)
+                    held = self._hold(block, channel, data, rows, replayed)
+                    held.spans = _merged([*held.spans, (start, end)], slack)
                     touched.add(block)
         return touched
 
     def is_whole(self, block: int) -> bool:
-        """By the records' headers."""
+        """Tell whether the records' headers leave no gap in the block's window, on any channel."""
         (low, high), held = window(block), self._index(block)
         return all(
             channel in held and any(start <= low and end >= high for start, end in held[channel].spans)
             for channel in self._channels
         )
 
-    def read(self, block: int) -> dict[str, bytes]:
+    def read(self, block: int) -> dict[str, Contents]:
         return {
-            channel: b"".join(
-                [self._state.get(_part(block, channel, part), bytes) or b"" for part in range(held.parts)]
-                + self._unsaved.get((block, channel), [])
+            channel: Contents(
+                b"".join(
+                    [self._state.get(_part(block, channel, part), bytes) or b"" for part in range(held.parts)]
+                    + self._unsaved.get((block, channel), [])
+                ),
+                held.began_ns,
             )
             for channel, held in self._index(block).items()
         }
 
-    def drop_repeats(self, block: int, contents: dict[str, bytes]) -> None:
+    def drop_repeats(self, block: int, contents: dict[str, Contents]) -> None:
         """Keep a block that stays open from growing with each replay."""
-        for channel, data in contents.items():
-            table = records.scan(data)
-            if len(np.unique(table["start_ns"])) < len(table):
+        for channel, (data, _) in contents.items():
+            if len(kept := records.distinct(data, records.with_samples(records.scan(data)))) < len(data):
                 self._clear(block, channel)
-                places = table[["offset", "length"]].tolist()
-                self._unsaved[block, channel] = list(dict.fromkeys(data[at : at + n] for at, n in places))
+                self._unsaved[block, channel] = [kept]
 
     def drop(self, block: int) -> None:
         for channel in self._index(block):
             self._clear(block, channel)
         self._changed[block] = {}
 
+    def end_replay(self) -> None:
+        self._this_replay.clear()
+
     def save(self) -> None:
+        if self._changed:
+            self._state.put("runs", self._runs)
         for (block, channel), pieces in self._unsaved.items():
             data, held = b"".join(pieces), self._changed[block][channel]
             for at in range(0, len(data), _PART_BYTES):
@@ -113,17 +133,15 @@ class Blocks:
             self._changed[block] = self._state.get(f"block/{block}", dict[str, _Held]) or {}
         return self._changed[block]
 
-    def _hold(
-        self, block: int, channel: str, data: bytes, rows: Records, span: tuple[int, int], slack: float
-    ) -> None:
+    def _hold(self, block: int, channel: str, data: bytes, rows: Records, replayed: bool) -> _Held:
         self._unsaved.setdefault((block, channel), []).append(records.gather(data, rows))
         held = self._index(block).setdefault(channel, _Held())
-        merged: list[tuple[int, int]] = []
-        for start, end in sorted([*held.spans, span]):
-            if merged and start - merged[-1][1] <= slack:
-                start, end = merged[-1][0], max(end, merged.pop()[1])
-            merged.append((start, end))
-        held.spans = merged
+        if replayed and (block, channel) not in self._this_replay:  # a later replay corrects what is held
+            self._this_replay.add((block, channel))
+            held.began_ns = dict.fromkeys(held.began_ns, LATEST)
+        if not set(np.unique(rows["began_ns"]).tolist()) <= set(held.began_ns.values()):
+            held.began_ns |= copies.beginnings(rows)
+        return held
 
     def _clear(self, block: int, channel: str) -> None:
         held = self._index(block)[channel]
@@ -131,6 +149,15 @@ class Blocks:
             self._state.delete(_part(block, channel, part))
         held.parts = 0
         self._unsaved.pop((block, channel), None)
+
+
+def _merged(spans: list[tuple[int, int]], slack_ns: int) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start - merged[-1][1] <= slack_ns:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
 
 
 def _part(block: int, channel: str, part: int) -> str:

@@ -23,7 +23,7 @@ _LEAST_BINS = 3
 """A call's band is at least as wide as the detector can resolve."""
 
 
-class Measured(NamedTuple):
+class MeasuredCall(NamedTuple):
     """Mean squares are in µPa², times in seconds from the start of the recording."""
 
     start: float
@@ -49,7 +49,7 @@ def decibels(power: float) -> float:
 
 def measure(
     recording: Recording, spectrogram: Spectrogram, event: Event, hidden: Sequence[Span]
-) -> Measured | None:
+) -> MeasuredCall | None:
     """The interval and the band with the middle 90% of an event's energy, once the background is taken
     out. Neither then grows with the signal-to-noise ratio, as a threshold's box does."""
     pad_s, pad_hz = 1.5 * spectrogram.hop_s, 1.5 * spectrogram.bin_hz
@@ -80,7 +80,7 @@ def measure(
     inside = noise[max(0, round(lowest)) : round(highest) + 1]
 
     frames, bins = spectrogram.box(event.start, event.end, event.low_hz, event.high_hz)
-    return Measured(
+    return MeasuredCall(
         start,
         end,
         low_hz,
@@ -94,7 +94,7 @@ def measure(
     )
 
 
-def noise_before(recording: Recording, call: Measured, taken: Sequence[Span]) -> float | None:
+def noise_before(recording: Recording, call: MeasuredCall, taken: Sequence[Span]) -> float | None:
     """The mean square over the call's band and duration, from 3 s before it or further for a long call.
 
     None if its halves differ by over 3 dB, or if it meets one of the ``taken`` stretches.

@@ -27,7 +27,7 @@ class Calibration:
         self._gains = gain(self._hz) * (1 - np.exp(-2j * np.pi * self._hz / rate_hz))
 
     def gain(self, frequencies: np.ndarray) -> np.ndarray:
-        """From the measured quantity to a recording's ``steps``."""
+        """Return the gain from the measured quantity to a recording's ``steps``."""
         return np.interp(frequencies, self._hz, self._gains)
 
 
@@ -65,8 +65,16 @@ class Recording:
             gaps.append((filled / rate, len(steps) / rate))
         return cls(origin_ns, rate, steps, gaps, present=present)
 
+    def hide(self, start_ns: int, end_ns: int) -> None:
+        """Make a gap of samples that are not sound, and of the steps into and out of them."""
+        start, end = ((time_ns - self.start_ns) / 1e9 for time_ns in (start_ns, end_ns))
+        first, stop = round(start * self.rate_hz), round(end * self.rate_hz)
+        if stop > 1 and first < len(self.steps) - 1:
+            self.steps[max(0, first - 1) : stop + 2] = 0
+            self.gaps.append((start, end))
+
     def has_samples(self, start_ns: int, end_ns: int) -> bool:
-        """More than the odd sample that rounding lays across the boundary."""
+        """Tell whether it has more than the odd sample that rounding lays across the boundary."""
         start, end = ((time_ns - self.start_ns) / 1e9 for time_ns in (start_ns, end_ns))
         return bool(overlapping(self.present, start + 1 / self.rate_hz, end - 1 / self.rate_hz))
 
@@ -77,7 +85,7 @@ class Recording:
         return self.start_ns + round(seconds * 1e6) * 1000
 
     def cut(self, first: int, count: int) -> np.ndarray:
-        """A copy of ``count`` steps, with zeros beyond the ends."""
+        """Return a copy of ``count`` steps, with zeros beyond the ends."""
         part = np.zeros(count, np.float32)
         low, high = max(first, 0), min(first + count, len(self.steps))
         if low < high:

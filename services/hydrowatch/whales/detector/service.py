@@ -10,9 +10,12 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import iso
+from hydrowatch.waveform.copies import precedence
+from hydrowatch.waveform.responses import responses_of
+from hydrowatch.waveform.waiting import ResponseWait
 from hydrowatch.whales.backlog import BLOCKS_A_DAY, Backlog
-from hydrowatch.whales.detector.blocks import Blocks
-from hydrowatch.whales.detector.sensor import Outcome, Sensor
+from hydrowatch.whales.detector.blocks import Blocks, Contents
+from hydrowatch.whales.detector.sensor import Outcome, Sensor, decode
 
 log = logging.getLogger(__name__)
 
@@ -33,27 +36,35 @@ class Detector(Service):
         self._blocks = Blocks(state, channels)
         self._backlog = Backlog(state, settings.wait_s, settings.keep_days)
         self._uncalibrated = state.get("uncalibrated", set[int]) or set()
-        self._responses: object = None
+        self._response_wait = ResponseWait(channels, BLOCK, lambda: (b * BLOCK for b in self._uncalibrated))
+        self._replayed = not context.live
+        self._this_replay: set[int] = set()
+        """The blocks that the replay under way has searched."""
 
     def handle(self, messages: Sequence[SensorPacket], now_ns: int) -> list[Message]:
         if not self._sensor:
             raise InputError(f"the sensor {self.key} is not in this detector's settings (detector.sites)")
-        touched = sorted(self._blocks.add(b"".join(packet.data for packet in messages)))
+        self._replayed = not self.context.live or all(packet.replayed for packet in messages)
+        touched = sorted(
+            self._blocks.add(b"".join(packet.data for packet in messages), now_ns, self._replayed)
+        )
         for block in touched:
             self._backlog.touch(block, now_ns)
         return self._search([block for block in touched if self._blocks.is_whole(block)], now_ns)
 
     def tick(self, now_ns: int) -> list[Message]:
-        if self._uncalibrated and self._responses is not self.context.responses:
-            self._backlog.waiting |= dict.fromkeys(self._uncalibrated, 0)
-            self._responses = self.context.responses
+        for start_ns in self._response_wait.due(responses_of(self.context), 4 * _AT_ONCE):
+            self._backlog.waiting[start_ns // BLOCK] = 0
         for block in self._backlog.expire(now_ns):
             if block not in self._backlog.waiting and self._blocks.read(block):
                 self._close(block)
         return self._search(self._backlog.overdue(now_ns)[: 4 * _AT_ONCE], now_ns)
 
     def finish(self, now_ns: int) -> list[Message]:
-        return self._search(sorted(self._backlog.waiting), now_ns)
+        results = self._search(sorted(self._backlog.waiting), now_ns)
+        self._this_replay.clear()
+        self._blocks.end_replay()
+        return results
 
     def save(self) -> None:
         self._blocks.save()
@@ -71,13 +82,13 @@ class Detector(Service):
         return results
 
     def _search_some(self, sensor: Sensor, blocks: list[int], now_ns: int) -> Iterable[Message]:
-        responses = self.context.responses
+        responses = responses_of(self.context)
         for channel in sensor.channels:
             responses.periods(channel, 0, 1)  # evaluated on first use, which threads must not race for
 
-        def attempt(block: int, contents: dict[str, bytes]) -> Outcome | DeadLetter:
+        def attempt(block: int, contents: dict[str, Contents]) -> Outcome | DeadLetter:
             try:
-                return sensor.search(block, contents, responses)
+                return sensor.search(block, lambda channel: decode(contents.get(channel)), responses)
             except MemoryError:
                 raise
             except Exception as error:  # one block must not hold up the others
@@ -92,14 +103,28 @@ class Detector(Service):
             if isinstance(outcome, DeadLetter):
                 yield outcome
                 continue
+            if self._loses(block, outcome):
+                self._blocks.drop(block)
+                continue
             awaits_response = self.context.live and not outcome.calibrated
             self._note_uncalibrated(block, awaits_response)
             if self._blocks.is_whole(block) and outcome.intact and not awaits_response:
-                self._close(block)
+                self._close(block, outcome.copy)
             else:
                 self._blocks.drop_repeats(block, contents)
+            if self._replayed:
+                self._this_replay.add(block)
             if outcome.heard:
                 yield outcome.heard
+
+    def _loses(self, block: int, outcome: Outcome) -> bool:
+        """Tell whether the block was closed with a copy of its time that holds against this one."""
+        standing = self._copies(block).get(block)
+        corrects = self._replayed and block not in self._this_replay
+        return standing is not None and precedence(1, *outcome.copy, corrects) < precedence(1, *standing)
+
+    def _copies(self, block: int) -> dict[int, tuple[int, int]]:
+        return self.state.get(f"copies/{block // BLOCKS_A_DAY}", dict[int, tuple[int, int]]) or {}
 
     def _note_uncalibrated(self, block: int, awaits: bool) -> None:
         if awaits != (block in self._uncalibrated):
@@ -112,7 +137,9 @@ class Detector(Service):
     def _closed(self, block: int) -> list[int]:
         return self.state.get(f"closed/{block // BLOCKS_A_DAY}", list[int]) or []
 
-    def _close(self, block: int) -> None:
+    def _close(self, block: int, copy: tuple[int, int] | None = None) -> None:
+        if copy:
+            self.state.put(f"copies/{block // BLOCKS_A_DAY}", self._copies(block) | {block: copy})
         self._blocks.drop(block)
         self._note_uncalibrated(block, False)
         self.state.put(f"closed/{block // BLOCKS_A_DAY}", sorted({block, *self._closed(block)}))

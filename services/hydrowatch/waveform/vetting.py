@@ -1,9 +1,10 @@
-"""Checking a channel's packets: the records to use, and a dead letter for whatever is set aside."""
+"""Checks the headers of a channel's packets, and writes a dead letter for whatever is set aside."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hydrowatch.core import times
 from hydrowatch.core.messages.stream import DeadLetter, Packet
@@ -17,7 +18,7 @@ AHEAD_NS = times.DAY
 FASTEST_HZ = 1_000_000
 
 
-class Intake(NamedTuple):
+class Vetted(NamedTuple):
     data: bytes
     table: Records
     """The rows of ``data`` that hold samples, in time order."""
@@ -25,11 +26,11 @@ class Intake(NamedTuple):
     rejects: dict[str, int]
 
 
-def take_in(channel: str, packets: Sequence[Packet], now_ns: int) -> Intake:
+def vet(channel: str, packets: Sequence[Packet], now_ns: int) -> Vetted:
     data = b"".join([packet.data for packet in packets])
     table = records.scan(data)
-    if _is_clean(channel, data, table, now_ns):
-        return Intake(data, records.with_samples(table), [], {})
+    if is_sound(table, now_ns).all() and records.by_channel(data, table).keys() <= {channel}:
+        return Vetted(data, records.with_samples(table), [], {})
     parts, letters, rejects = [], [], {"damaged": 0, "stray": 0}
     for packet in packets:
         table = records.scan(packet.data)
@@ -41,42 +42,37 @@ def take_in(channel: str, packets: Sequence[Packet], now_ns: int) -> Intake:
                     (f"records of {name} came under the key {channel}", records.gather(packet.data, rows))
                 )
                 continue
-            stray, impossible = is_stray(rows, now_ns), _impossible(rows)
             for kind, bad, what in (
-                ("stray", stray, "is out of range"),
-                ("damaged", impossible, "has a damaged header"),
+                ("stray", is_stray(rows, now_ns), "is out of range"),
+                ("damaged", _is_impossible(rows), "has a damaged header"),
             ):
                 if count := int(bad.sum()):
                     rejects[kind] += count
                     more = f", like {count - 1} more" if count > 1 else ""
                     reason = f"a record of {name} dated {times.iso(rows[bad]['start_ns'][0])} {what}{more}"
                     faults.append((reason, records.gather(packet.data, rows[bad])))
-            parts.append(records.gather(packet.data, rows[~(stray | impossible)]))
+            parts.append(records.gather(packet.data, rows[is_sound(rows, now_ns)]))
         letters += [DeadLetter.of("levels", packet.origin or channel, *fault, now_ns) for fault in faults]
     data = b"".join(parts)
-    return Intake(data, records.with_samples(records.scan(data)), letters, rejects)
+    return Vetted(data, records.with_samples(records.scan(data)), letters, rejects)
 
 
-def _is_clean(channel: str, data: bytes, table: Records, now_ns: int) -> bool:
-    if ((table["flags"] >= JUNK) | is_stray(table, now_ns) | _impossible(table)).any():
-        return False
-    return records.by_channel(data, table).keys() <= {channel}
+def is_sound(table: Records, now_ns: int) -> NDArray[np.bool_]:
+    """Tell which rows are whole records with a header that can be believed."""
+    return ~((table["flags"] >= JUNK) | is_stray(table, now_ns) | _is_impossible(table))
 
 
-def is_stray(table: Records, now_ns: int) -> np.ndarray:
-    stray: np.ndarray = (table["start_ns"] < EARLIEST_NS) | (table["end_ns"] > now_ns + AHEAD_NS)
-    return stray
+def is_stray(table: NDArray[Any], now_ns: int) -> NDArray[np.bool_]:
+    """Tell which records or pieces have a date that no working clock gives."""
+    return (table["start_ns"] < EARLIEST_NS) | (table["end_ns"] > now_ns + AHEAD_NS)
 
 
-def _impossible(table: Records) -> np.ndarray:
-    impossible: np.ndarray = (table["count"] > MOST_PER_BYTE * table["length"]) | (
-        table["rate_hz"] > FASTEST_HZ
-    )
-    return impossible
+def _is_impossible(table: Records) -> NDArray[np.bool_]:
+    return (table["count"] > MOST_PER_BYTE * table["length"]) | (table["rate_hz"] > FASTEST_HZ)
 
 
 def damage_letters(channel: str, data: bytes, damaged: Records, now_ns: int) -> list[DeadLetter]:
-    """One for each minute in which records failed to decode. Their packets are no longer known."""
+    """Write a letter for each minute in which records failed to decode, as their packets are not known."""
     if not len(damaged):
         return []
     minutes_ns = damaged["start_ns"] // times.MINUTE * times.MINUTE

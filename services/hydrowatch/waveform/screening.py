@@ -1,0 +1,213 @@
+"""Finds the samples of a minute that are not sound: filled, stuck, clipped or not a number."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hydrowatch.core.compiled import inner
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.int64]
+
+SHORTEST_RUN_S = 2.0
+"""A shorter run of samples between gaps is not used."""
+_BY_CHANCE = 1e-9
+_HUGE = 1e30
+_STRIDE = 64
+_NEARBY = 12
+
+
+@inner
+def usable_runs(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bool]:
+    """Return the usable runs as (start, stop) rows, the number of filled samples, and whether ``x`` clips."""
+    suspects = np.empty(len(x), np.int64)
+    found, high, low, ties = 0, -np.inf, np.inf, 0
+    for at in range(0, len(x), _STRIDE):
+        if 0 < at < len(x) - _STRIDE and _is_plain(x[at - 1 : at + _STRIDE], low, high):
+            continue
+        for i in range(at, min(at + _STRIDE, len(x))):
+            value = x[i]
+            if abs(value) < _HUGE:
+                ties += (value == high) | (value == low)
+                high, low = max(high, value), min(low, value)
+            if i in (0, len(x) - 1) or value == x[i - 1] or not 0 < abs(value) < _HUGE:
+                suspects[found] = i
+                found += 1
+
+    if high - low <= 2 and high % 1 == 0 and found > len(x) // 4:  # only the last bit stirs
+        return np.empty((0, 2), np.int64), len(x), False
+    holes = _flat_stretches(x, suspects[:found], rate_hz)
+    clipped = ties > 0 and (_clips_at(x, high, 1.0) or _clips_at(x, low, -1.0))
+    for start, stop in holes:
+        clipped |= x[start] != 0 and x[start] in (high, low) and not _drops_out(x, start, stop)
+    holes, filled = _union(holes, _straight_stretches(x, low, high, rate_hz))
+    return _runs(len(x), holes, breaks, SHORTEST_RUN_S * rate_hz), filled, clipped
+
+
+@inner
+def _is_plain(x: Floats, low: float, high: float) -> bool:
+    """Tell whether no repeat, zero or new extreme follows the first sample. It has no branch, for speed."""
+    plain = 0
+    for i in range(_STRIDE):
+        value = x[i + 1]
+        plain += (value > low) & (value < high) & (value != 0) & (value != x[i])
+    return plain == _STRIDE
+
+
+@inner
+def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
+    """Find dropouts, and more equal samples in a row than this signal's own rate of repeats explains."""
+    stretches = np.empty((len(suspects), 2), np.int64)
+    count = stop = repeats = repeated = 0
+    for i in suspects:
+        if i >= stop:
+            start, stop = i - 1 if i and x[i - 1] == x[i] else i, i + 1
+            while stop < len(x) and x[stop] == x[i]:
+                stop += 1
+            stretches[count, 0], stretches[count, 1] = start, stop
+            count, repeats, repeated = count + 1, repeats + (stop - start > 1), repeated + stop - start - 1
+    chance = min(max(repeats / (len(x) - repeated), 1e-3), 0.99)
+    too_long = min(1 + np.log(_BY_CHANCE) / np.log(chance), max(rate_hz, 4))
+    kept = 0
+    for j in range(count):
+        start, stop = stretches[j, 0], stretches[j, 1]
+        if stop - start >= too_long or not abs(x[start]) < _HUGE or _drops_out(x, start, stop):
+            stretches[kept, 0], stretches[kept, 1] = start, stop
+            kept += 1
+    return stretches[:kept]
+
+
+@inner
+def _straight_stretches(x: Floats, low: float, high: float, rate_hz: float) -> Indices:
+    """Find gaps that were bridged by a line, or filled with a constant and then detrended.
+
+    Such samples lie on a line but for rounding: between samples that are far rougher, or, in whole counts,
+    for a long time.
+    """
+    hop = max(_NEARBY, int(rate_hz / 100))
+    stretches = np.empty((len(x) // hop + 1, 2), np.int64)
+    # The rounding of float32, with room for an offset that has been taken off since.
+    rounding = max(high, -low) * 2.0**-22 + (high - low) * 2.0**-15 if high >= low else 0.0
+    in_counts = _bends_in_whole_counts(x, rounding)
+    rounding = 1.001 if in_counts else rounding
+    long = SHORTEST_RUN_S * rate_hz if in_counts else np.inf
+    count = stop = 0
+    for i in range(hop, len(x) - hop, hop):
+        if i < stop or not max(abs(_bend(x, i, 1)), abs(_bend(x, i, hop))) <= 2 * rounding:
+            continue
+        start, stop = max(_line_end(x, i, -1, rounding), stop), _line_end(x, i, 1, rounding) + 1
+        if stop - start < 2 * hop:
+            continue
+        roughness = min(_roughness(x, start - _NEARBY), _roughness(x, stop))
+        if stop - start >= long or roughness > 8 * rounding:
+            stretches[count, 0], stretches[count, 1] = start, stop
+            count += 1
+    return stretches[:count]
+
+
+@inner
+def _bend(x: Floats, at: int, lag: int) -> float:
+    return float(np.float64(x[at - lag]) - 2.0 * x[at] + x[at + lag])
+
+
+@inner
+def _bends_in_whole_counts(x: Floats, rounding: float) -> bool:
+    """Tell whether the samples were whole counts, even if a mean or a trend has been taken off since."""
+    whole = 0
+    for i in range(1, len(x) - 1, len(x) // 32 + 1):
+        bend = _bend(x, i, 1)
+        if abs(bend - np.rint(bend)) > min(2 * rounding, 0.01):
+            return False
+        whole += abs(bend) > 0.5
+    return whole > 0
+
+
+@inner
+def _line_end(x: Floats, at: int, step: int, rounding: float) -> int:
+    """Return the furthest sample, from ``at`` by ``step``, up to which all lie near one line through it."""
+    least, most, end = -np.inf, np.inf, at
+    while 0 <= end + step < len(x):
+        rise, length = np.float64(x[end + step]) - x[at], abs(end + step - at)
+        least, most = max(least, (rise - rounding) / length), min(most, (rise + rounding) / length)
+        if least > most or np.isnan(rise):
+            break
+        end += step
+    return end
+
+
+@inner
+def _roughness(x: Floats, first: int) -> float:
+    """Return the mean bend of a few samples from ``first`` on, or infinity if the minute lacks them."""
+    if first < 0 or first + _NEARBY > len(x):
+        return np.inf
+    total = 0.0
+    for i in range(first + 1, first + _NEARBY - 1):
+        total += abs(_bend(x, i, 1))
+    return total / (_NEARBY - 2)
+
+
+@inner
+def _union(some: Indices, others: Indices) -> tuple[Indices, int]:
+    """Merge two ascending lists of stretches, and count the samples that they cover."""
+    merged = np.empty((len(some) + len(others), 2), np.int64)
+    i = j = count = covered = 0
+    while i < len(some) or j < len(others):
+        if j == len(others) or (i < len(some) and some[i, 0] <= others[j, 0]):
+            start, stop, i = some[i, 0], some[i, 1], i + 1
+        else:
+            start, stop, j = others[j, 0], others[j, 1], j + 1
+        if not count or start > merged[count - 1, 1]:
+            merged[count, 0] = merged[count, 1] = start
+            count += 1
+        covered += max(0, stop - merged[count - 1, 1])
+        merged[count - 1, 1] = max(stop, merged[count - 1, 1])
+    return merged[:count], covered
+
+
+@inner
+def _drops_out(x: Floats, start: int, stop: int) -> bool:
+    """Tell whether the signal jumps to this value and back by far more than it moves nearby."""
+    before = abs(x[start - 1] - x[start]) if start else np.inf
+    after = abs(x[stop] - x[start]) if stop < len(x) else np.inf
+    step = 0.0
+    for i in range(max(start - _NEARBY, 1), min(stop + _NEARBY + 1, len(x))):
+        if x[i] != x[start] and x[i - 1] != x[start]:  # nor do other dropouts set the scale
+            step = max(step, abs(x[i] - x[i - 1]))
+    return bool(step > 0 and min(before, after) > (3 if max(before, after) < np.inf else 10) * step)
+
+
+@inner
+def _clips_at(x: Floats, extreme: float, sign: float) -> bool:
+    """Tell whether samples pile up at the extreme. A steady tone visits the value next to it as often."""
+    hits = visits = next_hits = 0
+    next_value = -np.inf
+    for i in range(len(x)):
+        if x[i] == extreme:
+            hits, visits = hits + 1, visits + (i == 0 or x[i - 1] != extreme)
+        elif sign * x[i] > next_value:
+            next_value, next_hits = sign * x[i], 1
+        elif sign * x[i] == next_value:
+            next_hits += 1
+    for bits in (15, 23, 31):
+        if hits > 1 and 0 <= 2**bits - abs(extreme) <= 1:
+            return True
+    return extreme != 0 and visits >= 3 and hits >= max(6, 4 * next_hits)
+
+
+@inner
+def _runs(length: int, holes: Indices, breaks: Indices, shortest: float) -> Indices:
+    runs = np.empty((len(holes) + len(breaks) + 1, 2), np.int64)
+    count = start = hole = cut = 0
+    while start < length:
+        next_hole = holes[hole, 0] if hole < len(holes) else length
+        next_cut = breaks[cut] if cut < len(breaks) else length
+        stop = min(next_hole, next_cut)
+        if stop - start >= shortest:
+            runs[count, 0], runs[count, 1] = start, stop
+            count += 1
+        if next_cut < next_hole or hole == len(holes):
+            start, cut = max(start, next_cut), cut + 1
+        else:
+            start, hole = holes[hole, 1], hole + 1
+    return runs[:count]
