@@ -83,9 +83,9 @@ class Series(NamedTuple):
         """Return the unbroken stretches of a stitched series."""
         heads = self.pieces[~self.pieces["joins"]]
         parts = np.split(self.samples, heads["first"][1:])
+        timing = heads[["start_ns", "rate_hz"]].tolist()
         return [
-            Segment(*head, part)
-            for head, part in zip(heads[["start_ns", "rate_hz"]].tolist(), parts, strict=False)
+            Segment(start_ns, rate_hz, part) for (start_ns, rate_hz), part in zip(timing, parts, strict=False)
         ]
 
 

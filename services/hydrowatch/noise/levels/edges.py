@@ -74,7 +74,7 @@ def _waves(times_s: Floats) -> Floats:
 
 
 @inner
-def soften(run: Floats, length: int, edge: Edge, out: NDArray[Any], first: int, step: int) -> float:
+def soften(run: NDArray[Any], length: int, edge: Edge, out: NDArray[Any], first: int, step: int) -> float:
     """Cross-fade from the predicted microseism to the differenced run. Returns the weight lost.
 
     The run lies in ``out`` from ``first`` on, by ``step``. The prediction wraps round ``out`` and overlaps
