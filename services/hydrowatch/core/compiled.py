@@ -24,3 +24,8 @@ def summing_kernel(function: F) -> F:
 def inner(function: F) -> F:
     """Compile a function into the kernels that call it. Editing it does not expire another file's cache."""
     return register_jitable(error_model="numpy")(function)
+
+
+def inlined(function: F) -> F:
+    """Compile a small ``inner`` into each place that calls it, which spares counting array references."""
+    return register_jitable(error_model="numpy", forceinline=True)(function)

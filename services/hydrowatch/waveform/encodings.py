@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import inner, kernel
+from hydrowatch.core.compiled import inlined, inner, kernel
 from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records, as_bytes, gather, signed, unsigned
 from hydrowatch.waveform.segments import PIECE, Pieces, Series
 
@@ -21,7 +21,7 @@ _STEIM1 = [_NONE] * 4 + [(4, 8)] * 4 + [(2, 16)] * 4 + [(1, 32)] * 4
 _STEIM2 = [_NONE] * 4 + [(4, 8)] * 4 + [_INVALID, (1, 30), (2, 15), (3, 10), (5, 6), (6, 5), (7, 4), _INVALID]
 _COUNTS, _BITS = np.array(_STEIM1 + _STEIM2).T.copy()
 _SPARE = 128
-"""By how much a last frame can overrun the count."""
+"""A last frame can overrun the count by this much."""
 
 
 def decode(data: Buffer, table: Records) -> Series:
@@ -83,7 +83,7 @@ _CRC32C = _crc_table()
 
 @inner
 def _checksum_holds(record: Bytes) -> bool:
-    """miniSEED 3: CRC-32C of the record, with the checksum's own bytes taken as zero."""
+    """Check a miniSEED 3 record's CRC-32C, in which the checksum's own bytes count as zero."""
     crc = 0xFFFFFFFF
     for i in range(len(record)):
         byte = 0 if 28 <= i < 32 else np.int64(record[i])
@@ -91,7 +91,7 @@ def _checksum_holds(record: Bytes) -> bool:
     return crc ^ 0xFFFFFFFF == unsigned(record, 28, 4, False)
 
 
-@inner
+@inlined
 def _word(frame: Bytes, index: int, big_endian: bool) -> int:
     at = np.uint64(4 * index)  # unsigned indices are not checked for counting from the end
     a, b = np.int64(frame[at]), np.int64(frame[at + np.uint64(1)])
@@ -99,7 +99,7 @@ def _word(frame: Bytes, index: int, big_endian: bool) -> int:
     return int(a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a)
 
 
-@inner
+@inlined
 def _steim(
     payload: Bytes, level: int, big_endian: bool, out: NDArray[np.float64], steps: NDArray[np.int32]
 ) -> bool:
@@ -135,7 +135,7 @@ def _steim(
     return bool(np.int32(value) == np.int32(_word(payload, 2, big_endian)))
 
 
-@inner
+@inlined
 def _unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
     """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, ``_SPARE`` longer."""
     record = data[row.offset : row.offset + row.length]
@@ -160,7 +160,7 @@ def _unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.i
 
 
 def _unpack_legacy(record: bytes) -> NDArray[np.float64] | None:
-    """Encodings of instruments from before Steim's, through libmseed. None if it cannot read them."""
+    """Decode an encoding older than Steim's through libmseed, or return None if that fails."""
     import pymseed
 
     try:

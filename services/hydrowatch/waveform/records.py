@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import inner, kernel
+from hydrowatch.core.compiled import inlined, inner, kernel
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND
 from hydrowatch.waveform.extra_headers import stated_faults
@@ -41,7 +41,7 @@ Bytes = NDArray[np.uint8]
 
 CALIBRATION, TIMING, CLIPPED, DAMAGED = 1, 2, 4, 8
 JUNK, TORN = 16, 32
-"""Rows for bytes that are no record, and for a record cut short. Only offset and length are set."""
+"""These flag bytes that are no record, and a record cut short. Such rows have only offset and length."""
 
 QUALITY_CODES = b"RDQM"
 
@@ -56,7 +56,7 @@ def as_bytes(data: Buffer) -> Bytes:
 
 
 def scan(data: Buffer) -> Records:
-    """One row per record, in the order found, and one per stretch of unreadable bytes."""
+    """Return a row for each record, in the order found, and for each stretch of unreadable bytes."""
     table: Records = scan_bytes(as_bytes(data))
     return table
 
@@ -67,7 +67,7 @@ def where(table: Records, wanted: NDArray[np.bool_]) -> Records:
 
 
 def with_samples(table: Records) -> Records:
-    """The rows that hold a time series, in time order."""
+    """Return the rows that hold a time series, in time order."""
     table = where(table, table["end_ns"] > table["start_ns"])
     starts = table["start_ns"]
     if (starts[1:] > starts[:-1]).all():
@@ -76,7 +76,7 @@ def with_samples(table: Records) -> Records:
 
 
 def channel_of(data: Buffer, record: Any) -> str:
-    """``NET.STA.LOC.CHA`` of one row of a table."""
+    """Return the ``NET.STA.LOC.CHA`` of one row of a table."""
     offset = int(record["offset"])
     head = _UNPRINTABLE.sub(
         "_", bytes(memoryview(data)[offset : offset + 296]).replace(b"\0", b" ").decode("latin-1")
@@ -92,7 +92,7 @@ def channel_of(data: Buffer, record: Any) -> str:
 
 
 def by_channel(data: Buffer, table: Records) -> dict[str, Records]:
-    """A table's whole records, split by channel."""
+    """Split a table's whole records by channel."""
     table = where(table, table["flags"] < JUNK)
     sources = table["source"]
     if len(table) and (sources == sources[0]).all():
@@ -105,7 +105,7 @@ def by_channel(data: Buffer, table: Records) -> dict[str, Records]:
 
 
 def unreadable(table: Records, base: int = 0) -> list[str]:
-    """A sentence for each stretch of bytes that is not a whole record."""
+    """Return a sentence for each stretch of bytes that is not a whole record."""
     return [
         f"{row['length']} bytes at offset {base + row['offset']} are "
         + ("a record cut short" if row["flags"] == TORN else "not miniSEED")
@@ -138,7 +138,7 @@ def distinct(data: bytes, table: Records) -> bytes:
     return b"".join(dict.fromkeys(data[offset : offset + length] for offset, length in sorted(spans)))
 
 
-@inner
+@inlined
 def unsigned(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     value = 0
     for i in range(size):
@@ -146,13 +146,13 @@ def unsigned(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     return value
 
 
-@inner
+@inlined
 def signed(data: Bytes, at: int, size: int, big_endian: bool) -> int:
     spare = 64 - 8 * size
     return unsigned(data, at, size, big_endian) << spare >> spare
 
 
-@inner
+@inlined
 def _version(data: Bytes, at: int) -> int:
     """Return the miniSEED version of the header that starts here, or 0 if none does."""
     if at + 40 <= len(data) and data[at] == 77 and data[at + 1] == 83 and data[at + 2] == 3:  # "MS", 3
@@ -175,7 +175,7 @@ def _next_header(data: Bytes, at: int, stop: int) -> int:
     return at
 
 
-@inner
+@inlined
 def _is_date(data: Bytes, at: int, big_endian: bool) -> bool:
     return (
         1900 <= unsigned(data, at, 2, big_endian) <= 2200
@@ -183,9 +183,9 @@ def _is_date(data: Bytes, at: int, big_endian: bool) -> bool:
     )
 
 
-@inner
+@inlined
 def _time_ns(data: Bytes, at: int, big_endian: bool) -> int:
-    """Year, day, hour, minute and second. A leap second counts as the next minute's first."""
+    """Read year, day, hour, minute and second. A leap second counts as the next minute's first."""
     years = unsigned(data, at, 2, big_endian) - 1
     days = (
         365 * years
@@ -198,7 +198,7 @@ def _time_ns(data: Bytes, at: int, big_endian: bool) -> int:
     return days * DAY + int(data[at + 4]) * HOUR + int(data[at + 5]) * MINUTE + int(data[at + 6]) * SECOND
 
 
-@inner
+@inlined
 def _hash(data: Bytes, start: int, stop: int) -> int:
     value = 0
     for i in range(start, min(stop, len(data))):
@@ -206,7 +206,7 @@ def _hash(data: Bytes, start: int, stop: int) -> int:
     return value
 
 
-@inner
+@inlined
 def _read_v2(data: Bytes, at: int, row: Any) -> bool:
     big = _is_date(data, at + 20, True)
     if not big and not _is_date(data, at + 20, False):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.compiled import inner
+from hydrowatch.core.compiled import inlined, inner
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
@@ -22,37 +22,38 @@ _NEARBY = 12
 def usable_runs(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bool]:
     """Return the usable runs as (start, stop) rows, the number of filled samples, and whether ``x`` clips."""
     suspects = np.empty(len(x), np.int64)
-    found, high, low, ties = 0, -np.inf, np.inf, 0
+    found, high, low, at_high, at_low = 1, -np.inf, np.inf, 0, 0
+    suspects[0] = 0
     for at in range(0, len(x), _STRIDE):
-        if 0 < at < len(x) - _STRIDE and _is_plain(x[at - 1 : at + _STRIDE], low, high):
-            continue
-        for i in range(at, min(at + _STRIDE, len(x))):
-            value = x[i]
-            if abs(value) < _HUGE:
-                ties += (value == high) | (value == low)
-                high, low = max(high, value), min(low, value)
-            if i in (0, len(x) - 1) or value == x[i - 1] or not 0 < abs(value) < _HUGE:
-                suspects[found] = i
-                found += 1
+        inside = odd = 0
+        if 0 < at < len(x) - _STRIDE:
+            for i in range(_STRIDE):  # without a branch or a signed index, so that it vectorizes
+                value, before = x[np.uint64(at + i)], x[np.uint64(at + i - 1)]
+                inside += (value > low) & (value < high)
+                odd += (value == 0) | (value == before)
+        if inside < _STRIDE:
+            for i in range(at, min(at + _STRIDE, len(x))):
+                if abs(x[i]) < _HUGE:
+                    at_high = 1 if x[i] > high else at_high + (x[i] == high)
+                    at_low = 1 if x[i] < low else at_low + (x[i] == low)
+                    high, low = max(high, x[i]), min(low, x[i])
+                if i and (i == len(x) - 1 or x[i] == x[i - 1] or not 0 < abs(x[i]) < _HUGE):
+                    suspects[found] = i
+                    found += 1
+        elif odd:
+            for i in range(_STRIDE):
+                value, before = x[np.uint64(at + i)], x[np.uint64(at + i - 1)]
+                suspects[np.uint64(found)] = at + i
+                found += (value == 0) | (value == before)
 
     if high - low <= 2 and high % 1 == 0 and found > len(x) // 4:  # only the last bit stirs
         return np.empty((0, 2), np.int64), len(x), False
     holes = _flat_stretches(x, suspects[:found], rate_hz)
-    clipped = ties > 0 and (_clips_at(x, high, 1.0) or _clips_at(x, low, -1.0))
+    clipped = _clips_at(x, high, 1.0, at_high) or _clips_at(x, low, -1.0, at_low)
     for start, stop in holes:
         clipped |= x[start] != 0 and x[start] in (high, low) and not _drops_out(x, start, stop)
     holes, filled = _union(holes, _straight_stretches(x, low, high, rate_hz))
     return _runs(len(x), holes, breaks, SHORTEST_RUN_S * rate_hz), filled, clipped
-
-
-@inner
-def _is_plain(x: Floats, low: float, high: float) -> bool:
-    """Tell whether no repeat, zero or new extreme follows the first sample. It has no branch, for speed."""
-    plain = 0
-    for i in range(_STRIDE):
-        value = x[i + 1]
-        plain += (value > low) & (value < high) & (value != 0) & (value != x[i])
-    return plain == _STRIDE
 
 
 @inner
@@ -94,7 +95,8 @@ def _straight_stretches(x: Floats, low: float, high: float, rate_hz: float) -> I
     long = SHORTEST_RUN_S * rate_hz if in_counts else np.inf
     count = stop = 0
     for i in range(hop, len(x) - hop, hop):
-        if i < stop or not max(abs(_bend(x, i, 1)), abs(_bend(x, i, hop))) <= 2 * rounding:
+        near, far = x[i - 1] - 2.0 * x[i] + x[i + 1], x[i - hop] - 2.0 * x[i] + x[i + hop]
+        if i < stop or not max(abs(near), abs(far)) <= 2 * rounding:
             continue
         start, stop = max(_line_end(x, i, -1, rounding), stop), _line_end(x, i, 1, rounding) + 1
         if stop - start < 2 * hop:
@@ -107,8 +109,8 @@ def _straight_stretches(x: Floats, low: float, high: float, rate_hz: float) -> I
 
 
 @inner
-def _bend(x: Floats, at: int, lag: int) -> float:
-    return float(np.float64(x[at - lag]) - 2.0 * x[at] + x[at + lag])
+def _bend(x: Floats, at: int) -> float:
+    return float(x[at - 1] - 2.0 * x[at] + x[at + 1])
 
 
 @inner
@@ -116,7 +118,7 @@ def _bends_in_whole_counts(x: Floats, rounding: float) -> bool:
     """Tell whether the samples were whole counts, even if a mean or a trend has been taken off since."""
     whole = 0
     for i in range(1, len(x) - 1, len(x) // 32 + 1):
-        bend = _bend(x, i, 1)
+        bend = _bend(x, i)
         if abs(bend - np.rint(bend)) > min(2 * rounding, 0.01):
             return False
         whole += abs(bend) > 0.5
@@ -143,7 +145,7 @@ def _roughness(x: Floats, first: int) -> float:
         return np.inf
     total = 0.0
     for i in range(first + 1, first + _NEARBY - 1):
-        total += abs(_bend(x, i, 1))
+        total += abs(_bend(x, i))
     return total / (_NEARBY - 2)
 
 
@@ -165,34 +167,38 @@ def _union(some: Indices, others: Indices) -> tuple[Indices, int]:
     return merged[:count], covered
 
 
-@inner
+@inlined
 def _drops_out(x: Floats, start: int, stop: int) -> bool:
     """Tell whether the signal jumps to this value and back by far more than it moves nearby."""
     before = abs(x[start - 1] - x[start]) if start else np.inf
     after = abs(x[stop] - x[start]) if stop < len(x) else np.inf
-    step = 0.0
+    step, limit = 0.0, min(before, after) / (3 if max(before, after) < np.inf else 10)
     for i in range(max(start - _NEARBY, 1), min(stop + _NEARBY + 1, len(x))):
         if x[i] != x[start] and x[i - 1] != x[start]:  # nor do other dropouts set the scale
             step = max(step, abs(x[i] - x[i - 1]))
-    return bool(step > 0 and min(before, after) > (3 if max(before, after) < np.inf else 10) * step)
+            if not step < limit:
+                return False
+    return step > 0
 
 
 @inner
-def _clips_at(x: Floats, extreme: float, sign: float) -> bool:
+def _clips_at(x: Floats, extreme: float, sign: float, hits: int) -> bool:
     """Tell whether samples pile up at the extreme. A steady tone visits the value next to it as often."""
-    hits = visits = next_hits = 0
+    for bits in (15, 23, 31):
+        if hits > 1 and 0 <= 2**bits - abs(extreme) <= 1:
+            return True
+    if hits < 6 or extreme == 0:
+        return False
+    visits = next_hits = 0
     next_value = -np.inf
     for i in range(len(x)):
         if x[i] == extreme:
-            hits, visits = hits + 1, visits + (i == 0 or x[i - 1] != extreme)
+            visits += i == 0 or x[i - 1] != extreme
         elif sign * x[i] > next_value:
             next_value, next_hits = sign * x[i], 1
         elif sign * x[i] == next_value:
             next_hits += 1
-    for bits in (15, 23, 31):
-        if hits > 1 and 0 <= 2**bits - abs(extreme) <= 1:
-            return True
-    return extreme != 0 and visits >= 3 and hits >= max(6, 4 * next_hits)
+    return visits >= 3 and hits >= 4 * next_hits
 
 
 @inner

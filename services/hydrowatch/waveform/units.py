@@ -33,7 +33,7 @@ _UNITS = {
 
 
 def parse_unit(text: str | None) -> tuple[Quantity, float] | None:
-    """What a unit measures, and its size in µPa or m/s. None if unknown, or if ``MPA``: milli or mega?"""
+    """Return what a unit measures and its size in µPa or m/s. ``MPA`` may be milli or mega, so is unknown."""
     text = "".join((text or "").split())
     if text == "MPA":
         return None

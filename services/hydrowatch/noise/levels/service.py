@@ -65,14 +65,14 @@ class Levels(Service):
 
     def handle(self, messages: Sequence[Packet | MeasuredStretch], now_ns: int) -> list[Message]:
         self._unsaved = True
-        self._replayed = not self.context.live or all(message.replayed for message in messages)
+        self._replayed = not self.context.live or (messages[0].replayed and all(m.replayed for m in messages))
+        packets = [message for message in messages if type(message) is Packet]
+        if len(packets) == len(messages) and (results := self._append(packets, now_ns)) is not None:
+            return results
         stretches = [message for message in messages if isinstance(message, MeasuredStretch)]
-        if packets := [message for message in messages if isinstance(message, Packet)]:
-            if not stretches and (results := self._append(packets, now_ns)) is not None:
-                return results
-            stretches.append(
-                measure_stretch(self.key, packets, responses_of(self.context), self._settings, now_ns)
-            )
+        if packets:
+            responses = responses_of(self.context)
+            stretches.append(measure_stretch(self.key, packets, responses, self._settings, now_ns))
         results = [result for stretch in stretches for result in self._take(stretch, now_ns)]
         return results + self._health.report(now_ns, force=bool(results))
 

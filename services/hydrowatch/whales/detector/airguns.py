@@ -10,22 +10,22 @@ from hydrowatch.whales.detector.spectrogram import Spectrogram
 
 MIN_PERIOD_S, MAX_PERIOD_S = 3.0, 45.0
 _THRESHOLD_DB = 6.0
-"""Under that of calls, so that a survey is known before its pulses could pass for calls."""
+"""This threshold is under that of calls, so that a survey is known before its pulses pass for calls."""
 _SMOOTHING_HZ, _SMOOTHING_S = 28.0, 0.4
 _LONGEST_S = 8.0
 _LEAST_BAND_HZ, _BROAD_HZ = 25.0, 18.0
 _LEAST_BROAD, _LEAST_DISPERSED = 5, 10
 _MISSES, _MISSED_SHARE = 3, 0.25
 _LEAST_EVIDENCE = 11.0
-"""The natural logarithm of a likelihood ratio. About seven shots give it."""
+"""A survey needs this natural logarithm of a likelihood ratio. About seven shots give it."""
 _HIGHEST_START_HZ = 100.0
 
 
 class Train(NamedTuple):
     starts: np.ndarray
-    """Of every shot, also of those between that a call or noise hid. In seconds."""
+    """The time in seconds of every shot, including those that a call or noise hid."""
     beyond: np.ndarray
-    """Where a few more would lie at either end, if the survey only faded from hearing."""
+    """The times at which a few more would lie at either end, if the survey only faded from hearing."""
     duration_s: float
     low_hz: float
     high_hz: float
@@ -102,7 +102,7 @@ def _alike(a: np.ndarray, b: np.ndarray, spread_db: float) -> bool:
 
 @njit(cache=True, nogil=True)
 def _best_chain(table: np.ndarray, spread_db: float) -> tuple[np.ndarray, np.ndarray]:
-    """The rows (time, low, high, level) of the most regular series, and the number of each one's shot.
+    """Return the most regular series as rows (time, low, high, level), and each row's shot number.
 
     Among dense clicks some always lie on a grid. So a series must be far likelier as a survey than as
     events at random times, at the rate at which its like occur around it.

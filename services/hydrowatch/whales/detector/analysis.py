@@ -40,7 +40,7 @@ def analyse(
     end_ns: int,
     velocity: Callable[[], Sequence[Recording]] = list,
 ) -> Findings:
-    """What begins between the two times. The rest of the recording gives it context.
+    """Find what begins between the two times. The rest of the recording gives it context.
 
     ``velocity`` is asked for the two horizontal channels only if there is a call.
     """
@@ -98,7 +98,7 @@ def analyse(
 
 
 def _plausible(event: Event, kind: CallType) -> bool:
-    """A loose test on the box, which spares most events their measurement."""
+    """Apply a loose test to the box, which spares most events their measurement."""
     duration = event.end - event.start
     return (
         kind.min_duration_s - kind.frame_s <= duration <= 1.5 * kind.max_duration_s + kind.frame_s
@@ -121,7 +121,7 @@ def _is_call(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bo
 
 
 def _flanks(call: MeasuredCall, spectrogram: Spectrogram) -> float:
-    """How far the bands on either side rose with it. They do in an earthquake or a swell of noise."""
+    """Return how far the bands on either side rose with a call, as they do in an earthquake."""
     near_hz = 2 * spectrogram.bin_hz + 0.1 * (call.high_hz - call.low_hz)
     far_hz = near_hz + max(6 * spectrogram.bin_hz, (call.high_hz - call.low_hz) / 2)
     bands = (call.low_hz - far_hz, call.low_hz - near_hz), (call.high_hz + near_hz, call.high_hz + far_hz)

@@ -19,7 +19,7 @@ _CANDIDATES = 20
 
 class Bearing(NamedTuple):
     degrees: float
-    """Clockwise from north, towards the source."""
+    """The direction to the source, clockwise from north."""
     error_deg: float
     mixed: bool
     """Part of the sound came from another direction."""
@@ -32,7 +32,7 @@ def bearing(
     frame_s: float,
     hidden: Sequence[Span],
 ) -> Bearing | None:
-    """None if velocity is missing.
+    """Return the direction of a call, or None if a velocity channel lacks it.
 
     Active intensity, Re(p v*), points away from the source. It is summed over those cells of a
     spectrogram where the call outweighs the noise, which keeps a ship elsewhere from pulling it.
@@ -81,7 +81,7 @@ def bearing(
 
 
 def _cells(cuts: list[Excerpt], frame_s: float) -> np.ndarray:
-    """Spectrograms of the excerpts, scaled so that a cell's square is a spectral density."""
+    """Return spectrograms of the excerpts, scaled so that a cell's square is a spectral density."""
     waveforms = np.array([cut.envelope() for cut in cuts])
     step_s = cuts[0].length_s / waveforms.shape[1]
     hop = max(2, min(round(frame_s / step_s / 2), waveforms.shape[1] // 2))

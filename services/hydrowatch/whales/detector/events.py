@@ -30,7 +30,7 @@ class Event(NamedTuple):
     energy: float
     """The sum of its cells, in units of the background."""
     trend: float
-    """Negative if it falls in frequency."""
+    """The trend is negative if it falls in frequency."""
 
     @property
     def core_hz(self) -> tuple[float, float]:
@@ -41,7 +41,7 @@ class Event(NamedTuple):
 def find_events(
     spectrogram: Spectrogram, smoothing: tuple[int, int], threshold_db: float, within: Span = (0, np.inf)
 ) -> list[Event]:
-    """Events in order of time. Short unusable stretches are cut out, so a call continues across them."""
+    """Return events in time order. A call continues across a short unusable stretch."""
     first, last = spectrogram.times.searchsorted(within)
     frames = first + np.flatnonzero(spectrogram.usable[first:last])
     breaks = np.flatnonzero(np.diff(frames) * spectrogram.hop_s > _BRIDGE_S + 2 * spectrogram.hop_s) + 1

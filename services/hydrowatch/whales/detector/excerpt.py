@@ -17,19 +17,19 @@ class Excerpt(NamedTuple):
     length_s: float
     frequencies: np.ndarray
     spectrum: np.ndarray
-    """Scaled so that the squares add up to the energy, in µPa²s for pressure."""
+    """It is scaled so that the squares add up to the energy, in µPa²s for pressure."""
     weights: np.ndarray
     """What each sample was multiplied by: 1, but for the ramps and the hidden stretches."""
 
     def envelope(self) -> np.ndarray:
-        """The complex waveform, evenly over ``length_s``. Its squares add up to the energy too."""
+        """Return the complex waveform over ``length_s``. Its squares add up to the energy too."""
         return np.fft.ifft(self.spectrum, _round_up(2 * len(self.spectrum)), norm="ortho")
 
 
 def excerpt(
     recording: Recording, span: Span, low_hz: float, high_hz: float, hidden: Sequence[Span] = ()
 ) -> Excerpt | None:
-    """All of ``span`` at full weight, with ramps outside it. None without a response."""
+    """Cut out ``span`` at full weight, with ramps outside it. Returns None without a response."""
     if (calibration := recording.calibration(span[0])) is None:
         return None
     rate, ramp_s = recording.rate_hz, max(_RAMP_S, 2 / max(low_hz, 2))
@@ -56,7 +56,7 @@ def _window(flat: int, ramp: int) -> np.ndarray:
 
 
 def _round_up(count: int) -> int:
-    """To a power of two, or 1.5 times one. With few lengths, the plans of their transforms stay cached."""
+    """Round up to a power of two, or 1.5 times one, so that few FFT plans are needed."""
     power = 1 << count.bit_length()
     return power * 3 // 4 if count <= power * 3 // 4 else power
 
@@ -64,7 +64,7 @@ def _round_up(count: int) -> int:
 def energies(
     recording: Recording, starts: np.ndarray, duration: float, low_hz: float, high_hz: float
 ) -> tuple[np.ndarray, float]:
-    """The energy of many excerpts of one length, NaN without a response, and the time that each gathers."""
+    """Return the energies of excerpts of one length (NaN without a response), and the time in each."""
     rate = recording.rate_hz
     ramp = max(2, round(2 / low_hz * rate))
     weights = _window(int(duration * rate), ramp)

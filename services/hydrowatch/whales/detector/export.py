@@ -24,7 +24,7 @@ _RAVEN = {
 
 
 def detections_table(blocks: Iterable[Detections]) -> pd.DataFrame:
-    """A row for each call and airgun pulse, in order of time. ``calls locate`` reads it."""
+    """Return a row for each call and airgun pulse, in order of time. ``calls locate`` reads it."""
     rows = [
         (
             *(block.site, block.sensor, block.channel, kind, found.time_ns),

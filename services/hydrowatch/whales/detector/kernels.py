@@ -14,7 +14,7 @@ def square(spectra: np.ndarray, first_bin: int, power: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def normalise(power: np.ndarray, background: np.ndarray, tiles: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """Power over background in the given frames. A frame numbered -1 is left empty."""
+    """Return power over background in the given frames. A frame numbered -1 is left empty."""
     ratio = np.zeros((len(frames), power.shape[1]), np.float32)
     inverse = np.float32(1) / background
     for row, frame in enumerate(frames):
@@ -26,7 +26,7 @@ def normalise(power: np.ndarray, background: np.ndarray, tiles: np.ndarray, fram
 
 @njit(cache=True, nogil=True)
 def smooth(ratio: np.ndarray, frames: int, bins: int) -> np.ndarray:
-    """The mean over a box around each cell, with plain noise beyond the edges."""
+    """Return the mean over a box around each cell, with plain noise beyond the edges."""
     count, width = ratio.shape
     mean = np.zeros_like(ratio)
     sums = np.full(width + bins - 1, frames, np.float32)
@@ -46,7 +46,7 @@ def smooth(ratio: np.ndarray, frames: int, bins: int) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth: float) -> np.ndarray:
-    """Connected cells over ``edge`` that include one over ``seed``.
+    """Find connected cells over ``edge`` that include one over ``seed``.
 
     The result has a row for each region, with the fields of an Event in frames and bins. Its bounds
     leave out cells weaker than ``depth`` times its strongest.
@@ -101,7 +101,7 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
 
 @njit(cache=True, nogil=True)
 def middle(values: np.ndarray, noise: np.ndarray) -> tuple[float, float, float]:
-    """The energy of complex values less that of the noise, and where 5% and 95% of it are reached.
+    """Return the energy of complex values less the noise's, and where 5% and 95% of it are reached.
 
     Value i is taken as spread evenly from i - 1/2 to i + 1/2.
     """
@@ -121,7 +121,7 @@ def middle(values: np.ndarray, noise: np.ndarray) -> tuple[float, float, float]:
 
 @njit(cache=True, nogil=True)
 def energy_between(values: np.ndarray, start: float, end: float) -> float:
-    """Of complex values, spread as in ``middle``."""
+    """Return the energy of complex values between two places, which are counted as in ``middle``."""
     total = 0.0
     for i in range(len(values)):
         total += (values[i].real ** 2 + values[i].imag ** 2) * max(

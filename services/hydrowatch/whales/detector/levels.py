@@ -50,7 +50,7 @@ def decibels(power: float) -> float:
 def measure(
     recording: Recording, spectrogram: Spectrogram, event: Event, hidden: Sequence[Span]
 ) -> MeasuredCall | None:
-    """The interval and the band with the middle 90% of an event's energy, once the background is taken
+    """Find the interval and band with the middle 90% of an event's energy, once the background is taken
     out. Neither then grows with the signal-to-noise ratio, as a threshold's box does."""
     pad_s, pad_hz = 1.5 * spectrogram.hop_s, 1.5 * spectrogram.bin_hz
     span = event.start - pad_s, event.end + pad_s
@@ -95,7 +95,7 @@ def measure(
 
 
 def noise_before(recording: Recording, call: MeasuredCall, taken: Sequence[Span]) -> float | None:
-    """The mean square over the call's band and duration, from 3 s before it or further for a long call.
+    """Return the mean square in the call's band and duration, from at least 3 s before it.
 
     None if its halves differ by over 3 dB, or if it meets one of the ``taken`` stretches.
     """
@@ -117,7 +117,7 @@ def noise_before(recording: Recording, call: MeasuredCall, taken: Sequence[Span]
 
 
 def measure_pulses(recording: Recording, train: Train, gaps: Sequence[Span], within: Span) -> list[Pulse]:
-    """Each shot's exposure, less that of the noise between the shots."""
+    """Return each shot's exposure, less that of the noise between the shots."""
     low_hz, high_hz = EXPOSURE_BAND_HZ[0], min(EXPOSURE_BAND_HZ[1], USABLE_BAND * recording.rate_hz)
 
     near = train.starts[(train.starts > within[0] - 35) & (train.starts < within[1] + 35)]

@@ -12,7 +12,7 @@ USABLE_BAND = 0.45
 """The share of the sample rate above which an anti-alias filter leaves nothing to detect."""
 
 Span = tuple[float, float]
-"""From and to, in seconds from the start of a recording."""
+"""A span runs from and to these seconds, counted from the start of a recording."""
 
 
 class Calibration:

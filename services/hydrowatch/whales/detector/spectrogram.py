@@ -40,7 +40,7 @@ class Spectrogram:
         self._gains: dict[Calibration, np.ndarray] = {}
         window = hann(2 * hop) * np.float32(np.sqrt(8 / (3 * hop * rate)))
         self.power = np.empty((len(frames), len(self.frequencies)), np.float32)
-        """A one-sided density, per hertz."""
+        """The power is a one-sided density, per hertz."""
         batch = max(4, _SAMPLES_AT_ONCE // (2 * hop))
         for at in range(0, len(frames), batch):
             spectra = fft.rfft(frames[at : at + batch] * window, overwrite_x=True)
@@ -58,7 +58,7 @@ class Spectrogram:
         """The mean power of the noise, by tile and bin. Infinite where too little of it is known."""
 
     def touching(self, spans: Sequence[Span], reach: float = 1.0) -> np.ndarray:
-        """The frames whose middle is within ``reach`` hops of a span."""
+        """Tell which frames have their middle within ``reach`` hops of a span."""
         edges = np.reshape(spans, (-1, 2)) + np.array([-reach, reach]) * self.hop_s
         touched = np.zeros(len(self.times), bool)
         for first, last in self.times.searchsorted(edges).tolist():
@@ -71,7 +71,7 @@ class Spectrogram:
         self.background = self._background()
 
     def box(self, start: float, end: float, low_hz: float, high_hz: float) -> tuple[np.ndarray, slice]:
-        """The usable frames and the bins within these bounds."""
+        """Return the usable frames and the bins within these bounds."""
         first, last = (max(0, self._frame(time) + more) for time, more in ((start, 0), (end, 1)))
         low, high = (
             max(0, round(hz / self.bin_hz) - self._first_bin + more)
@@ -80,13 +80,13 @@ class Spectrogram:
         return first + self.usable[first:last].nonzero()[0], slice(low, high)
 
     def squared_gain(self, calibration: Calibration) -> np.ndarray:
-        """What divides ``power`` into µPa²/Hz."""
+        """Return what divides ``power`` into µPa²/Hz."""
         if calibration not in self._gains:
             self._gains[calibration] = np.abs(calibration.gain(self.frequencies)) ** 2
         return self._gains[calibration]
 
     def ratio(self, frames: np.ndarray, bins: slice) -> np.ndarray:
-        """Power over background."""
+        """Return power over background."""
         return self.power[frames, bins] / self.background[self.tiles[frames], bins]
 
     def background_at(self, seconds: float) -> np.ndarray:
@@ -103,7 +103,7 @@ class Spectrogram:
         ]
 
     def _background(self) -> np.ndarray:
-        """The median over each tile and then over its neighbours: it ignores calls and follows steps."""
+        """Take the median over each tile and then its neighbours, to ignore calls but follow steps."""
         kept = np.flatnonzero(self.usable)
         bounds = np.searchsorted(self.tiles[kept], np.arange(self.tiles[-1] + 2))
         medians = np.full((len(bounds) - 1 + _TILES - 1, len(self.frequencies)), np.inf, np.float32)
