@@ -37,6 +37,15 @@ def times(first, second):
 SAME = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "units spelt out": CLEAN.replace("x_m,level_db", "X [metres],Level (dB re 1 µPa at 1 m)"),
+    "ditto marks": CLEAN.replace("site", "site,note").replace("NA", 'NA,"').replace("Süd", 'Süd,"'),
+    "inch marks": CLEAN.replace("site", "site,a,b").replace("NA", 'NA,","').replace("Süd", 'Süd,"5,5" pipe'),
+    "a note of two lines": CLEAN.replace("site", "site,note")
+    .replace("NA", 'NA,"a\nb"')
+    .replace("Süd", "Süd,"),
+    "hungarian": times("2020. 1. 16. 10:00", "2020. 2. 3."),
     "windows lines": CLEAN.replace("\n", "\r\n"),
     "old mac lines": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -94,8 +103,13 @@ REFUSED = [
     (CLEAN.replace("x_m", "x_km"), "line 1: no column named x_m; the header has 'time, x_km"),
     (CLEAN.replace("site", "X_M"), "x_m is there twice"),
     (CLEAN + "Total,1,2,\n", "line 4: time 'Total' looks like a row of totals"),
-    (CLEAN.encode("utf-16"), "not UTF-8"),
-    (CLEAN.encode("cp1252"), "line 3: not UTF-8"),
+    (CLEAN.encode("utf-16-le"), "not a text table"),
+    (b"PK\x03\x04 cut short", "not a workbook"),
+    (CLEAN.replace("level_db", "level (dB re 20 µPa)"), "no column named level_db"),
+    (CLEAN.replace("level_db", "level (dB re 1 µPa²/Hz)"), "no column named level_db"),
+    (CLEAN.replace("NA", '"').replace("Süd", '"'), "line 2: a quotation mark"),
+    (times("Jan 2020", "March 2020"), "line 2: time 'Jan 2020' is not a date"),
+    (times("2020/1/16 25:00", "2020/1/17 10:00"), "line 2: .* is not a date"),
     ("\n", "the file is empty"),
 ]
 
@@ -104,6 +118,54 @@ REFUSED = [
 def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
     with pytest.raises(InputError, match=rf"table\.csv.*{message}"):
         read(text)
+
+
+@given(st.lists(st.text('"ab 5', max_size=4), min_size=1, max_size=8), st.sampled_from(",;\t"))
+def test_no_note_takes_a_row_with_it(tmp_path_factory, notes, separator):
+    path = tmp_path_factory.getbasetemp() / "notes.csv"
+    path.write_text(f"x_m{separator}note\n" + "".join(f"{x}{separator}{n}\n" for x, n in enumerate(notes)))
+    assert read_table(path, [Column("x_m")])["x_m"].tolist() == list(range(len(notes)))
+
+
+def test_a_workbook_reads_like_the_text_and_no_sheet_is_lost(tmp_path):
+    table = pd.DataFrame(EXPECTED).assign(time=lambda rows: rows["time"].dt.tz_localize(None))
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"about": ["calls"]}).to_excel(book, sheet_name="Notes")
+        table.to_excel(book, sheet_name="2020", startrow=2, index=False)
+    read = read_table(tmp_path / "a.xlsx", COLUMNS)
+    assert (read.to_dict("list"), read.index.tolist()) == (EXPECTED, [4, 5])
+    with pd.ExcelWriter(tmp_path / "a.xlsx", mode="a") as book:
+        table.to_excel(book, sheet_name="2021")
+    with pytest.raises(InputError, match="the sheets 2020, 2021 each hold"):
+        read_table(tmp_path / "a.xlsx", COLUMNS)
+
+
+MONDAYS = pd.date_range("2021-03-15", periods=4, freq="7D")
+WEEKS = {
+    "dates": MONDAYS,
+    "east, across summer time": MONDAYS.tz_localize("Europe/Berlin"),
+    "west": MONDAYS.tz_localize("America/Los_Angeles"),
+    "utc on a western clock": MONDAYS.tz_localize("UTC").tz_convert("America/Los_Angeles"),
+    "periods": MONDAYS.to_period("W"),
+    "iso weeks": MONDAYS.strftime("%G-W%V"),
+}
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("weeks", WEEKS.values(), ids=WEEKS)
+def test_weeks_as_pandas_writes_them(tmp_path, weeks, form):
+    getattr(pd.DataFrame({"week": weeks, "p10": 80.0}), f"to_{form}")(tmp_path / "a", index=False)
+    read = read_table(tmp_path / "a", [Column("week", "week")])
+    assert read["week"].tolist() == MONDAYS.tz_localize("UTC").tolist()
+
+
+@pytest.mark.parametrize(
+    ("week", "message"),
+    [("2021-03-14", "Sunday"), ("2021-03-16/2021-03-22", "Tuesday"), ("2021-03-01/2021-03-31", "not a week")],
+)
+def test_a_week_in_doubt_is_refused(read, week, message):
+    with pytest.raises(InputError, match=f"line 2: .*{message}"):
+        read(f"week,p10\n{week},80\n", [Column("week", "week")])
 
 
 def test_other_columns_settle_an_ambiguous_one(read):

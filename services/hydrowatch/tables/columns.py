@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, SupportsInt
@@ -17,11 +18,28 @@ MISSING = sorted(
 )
 """How a number or a time is said to be absent."""
 
+_PASCAL = r"1?(μ|u|micro)pa(scals?)?"
+_DECIBELS = r"(db|decibels?)(rms)?"
+UNITS = {
+    "db": rf"{_DECIBELS}(ref?{_PASCAL}2?(rms)?((at)?1?m)?)?",
+    "density": rf"{_DECIBELS}(ref?{_PASCAL}2?(per)?hz1?)?",
+    "exposure": rf"{_DECIBELS}(ref?{_PASCAL}2s)?",
+    "sensitivity": rf"{_DECIBELS}(ref?1?v(olts?)?(per)?{_PASCAL})?",
+    "m": r"m|meters?|metres?",
+    "hz": r"hz|hertz",
+    "s": r"s|secs?|seconds?",
+    "deg": r"(decimal)?(deg|degrees?)?(n|north|e|east|t|true)?(wgs84)?",
+    "time": r"utc|gmt|z|iso8601",
+    "week": r"utc|monday",
+}
+"""How headings spell each unit, once ``heading_key`` has removed their punctuation."""
+_UNIT_OF_ENDING = {"lat": "deg", "lon": "deg", "latitude": "deg", "longitude": "deg"}
+
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["number", "text", "time"] = "number"
+    kind: Literal["number", "text", "time", "week"] = "number"
     required: bool = True
     """An optional column may be absent, and its cells may be empty."""
     blanks: bool = False
@@ -31,11 +49,22 @@ class Column:
     low: float = -math.inf
     high: float = math.inf
     """A number's limits. They also settle whether 85,125 has a decimal comma."""
+    unit: str = ""
+    """A key of ``UNITS``, where the name does not end in it. A heading in another unit does not match."""
 
     @cached_property
-    def headings(self) -> list[str]:
-        names = [heading_key(name) for name in (self.name, *self.aliases)]
-        return names + [name + "utc" for name in names if self.kind == "time"]
+    def headings(self) -> list[re.Pattern[str]]:
+        """What the ``heading_key`` of this column's heading may be, in order of preference."""
+        names = [self.name, *self.aliases]
+        patterns = [re.escape(heading_key(name)) for name in names]
+        for name in names:
+            stem, _, ending = name.rpartition("_")
+            implied = _UNIT_OF_ENDING.get(ending, self.kind)
+            if not stem or ending not in UNITS or ending in ("time", "week", "density"):
+                stem, ending = name, implied
+            if spelling := UNITS.get(self.unit or ending):
+                patterns.append(rf"{re.escape(heading_key(stem))}(in)?(?=.)({spelling})")
+        return [re.compile(pattern) for pattern in patterns]
 
 
 class CellError(Exception):
@@ -46,4 +75,4 @@ class CellError(Exception):
 
 
 def heading_key(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())

@@ -1,21 +1,24 @@
 """Finding the header and the separator of a text table, and cutting it into cells."""
 
 import csv
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.tables.columns import MISSING, Column, heading_key
+from hydrowatch.tables.quotes import first_swallowing_line, quote_stray_marks
 
-_HEAD_BYTES, _HEAD_LINES = 2**17 - 1, 100
+FurtherColumns = Callable[[str], Column | None]
+
+_HEAD_BYTES, HEAD_LINES = 2**17 - 1, 100
 _SEPARATORS = ",;\t|"
 _FILLER = re.compile(r'[\s,;|"]*|```\w*\s*|#.*')
 """A line that holds no data: blank, bare separators, a code fence or a comment."""
@@ -31,16 +34,19 @@ class Cells:
 
 
 def find_columns(
-    path: Path, where: str, header: Sequence[str], columns: Sequence[Column]
+    path: Path, where: str, header: Sequence[str], columns: Sequence[Column], further: FurtherColumns
 ) -> dict[Column, int]:
     """The position of each column that the header has. A required one that it lacks is an error."""
     keys = [heading_key(name) for name in header]
     places = {}
     for column in columns:
-        if key := next((key for key in column.headings if key in keys), None):
-            if keys.count(key) > 1:
+        if found := _places(column, keys):
+            if len(found) > 1:
                 raise InputError(f"{path}{where}: the column {column.name} is there twice")
-            places[column] = keys.index(key)
+            places[column] = found[0]
+    for place in sorted(set(range(len(header))) - set(places.values())):
+        if (other := further(header[place].strip())) and places.setdefault(other, place) != place:
+            raise InputError(f"{path}{where}: the column {other.name} is there twice")
     if absent := [column.name for column in columns if column.required and column not in places]:
         found = ", ".join(name.strip() for name in header)
         raise InputError(
@@ -49,23 +55,41 @@ def find_columns(
     return places
 
 
-def split_cells(path: Path, data: bytes, columns: Sequence[Column]) -> Cells:
+def count_named(header: Sequence[str], columns: Sequence[Column]) -> int:
+    """How many of the columns a row would name if it were the header."""
+    keys = [heading_key(name) for name in header]
+    return sum(bool(_places(column, keys)) for column in columns)
+
+
+def _places(column: Column, keys: list[str]) -> list[int]:
+    """Where the column's most preferred heading stands."""
+    matches = ([at for at, key in enumerate(keys) if form.fullmatch(key)] for form in column.headings)
+    return next(filter(None, matches), [])
+
+
+def split_cells(path: Path, data: bytes, columns: Sequence[Column], further: FurtherColumns) -> Cells:
+    if not data:
+        raise InputError(f"{path}: the file is empty")
+    data = str(
+        UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
+    ).encode()
     if b"\0" in data[:_HEAD_BYTES]:
-        raise InputError(f"{path}: not UTF-8 text (a workbook, or UTF-16?): save it as CSV UTF-8")
-    raw_lines = data[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
-    head = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in raw_lines]
+        raise InputError(f"{path}: not a text table, as it holds a NUL character: save it as CSV UTF-8")
+    raw_lines = data[:_HEAD_BYTES].splitlines(keepends=True)[:HEAD_LINES]
+    head = [line.decode(errors="replace").rstrip("\r\n") for line in raw_lines]
     if not "".join(head).strip():
         raise InputError(f"{path}: the file is empty")
     at, separator = _find_header(head, columns)
     header = _fields(head[at], separator)
-    places = find_columns(path, f", line {at + 1}", header, columns)
+    places = find_columns(path, f", line {at + 1}", header, columns, further)
     # A separator at the end of the header alone, or of the rows alone, adds no column.
     first = next((_fields(line, separator) for line in head[at + 1 :] if not _FILLER.fullmatch(line)), header)
     spare = header[len(first) :] + first[len(header) :]
     width = len(header) if "".join(spare).strip() else len(first)
-    body = pa.py_buffer(data)[sum(map(len, raw_lines[: at + 1])) :]
-    rows = _Rows(path, body, at + 1, separator, width, data.count(b'"') if b'"' in data else 0)
-    return rows.read(places)
+    body = data[sum(map(len, raw_lines[: at + 1])) :]
+    if b'"' in body:
+        body = quote_stray_marks(body, separator, width, set(places.values()))
+    return _Rows(path, body, at + 1, separator, width).read(places)
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -75,12 +99,9 @@ def _fields(line: str, separator: str) -> list[str]:
 def _find_header(head: list[str], columns: Sequence[Column]) -> tuple[int, str]:
     """The first line, and the separator, that name the most columns. Titles and notes above are passed."""
 
-    wanted = {key: column.name for column in columns for key in column.headings}
-
     def named(place: tuple[int, str]) -> tuple[int, bool, int]:
-        keys = {heading_key(field) for field in _fields(head[place[0]], place[1])}
-        count = len({wanted[key] for key in keys & wanted.keys()})
-        return count, bool(keys), -place[0]
+        fields = _fields(head[place[0]], place[1])
+        return count_named(fields, columns), bool(fields), -place[0]
 
     places = [(at, mark) for at, line in enumerate(head) for mark in _SEPARATORS if mark in line + ","]
     return max(places, key=named)
@@ -89,14 +110,13 @@ def _find_header(head: list[str], columns: Sequence[Column]) -> tuple[int, str]:
 @dataclass
 class _Rows:
     path: Path
-    body: pa.Buffer
+    body: bytes
     lines_above: int
     separator: str
     width: int
-    quotes: int
 
     def read(self, places: dict[Column, int]) -> Cells:
-        if not self.body.size:
+        if not self.body:
             return Cells({column: pa.array([], pa.string()) for column in places}, np.arange(0))
         # Arrow converts a clean file as it reads. After semicolons, 1.234 needs a closer look.
         for zone in ("UTC", None) if self.separator != ";" else ():
@@ -104,9 +124,7 @@ class _Rows:
                 return self._read(places, {"number": pa.float64(), "time": pa.timestamp("ns", zone)})
         try:
             return self._read(places, {})
-        except pa.ArrowInvalid as error:
-            if row := re.search(r"Row #(\d+).*invalid UTF8", str(error)):
-                raise self._error(int(row[1]), "not UTF-8: save it as CSV UTF-8") from None
+        except pa.ArrowInvalid:
             cause = "a line is over 1 MB long, or a quotation mark is never closed"
             raise InputError(f"{self.path}: {cause}") from None
 
@@ -124,11 +142,11 @@ class _Rows:
         wanted = {str(place): types.get(column.kind, pa.string()) for column, place in places.items()}
         try:
             table = arrow_csv.read_csv(
-                self.body,
+                pa.py_buffer(self.body),
                 arrow_csv.ReadOptions(column_names=[str(n) for n in range(self.width)], use_threads=False),
                 arrow_csv.ParseOptions(
                     delimiter=self.separator,
-                    newlines_in_values=self.quotes > 0,
+                    newlines_in_values=b'"' in self.body,
                     ignore_empty_lines=False,
                     invalid_row_handler=irregular,
                 ),
@@ -144,8 +162,8 @@ class _Rows:
             cause = f"{row.actual_columns} fields where the header has {self.width}{hint}: {row.text[:120]!r}"
             raise self._error(row.number, cause) from None
         count = len(table) + len(skipped)
-        if self.quotes % 2 and count < sum(1 for _ in io.BytesIO(self.body)):
-            raise self._error(count, "a quotation mark, here or above, is never closed")
+        if b'"' in self.body and (row := first_swallowing_line(self.body, self.separator, self.width, count)):
+            raise self._error(row, "a quotation mark is not closed on its line, and takes in the rows below")
         first = self.lines_above + 1
         lines = np.delete(np.arange(first, first + count), skipped)
         return Cells({c: table[str(at)].combine_chunks() for c, at in places.items()}, lines, self.separator)

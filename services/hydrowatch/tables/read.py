@@ -10,16 +10,20 @@ import pyarrow.compute as pc
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.tables.columns import FORMULA_START, MISSING, CellError, Column, heading_key
-from hydrowatch.tables.dates import parse_times
-from hydrowatch.tables.layout import Cells, find_columns, split_cells
+from hydrowatch.tables.dates import parse_times, parse_weeks
+from hydrowatch.tables.layout import Cells, FurtherColumns, find_columns, split_cells
 from hydrowatch.tables.numbers import parse_numbers
+from hydrowatch.tables.workbooks import WORKBOOK_STARTS, sheet_as_csv
 
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average")
 
 
-def read_table(path: Path | str, columns: Sequence[Column]) -> pd.DataFrame:
-    """The wanted columns of a delimited text file or a Parquet file, indexed by line number.
+def read_table(
+    path: Path | str, columns: Sequence[Column], further: FurtherColumns = lambda heading: None
+) -> pd.DataFrame:
+    """The wanted columns of a delimited text file, a workbook or a Parquet file, indexed by line number.
 
+    ``further`` may give a column for any other heading, as a table with a column per band needs.
     Numbers are floats, times are ``datetime64[ns, UTC]`` and text is stripped. Empty cells are NaN, NaT
     and "". An optional column that is absent or wholly empty is left out, as are empty rows.
     Raises InputError with the file, the line, the value and the cause.
@@ -29,7 +33,9 @@ def read_table(path: Path | str, columns: Sequence[Column]) -> pd.DataFrame:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    cells = (_parquet_cells if data.startswith(b"PAR1") else split_cells)(path, data, columns)
+    if data.startswith(WORKBOOK_STARTS):
+        data = sheet_as_csv(path, data, columns)
+    cells = (_parquet_cells if data.startswith(b"PAR1") else split_cells)(path, data, columns, further)
     del data
     _drop_blanks(cells)
     try:
@@ -41,25 +47,27 @@ def read_table(path: Path | str, columns: Sequence[Column]) -> pd.DataFrame:
             f"{path}, line {cells.lines[error.row]}: {error.column.name}{shown} {error.cause}"
         ) from None
     frame = pd.DataFrame(
-        {c.name: values[c] for c in columns if c in values}, pd.RangeIndex(len(cells.lines)), copy=False
+        {c.name: values[c] for c in cells.values}, pd.RangeIndex(len(cells.lines)), copy=False
     )
     return frame.set_axis(pd.Index(cells.lines, name="line"))
 
 
-def _parquet_cells(path: Path, data: bytes, columns: Sequence[Column]) -> Cells:
+def _parquet_cells(path: Path, data: bytes, columns: Sequence[Column], further: FurtherColumns) -> Cells:
     from pyarrow import parquet
 
     try:
         table = parquet.ParquetFile(pa.BufferReader(data)).read()
-        places = find_columns(path, "", table.column_names, columns)
-        text = {column: _as_text(table[place].combine_chunks()) for column, place in places.items()}
+        places = find_columns(path, "", table.column_names, columns, further)
+        text = {column: _as_text(column, table[place].combine_chunks()) for column, place in places.items()}
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: {error}") from None
     return Cells(text, np.arange(len(table)) + 1)
 
 
-def _as_text(values: pa.Array) -> pa.Array:
-    if pa.types.is_timestamp(values.type):
+def _as_text(column: Column, values: pa.Array) -> pa.Array:
+    if isinstance(values.type, pa.BaseExtensionType):  # pandas' periods
+        return pa.array(values.to_pandas().astype("str"), pa.string())
+    if pa.types.is_timestamp(values.type) and column.kind != "week":
         values = values.cast(pa.timestamp(values.type.unit))  # UTC, and far quicker to print without a zone
     return values.cast(pa.string())
 
@@ -95,6 +103,7 @@ def _parse(cells: Cells) -> dict[Column, object]:
 
     return {
         **parse_times(of("time")),
+        **{column: parse_weeks(column, text) for column, text in of("week").items()},
         **parse_numbers(of("number"), cells.separator),
         **{column: _words(text) for column, text in of("text").items()},
     }

@@ -9,7 +9,6 @@ import pandas as pd
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.levels import PERCENTILES, ImportedWeek
 from hydrowatch.core.names import band_edges, band_name, channel_name
-from hydrowatch.core.times import DAY, FIRST_MONDAY, WEEK
 from hydrowatch.tables.columns import Column
 from hydrowatch.tables.read import read_table
 
@@ -19,9 +18,9 @@ _SERIES_WEEK = ["channel", "band", "week"]
 _COLUMNS = [
     Column("channel", "text"),
     Column("band", "text", aliases=("band_hz",)),
-    Column("week", "time", aliases=("week_start",)),
+    Column("week", "week", aliases=("week_start",)),
     *(
-        Column(f"p{rank}", required=rank == 10, blanks=True, aliases=(f"p{rank}_db",), low=-300, high=300)
+        Column(f"p{rank}", required=rank == 10, blanks=True, unit="density", low=-300, high=300)
         for rank in PERCENTILES
     ),
     Column("minutes", required=False, low=0, high=7 * 24 * 60),
@@ -72,16 +71,8 @@ def _band_names(path: Path | str, bands: pd.Series) -> dict[str, str]:
 
 
 def _mondays(path: Path | str, weeks: pd.Series) -> pd.Series:
-    """Another day is refused: it may name the week that it begins, ends or lies in."""
-    times_ns = weeks.astype("int64")
-    into_week = (times_ns - FIRST_MONDAY) % WEEK
-    if len(stray := weeks[into_week >= DAY]):
-        raise InputError(
-            f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} "
-            f"is a {stray.iloc[0].day_name()} in UTC, not a Monday: name each week by its Monday"
-        )
     if len(stray := weeks[~weeks.dt.year.between(1970, 2200)]):
         raise InputError(
             f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} is outside 1970 to 2200"
         )
-    return times_ns - into_week
+    return weeks.astype("int64")
