@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.storage import File, find
 from hydrowatch.simulate.station import miniseed
-from hydrowatch.sources.files import read_chunks, survey
+from hydrowatch.sources.files import in_time_order, read_chunks
 from hydrowatch.sources.watch import WatchedFolder
 from hydrowatch.waveform.records import scan
 
@@ -30,7 +31,7 @@ def test_every_record_is_read_once_whatever_the_chunks(tmp_path_factory, seed, s
     parts = [parts[i] for i in rng.permutation(len(parts))] if shuffle else list(parts)
     parts.insert(rng.integers(len(parts)), b"junk " * int(rng.integers(1, 3000)))
     (file := tmp_path_factory.mktemp("chunks") / "a.mseed").write_bytes(b"".join(parts))
-    chunks = list(read_chunks(file, size))
+    chunks = list(read_chunks(File.local(file), size))
     for channel, written in (("XX.A..EDH", A), ("XX.B..EDH", B)):
         data = b"".join(
             packet.data for chunk in chunks for packet in chunk.packets if packet.channel == channel
@@ -43,7 +44,7 @@ def test_every_record_is_read_once_whatever_the_chunks(tmp_path_factory, seed, s
 def test_a_long_shuffled_file_comes_in_time_order(tmp_path):
     (file := tmp_path / "a").write_bytes(b"".join(A[i] for i in np.random.default_rng(1).permutation(len(A))))
     assert b"".join(
-        packet.data for chunk in read_chunks(file, 20_000) for packet in chunk.packets
+        packet.data for chunk in read_chunks(File.local(file), 20_000) for packet in chunk.packets
     ) == b"".join(A)
 
 
@@ -52,9 +53,9 @@ def test_files_come_once_and_in_time_order_through_links_and_loops(tmp_path):
     (tmp_path / "b").write_bytes(A[0])
     (tmp_path / ".hidden").write_bytes(A[1])
     (tmp_path / "loop").symlink_to(tmp_path)
-    assert [file.name for file in survey([tmp_path, tmp_path / "a"])] == ["b", "a"]
+    assert [file.name for file in in_time_order(find([tmp_path, tmp_path / "a"]))] == ["b", "a"]
     with pytest.raises(InputError, match="none: no such file"):
-        survey([tmp_path / "none"])
+        find([tmp_path / "none"])
 
 
 def zipped(data):
@@ -73,7 +74,7 @@ def tarred(data):
 
 
 def content_and_problems(file):
-    chunks = list(read_chunks(file, 20_000))
+    chunks = list(read_chunks(File.local(file), 20_000))
     return b"".join(p.data for c in chunks for p in c.packets), [p for c in chunks for p in c.problems]
 
 
@@ -99,7 +100,7 @@ def test_a_small_file_that_unpacks_to_gigabytes_is_given_up_in_little_memory(tmp
     (file := tmp_path / "day.gz").write_bytes(gzip.compress(A[0]) + gzip.compress(bytes(2**24)) * 500)
     scan(A[0])  # compiling is not counted
     tracemalloc.start()
-    problems = [problem for chunk in read_chunks(file) for problem in chunk.problems]
+    problems = [problem for chunk in read_chunks(File.local(file)) for problem in chunk.problems]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "given up after 256 MiB without a record" in problems[-1]

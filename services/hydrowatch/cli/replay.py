@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +10,14 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
-from hydrowatch.core.errors import InputError
+from hydrowatch.core import times
+from hydrowatch.core.errors import HydrowatchError, InputError
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
-    from hydrowatch.runtime.archive.replay import Tally
+    from hydrowatch.core.service import Context
+    from hydrowatch.runtime.archive.jobs import Job
+    from hydrowatch.runtime.archive.tally import Tally
 
 import_app = typer.Typer(no_args_is_help=True, help="Bring in results that were computed elsewhere.")
 app.add_typer(import_app, name="import")
@@ -22,11 +26,27 @@ app.add_typer(import_app, name="import")
 @app.command()
 def replay(
     paths: Annotated[
-        list[Path], typer.Argument(help="miniSEED files, folders or an SDS archive.", readable=False)
-    ],
+        list[str] | None,
+        typer.Argument(help="miniSEED files, folders, an SDS archive, or s3:// and gs:// URLs."),
+    ] = None,
     inventory: Inventory = None,
     db: Db = None,
-    jobs: Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")] = 1,
+    fdsn: Annotated[str | None, typer.Option(metavar="URL", help="Fetch from this FDSN data centre.")] = None,
+    channel: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="With --fdsn: such as 'IM.H11*'. Repeatable.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="With --fdsn: from this UTC time on.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="With --fdsn: up to this time. Default: now.")
+    ] = None,
+    anonymous: Annotated[bool, typer.Option("--anonymous", help="Read buckets without credentials.")] = False,
+    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to use.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")
+    ] = None,
+    again: Annotated[bool, typer.Option("--again", help="Also read what earlier replays have done.")] = False,
     kafka: Kafka = None,
     speed: Annotated[
         float | None, typer.Option(help="With --kafka: times real time. Default: flat out.")
@@ -39,36 +59,87 @@ def replay(
     ] = False,
     config: Config = None,
 ) -> None:
-    """Run recordings through the pipeline. Safe to interrupt and to repeat."""
+    """Run recordings through the pipeline. It can be interrupted, and a repeat reads only what is new."""
     from hydrowatch.core.config import load
+    from hydrowatch.core.service import Context
 
-    settings = load(config, db=db, inventory=inventory, kafka_servers=kafka, kafka_prefix=prefix)
+    settings = load(
+        config,
+        db=db,
+        inventory=inventory,
+        kafka_servers=kafka,
+        kafka_prefix=prefix,
+        archive_anonymous=anonymous or None,
+    )
+    if bool(paths) == bool(fdsn):
+        raise InputError("name either the recordings, or a data centre with --fdsn")
+    if not fdsn and (channel or start or end):
+        raise InputError("--channel, --from and --to go with --fdsn")
     if kafka or (settings.kafka.servers and not db):
-        _onto_bus(settings, paths, speed, backfill)
-    elif speed is not None or prefix or backfill:
+        if not paths or scheduler:
+            raise InputError(
+                "--fdsn and --scheduler need a database with services of its own: name one with --db"
+            )
+        return _onto_bus(settings, paths, speed, backfill)
+    if speed is not None or prefix or backfill:
         raise InputError("--speed, --prefix and --backfill go with --kafka")
-    elif not settings.inventory:
+
+    from hydrowatch.runtime.archive.replay import replay as run
+
+    started_s, context = time.monotonic(), Context(settings)
+    work = _pieces(context, fdsn, channel, start, end) if fdsn else _file_jobs(settings, paths or [])
+    tally = run(
+        context,
+        work,
+        processes=jobs,
+        scheduler=scheduler,
+        again=again,
+        most_at_once=settings.archive.connections if fdsn else None,
+        progress_bar=partial(progress_bar, "Replaying"),
+    )
+    _report(tally, [fdsn] if fdsn else paths or [], time.monotonic() - started_s)
+
+
+def _file_jobs(settings: "Settings", paths: list[str]) -> list["Job"]:
+    from hydrowatch.core.storage import find
+    from hydrowatch.runtime.archive.miniseed import MiniseedFile
+
+    if not settings.inventory:
         raise InputError(
             "levels need instrument responses: name a StationXML, RESP or dataless file with --inventory"
         )
-    else:
-        replay_files(settings, paths, jobs)
+    return [MiniseedFile(file) for file in find(paths, settings.archive.anonymous)]
 
 
-def replay_files(settings: "Settings", paths: list[Path], jobs: int) -> None:
-    from hydrowatch.runtime.archive.replay import replay
-    from hydrowatch.sources.files import survey
+def _pieces(
+    context: "Context", url: str, patterns: list[str] | None, start: str | None, end: str | None
+) -> list["Job"]:
+    from hydrowatch.runtime.archive.data_centre import pieces
 
-    started_s, files = time.monotonic(), survey(paths)
-    with progress_bar("Replaying", sum(file.stat().st_size for file in files if file.is_file())) as advance:
-        tally = replay(settings, files, jobs, advance)
-    for problem in [*tally.problems, *tally.missing_days()]:
+    if not patterns or not start:
+        raise InputError("--fdsn needs --channel and --from")
+    return pieces(context, url, patterns, times.parse(start), times.parse(end) if end else None)
+
+
+def _report(tally: "Tally", sources: list[str], took_s: float) -> None:
+    for problem in [*tally.problems, *([] if tally.absent or tally.failures else tally.missing_days())]:
         say(f"warning: {problem}", err=True)
-    if not tally.records:
-        raise InputError(f"no miniSEED record was found in {', '.join(map(str, paths[:5]))}")
-    records, took_s = counted(tally.records.total(), "record"), time.monotonic() - started_s
-    say(f"Read {records} from {counted(len(files), 'file')} in {took_s:.1f} s.")
+    for channel, spans in tally.absent.items():
+        for start_ns, end_ns in spans:
+            say(f"{channel}: the data centre has no data from {times.iso(start_ns)} to {times.iso(end_ns)}.")
+    if tally.found_data and tally.jobs:
+        source = counted(len(tally.files), "file") if tally.files else counted(tally.jobs, "piece")
+        records = f"{counted(tally.records.total(), 'record')} from " if tally.records else ""
+        say(f"Read {records}{source} in {took_s:.1f} s.")
+    if tally.found_data and tally.skipped:
+        say(f"Skipped {counted(tally.skipped, 'unchanged part')} of the archive. --again reads all.")
     _summarize(tally)
+    for failure in tally.failures:
+        say(f"failed: {failure}", err=True)
+    if tally.failures:
+        raise HydrowatchError("some of the archive was not read. Repeat the command to try those parts again")
+    if not tally.found_data:
+        raise InputError(f"no miniSEED record was found in {', '.join(sources[:5])}")
 
 
 def _summarize(tally: "Tally") -> None:
@@ -105,7 +176,7 @@ def _summarize(tally: "Tally") -> None:
             say(f"Alert {alert.id} ({alert.status}): {alert.summary}")
 
 
-def _onto_bus(settings: "Settings", paths: list[Path], speed: float | None, backfill: bool) -> None:
+def _onto_bus(settings: "Settings", paths: list[str], speed: float | None, backfill: bool) -> None:
     from hydrowatch.runtime.kafka.replay import replay_to_bus
 
     if speed is not None and not speed > 0:
@@ -114,7 +185,7 @@ def _onto_bus(settings: "Settings", paths: list[Path], speed: float | None, back
     for problem in sent.problems:
         say(f"warning: {problem}", err=True)
     if not sent.records:
-        raise InputError(f"no miniSEED record was found in {', '.join(map(str, paths[:5]))}")
+        raise InputError(f"no miniSEED record was found in {', '.join(paths[:5])}")
     say(f"Published {counted(sent.records, 'record')} to {settings.kafka.prefix}seed.packets.")
 
 

@@ -11,3 +11,10 @@ class InputError(HydrowatchError, ValueError):
 
 class StoreError(HydrowatchError):
     """The database or saved state cannot be read or written. The input is not at fault."""
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    """Return the error for a feature whose libraries are not installed."""
+    return InputError(
+        f"{purpose} needs more libraries: run pip install 'PATH[{extra}]', with hydrowatch's folder as PATH"
+    )

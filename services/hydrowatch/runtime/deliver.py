@@ -36,15 +36,20 @@ def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10)
             return _process(database, settings, batch)
         with database.transaction() as connection:
             record(connection, batch)
-            entries = set(inbox.post(connection, SERVICES, batch))
-        deadline = time.monotonic() + wait_s
-        while entries.intersection(inbox.waiting(database)):
-            if time.monotonic() > deadline:
-                return Delivery("queued", [])
-            time.sleep(0.1)
-            with suppress(WriterBusyError):
-                return _process(database, settings, [])
-        return Delivery("stored", [])
+            entries = inbox.post(connection, SERVICES, batch)
+        return await_taken(database, settings, entries, wait_s)
+
+
+def await_taken(database: Database, settings: Settings, entries: list[inbox.Slot], wait_s: float) -> Delivery:
+    """Wait until the database's writer has taken these inbox entries. If it stops, take them here."""
+    deadline = time.monotonic() + wait_s
+    while set(entries).intersection(inbox.waiting(database)):
+        if time.monotonic() > deadline:
+            return Delivery("queued", [])
+        time.sleep(0.1)
+        with suppress(WriterBusyError):
+            return _process(database, settings, [])
+    return Delivery("stored", [])
 
 
 def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) -> Iterator[M]:

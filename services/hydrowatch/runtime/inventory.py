@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 
-from hydrowatch.core.errors import InputError
+from hydrowatch.core.errors import HydrowatchError
 from hydrowatch.core.messages import TOPICS, RawMessage
 from hydrowatch.core.service import Context
 from hydrowatch.runtime.registry import SERVICES
 
 log = logging.getLogger(__name__)
+
+_FETCH_EVERY_S = 3600
+"""An inventory at a URL is fetched again this often."""
 
 
 def reads_waveforms(service: str) -> bool:
@@ -51,13 +54,15 @@ class InventoryWatch:
                 try:
                     self._latest = _responses(Context(settings))
                     log.info("the inventory has changed, and is taken up")
-                except (InputError, OSError) as error:
+                except (HydrowatchError, OSError) as error:
                     log.error("%s. The responses read before stay in force", error)
 
     def _look(self) -> dict[Path, tuple[int, ...]]:
-        from hydrowatch.waveform.responses import inventory_files
+        from hydrowatch.waveform.responses import inventory_files, is_url
 
         found: dict[Path, tuple[int, ...]] = {}
+        if any(map(is_url, self._context.settings.inventory)):
+            found[Path()] = (int(time.monotonic() // _FETCH_EVERY_S),)
         with suppress(OSError):  # a file that is missing makes this look differ too
             for file in inventory_files(self._context.settings.inventory):
                 status = file.stat()

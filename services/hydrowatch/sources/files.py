@@ -2,15 +2,15 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.storage import File
 from hydrowatch.core.times import MINUTE
 from hydrowatch.sources import packed
 from hydrowatch.waveform import records
@@ -20,6 +20,8 @@ CHUNK_BYTES = 2**22
 """Files are read this much at a time. A record must not be longer."""
 _HEAD_BYTES = 8192
 _HEADER_BYTES = 64
+_PROBE_BYTES = 2**18
+_HEADS_AT_ONCE = 16
 _MOST_PROBLEMS = 5
 _MOST_JUNK_BYTES = 2**28
 """A file is given up after this much without a record, as a small packed one may unpack without end."""
@@ -33,44 +35,21 @@ class Chunk(NamedTuple):
     problems: list[str]
     """Each problem names the file."""
     size: int
+    failed: bool = False
+    """Reading stopped at an error, which the last problem gives."""
 
 
-def survey(paths: Iterable[str | Path]) -> list[Path]:
-    """List every file once, by the time of its first record. Hidden entries of folders are passed over."""
-    files: dict[Path, Path] = {}
-    seen: set[Path] = set()
-    for path in map(Path, paths):
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        for file in _walk(path, seen):
-            files.setdefault(file.resolve(), file)
-    return sorted(files.values(), key=lambda file: (_first_time(file), file))
+def in_time_order(files: Iterable[File]) -> list[File]:
+    """Sort files by the time of their first records."""
+    files = sorted(files, key=lambda file: file.url)
+    with ThreadPoolExecutor(_HEADS_AT_ONCE) as pool:
+        each = pool.map if any(file.in_bucket for file in files) else map
+        starts_ns = dict(zip(files, each(_first_time, files), strict=True))
+    return sorted(files, key=lambda file: starts_ns[file])
 
 
-def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
-    """Yield the files under a path. Links are followed, but each folder is entered only once."""
-    if not path.is_dir():
-        yield path
-    elif path.resolve() not in seen:
-        seen.add(path.resolve())
-        try:
-            entries = sorted(path.iterdir())
-        except OSError:
-            yield path  # reading it reports the cause
-            return
-        for entry in entries:
-            if not entry.name.startswith("."):
-                yield from _walk(entry, seen)
-
-
-def _open(file: Path) -> IO[bytes]:
-    if file.exists() and not (file.is_file() or file.is_dir()):
-        raise OSError("not a regular file")  # a pipe would block
-    return file.open("rb")
-
-
-def _first_time(file: Path) -> int:
-    with suppress(*packed.ERRORS), _open(file) as whole:
+def _first_time(file: File) -> int:
+    with suppress(Exception), file.open(_HEAD_BYTES) as whole:  # reading the file will report the error
         for _, stream in packed.members(whole, ""):
             table = records.scan(b"" if isinstance(stream, Exception) else stream.read(_HEAD_BYTES))
             if table["version"].any():
@@ -78,29 +57,46 @@ def _first_time(file: Path) -> int:
     return 0
 
 
-def read_chunks(file: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
+def record_boundaries(file: File, step: int) -> list[int]:
+    """Return offsets about ``step`` apart at which records start. A packed or shuffled file has none."""
+    cuts = []
+    with suppress(Exception), file.open(_PROBE_BYTES) as stream:  # reading the file will report the error
+        if packed.is_packed(stream) or _is_shuffled(records.scan(stream.read(_PROBE_BYTES))):
+            return []
+        for near in range(step, file.size - step // 2, step):
+            stream.seek(near)
+            table = records.scan(stream.read(_PROBE_BYTES))
+            whole = table["flags"] < JUNK
+            cuts += (near + table["offset"][1:][whole[:-1] & whole[1:]][:1]).tolist()
+    return cuts
+
+
+def read_chunks(file: File, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """Yield a file's whole records. What cannot be read is reported, never raised."""
     try:
-        with _open(file) as stream:
-            yield from stream_chunks(stream, str(file), chunk_bytes)
+        with file.open() as stream:
+            yield from stream_chunks(stream, file.label, chunk_bytes)
     except OSError as error:
-        yield Chunk([], [], [f"{file}: {_cause(error)}"], 0)
+        yield Chunk([], [], [f"{file}: {_cause(error)}"], 0, failed=True)
 
 
 def stream_chunks(whole: IO[bytes], name: str, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """Yield the records of an open file, or of each file that is packed in it."""
     for origin, stream in packed.members(whole, name):
         if isinstance(stream, Exception):
-            yield Chunk([], [], [f"{origin}: {_cause(stream)}"], 0)
+            yield Chunk([], [], [f"{origin}: {_cause(stream)}"], 0, failed=True)
         else:
-            yield from _chunks(stream, origin, chunk_bytes)
+            yield from plain_chunks(stream, origin, chunk_bytes)
 
 
-def _chunks(stream: IO[bytes], origin: str, chunk_bytes: int) -> Iterator[Chunk]:
+def plain_chunks(
+    stream: IO[bytes], origin: str, chunk_bytes: int = CHUNK_BYTES, base: int = 0
+) -> Iterator[Chunk]:
+    """Yield the records of a stream that is not packed, and that starts at ``base`` in its file."""
     found, torn, stretches = False, False, 0
     problems: list[str] = []
     failures: list[str] = []
-    windows = _windows(_blocks(stream, chunk_bytes, failures))
+    windows = _windows(_blocks(stream, chunk_bytes, failures), base)
     head = list(islice(windows, 2))
     windows = chain(head, windows)
     if len(head) == 2 and _is_shuffled(head[0].table):
@@ -127,7 +123,7 @@ def _chunks(stream: IO[bytes], origin: str, chunk_bytes: int) -> Iterator[Chunk]
     elif head and not found and not torn:
         problems = ["not a miniSEED file"]
     if problems or failures:
-        yield Chunk([], [], [f"{origin}: {problem}" for problem in problems + failures], 0)
+        yield Chunk([], [], [f"{origin}: {problem}" for problem in problems + failures], 0, bool(failures))
 
 
 def _cause(error: Exception) -> str:
@@ -156,9 +152,9 @@ class _Window(NamedTuple):
     table: Records
 
 
-def _windows(blocks: Iterator[bytes]) -> Iterator[_Window]:
+def _windows(blocks: Iterator[bytes], base: int) -> Iterator[_Window]:
     """Scan each block. A record that a block's end cuts through is carried over to the next."""
-    base, data = 0, next(blocks, b"")
+    data = next(blocks, b"")
     while data:
         table, following = records.scan(data), next(blocks, b"")
         if following:

@@ -97,6 +97,16 @@ class Epoch:
         digest = sha256(np.round(self._probe_db * 1000).astype("<i8").tobytes()).hexdigest()
         return f"{times.iso(self.start_ns)}/{digest[:8]}"
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that can change a result. It compares the response more finely than ``id`` does."""
+        if self.problem:
+            return self.problem
+        gain = self.gain(np.geomspace(1e-4, 0.45, 1000) * (self.rate_hz or 250))
+        facts = self.id, self.quantity, self.rate_hz, self.azimuth_deg, self.in_volts, self.known_hz
+        values = np.round([_db(gain), np.angle(gain)], 3)
+        return sha256(repr((facts, self.sensitivity_only)).encode() + values.tobytes()).hexdigest()
+
     def problem_at(self, rate_hz: float, in_counts: bool = False) -> str | None:
         """Return the reason why this epoch cannot calibrate pressure sampled at this rate, if any."""
         if self.problem:

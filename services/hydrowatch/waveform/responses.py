@@ -1,17 +1,20 @@
 """Which response holds for a channel at a time, from any number of inventories."""
 
+import io
 import logging
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
-from hydrowatch.core import times
+from hydrowatch.core import storage, times
+from hydrowatch.core.config.archive import ArchiveSettings
 from hydrowatch.core.config.levels import LevelsSettings
+from hydrowatch.core.download import WEB, download, without_secrets
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context
@@ -32,10 +35,14 @@ class Period(NamedTuple):
     epoch: Epoch
 
 
+def is_url(path: str | Path) -> bool:
+    return str(path).startswith(WEB + storage.BUCKETS)
+
+
 def inventory_files(paths: Iterable[str | Path]) -> list[Path]:
-    """List the named files, and the files in named folders other than hidden ones, notes and tables."""
+    """List the named files on disk, and those in named folders other than hidden ones, notes and tables."""
     files = []
-    for path in map(Path, paths):
+    for path in (Path(path) for path in paths if not is_url(path)):
         inside = [
             file
             for file in sorted(path.rglob("[!.]*"))
@@ -68,14 +75,17 @@ class Responses:
                     self._channels[name].append(channel)
 
     @classmethod
-    def read(cls, paths: Iterable[str | Path], settings: LevelsSettings) -> Self:
-        """Read files and folders. In a folder, a file of another kind, such as a licence, is passed over."""
-        named = [Path(path) for path in paths]
+    def read(
+        cls, paths: Iterable[str | Path], settings: LevelsSettings, archive: ArchiveSettings | None = None
+    ) -> Self:
+        """Read files, folders and URLs. Other files in a folder, such as a licence, are passed over."""
         found = [
-            _read(file, required=file in named or bool(_INVENTORY_NAME.search(file.name)))
-            for file in inventory_files(named)
+            inventory for path in paths for inventory in _inventories(str(path), archive or ArchiveSettings())
         ]
         return cls([inventory for inventory in found if inventory is not None], settings)
+
+    def channels(self) -> list[str]:
+        return sorted(self._channels)
 
     def is_hydrophone(self, channel: str) -> bool:
         """Decide by the settings' patterns if there are any, else by SEED code or a pressure input unit."""
@@ -131,7 +141,8 @@ class Responses:
 def responses_of(context: Context) -> Responses:
     """Return the responses in force for a runner's services, which are read on first use."""
     if not isinstance(context.responses, Responses):
-        context.responses = Responses.read(context.settings.inventory, context.settings.levels)
+        settings = context.settings
+        context.responses = Responses.read(settings.inventory, settings.levels, settings.archive)
     return context.responses
 
 
@@ -145,20 +156,38 @@ def _choose(epochs: list[Epoch], start_ns: int, end_ns: int) -> Epoch:
     return Epoch(start_ns, end_ns, f"its overlapping epochs, from {starts}, disagree on the response")
 
 
-def _read(file: Path, required: bool) -> Any:
-    """Return the ObsPy inventory in a file, or None if it is of no known format and not required."""
+def _inventories(path: str, archive: ArchiveSettings) -> Iterator[Any]:
+    if path.startswith(WEB):
+        if (body := download(path, archive)) is None:
+            raise InputError(f"{without_secrets(path)}: the server has no metadata for this request")
+        yield parse_inventory(io.BytesIO(body), without_secrets(path))
+        return
+    if is_url(path):
+        listed = storage.find([path], archive.anonymous)
+        files = [file for file in listed if file.url == path or not file.name.lower().endswith(_OTHER)]
+    else:
+        files = [storage.File.local(file) for file in inventory_files([path])]
+    for file in files:
+        required = Path(file.label) == Path(path) or bool(_INVENTORY_NAME.search(file.name))
+        try:
+            with file.open() as stream:
+                content = io.BytesIO(stream.read())
+        except OSError as error:
+            raise InputError(f"{file}: {error.strerror or error}") from None
+        yield parse_inventory(content, file.label, required)
+
+
+def parse_inventory(stream: IO[bytes], name: str, required: bool = True) -> Any:
+    """Return the ObsPy inventory in a stream, or None if it is of no known format and not required."""
     from obspy import read_inventory
 
     try:
-        # An open file, as ObsPy would take a name for a glob pattern or a URL.
-        with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             return read_inventory(stream)
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror or error}") from None
     except Exception as error:  # each of ObsPy's readers raises its own kinds
         unknown_format = isinstance(error, TypeError)
         if unknown_format and not required:
-            log.info("%s is not an inventory, and is passed over", file)
+            log.info("%s is not an inventory, and is passed over", name)
             return None
         cause = "" if unknown_format else f" ({error})"
-        raise InputError(f"{file}: cannot be read as StationXML, RESP or dataless SEED{cause}") from None
+        raise InputError(f"{name}: cannot be read as StationXML, RESP or dataless SEED{cause}") from None

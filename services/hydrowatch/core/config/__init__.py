@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from hydrowatch.core.config.archive import ArchiveSettings
 from hydrowatch.core.config.base import Section
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.config.detector import DetectorSettings, LocatorSettings
@@ -27,7 +28,8 @@ class Settings(Section, frozen=True):
     db: str = "hydrowatch.db"
     """A SQLite path or a database URL."""
     inventory: tuple[str, ...] = ()
-    """StationXML, RESP or dataless SEED files, or folders of them."""
+    """StationXML, RESP or dataless SEED files, folders of them, or their URLs."""
+    archive: ArchiveSettings = ArchiveSettings()
     ingest: IngestSettings = IngestSettings()
     kafka: KafkaSettings = KafkaSettings()
     levels: LevelsSettings = LevelsSettings()

@@ -121,6 +121,8 @@ class Levels(Service):
 
     def _take(self, stretch: MeasuredStretch, now_ns: int) -> list[Message]:
         stream = self._stream
+        if stretch.begins_replay:
+            self._published.end_replay()
         results = [
             *stretch.letters,
             *self._health.took(stretch, stream.runs[-1:], now_ns, not self._replayed),

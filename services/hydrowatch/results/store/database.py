@@ -1,7 +1,7 @@
 """The connection to a database, which is migrated to the current layout when it is opened."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -19,7 +19,7 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 HEAD = "0001"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
-_MIGRATION_LOCK, _WRITER_LOCK = 0x68770001, 0x68770002
+_MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
 _BUSY_TIMEOUT_S = 10
 
 
@@ -73,15 +73,23 @@ class Database:
         names = [str(column.name) for column in table.columns]
         return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in self.rows(query)]
 
+    def sole_writer(self) -> AbstractContextManager[None]:
+        """Hold the right to run services on this database."""
+        return self._lock(".lock", _WRITER_LOCK, "another hydrowatch process that writes to it")
+
+    def sole_replay(self) -> AbstractContextManager[None]:
+        """Hold the right to replay an archive into this database, or to prune it."""
+        return self._lock("-replay.lock", _REPLAY_LOCK, "another replay or prune")
+
     @contextmanager
-    def sole_writer(self) -> Iterator[None]:
-        """Hold the right to run services on this database. The lock dies with its process."""
-        busy = WriterBusyError(f"{self.name} is in use by another hydrowatch process that writes to it")
+    def _lock(self, suffix: str, number: int, holder: str) -> Iterator[None]:
+        """Hold a lock that dies with its process."""
+        busy = WriterBusyError(f"{self.name} is in use by {holder}")
         if self.path:
             import filelock
 
             try:
-                held = filelock.FileLock(f"{self.path.resolve()}.lock").acquire(blocking=False)
+                held = filelock.FileLock(f"{self.path.resolve()}{suffix}").acquire(blocking=False)
             except filelock.Timeout:
                 raise busy from None
             with held:
@@ -89,7 +97,7 @@ class Database:
         else:
             with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
                 connection.detach()
-                if not connection.scalar(sql.select(sql.func.pg_try_advisory_lock(_WRITER_LOCK))):
+                if not connection.scalar(sql.select(sql.func.pg_try_advisory_lock(number))):
                     raise busy
                 yield
 

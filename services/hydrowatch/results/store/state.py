@@ -2,6 +2,7 @@
 
 import sqlalchemy as sql
 
+from hydrowatch.core.errors import InputError
 from hydrowatch.core.service import Changes
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import state
@@ -28,6 +29,12 @@ def bus_prefix(database: Database) -> str | None:
     """Return the prefix of the Kafka topics whose recorder fills this database, if any does."""
     prefix = StoredState(database, RECORDER).read("bus", "prefix")
     return None if prefix is None else prefix.decode()
+
+
+def refuse_if_on_bus(database: Database) -> None:
+    """Keep other services from a database that Kafka fills, as they would outrank those on the bus."""
+    if bus_prefix(database) is not None:
+        raise InputError(f"{database.name} is filled from Kafka, where the services are: add --kafka")
 
 
 def write(connection: sql.Connection, service: str, changes: Changes) -> None:

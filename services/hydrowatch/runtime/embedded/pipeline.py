@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.service import Context
 from hydrowatch.results.store import state
@@ -41,8 +40,7 @@ class Pipeline:
         services: Collection[str] = SERVICES,
     ) -> None:
         self.database, self._context, self._clock = database, context, clock
-        if state.bus_prefix(database) is not None:  # its results would outrank those of the services there
-            raise InputError(f"{database.name} is filled from Kafka, where the services are: add --kafka")
+        state.refuse_if_on_bus(database)
         self._services = [name for name in SERVICES if name in services]
         self._others = [name for name in SERVICES if name not in services]
         self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}

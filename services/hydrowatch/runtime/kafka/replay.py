@@ -18,6 +18,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.checkpoints import StatePart
 from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.storage import File, find
 from hydrowatch.runtime.kafka.client import TIMEOUT_S, Bus, connect
 from hydrowatch.runtime.kafka.publisher import REPLAY_HEADER, Publisher
 from hydrowatch.runtime.kafka.topics import SOURCE
@@ -56,7 +57,7 @@ def replay_to_bus(
     """Send recordings, and wait until the bus has them. A header keeps them from counting as live."""
     if speed is not None and not speed > 0:
         raise InputError("--speed must be above 0: 1 is real time, 60 a minute each second")
-    found, sent = files.survey(paths), Sent()
+    found, sent = files.in_time_order(find(paths, settings.archive.anonymous)), Sent()
     with connect(settings.kafka) as bus:
         if not backfill and _is_live(bus):
             raise InputError(
@@ -99,7 +100,7 @@ def _is_live(bus: Bus) -> bool:
     return False
 
 
-def _in_time_order(found: list[Path], speed: float, problems: list[str]) -> Iterator[_Piece]:
+def _in_time_order(found: list[File], speed: float, problems: list[str]) -> Iterator[_Piece]:
     """Yield the pieces file by file at full speed, and otherwise merged by time across the files."""
     if speed == math.inf:
         yield from (piece for file in found for piece in _pieces(file, files.CHUNK_BYTES, speed, problems))
@@ -122,7 +123,7 @@ def _in_time_order(found: list[Path], speed: float, problems: list[str]) -> Iter
     yield from until(math.inf)
 
 
-def _pieces(file: Path, chunk_bytes: int, speed: float, problems: list[str]) -> Iterator[_Piece]:
+def _pieces(file: File, chunk_bytes: int, speed: float, problems: list[str]) -> Iterator[_Piece]:
     for chunk in files.read_chunks(file, chunk_bytes):
         problems += chunk.problems
         cut = [_cut(packet, speed, problems) for packet in chunk.packets]

@@ -1,0 +1,114 @@
+"""Counts what a replay has read and found, for the summary at its end."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import get_args
+
+from hydrowatch.core import times
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.detections import Detections
+from hydrowatch.core.messages.levels import MinuteLevels, Quality
+from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
+from hydrowatch.runtime.archive.jobs import Job, Outcome
+from hydrowatch.runtime.archive.memory import Done
+
+_MOST_LETTERS = 5
+_CODES = {quality: code for code, quality in enumerate(get_args(Quality), 1)}
+
+
+@dataclass
+class Tally:
+    problems: dict[str, None] = field(default_factory=dict)
+    """Each problem stands once, in the order met."""
+    failures: list[str] = field(default_factory=list)
+    records: Counter[str] = field(default_factory=Counter)
+    files: set[str] = field(default_factory=set)
+    jobs: int = 0
+    skipped: int = 0
+    found_data: bool = False
+    """Some job held data, in this replay or when it was done before."""
+    qualities: dict[tuple[str, int], bytearray] = field(default_factory=dict)
+    """By channel and day, this has a code for each minute."""
+    health: dict[str, StreamHealth] = field(default_factory=dict)
+    alerts: dict[str, Alert] = field(default_factory=dict)
+    absent: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """By channel, the times for which a data centre has no data."""
+    _letters: Counter[str] = field(default_factory=Counter)
+    _skipped_days: set[tuple[str, int]] = field(default_factory=set)
+
+    def read(self, outcome: Outcome) -> None:
+        self.problems |= dict.fromkeys(outcome.problems)
+        self.records.update(outcome.records)
+        self.found_data |= bool(outcome.records or outcome.spans)
+        if outcome.failure:
+            self.failures.append(outcome.failure)
+        for channel, (start_ns, end_ns) in outcome.absent.items():
+            spans = self.absent.setdefault(channel, [])
+            spans.append((spans.pop()[0] if spans and spans[-1][1] == start_ns else start_ns, end_ns))
+
+    def done(self, job: Job) -> None:
+        self.jobs += 1
+        self.files.update(file.url for file in job.files)
+
+    def skip(self, remembered: Iterable[Done]) -> None:
+        for done in remembered:
+            self.skipped += 1
+            self.found_data |= bool(done.spans)
+            self.problems |= dict.fromkeys(done.problems)
+            for channel, (start_ns, end_ns) in done.spans.items():
+                first, last = (start_ns + times.MINUTE) // times.DAY, (end_ns - times.MINUTE) // times.DAY
+                self._skipped_days.update((channel, day) for day in range(first, last + 1))
+
+    def note(self, results: Iterable[Message]) -> list[str]:
+        """Count the services' results. Returns the problems of whole channels that they report."""
+        problems = []
+        for result in results:
+            if isinstance(result, MinuteLevels):
+                day, into_ns = divmod(result.time_ns, times.DAY)
+                if (result.channel, day) not in self.qualities:
+                    self.qualities[result.channel, day] = bytearray(times.DAY // times.MINUTE)
+                self.qualities[result.channel, day][into_ns // times.MINUTE] = _CODES[result.quality]
+            elif isinstance(result, StreamHealth):
+                self.health[result.channel] = result
+                if result.problem:
+                    problems.append(f"{result.channel} gets no levels: {result.problem}")
+            elif isinstance(result, Detections) and result.problem:
+                problems.append(f"sensor {result.sensor} of {result.site}: {result.problem}")
+            elif isinstance(result, DeadLetter):
+                self._note_letter(result)
+            elif isinstance(result, Alert):
+                self.alerts[result.id] = result
+        self.problems |= dict.fromkeys(problems)
+        return problems
+
+    def _note_letter(self, letter: DeadLetter) -> None:
+        source = letter.origin.partition(" at ")[0]  # a file, or a channel without the minute
+        self._letters[source] += 1
+        if self._letters[source] <= _MOST_LETTERS:
+            self.problems[f"{letter.origin}: {letter.reason}"] = None
+        else:
+            self.problems[f"{source} has more faults: see `hydrowatch export dead-letters`"] = None
+
+    def minutes(self) -> dict[str, Counter[str]]:
+        """Count minutes by channel and quality. A minute that was revised counts once."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for (channel, _), day in self.qualities.items():
+            counts[channel].update({quality: n for quality, code in _CODES.items() if (n := day.count(code))})
+        return counts
+
+    def missing_days(self) -> Iterator[str]:
+        """Name the days without data between days with it, where one of those was read now."""
+        read = {slot for slot, day in self.qualities.items() if _holds_data(day)}
+        for (channel, before), (same, after) in pairwise(sorted(read | self._skipped_days)):
+            if channel == same and after > before + 1 and read & {(channel, before), (channel, after)}:
+                first, last = (times.to_datetime(day * times.DAY) for day in (before + 1, after - 1))
+                until = f" to {last:%Y-%m-%d} ({last:%Y.%j})" if last > first else ""
+                yield f"{channel}: missing day {first:%Y-%m-%d} ({first:%Y.%j}){until}"
+
+
+def _holds_data(day: bytearray) -> bool:
+    """Records that spill over midnight make no day."""
+    return day.count(0) + day.count(_CODES["low-coverage"]) < len(day) and len(day) - day.count(0) > 1
