@@ -3,7 +3,7 @@
 python -m benchmarks.detection [--hours 24]
 
 The detector reads the file, decodes, calibrates, detects and measures. The peer reads it and makes a
-spectrogram with the same frames. The day is then cut into other packets, which must change nothing.
+spectrogram with the preset's shortest frames. Cutting the day into other packets must change nothing.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import obspy
 from scipy import signal
 
 from hydrowatch.core import config
-from hydrowatch.core.config.detector import PRESETS
+from hydrowatch.core.config.presets import PRESETS
 from hydrowatch.core.messages.detections import Detections, SensorPacket
 from hydrowatch.core.service import Context
 from hydrowatch.simulate.array import Scene
@@ -68,7 +68,7 @@ def main():
                 warm = iter([4000, 0])
                 detect(file, context, warm.__next__)  # imports, compiled code and the inventory
                 ours, blocks = cpu_s(detect, file, context, lambda: 16_384)
-                theirs, _ = cpu_s(peer, file, round(PRESETS[preset].frame_s * 1000))
+                theirs, _ = cpu_s(peer, file, round(min(kind.frame_s for kind in PRESETS[preset]) * 1000))
                 calls, pulses = (sum(len(getattr(b, name)) for b in blocks) for name in ("calls", "pulses"))
                 print(
                     f"{day} day, {preset}: {calls} calls and {pulses} pulses in {ours:.2f} s; "

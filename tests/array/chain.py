@@ -4,10 +4,12 @@ import numpy as np
 from msgspec.structs import replace
 from scipy import signal
 
-from hydrowatch.core.config.detector import PRESETS
+from hydrowatch.core import config
+from hydrowatch.core.config.detector import SiteSettings
 from hydrowatch.core.messages.calls import LocalizedCall
-from hydrowatch.core.messages.detections import AirgunExposure, Detections
+from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detection, Detections
 from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.service import Context
 from hydrowatch.waveform.segments import Segment
 from hydrowatch.whales.detector.analysis import analyse
 from hydrowatch.whales.detector.recording import Calibration, Recording
@@ -60,6 +62,42 @@ class Chain:
         self.locator.feed([message for message in messages if isinstance(message, Detections)])
 
 
+def detected(seed, noise_db, levels=None, site="lone", start_ns=START, coverage=1.0):
+    """Make a lone hydrophone's blocks, one for each noise level, in which 30 calls are made.
+
+    ``levels`` draws the noise level in which each call would just be lost.
+    """
+    rng, blocks = np.random.default_rng(seed), []
+    for number, noise in enumerate(map(float, noise_db)):
+        block_ns = (start_ns // BLOCK + number) * BLOCK
+        count = rng.poisson(30 * coverage)
+        margins = (levels(rng, count) if levels else rng.normal(92, 6, count)) - noise
+        shape = {"duration_s": 1, "low_hz": 18, "high_hz": 25, "sel_db": 0, "psd_db": 0}
+        calls = [
+            Detection(
+                time_ns=block_ns + int(at), rms_db=noise + 8 + margin, snr_db=8 + margin, **shape,
+                background_db=noise, margin_db=margin,
+            )
+            for at, margin in zip(np.sort(rng.integers(0, BLOCK, count)), margins.tolist(), strict=True)
+            if margin >= 0
+        ]  # fmt: skip
+        where = {"site": site, "sensor": "A", "start_ns": block_ns, "channel": "XX.A..EDH"}
+        blocks.append(Detections(**where, coverage=coverage, noise_level_db=round(noise, 2), calls=calls))
+    return blocks
+
+
+def lone_locator(site="lone", **options):
+    sites = {site.replace("/", ""): {"sensors": {"A": ["XX.A..EDH"]}, **options}}
+    return Bench("locator", Context(config.load(detector_sites=sites)))
+
+
+def located(blocks, **options):
+    locator = lone_locator(blocks[0].site, **options)
+    return [
+        result for result in locator.feed(blocks) + locator.finish() if not isinstance(result, DeadLetter)
+    ]
+
+
 def _plain(messages):
     return [replace(message, revision=0) for message in messages]
 
@@ -95,7 +133,7 @@ def recording(samples, rate=RATE, azimuth=None, start_ns=START):
 
 
 def search(samples, preset="bowhead", rate=RATE, velocity=(), **changes):
-    kind = PRESETS[preset]._replace(**changes)
+    kind = SiteSettings({}, preset, **changes).sought
     return analyse(
         recording(samples, rate), kind, START, START + len(samples) // rate * 10**9, lambda: velocity
     )

@@ -68,7 +68,12 @@ def load(file: Path | str | None = None, **options: Any) -> Settings:
             table = table.setdefault(step, {})
         table[leaf] = value
     try:
-        return msgspec.convert(tree, Settings, strict=False)
+        settings = msgspec.convert(tree, Settings, strict=False)
+        if kinds := [kind for site in settings.detector.sites.values() for kind in site.sought]:
+            # Unless the user sets the band of the density, it takes in whatever the detector looks for.
+            band = {"low_hz": min(k.low_hz for k in kinds), "high_hz": max(k.high_hz for k in kinds)}
+            settings = msgspec.convert(tree | {"calls": band | tree.get("calls", {})}, Settings, strict=False)
+        return settings
     except msgspec.ValidationError as error:
         sources = ", ".join([str(file)] * bool(file) + variables) or "options"
         raise InputError(f"settings ({sources}): {str(error).replace('$.', '')}") from None

@@ -1,35 +1,19 @@
 """Settings of the detector and the locator."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from hydrowatch.core.config.base import Positive, Section
+from hydrowatch.core.config.presets import PRESETS, CallType, Preset
 from hydrowatch.core.names import channel_name
 
 Duration = Annotated[float, Meta(gt=0, le=35)]
 
-
-class CallType(NamedTuple):
-    """What the detector looks for, and the spectrogram that shows it best."""
-
-    low_hz: float
-    high_hz: float
-    min_duration_s: float
-    max_duration_s: float
-    max_bandwidth_hz: float
-    frame_s: float
-    """The length of a spectrogram frame. Frames overlap by half."""
-    smoothing: tuple[int, int]
-    """The frames and frequency bins that are averaged before thresholding. Both are odd."""
-    threshold_db: float = 8.0
-
-
-PRESETS = {
-    "bowhead": CallType(20, 170, 0.3, 5, 120, frame_s=0.256, smoothing=(3, 3)),
-    "fin": CallType(13, 35, 0.3, 3, 18, frame_s=0.512, smoothing=(3, 3)),
-    "blue": CallType(10, 100, 8, 30, 12, frame_s=2.048, smoothing=(5, 3)),
-}
+_NARROWER = dict.fromkeys(("low_hz", "min_duration_s", "threshold_db"), max) | dict.fromkeys(
+    ("high_hz", "max_duration_s", "max_bandwidth_hz"), min
+)
+"""For each limit that a site can set, this picks the stricter of two values."""
 
 
 class SiteSettings(Section, frozen=True):
@@ -37,19 +21,23 @@ class SiteSettings(Section, frozen=True):
     """Each sensor's channels, by its name in the sensors table: pressure alone, or pressure and then
     two horizontal channels of particle velocity."""
     preset: Literal["bowhead", "fin", "blue"] = "bowhead"
-    """The kind of call. The settings below override its values."""
+    """The species. The limits below replace those of its first call type, and narrow those of the others."""
+    call_types: tuple[str, ...] = ()
+    """The call types of the preset to look for, such as `20-hz`. All by default."""
     low_hz: Positive | None = None
-    """Calls must lie above this frequency: 20 Hz for bowhead, 13 for fin, 10 for blue."""
+    """Calls must lie above this frequency."""
     high_hz: Positive | None = None
-    """Calls must lie below this frequency: 170 Hz for bowhead, 35 for fin, 100 for blue."""
+    """Calls must lie below this frequency."""
     threshold_db: Annotated[float, Meta(ge=4, le=60)] | None = None
-    """How far a call must stand over the noise in its own band and duration: 8 dB."""
+    """How far a call must stand over the noise in its own band and duration: 8 dB for most types."""
     min_duration_s: Duration | None = None
-    """The shortest call: 0.3 s for bowhead and fin, 8 for blue."""
+    """The shortest call."""
     max_duration_s: Duration | None = None
-    """The longest call: 5 s for bowhead, 3 for fin, 30 for blue."""
+    """The longest call."""
     max_bandwidth_hz: Positive | None = None
-    """The widest call: 120 Hz for bowhead, 18 for fin, 12 for blue."""
+    """The widest call."""
+    reference_noise_db: Annotated[float, Meta(ge=0, le=200)] | None = None
+    """The noise level to which call rates are corrected. Each sensor's median by default."""
 
     def __post_init__(self) -> None:
         for sensor, channels in self.sensors.items():
@@ -57,14 +45,30 @@ class SiteSettings(Section, frozen=True):
                 raise ValueError(f"sensor {sensor} needs one channel, or pressure and two of velocity")
             if wrong := [channel for channel in channels if channel.count(".") != 3]:
                 raise ValueError(f"sensor {sensor}: write the channel {wrong[0]!r} as NET.STA.LOC.CHA")
-        kind = self.call_type
-        if kind.low_hz >= kind.high_hz or kind.min_duration_s >= kind.max_duration_s:
+        names = [kind.name for kind in PRESETS[self.preset]]
+        if unknown := [name for name in self.call_types if name.lower() not in names]:
+            known = ", ".join(dict.fromkeys(names))
+            raise ValueError(f"the preset {self.preset} has no call type {unknown[0]!r}, only {known}")
+        if not _can_fit(self.sought[0]):
             raise ValueError("low_hz must be under high_hz, and min_duration_s under max_duration_s")
 
     @property
-    def call_type(self) -> CallType:
-        given = {name: getattr(self, name, None) for name in CallType._fields}
-        return PRESETS[self.preset]._replace(**{k: v for k, v in given.items() if v is not None})
+    def sought(self) -> Preset:
+        """Return the call types to look for, under this site's limits."""
+        chosen = [name.lower() for name in self.call_types]
+        main, *others = (kind for kind in PRESETS[self.preset] if not chosen or kind.name in chosen)
+        given = {name: value for name in _NARROWER if (value := getattr(self, name)) is not None}
+        kinds = [main._replace(**given)]
+        for kind in others:
+            limits = {name: _NARROWER[name](value, getattr(kind, name)) for name, value in given.items()}
+            if self.threshold_db is not None:
+                limits["threshold_db"] = kind.threshold_db + self.threshold_db - main.threshold_db
+            kinds.append(kind._replace(**limits))
+        return (kinds[0], *filter(_can_fit, kinds[1:]))
+
+
+def _can_fit(kind: CallType) -> bool:
+    return kind.low_hz < kind.high_hz and kind.min_duration_s < kind.max_duration_s
 
 
 class DetectorSettings(Section, frozen=True):

@@ -52,6 +52,31 @@ class LocalizedCall(Message, kw_only=True):
     """True withdraws an earlier message with the same identity."""
 
 
+class CallBearing(Message, kw_only=True):
+    """The direction of a call from a triplet of hydrophones, which cannot tell its range."""
+
+    topic = "calls.bearings"
+    key_field = "site"
+    table = "bearings"
+    identity = ("site", "time_ns", "id")
+
+    site: Name
+    time_ns: Nanoseconds
+    """When the call reached its first hydrophone."""
+    id: Name
+    bearing_deg: Annotated[float, Meta(ge=0, le=360)]
+    """From the middle of the triplet to the call, clockwise from true north."""
+    bearing_error_deg: Amount
+    """The standard error of the bearing."""
+    received_level_db: Level | None = None
+    noise_level_db: Level | None = None
+    low_hz: Amount | None = None
+    high_hz: Amount | None = None
+    duration_s: Amount | None = None
+    retracted: bool = False
+    """True withdraws an earlier message with the same identity."""
+
+
 class SlnrShare(Struct):
     """What the calls of one bin of source-level-to-noise ratio add to a window's density."""
 

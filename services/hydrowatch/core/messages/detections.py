@@ -10,6 +10,11 @@ from hydrowatch.core.times import MINUTE
 
 BLOCK = 5 * MINUTE
 """Calls are detected and located in blocks of this length, counted from 1970."""
+CLEAR_MARGIN_DB = 2.0
+"""A call with this margin is clear. The detector misses some fainter ones, but hardly any of these."""
+NOISE_STEP_DB = 0.2
+LEAST_SHARE, LEAST_CLEAR_CALLS = 0.02, 100
+"""A call rate is `masked` under this share of the reference's calls, and has `few-calls` under so many."""
 
 Seconds = Annotated[float, Meta(gt=0, le=600)]
 Hertz = Annotated[float, Meta(ge=0, le=1e6)]
@@ -60,6 +65,10 @@ class Detection(Struct, kw_only=True):
     """The standard error that noise causes."""
     partial: bool = False
     """An airgun pulse, a gap or another call hides part of it, so its time, band and levels are rough."""
+    call_type: str = ""
+    """The call type of the site's preset that it fits."""
+    margin_db: Level | None = None
+    """The noise could have been this much louder before the call fell under the threshold."""
     clip: Clip | None = None
     """Only without a bearing."""
 
@@ -90,10 +99,57 @@ class Detections(Message, kw_only=True):
     """The sensor's pressure channel."""
     coverage: Annotated[float, Meta(ge=0, le=1)]
     """The share of the block that was searched."""
+    noise_level_db: Level | None = None
+    """The noise that a typical call met in this block, in dB re 1 µPa. Null if nothing was searched."""
     calls: Annotated[list[Detection], Meta(max_length=2000)] = []
     pulses: Annotated[list[Pulse], Meta(max_length=2000)] = []
     problem: str | None = None
     """Why there are no calls or no bearings, when the cause lies in the metadata."""
+
+
+class SensorEffort(Message, kw_only=True):
+    """How well one sensor could hear in one block, and how much it heard. A dead sensor sends nothing."""
+
+    topic = "calls.effort"
+    key_field = "site"
+    table = "sensor_effort"
+    identity = ("site", "sensor", "time_ns")
+
+    site: Name
+    sensor: Name
+    time_ns: Annotated[Nanoseconds, Meta(multiple_of=BLOCK)]
+    """The start of the block."""
+    coverage: Annotated[float, Meta(ge=0, le=1)]
+    """The share of the block that was searched."""
+    noise_level_db: Level | None = None
+    """The noise that a typical call met, in dB re 1 µPa. Null if it is unknown."""
+    locating: bool = False
+    """Enough sensors worked in this block for a fix, and this one could have been among them."""
+    calls: Annotated[int, Meta(ge=0, le=2000)] = 0
+    """The detections, less those that were found to be echoes."""
+    clear_calls: Annotated[int, Meta(ge=0, le=2000)] = 0
+    """Those of the calls that would have been detected in 2 dB more noise."""
+
+
+class Detectability(Message, kw_only=True):
+    """How the number of calls that a sensor hears falls with noise. It corrects the sensor's call rates."""
+
+    topic = "calls.detectability"
+    key_field = "site"
+    table = "detectability"
+    identity = ("site", "sensor")
+
+    site: Name
+    sensor: Name
+    reference_noise_db: Level
+    first_db: Level
+    """The noise level at which ``shares`` begin."""
+    shares: list[float]
+    """For each 0.2 dB of noise, the clear calls that are heard for each one at the reference noise."""
+    calls_per_clear: float
+    """At the reference noise, the number of calls for each clear one."""
+    clear_calls: int
+    """How many calls the shares rest on."""
 
 
 class AirgunExposure(Message, kw_only=True):

@@ -1,25 +1,27 @@
 """From one sensor's recordings to its calls and airgun pulses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hydrowatch.core.config.detector import CallType
+from hydrowatch.core.config.presets import CallType, Preset
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.detections import Clip, Detection, Pulse
+from hydrowatch.whales.detector import shapes
 from hydrowatch.whales.detector.airguns import find_trains
-from hydrowatch.whales.detector.bearings import Bearing, bearing
+from hydrowatch.whales.detector.bearings import bearing
 from hydrowatch.whales.detector.events import Event, find_events
 from hydrowatch.whales.detector.levels import (
     NOISE_LEAD_S,
+    PAD_HOPS,
     MeasuredCall,
     decibels,
     measure,
     measure_pulses,
     noise_before,
 )
-from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, overlapping
+from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, Span, overlapping
 from hydrowatch.whales.detector.spectrogram import Spectrogram
 
 _FLANK_ALLOWANCE = 10**-0.2
@@ -31,77 +33,132 @@ class Findings(NamedTuple):
     calls: list[Detection]
     pulses: list[Pulse]
     coverage: float
+    noise_level_db: float | None
+
+
+class _Call(NamedTuple):
+    sound: MeasuredCall
+    kind: CallType
+    event: Event
+    neighbours: list[Event]
+    """These are all the events of the search that found it."""
 
 
 def analyse(
     pressure: Recording,
-    kind: CallType,
+    preset: Preset,
     start_ns: int,
     end_ns: int,
     velocity: Callable[[], Sequence[Recording]] = list,
 ) -> Findings:
-    """Find what begins between the two times. The rest of the recording gives it context.
+    """Find the calls and pulses that begin between the two times. The rest of the recording is context.
 
     ``velocity`` is asked for the two horizontal channels only if there is a call.
     """
-    top_hz = min(max(1.3 * kind.high_hz, 100), USABLE_BAND * pressure.rate_hz)
-    if top_hz < kind.low_hz + 6 / kind.frame_s:
-        raise InputError(f"at {pressure.rate_hz:g} samples a second it has no band above {kind.low_hz:g} Hz")
+    top_hz = min(max(100, *(1.3 * kind.high_hz for kind in preset)), USABLE_BAND * pressure.rate_hz)
+    low_hz = min(kind.low_hz for kind in preset)
+    if not (preset := tuple(kind for kind in preset if top_hz >= kind.low_hz + 6 / kind.frame_s)):
+        raise InputError(f"at {pressure.rate_hz:g} samples a second it has no band above {low_hz:g} Hz")
     within = (start_ns - pressure.start_ns) / 1e9, (end_ns - pressure.start_ns) / 1e9
-    spectrogram = Spectrogram(pressure, kind.frame_s, min(10, kind.low_hz / 2), top_hz)
-    frames = slice(*np.searchsorted(spectrogram.times, within))
-    searched = spectrogram.usable[frames] & np.isfinite(spectrogram.background[spectrogram.tiles[frames], 0])
+    spectrograms = {
+        frame_s: Spectrogram(pressure, frame_s, min(10, low_hz / 2), top_hz)
+        for frame_s in {kind.frame_s for kind in preset}
+    }
+    main, finest = spectrograms[preset[0].frame_s], spectrograms[min(spectrograms)]
+    frames = slice(*np.searchsorted(main.times, within))
+    searched = main.usable[frames] & np.isfinite(main.background[main.tiles[frames], 0])
 
-    trains = find_trains(spectrogram)
-    pulses = [
-        pulse for train in trains for pulse in measure_pulses(pressure, train, spectrogram.gaps, within)
-    ]
+    trains = find_trains(finest)
+    pulses = [pulse for train in trains for pulse in measure_pulses(pressure, train, finest.gaps, within)]
     shots = [
         (start, start + train.duration_s)
         for train in trains
         for start in (*train.starts.tolist(), *train.beyond.tolist())
     ]
-    if shots:
+    for spectrogram in spectrograms.values() if shots else ():
         spectrogram.leave_out(shots)
-    hidden = spectrogram.gaps + shots
+    hidden = finest.gaps + shots
 
-    reach = kind.max_duration_s + 2 * kind.frame_s
-    context = 2 * reach + NOISE_LEAD_S
-    events = find_events(
-        spectrogram, kind.smoothing, kind.threshold_db, (within[0] - context, within[1] + context)
-    )
-    measured = [
-        measure(pressure, spectrogram, event, hidden)
-        for event in events
-        if within[0] - reach < event.end and event.start < within[1] + reach and _plausible(event, kind)
-    ]
-    calls = [call for call in measured if call and _is_call(call, kind, spectrogram)]
-    own = [call for call in calls if within[0] <= call.start < within[1] and not _is_harmonic(call, calls)]
+    calls = _one_per_sound(_search(pressure, preset, spectrograms, within, hidden), preset)
+    own = [call for call in calls if within[0] <= call.sound.start < within[1]]
     channels = velocity() if own else []
-    detections = []
-    for call in own:
-        others = [
-            (e.start, e.end)
-            for e in events
-            if e.start < call.start < e.end + 2 * reach
-            and e.low_hz < call.high_hz
-            and e.high_hz > call.low_hz
-        ]
-        noise = noise_before(pressure, call, hidden + others)
-        direction = bearing(call, pressure, channels, kind.frame_s, hidden) if channels else None
-        detections.append(_detection(pressure, call, noise, direction))
     return Findings(
-        sorted(detections, key=lambda call: (call.time_ns, call.low_hz)),
+        sorted(
+            (_detection(pressure, call, channels, hidden) for call in own),
+            key=lambda call: (call.time_ns, call.low_hz),
+        ),
         sorted(pulses, key=lambda pulse: pulse.time_ns),
         round(float(searched.mean()), 4),
+        _noise_level_db(pressure, main, preset[0], frames.start + np.flatnonzero(searched)),
     )
+
+
+def _search(
+    pressure: Recording,
+    preset: Preset,
+    spectrograms: dict[float, Spectrogram],
+    within: Span,
+    hidden: list[Span],
+) -> Iterator[_Call]:
+    """Yield the sounds that fit a call type. Types with the same spectrogram settings share one search."""
+    searches: dict[tuple[float, tuple[int, int]], list[CallType]] = {}
+    for kind in preset:
+        searches.setdefault((kind.frame_s, kind.smoothing), []).append(kind)
+    reach = max(kind.max_duration_s + kind.trail_s + 2 * kind.frame_s for kind in preset)
+    context = within[0] - 2 * reach - NOISE_LEAD_S, within[1] + 2 * reach + NOISE_LEAD_S
+    for (frame_s, smoothing), kinds in searches.items():
+        spectrogram = spectrograms[frame_s]
+        threshold_db = min(kind.threshold_db for kind in kinds)
+        top_hz = max(max(1.3 * kind.high_hz, kind.high_hz + 15 / frame_s) for kind in kinds)
+        events = find_events(spectrogram, smoothing, threshold_db, context, top_hz)
+        for event in events:
+            near = within[0] - reach < event.end and event.start < within[1] + reach
+            if not (near and any(_plausible(event, kind) for kind in kinds)):
+                continue
+            for sound in _sounds(pressure, spectrogram, event, hidden, kinds[0].pulse):
+                if fitting := next((kind for kind in kinds if _is_call(sound, kind, spectrogram)), None):
+                    yield _Call(sound, fitting, event, events)
+
+
+def _sounds(
+    pressure: Recording, spectrogram: Spectrogram, event: Event, hidden: list[Span], pulse: bool
+) -> list[MeasuredCall]:
+    """Measure an event, or each of its pulses if it is a pulse that runs into echoes or other pulses."""
+    whole = measure(pressure, spectrogram, event, hidden)
+    if whole is None:
+        return []
+    parts = shapes.pulses(whole, event, PAD_HOPS * spectrogram.hop_s) if pulse and not whole.partial else []
+    sounds = [sound for part in parts if (sound := measure(pressure, spectrogram, part, hidden))]
+    # Where two paths cancel at one frequency, a sweep breaks into pieces that each have part of its band.
+    width_hz = whole.high_hz - whole.low_hz
+    return sounds if any(sound.high_hz - sound.low_hz > 0.7 * width_hz for sound in sounds) else [whole]
+
+
+def _noise_level_db(
+    pressure: Recording, spectrogram: Spectrogram, kind: CallType, frames: np.ndarray
+) -> float | None:
+    """Return the mean spectral level of the background in the type's band, over a typical call's width.
+
+    A mean of decibels follows what decides the detection of calls anywhere in the band. A mean of power
+    would follow the band's loudest line.
+    """
+    bins = spectrogram.box(0, 0, kind.low_hz, kind.high_hz)[1]
+    times, logs = spectrogram.times[frames], np.log(spectrogram.background[:, bins]).mean(axis=1)
+    levels = [
+        logs[spectrogram.tiles[frames[(start <= times) & (times < end)]]]
+        - np.log(spectrogram.squared_gain(calibration)[bins]).mean()
+        for (start, end), calibration in pressure.calibrations
+    ]
+    if not sum(map(len, levels)):
+        return None
+    return decibels(np.exp(np.concatenate(levels).mean()) * kind.max_bandwidth_hz / 3)
 
 
 def _plausible(event: Event, kind: CallType) -> bool:
     """Apply a loose test to the box, which spares most events their measurement."""
-    duration = event.end - event.start
+    duration, longest = event.end - event.start, (3 if kind.pulse else 1.5) * kind.max_duration_s
     return (
-        kind.min_duration_s - kind.frame_s <= duration <= 1.5 * kind.max_duration_s + kind.frame_s
+        kind.min_duration_s - kind.frame_s <= duration <= longest + kind.frame_s
         and event.low_hz < kind.high_hz
         and event.high_hz > kind.low_hz
     )
@@ -109,14 +166,17 @@ def _plausible(event: Event, kind: CallType) -> bool:
 
 def _is_call(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bool:
     threshold, slack_hz = 10 ** (kind.threshold_db / 10), spectrogram.bin_hz / 2
+    width_hz = call.high_hz - call.low_hz
     return (
         call.snr >= threshold
         and kind.min_duration_s <= call.end - call.start <= kind.max_duration_s
         and kind.low_hz - slack_hz <= call.low_hz
         and call.high_hz <= min(kind.high_hz + slack_hz, spectrogram.frequencies[-1] - slack_hz)
-        and call.high_hz - call.low_hz <= kind.max_bandwidth_hz
+        and width_hz <= kind.max_bandwidth_hz
         and call.snr >= threshold * _FLANK_ALLOWANCE * _flanks(call, spectrogram)
         and not overlapping(spectrogram.gaps, call.start, call.end)
+        and (not kind.min_fall or (width_hz >= 4 * spectrogram.bin_hz and shapes.fall(call) >= kind.min_fall))
+        and (not kind.tone_hz or shapes.has_tone(call, kind.tone_hz))
     )
 
 
@@ -132,21 +192,55 @@ def _flanks(call: MeasuredCall, spectrogram: Spectrogram) -> float:
     return sum(rises) / len(rises) if rises else 1.0
 
 
-def _is_harmonic(call: MeasuredCall, calls: Sequence[MeasuredCall]) -> bool:
+def _one_per_sound(found: Iterable[_Call], preset: Preset) -> list[_Call]:
+    """Leave out harmonics, and sounds that are part of a call of another type."""
+    # A type with later units claims them first, whatever its place in the preset.
+    calls = sorted(found, key=lambda call: (not call.kind.trail_s, preset.index(call.kind)))
+    kept: list[_Call] = []
+    for call in calls:
+        if not any(_is_harmonic(call.sound, other.sound) for other in calls) and not any(
+            other.kind != call.kind and _is_part(call.sound, other) for other in kept
+        ):
+            kept.append(call)
+    return kept
+
+
+def _is_part(sound: MeasuredCall, other: _Call) -> bool:
+    """A sound is part of a call if it meets it in time and band, is a later unit, or is an overtone."""
+    call, kind = other.sound, other.kind
+    if sound.end < call.start or sound.start > call.end + kind.trail_s:
+        return False
+    if kind.trail_s and sound.high_hz <= kind.high_hz and sound.low_hz >= kind.low_hz:
+        return True
+    overtone = kind.pulse and abs(sound.start + sound.end - call.start - call.end) < 2 * kind.frame_s
+    return overtone or (
+        sound.start < call.end and sound.low_hz < call.high_hz and sound.high_hz > call.low_hz
+    )
+
+
+def _is_harmonic(call: MeasuredCall, other: MeasuredCall) -> bool:
     """Of the parts of one sound that run together at whole-number ratios, only the strongest counts."""
-    for other in calls:
-        shared = min(call.end, other.end) - max(call.start, other.start)
-        if other.signal > call.signal and shared >= 0.6 * max(call.end - call.start, other.end - other.start):
-            low, high = sorted((call.low_hz + call.high_hz, other.low_hz + other.high_hz))
-            if np.abs(high / low / _HARMONICS - 1).min() < 0.04:
-                return True
-    return False
+    shared = min(call.end, other.end) - max(call.start, other.start)
+    if other.signal <= call.signal or shared < 0.6 * max(call.end - call.start, other.end - other.start):
+        return False
+    low, high = sorted((call.low_hz + call.high_hz, other.low_hz + other.high_hz))
+    return bool(np.abs(high / low / _HARMONICS - 1).min() < 0.04)
 
 
 def _detection(
-    pressure: Recording, call: MeasuredCall, noise: float | None, direction: Bearing | None
+    pressure: Recording, found: _Call, velocity: Sequence[Recording], hidden: list[Span]
 ) -> Detection:
+    call, kind, event, neighbours = found
     duration = call.end - call.start
+    before = [
+        (e.start, e.end)
+        for e in neighbours
+        if e.start < call.start < e.end + 2 * kind.max_duration_s + 4 * kind.frame_s
+        and e.low_hz < call.high_hz
+        and e.high_hz > call.low_hz
+    ]
+    noise = noise_before(pressure, call, hidden + before)
+    direction = bearing(call, pressure, velocity, kind.frame_s, hidden) if velocity else None
     return Detection(
         time_ns=pressure.time_ns(round(call.start, 3)),
         duration_s=round(duration, 3),
@@ -161,6 +255,8 @@ def _detection(
         bearing_deg=round(direction.degrees, 2) if direction else None,
         bearing_error_deg=round(direction.error_deg, 2) if direction else None,
         partial=call.partial or bool(direction and direction.mixed),
+        call_type=kind.name,
+        margin_db=decibels(min(event.margin, (call.snr - 1) / (10 ** (kind.threshold_db / 10) - 1))),
         clip=None if direction else _clip(pressure, call),
     )
 

@@ -31,6 +31,8 @@ class Event(NamedTuple):
     """The sum of its cells, in units of the background."""
     trend: float
     """The trend is negative if it falls in frequency."""
+    margin: float
+    """It would still have been found in this many times the noise."""
 
     @property
     def core_hz(self) -> tuple[float, float]:
@@ -39,14 +41,19 @@ class Event(NamedTuple):
 
 
 def find_events(
-    spectrogram: Spectrogram, smoothing: tuple[int, int], threshold_db: float, within: Span = (0, np.inf)
+    spectrogram: Spectrogram,
+    smoothing: tuple[int, int],
+    threshold_db: float,
+    within: Span = (0, np.inf),
+    top_hz: float = np.inf,
 ) -> list[Event]:
     """Return events in time order. A call continues across a short unusable stretch."""
     first, last = spectrogram.times.searchsorted(within)
     frames = first + np.flatnonzero(spectrogram.usable[first:last])
     breaks = np.flatnonzero(np.diff(frames) * spectrogram.hop_s > _BRIDGE_S + 2 * spectrogram.hop_s) + 1
     frames = np.insert(frames, np.repeat(breaks, smoothing[0]), -1)
-    ratio = kernels.normalise(spectrogram.power, spectrogram.background, spectrogram.tiles, frames)
+    bins = spectrogram.frequencies.searchsorted(top_hz, "right")
+    ratio = kernels.normalise(spectrogram.power, spectrogram.background, spectrogram.tiles, frames, bins)
     threshold = 10 ** (threshold_db / 10)
     table = kernels.regions(kernels.smooth(ratio, *smoothing), ratio, 0.7 * threshold, threshold**0.5, _DEPTH)
     if not len(table):

@@ -6,7 +6,11 @@ import pandas as pd
 
 from hydrowatch.core.messages.detections import Detection, Detections
 
-_MEASURES = [name for name in Detection.__struct_fields__ if name not in ("time_ns", "partial", "clip")]
+_MEASURES = [
+    name
+    for name in Detection.__struct_fields__
+    if name not in ("time_ns", "partial", "call_type", "margin_db", "clip")
+]
 _RAVEN = {
     "sensor": "Sensor",
     "site": "Site",
@@ -20,6 +24,7 @@ _RAVEN = {
     "bearing_deg": "Bearing (deg)",
     "bearing_error_deg": "Bearing Error (deg)",
     "partial": "Partial",
+    "call_type": "Call Type",
 }
 
 
@@ -30,13 +35,14 @@ def detections_table(blocks: Iterable[Detections]) -> pd.DataFrame:
             *(block.site, block.sensor, block.channel, kind, found.time_ns),
             *(getattr(found, name, None) for name in _MEASURES),
             int(getattr(found, "partial", False)),
+            getattr(found, "call_type", ""),
         )
         for block in blocks
         for kind, sounds in (("call", block.calls), ("airgun", block.pulses))
         for found in sounds
     ]
     types = dict.fromkeys(["site", "sensor", "channel", "kind"], "str") | {"time": "int64"}
-    types |= dict.fromkeys(_MEASURES, "float64") | {"partial": "int64"}
+    types |= dict.fromkeys(_MEASURES, "float64") | {"partial": "int64", "call_type": "str"}
     table = pd.DataFrame(rows, columns=list(types)).astype(types)
     table["time"] = pd.to_datetime(table["time"], unit="ns", utc=True)
     return table.sort_values(["time", "site", "sensor"], ignore_index=True)

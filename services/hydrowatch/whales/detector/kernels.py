@@ -13,13 +13,15 @@ def square(spectra: np.ndarray, first_bin: int, power: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True)
-def normalise(power: np.ndarray, background: np.ndarray, tiles: np.ndarray, frames: np.ndarray) -> np.ndarray:
+def normalise(
+    power: np.ndarray, background: np.ndarray, tiles: np.ndarray, frames: np.ndarray, bins: int
+) -> np.ndarray:
     """Return power over background in the given frames. A frame numbered -1 is left empty."""
-    ratio = np.zeros((len(frames), power.shape[1]), np.float32)
+    ratio = np.zeros((len(frames), bins), np.float32)
     inverse = np.float32(1) / background
     for row, frame in enumerate(frames):
         if frame >= 0:
-            for k in range(power.shape[1]):
+            for k in range(bins):
                 ratio[row, k] = power[frame, k] * inverse[tiles[frame], k]
     return ratio
 
@@ -60,10 +62,10 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
     for start in range(flat.size):
         if not flat[start] > seed or seen[start]:
             continue
-        cells[0], seen[start], size, done, peak = start, True, 1, 0, 0.0
+        cells[0], seen[start], size, done, peak, top = start, True, 1, 0, 0.0, 0.0
         while done < size:
             row, k = divmod(cells[done], width)
-            peak = max(peak, ratio[row, k])
+            peak, top = max(peak, ratio[row, k]), max(top, mean[row, k])
             done += 1
             for r in range(max(0, row - 1), min(count, row + 2)):
                 for cell in range(r * width + max(0, k - 1), r * width + min(width, k + 2)):
@@ -91,10 +93,12 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
         t, f = t / energy, f / energy
         times = float(first), float(last), float(tail), origin + t
         widths = np.sqrt(max(ff / energy - f * f, 0)), filled / energy
-        found.append((*times, float(low), float(high), f, *widths, energy, tf / energy - t * f))
-    table = np.empty((len(found), 11))
+        found.append(
+            (*times, float(low), float(high), f, *widths, energy, tf / energy - t * f, (top - 1) / (seed - 1))
+        )
+    table = np.empty((len(found), 12))
     for row, values in enumerate(found):
-        for column in range(11):
+        for column in range(12):
             table[row, column] = values[column]
     return table
 

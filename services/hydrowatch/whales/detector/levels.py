@@ -19,6 +19,8 @@ from hydrowatch.whales.detector.spectrogram import Spectrogram
 NOISE_LEAD_S = 3.0
 UNSTEADY_DB = 3.0
 EXPOSURE_BAND_HZ = 10.0, 450.0
+PAD_HOPS = 1.5
+"""An event is measured from so many hops before its first frame to as many after its last."""
 _LEAST_BINS = 3
 """A call's band is at least as wide as the detector can resolve."""
 
@@ -52,7 +54,7 @@ def measure(
 ) -> MeasuredCall | None:
     """Find the interval and band with the middle 90% of an event's energy, once the background is taken
     out. Neither then grows with the signal-to-noise ratio, as a threshold's box does."""
-    pad_s, pad_hz = 1.5 * spectrogram.hop_s, 1.5 * spectrogram.bin_hz
+    pad_s, pad_hz = PAD_HOPS * spectrogram.hop_s, 1.5 * spectrogram.bin_hz
     span = event.start - pad_s, event.end + pad_s
     hidden = overlapping(hidden, *span)
     top_hz = min(event.high_hz + pad_hz, USABLE_BAND * recording.rate_hz)
@@ -79,7 +81,7 @@ def measure(
     low_hz, high_hz = (max(0, float(cut.frequencies[0]) + at / cut.length_s) for at in (lowest, highest))
     inside = noise[max(0, round(lowest)) : round(highest) + 1]
 
-    frames, bins = spectrogram.box(event.start, event.end, event.low_hz, event.high_hz)
+    frames, bins = spectrogram.box(*span, event.low_hz, event.high_hz)
     return MeasuredCall(
         start,
         end,
@@ -87,7 +89,7 @@ def measure(
         high_hz,
         signal=0.9 * energy / visible,
         background=float(inside.sum()) / len(inside) * cut.length_s * (high_hz - low_hz),
-        peak_density=float((spectrogram.power[frames, bins] / gain[bins]).max()),
+        peak_density=float((spectrogram.power[frames, bins] / gain[bins]).max(initial=0)),
         partial=bool(hidden),
         excerpt=cut,
         request=request,

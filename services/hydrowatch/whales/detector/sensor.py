@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hydrowatch.core.config.detector import CallType
+from hydrowatch.core.config.presets import Preset
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.detections import BLOCK, Detections
 from hydrowatch.core.times import MINUTE
@@ -45,7 +45,7 @@ class Sensor(NamedTuple):
     site: str
     name: str
     channels: list[str]
-    kind: CallType
+    preset: Preset
 
     def search(self, block: int, read: Callable[[str], Series | None], responses: Responses) -> Outcome:
         """``read`` gives a channel's series over the block's window. Velocity is read only for a call."""
@@ -76,9 +76,8 @@ class Sensor(NamedTuple):
         )
         try:
             if pressure.calibrations:
-                heard.calls, heard.pulses, heard.coverage = analyse(
-                    pressure, self.kind, start_ns, end_ns, velocity
-                )
+                found = analyse(pressure, self.preset, start_ns, end_ns, velocity)
+                heard.calls, heard.pulses, heard.coverage, heard.noise_level_db = found
         except InputError as error:
             problems.append(f"{self.channels[0]}: {error}")
         heard.problem = "; ".join(dict.fromkeys(problems)) or None

@@ -32,7 +32,7 @@ class Detector(Service):
         site_name, _, name = key.partition("/")
         site = settings.sites.get(site_name)
         channels = [channel_name(channel) for channel in site.sensors.get(name, ())] if site else []
-        self._sensor = Sensor(site_name, name, channels, site.call_type) if site and channels else None
+        self._sensor = Sensor(site_name, name, channels, site.sought) if site and channels else None
         self._blocks = Blocks(state, channels)
         self._backlog = Backlog(state, settings.wait_s, settings.keep_days)
         self._uncalibrated = state.get("uncalibrated", set[int]) or set()
