@@ -19,6 +19,7 @@ from deploy.grafana.panels import (
     variable,
     verdict,
 )
+from hydrowatch.core.messages.detections import LEAST_SHARE, NOISE_STEP_DB
 
 FOLDER = Path(__file__).with_name("dashboards")
 
@@ -70,6 +71,27 @@ SAMPLE = """
             ) chosen
         )"""
 SAMPLED = "Up to a day shows every minute. Longer ranges show a sample, which can miss short events."
+
+# These are the sums of `export rates`, by hour, or by day for a range of over 60 days.
+RATES = f"""
+        WITH pace AS (
+            SELECT CASE WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() > 60 * 86400e9
+                THEN 86400 ELSE 3600 END AS seconds
+        ), shares AS MATERIALIZED (
+            SELECT sensor, calls_per_clear, share::float8,
+                round(first_db / {NOISE_STEP_DB})::int + n - 1 AS step
+            FROM detectability, jsonb_array_elements_text(shares) WITH ORDINALITY AS each(share, n)
+            WHERE site = ${{site:sqlstring}}
+        ), rates AS (
+            SELECT to_timestamp(time_ns / 1000000000 / seconds * seconds) AS time, effort.sensor,
+                sum(calls) * 12 / sum(coverage) AS raw, sum(coverage) * 300 / seconds AS searched,
+                CASE WHEN sum(coverage * share) >= {LEAST_SHARE} * sum(coverage) FILTER (WHERE share > 0)
+                    THEN sum(clear_calls * calls_per_clear) * 12 / sum(coverage * share) END AS corrected
+            FROM pace, sensor_effort effort LEFT JOIN shares
+                ON shares.sensor = effort.sensor AND step = floor(noise_level_db / {NOISE_STEP_DB} + 0.001)
+            WHERE site = ${{site:sqlstring}} AND coverage > 0 AND $__unixEpochNanoFilter(time_ns)
+            GROUP BY 1, 2, seconds
+        )"""
 
 
 def distinct(column, condition="true"):
@@ -260,8 +282,31 @@ def calls():
             ORDER BY window_start_ns DESC LIMIT 1
         ) latest, jsonb_to_recordset(by_slnr) AS share(slnr_db float8, calls int, pa float8, density float8)
         ORDER BY 1"""
+    rates = f"""{RATES}
+        SELECT time, sensor || ', raw' AS metric, raw AS value FROM rates
+        UNION ALL SELECT time, sensor || ', at the reference noise', corrected FROM rates
+        ORDER BY 1, 2"""
+    effort = f"""{RATES}
+        SELECT time, sensor AS metric, searched AS value FROM rates ORDER BY 1, 2"""
+    bearings = """
+        SELECT to_timestamp(time_ns / 1e9) AS time, bearing_deg AS bearing FROM (
+            SELECT time_ns, bearing_deg FROM bearings
+            WHERE site = ${site:sqlstring} AND NOT retracted AND $__unixEpochNanoFilter(time_ns)
+            ORDER BY time_ns DESC LIMIT 5000
+        ) latest ORDER BY 1"""
+    sites = "SELECT site FROM density UNION SELECT site FROM detectability ORDER BY 1"
     small = [field(name, unit="sci", decimals=2) for name in ("Density", "Lower", "Upper")]
     panels = [
+        series(
+            "Call rate",
+            sql(rates),
+            about="Detections per hour of effort, on each sensor. This is not a density. The corrected rate "
+            "is missing where noise hid nearly all calls. Ranges of over 60 days are shown by day.",
+            axisLabel="detections per hour",
+            axisSoftMin=0,
+            drawStyle="points",
+        ),
+        series("Share of the time searched", sql(effort), unit="percentunit", drawStyle="points"),
         series(
             "Call density with its 95% interval",
             sql(density),
@@ -275,10 +320,17 @@ def calls():
         series("Calls localized", sql(counts), (24, 6), drawStyle="bars", fillOpacity=60, axisSoftMin=0),
         table("The last 200 windows", windows, (14, 9), overrides=small),
         table("The last corrected window, by SLNR", by_slnr, (10, 9), overrides=small),
+        series(
+            "Bearings from a triplet",
+            sql(bearings),
+            (24, 8),
+            "The last 5,000 calls of the range, clockwise from true north.",
+            "degree",
+            drawStyle="points",
+            pointSize=2,
+        ),
     ]
-    return dashboard(
-        "calls", "1y", panels, [variable("site", "SELECT DISTINCT site FROM density ORDER BY 1")]
-    )
+    return dashboard("calls", "1y", panels, [variable("site", sites)])
 
 
 def pipeline():

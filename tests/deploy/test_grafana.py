@@ -6,6 +6,7 @@ import time
 from datetime import datetime
 from decimal import Decimal
 
+import numpy as np
 import psycopg
 import pytest
 import yaml
@@ -16,11 +17,13 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from deploy.grafana import build
 from hydrowatch.core import config
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.core.messages.calls import CallBearing, CallDensity
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import DAY, to_datetime
+from hydrowatch.results.api import open as open_results
 from hydrowatch.results.store.database import Database
 from hydrowatch.web.server import monitored
+from tests.array.chain import detected, located
 from tests.deploy import grafana
 from tests.deploy.monitoring import DEPLOY, prometheus, until
 from tests.support import hydrowatch
@@ -45,6 +48,10 @@ def demo(postgres, tmp_path_factory):
         alert = database.read(Alert, cleared_ns=None)[0]
         chosen = {"channel": alert.channel, "band": alert.band, "site": database.read(CallDensity)[0].site}
         stored.store(database, stored.observatory())
+        for site in (chosen["site"], HOSTILE):
+            blocks = detected(0, noise_db=np.linspace(80, 110, 60), site=site, start_ns=NOW - DAY)
+            bearing = CallBearing(site=site, time_ns=NOW - DAY, id="A", bearing_deg=20, bearing_error_deg=1)
+            stored.store(database, [*located(blocks), bearing])
         yield url, reader, chosen
 
 
@@ -121,6 +128,17 @@ def test_minute_levels_are_the_stored_ones_and_a_sample_says_so(demo, days, labe
     assert {row["metric"] for row in rows} == {label}
     assert {row["time"]: row["value"] for row in rows}.items() <= usable.items()
     assert len(rows) == (len(usable) if days == 1 else pytest.approx(len(usable) / 4, rel=0.01))
+
+
+def test_call_rates_are_those_of_the_export(demo):
+    url, reader, _ = demo
+    (query,) = [target["rawSql"] for _, panel, target in SQL if panel["title"] == "Call rate"]
+    rows = ask(reader, "calls", query, {"site": HOSTILE}, (NOW - 2 * DAY, NOW))
+    with open_results(url) as results:
+        rates = results.rates().query("site == @HOSTILE")
+    for label, column in (("A, raw", "rate_per_hour"), ("A, at the reference noise", "corrected_per_hour")):
+        shown = np.array([row["value"] for row in rows if row["metric"] == label], float)
+        assert shown == pytest.approx(rates[column].to_numpy(), abs=0.001, nan_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,10 @@ def locate(
     sensors: Sensors = None,
     config: Config = None,
 ) -> None:
-    """Locate calls from their bearings, or from their arrival times at four or more sensors."""
+    """Locate calls from their bearings, or from their arrival times at four or more sensors.
+
+    A site of three hydrophones gives each call's bearing.
+    """
     from hydrowatch.tables import table_format, write_table
     from hydrowatch.whales.locator.files import DetectionFile
 
@@ -35,6 +38,8 @@ def locate(
     calls = detections.calls()
     write_table(calls, output)
     say(f"Located {counted(len(calls), 'call')} from {counted(len(detections.table), 'row')}: {output}")
+    if "bearing_deg" in calls:
+        say(f"{counted(calls['bearing_deg'].count(), 'call')} at a triplet got a bearing, and no position.")
     for what, count in (+detections.counts).items():
         say(f"Left out: {count:,} {what}")
     for name, label, unit in (

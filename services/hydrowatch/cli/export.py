@@ -12,6 +12,7 @@ from hydrowatch.core.errors import InputError
 Table = Literal[
     "levels", "weekly", "forecast", "alerts", "density", "spectra",
     "baselines", "calls", "detections", "exposure", "health", "dead-letters",
+    "rates", "bearings", "noise",
 ]  # fmt: skip
 
 
@@ -39,6 +40,9 @@ def export(
     period: Annotated[
         Literal["day", "week", "month"], typer.Option(help="weekly: percentiles by this period.")
     ] = "week",
+    window: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="rates: such as 15min or 1d. Default: 1h.")
+    ] = None,
     config: Config = None,
 ) -> None:
     """Write stored results to a file, in the format of its extension."""
@@ -48,6 +52,8 @@ def export(
     settings = load(config, db=db)
     if period != "week" and table != "weekly":
         raise InputError("--period goes with `export weekly`")
+    if window and table != "rates":
+        raise InputError("--window goes with `export rates`")
     with Reader.open(settings.db) as everything:
         reader = everything.select(channel or [], band or [], start, end)
         if table == "spectra" and output.suffix.lower() in (".nc", ".nc4"):
@@ -56,7 +62,7 @@ def export(
             minutes = write_spectra(reader, output)
             say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
-        from hydrowatch.results.export import levels, tables
+        from hydrowatch.results.export import levels, rates, tables
         from hydrowatch.tables import write_table
 
         if table == "levels":
@@ -67,6 +73,8 @@ def export(
             from hydrowatch.results.export.spectra import spectra_frames
 
             frames = spectra_frames(reader, unusable)
+        elif table == "rates":
+            frames = rates.rates(reader, window or "1h")
         elif table == "detections":
             frames = tables.detections(reader, for_raven=output.suffix.lower() == ".txt")
         else:

@@ -23,6 +23,7 @@ def status(db: Db = None, config: Config = None) -> None:
     with Reader.open(load(config, db=db).db) as reader:
         _channels(reader)
         _series(reader)
+        _rates(reader)
         alerts = reader.read(Alert, cleared_ns=None)
         say(f"{counted(len(alerts), 'open alert')}{':' if alerts else '.'}")
         for alert in alerts:
@@ -58,6 +59,30 @@ def _channels(reader: "Reader") -> None:
         say(f"{counted(skipped, 'other channel')} skipped.")
     if channels:
         say("")
+
+
+def _rates(reader: "Reader") -> None:
+    from hydrowatch.core.messages.detections import BLOCK, SensorEffort
+
+    if not (latest := reader.newest(SensorEffort)):
+        return
+    from hydrowatch.results.export.rates import rates
+
+    rows = []
+    for last in latest:
+        day = rates(
+            reader.between(last.time_ns // times.DAY * times.DAY), "1d", site=last.site, sensor=last.sensor
+        )
+        for row in day.itertuples():
+            corrected = f"{row.corrected_per_hour:.1f}" if row.corrected_per_hour >= 0 else None
+            until, effort = times.iso(last.time_ns + BLOCK), f"{row.effort_hours:.1f} h"
+            rows.append(
+                (last.site, last.sensor, until, effort, f"{row.rate_per_hour:.1f}", corrected, row.status)
+            )
+    say_table(("site", "sensor", "searched until", "that day", "calls an hour", "corrected", ""), rows)
+    for site in sorted({last.site for last in latest} - {last.site for last in latest if last.locating}):
+        say(f"{site} has call rates and no density, which takes two directional sensors or four hydrophones.")
+    say("")
 
 
 def _series(reader: "Reader") -> None:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from hydrowatch.core.config.levels import PercentilesSettings
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import CallBearing
 from hydrowatch.core.names import band_edges
-from hydrowatch.results.export import levels, tables
+from hydrowatch.results.export import levels, rates, tables
 from hydrowatch.results.reader import Reader
 
 if TYPE_CHECKING:
@@ -83,6 +84,20 @@ class Results:
     ) -> pd.DataFrame:
         """Return the call density of each window. As in ``export``, ``channel`` also names a site."""
         return tables.density(self._select(_texts(site) + _texts(channel), None, start, end))
+
+    def rates(
+        self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None,
+        window: str = "1h",
+    ) -> pd.DataFrame:  # fmt: skip
+        """Return each sensor's detections per hour of effort, raw and at its reference noise level."""
+        return rates.rates(self._select(_texts(site) + _texts(channel), None, start, end), window)
+
+    def bearings(
+        self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
+    ) -> pd.DataFrame:
+        """Return the direction of each call that a triplet heard."""
+        reader = self._select(_texts(site) + _texts(channel), None, start, end)
+        return pd.concat(tables.as_stored(reader, CallBearing), ignore_index=True)
 
     def spectra(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,8 @@ def strip(count: int = 7, spacing_m: float = 7000) -> np.ndarray:
 @dataclass
 class Scene:
     """Sound spreads as 15 log r along one path. Calls are sweeps of 0.7-2 s within 30-160 Hz."""
+
+    preset: ClassVar[str] = "bowhead"
 
     seconds: int = 1800
     seed: int = 0
@@ -157,6 +160,8 @@ class Scene:
                 epochs[-1][1].azimuth = azimuth
         station.inventory(epochs, folder / "array.xml")
         sensors = {"site": SITE, "sensor": self.names, "x_m": self.places.real, "y_m": self.places.imag}
+        if np.isfinite(depths := self._depths_m()).all():
+            sensors["depth_m"] = depths
         period = pd.to_datetime([self.start_ns, self.start_ns + self.seconds * SECOND], utc=True)
         pd.DataFrame(sensors).assign(start=period[0], end=period[1]).to_csv(
             folder / "sensors.csv", index=False
@@ -164,6 +169,7 @@ class Scene:
         lines = [
             f"inventory = [{json.dumps(str(folder / 'array.xml'))}]",
             f"[calls]\nsensors = {json.dumps(str(folder / 'sensors.csv'))}",
+            f'[detector.sites.{SITE}]\npreset = "{self.preset}"',
             f"[detector.sites.{SITE}.sensors]",
             *(f"{name} = {json.dumps(self.channels(sensor))}" for sensor, name in enumerate(self.names)),
         ]
@@ -178,6 +184,9 @@ class Scene:
                 with (folder / "data" / f"{channel}.mseed").open("ab") as file:
                     file.writelines(records)
         return self.describe(folder)
+
+    def _depths_m(self) -> np.ndarray:
+        return np.full(len(self.places), np.nan)
 
     def _sounds(self, sensor: int) -> Iterator[tuple[int, np.ndarray, float]]:
         """Yield each arrival's first sample, its pressure in µPa, and its bearing."""

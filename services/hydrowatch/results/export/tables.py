@@ -9,9 +9,10 @@ from msgspec import json
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
-from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
+from hydrowatch.core.messages.calls import CallBearing, CallDensity, LocalizedCall
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detections
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
+from hydrowatch.results.export.rates import noise
 from hydrowatch.results.reader import Reader, Row
 from hydrowatch.results.store.schema import TABLES
 from hydrowatch.tables.results import alerts_frame, forecast_frame
@@ -20,6 +21,7 @@ from hydrowatch.whales.density.table import density_table
 _AS_STORED: dict[str, type[Message]] = {
     "baselines": Baseline,
     "calls": LocalizedCall,
+    "bearings": CallBearing,
     "exposure": AirgunExposure,
     "health": StreamHealth,
     "dead-letters": DeadLetter,
@@ -29,8 +31,8 @@ _DTYPES = {sql.BigInteger: "Int64", sql.Double: "float64", sql.Boolean: "boolean
 
 def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
     if table in _AS_STORED:
-        return _as_stored(reader, _AS_STORED[table])
-    return {"forecast": forecast, "alerts": alerts, "density": density}[table](reader)
+        return as_stored(reader, _AS_STORED[table])
+    return {"forecast": forecast, "alerts": alerts, "density": density, "noise": noise}[table](reader)
 
 
 def forecast(reader: Reader) -> pd.DataFrame:
@@ -57,7 +59,7 @@ def detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
     return raven_table(blocks, start_ns or None) if for_raven else detections_table(blocks)
 
 
-def _as_stored(reader: Reader, kind: type[Message]) -> Iterator[pd.DataFrame]:
+def as_stored(reader: Reader, kind: type[Message]) -> Iterator[pd.DataFrame]:
     """Give each field a column. Times lose their ``_ns``, and documents are written as JSON."""
     columns = [c for c in TABLES[kind].columns if c.name not in ("revision", "payload", "retracted")]
     yield _frame(columns, [])

@@ -39,6 +39,7 @@ class Layout:
     def __post_init__(self) -> None:
         self.places = self.array.xy @ np.array([1, 1j])
         self.below_call_m = np.nan_to_num(self.array.depth_m - self.call_depth_m)
+        self.is_triplet = len({name.lower() for name in self.array.names}) == 3
         self.north_rad = np.zeros(len(self.places))
         self._rotation, self._shift = 1 + 0j, 0j
         if self.array.lat_lon is None:

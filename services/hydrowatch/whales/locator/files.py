@@ -6,15 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import asdict
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.tables import Column, read_table
 from hydrowatch.whales.distance.sensors import SITE, find_site, read_sensors
+from hydrowatch.whales.locator import echoes
 from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
 from hydrowatch.whales.locator.exposure import Exposure
 from hydrowatch.whales.locator.fixes import Fix, locate
+from hydrowatch.whales.locator.matching import Matcher
 from hydrowatch.whales.locator.site import Site
 
 MAX_AT_ONCE = 1000
@@ -74,9 +77,11 @@ class DetectionFile:
     def calls(self) -> pd.DataFrame:
         """Return the calls in order of time, or in the file's order if it has no times."""
         rows = [row for site, table in self._sites() for row in self._locate(site, table)]
-        types = {"site": "str", "id": "str", "time": "int64", **dict.fromkeys(_CALL_FIELDS, "float64")}
+        types = {"site": "str", "id": "str", "time_ns": "int64", **dict.fromkeys(_CALL_FIELDS, "float64")}
         types |= {"sensors": "int64", "residual_deg": "float64", "residual_s": "float64", "wild": "int64"}
-        calls = pd.DataFrame(rows, columns=list(types)).astype(types)
+        if any("bearing_deg" in row for row in rows):
+            types |= {"bearing_deg": "float64", "bearing_error_deg": "float64"}
+        calls = pd.DataFrame(rows, columns=list(types)).astype(types).rename(columns={"time_ns": "time"})
         calls["time"] = pd.to_datetime(
             calls["time"].where(np.full(len(calls), self._dated)), unit="ns", utc=True
         )
@@ -92,7 +97,7 @@ class DetectionFile:
         for name, array in sorted(dict(found.values()).items()):
             yield Site(name, array, self._settings), self.table[names == name]
 
-    def _locate(self, site: Site, table: pd.DataFrame) -> Iterator[tuple[object, ...]]:
+    def _locate(self, site: Site, table: pd.DataFrame) -> Iterator[dict[str, object]]:
         airgun = table["kind"] == "airgun"
         pulses = table[airgun].reindex(columns=["sensor", "time_ns", "sel_db"]).dropna()
         exposure = Exposure(pulses.itertuples(index=False, name=None))
@@ -105,16 +110,19 @@ class DetectionFile:
         for name, fix in (
             self._grouped(site, table, arrivals) if self._named else self._matched(site, table, arrivals)
         ):
+            if fix.direction:
+                bearing = site.bearing(fix, arrivals)
+                yield asdict(bearing) | {"id": name or bearing.id, "sensors": 3, "wild": 0}
+                continue
             call = site.call(fix, arrivals, exposure)
             residual = round(
                 float(np.sqrt(np.mean(fix.residuals[~fix.outliers] ** 2))), 4 if fix.timed else 2
             )
-            yield (
-                *(site.name, name or call.id, call.time_ns),
-                *(getattr(call, field) for field in (*_CALL_FIELDS, "sensors")),
-                *((None, residual) if fix.timed else (residual, None)),
-                int(fix.outliers.sum()),
-            )
+            yield asdict(call) | {
+                "id": name or call.id,
+                "residual_s" if fix.timed else "residual_deg": residual,
+                "wild": int(fix.outliers.sum()),
+            }
 
     def _rows(self, site: Site, table: pd.DataFrame) -> np.ndarray:
         known = [name.lower() for name in site.layout.array.names]
@@ -133,10 +141,13 @@ class DetectionFile:
 
     def _matched(self, site: Site, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
         self._limit(table, table["time_ns"] // (60 * 10**9), "in one minute")
-        self.counts["detections matched with no other"] += len(table)
-        for fix in site.fixes(arrivals):
-            self.counts["detections matched with no other"] -= len(fix.residuals)
+        matcher = Matcher(arrivals, site.layout, self._settings, echoes.repeating(arrivals.table))
+        unmatched = len(table)
+        for fix in matcher.fixes():
+            unmatched -= len(fix.residuals)
             yield "", fix
+        self.counts["echoes"] += int(matcher.is_echo.sum())
+        self.counts["detections matched with no other"] += unmatched - int(matcher.is_echo.sum())
 
     def _grouped(self, site: Site, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
         if (unnamed := table["call"] == "").any():

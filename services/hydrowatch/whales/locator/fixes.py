@@ -6,7 +6,7 @@ import numpy as np
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.calls import LocalizedCall
-from hydrowatch.whales.locator import solver
+from hydrowatch.whales.locator import solver, triplet
 from hydrowatch.whales.locator.arrivals import Arrivals, Layout
 from hydrowatch.whales.locator.delays import lags
 
@@ -24,6 +24,8 @@ class Fix(NamedTuple):
     """Every arrival has a residual, outliers included. It is in seconds if ``timed``, else in degrees."""
     outliers: np.ndarray
     timed: bool
+    direction: triplet.Direction | None = None
+    """A triplet gives only this. The place and the ranges are then guesses, and must not be reported."""
 
 
 def middles(table: np.ndarray, origin_ns: int) -> np.ndarray:
@@ -34,19 +36,24 @@ def middles(table: np.ndarray, origin_ns: int) -> np.ndarray:
 def locate(
     arrivals: Arrivals, members: np.ndarray, layout: Layout, settings: Settings, undated: bool = False
 ) -> Fix | None:
-    """Locate a call by its bearings if it has two, or else by its arrival times at four or more sensors."""
-    locator = settings.locator
+    """Locate a call by its bearings if it has two, or else by its arrival times at four or more sensors.
+
+    At a site that has only three hydrophones, the result is a direction.
+    """
+    locator, least = settings.locator, 3 if layout.is_triplet else 4
     directional = members[np.isfinite(arrivals.table["bearing_deg"][members])]
     timed = len(directional) < 2
     if not timed:
         members = directional
-    elif undated or len(members) < 4:
+    elif undated or len(members) < least:
         return None
     else:
         times, errors = _arrival_times(arrivals, members, locator.timing_error_s)
         members, times, errors = (values[np.isfinite(times)] for values in (members, times, errors))
-        if len(members) < 4:
+        if len(members) < least:
             return None
+        if layout.is_triplet:
+            return _direction(arrivals, members, times, errors, layout, settings)
     table = arrivals.table[members]
     places = layout.places[table["row"]]
     rows = np.empty((len(members), 5))
@@ -74,6 +81,26 @@ def locate(
         residuals = np.degrees(2 * np.arcsin((residuals * rows[:, 4] / 2).clip(-1, 1)))
     slant = np.hypot(ranges[order], rows[order, 2])
     return Fix(complex(x, y), uncertainty, members[order], slant, residuals, outliers, timed)
+
+
+def _direction(
+    arrivals: Arrivals,
+    members: np.ndarray,
+    times: np.ndarray,
+    errors: np.ndarray,
+    layout: Layout,
+    settings: Settings,
+) -> Fix | None:
+    table = arrivals.table[members]
+    places, below_call_m = layout.places[table["row"]], layout.below_call_m[table["row"]]
+    # A faint, narrow call has a broad peak of correlation, which is what limits so small an array.
+    blur_s = 0.2 * 10 ** (-table["snr_db"] / 20) / np.maximum(table["high_hz"] - table["low_hz"], 0.1)
+    errors = np.hypot(errors, np.nan_to_num(blur_s))
+    if not (found := triplet.direction(places, below_call_m, times, errors, table["rms_db"], settings)):
+        return None
+    ranges = np.hypot(np.abs(places - found.place), below_call_m)
+    order = np.argsort(ranges, kind="stable")
+    return Fix(found.place, 0.0, members[order], ranges[order], np.zeros(3), np.zeros(3, bool), True, found)
 
 
 def _arrival_times(arrivals: Arrivals, members: np.ndarray, error_s: float) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hydrowatch.core.config import Settings
+from hydrowatch.whales.locator import echoes
 from hydrowatch.whales.locator.arrivals import Arrivals, Layout
 from hydrowatch.whales.locator.fixes import Fix, locate, middles
 
@@ -30,8 +31,12 @@ class Matcher:
     confirm, and groups the anchor with the detections that confirm it.
     """
 
-    def __init__(self, arrivals: Arrivals, layout: Layout, settings: Settings) -> None:
-        """The arrivals must be in order of time."""
+    def __init__(self, arrivals: Arrivals, layout: Layout, settings: Settings, is_echo: np.ndarray) -> None:
+        """The arrivals must be in order of time. ``is_echo`` marks those whose delay repeats."""
+        self.is_echo = is_echo.copy()
+        """Each fix corrects this, by how the arrivals after it fit across the sensors."""
+        self._reflected = np.zeros(len(is_echo), bool)
+        self._sounds = echoes.features(arrivals.table)
         self._arrivals, self._layout, self._settings = arrivals, layout, settings
         table = self._table = arrivals.table
         self._times = middles(table, table["time_ns"][0] if len(table) else 0)
@@ -54,12 +59,14 @@ class Matcher:
     def fixes(self) -> Iterator[Fix]:
         clarity = np.where(np.isnan(self._table["snr_db"]), self._table["rms_db"], self._table["snr_db"])
         for anchor in np.lexsort((-np.nan_to_num(clarity), self._partial)):
-            if self._unused[anchor] and not self._explained[anchor] and (fix := self._fix(anchor)):
+            free = self._unused[anchor] and not (self._explained[anchor] or self.is_echo[anchor])
+            if free and (fix := self._fix(anchor)):
+                self._judge_followers(fix)
                 yield fix
 
     def _fix(self, anchor: int) -> Fix | None:
         first, last = self._starts.searchsorted(self._starts[anchor] + np.array([-1, 1]) * self._max_delay_ns)
-        near = first + np.flatnonzero(self._unused[first:last])
+        near = first + np.flatnonzero(self._unused[first:last] & ~self.is_echo[first:last])
         others = near[self._table["row"][near] != self._table["row"][anchor]]
         shape_cost = self._shape_cost(anchor, others)
         members = self._partners(anchor, others[shape_cost < _MAX_COST], shape_cost[shape_cost < _MAX_COST])
@@ -71,6 +78,19 @@ class Matcher:
         self._unused[fix.members] = False
         self._explained[self._overlapping(fix, near)] = True
         return fix
+
+    def _judge_followers(self, fix: Fix) -> None:
+        if fix.direction:
+            return
+        starts = self._starts[fix.members]
+        first, last = self._starts.searchsorted([starts.min(), starts.max() + int(echoes.LATEST_S * 1e9)])
+        later, speed = (
+            first + np.flatnonzero(self._unused[first:last]),
+            self._settings.locator.sound_speed_m_s,
+        )
+        reflected, calls = echoes.followers(fix, self._sounds, self._table["row"], later, speed)
+        self._reflected[reflected] = self.is_echo[reflected] = True
+        self.is_echo[calls] = self._reflected[calls]
 
     def _credible(self, fix: Fix) -> bool:
         """A fix needs two detections that no other call explains, and must not be wrongly beside a sensor.

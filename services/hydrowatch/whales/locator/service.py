@@ -1,29 +1,30 @@
-"""The locator service turns detections into localized calls. Each site has one instance."""
+"""The locator service turns a site's detections into calls, bearings and each sensor's effort."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
-import numpy as np
 from msgspec.structs import replace
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.calls import LocalizedCall
-from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detections
+from hydrowatch.core.messages.calls import CallBearing, LocalizedCall
+from hydrowatch.core.messages.detections import BLOCK, Detections
 from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import SECOND
+from hydrowatch.core.times import LATEST
+from hydrowatch.waveform.responses import responses_of
 from hydrowatch.whales.backlog import Backlog
-from hydrowatch.whales.distance.sensors import find_site, read_sensors
-from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
-from hydrowatch.whales.locator.exposure import Exposure
-from hydrowatch.whales.locator.matching import max_delay_s
-from hydrowatch.whales.locator.site import Site, first_arrival_ns
+from hydrowatch.whales.distance.sensors import Array, find_site, read_sensors
+from hydrowatch.whales.locator.block import block_results
+from hydrowatch.whales.locator.detectability import BlockCalls, DetectabilityLearner
+from hydrowatch.whales.locator.site import Site
 
+Call = TypeVar("Call", LocalizedCall, CallBearing)
 BySensor = dict[str, Detections]
 """This maps each sensor to its detections in one block."""
 
-_CONTEXT = 40 * SECOND
 _BLOCKS_PER_TICK = 100
 
 
@@ -35,7 +36,10 @@ class Locator(Service):
         super().__init__(key, state, context)
         settings = context.settings
         self._backlog = Backlog(state, settings.locator.wait_s, settings.detector.keep_days)
-        self._sensors = list(settings.detector.sites[key].sensors) if key in settings.detector.sites else []
+        site = settings.detector.sites.get(key)
+        self._sensors = site.sensors if site else {}
+        reference_db = site.reference_noise_db if site else None
+        self._learner = DetectabilityLearner(key, state, settings.calls.spreading_db, reference_db)
 
     def handle(self, messages: Sequence[Detections], now_ns: int) -> list[Message]:
         blocks: dict[int, BySensor] = {}
@@ -65,20 +69,41 @@ class Locator(Service):
 
     @cached_property
     def _site(self) -> Site | str | None:
-        """Return the site, or the reason why its calls cannot be located, or None for a single sensor."""
+        """Return the site, or the reason why it lacks positions, or None if it has no use for them."""
         settings = self.context.settings
-        if len(self._sensors) == 1:
+        hydrophones = all(len(channels) == 1 for channels in self._sensors.values())
+        if len(self._sensors) == 1 or (hydrophones and len(self._sensors) == 2):
             return None
-        if not settings.calls.sensors:
-            return f"the site {self.key} has no positions: set calls.sensors to the table of sensors"
+        problem = f"the site {self.key} has no positions: set calls.sensors to the table of sensors"
         try:
-            array = find_site(read_sensors(settings.calls.sensors), self.key)[1]
+            array = settings.calls.sensors and find_site(read_sensors(settings.calls.sensors), self.key)[1]
         except (InputError, OSError) as error:
-            return str(error)
+            array, problem = "", str(error)
+        if not array:
+            described = self._array_from_inventory() if hydrophones and len(self._sensors) == 3 else None
+            return Site(self.key, described, settings) if described else problem
         known = {name.lower() for name in array.names}
         if unknown := [name for name in self._sensors if name.lower() not in known]:
             return f"{settings.calls.sensors} lacks the sensors {', '.join(unknown)} of the site {self.key}"
         return Site(self.key, array, settings)
+
+    def _array_from_inventory(self) -> Array | None:
+        """Return the sensors as the inventory places them, or None unless each has a place of its own."""
+        rows = {
+            (
+                name,
+                (float(epoch.latitude), float(epoch.longitude)),
+                epoch.start_date.ns if epoch.start_date else -LATEST,
+                min(epoch.end_date.ns, LATEST) if epoch.end_date else LATEST,
+                max(0.0, -float(epoch.elevation), float(epoch.depth)),
+            )
+            for name, channels in self._sensors.items()
+            for epoch in responses_of(self.context).described(channel_name(channels[0]))
+        }
+        if min(len({row[field] for row in rows}) for field in (0, 1)) < len(self._sensors):
+            return None
+        names, lat_lon, start_ns, end_ns, depth_m = zip(*sorted(rows), strict=True)
+        return Array(names, None, lat_lon, start_ns, end_ns, depth_m)
 
     def _block_detections(self, block: int, blocks: dict[int, BySensor]) -> BySensor:
         if block not in blocks:
@@ -87,18 +112,18 @@ class Locator(Service):
 
     def _is_complete(self, block: int, blocks: dict[int, BySensor]) -> bool:
         """A sensor outside its working periods is not waited for."""
-        expected = self._sensors
-        if isinstance(self._site, Site):
-            expected = expected or self._site.layout.array.names
-            rows = self._site.layout.rows(expected, np.full(len(expected), block * BLOCK + BLOCK // 2))
-            expected = [name for name, row in zip(expected, rows, strict=True) if row >= 0]
+        expected = list(self._sensors)
+        if isinstance(site := self._site, Site):
+            middle_ns = block * BLOCK + BLOCK // 2
+            expected = [
+                name for name in expected or site.layout.array.names if site.is_deployed(name, middle_ns)
+            ]
         return all(
             name in self._block_detections(block + step, blocks) for step in (1, 0, -1) for name in expected
         )
 
     def _locate_blocks(self, due: list[int], now_ns: int, blocks: dict[int, BySensor]) -> list[Message]:
-        results: list[Message] = []
-        published: dict[str, list[LocalizedCall]] = {}
+        site, worked = self._site if isinstance(self._site, Site) else None, {}
         for block in due:
             blocks.pop(block - 2, None)
             around = [
@@ -106,67 +131,36 @@ class Locator(Service):
                 for step in (-1, 0, 1)
                 for heard in self._block_detections(block + step, blocks).values()
             ]
-            if not blocks[block]:
-                continue
-            exposure = Exposure((d.sensor, pulse.time_ns, pulse.sel_db) for d in around for pulse in d.pulses)
-            results.append(self._exposure(block * BLOCK, around, exposure))
-            if isinstance(self._site, Site):
-                calls = published[f"calls/{block}"] = _calls(self._site, block * BLOCK, around, exposure)
-                results += _changes(self.state.get(f"calls/{block}", list[LocalizedCall]) or [], calls)
-        for name, calls in published.items():
-            if calls:
-                self.state.put(name, calls)
-            else:
-                self.state.delete(name)
+            if blocks[block]:
+                worked[block] = block_results(site, block * BLOCK, around, self._sensors)
+        # The state changes only now, so that a failure above leaves it as it was.
+        results: list[Message] = []
+        parts: dict[str, dict[int, BlockCalls | None]] = {}
+        for block, found in worked.items():
+            results.append(found.exposure)
+            if site:
+                results += self._replace(f"calls/{block}", list[LocalizedCall], found.calls)
+                results += self._replace(f"bearings/{block}", list[CallBearing], found.bearings)
+            for effort, part in found.efforts:
+                results.append(effort)
+                parts.setdefault(effort.sensor, {})[block] = part
+        results += filter(None, (self._learner.update(sensor, own) for sensor, own in parts.items()))
         for block in due:
             del self._backlog.waiting[block]
         if results and isinstance(self._site, str):
             results.append(DeadLetter.of("locator", self.key, self._site, b"", now_ns))
+            del self._site  # the positions may have come by the next block
         # A call that moved from one block to the next is retracted by one, and then published by the other.
         return sorted(results, key=lambda result: not getattr(result, "retracted", False))
 
-    def _exposure(self, time_ns: int, around: list[Detections], exposure: Exposure) -> AirgunExposure:
-        coverage: dict[str, float] = {}
-        for heard in sorted(around, key=lambda heard: heard.sensor):
-            if heard.start_ns <= time_ns:
-                coverage[heard.sensor] = coverage.get(heard.sensor, 0) + heard.coverage / 2
-        sensor = max(coverage, key=lambda name: (exposure.at(name, time_ns)[1] or -np.inf, coverage[name]))
-        pulses, csel_db = exposure.at(sensor, time_ns)
-        return AirgunExposure(
-            site=self.key,
-            time_ns=time_ns,
-            pulses=pulses,
-            csel_db=csel_db,
-            sensor=sensor if pulses else None,
-            coverage=round(coverage[sensor], 4),
-        )
+    def _replace(self, name: str, kind: type[list[Call]], calls: list[Call]) -> list[Call]:
+        """Keep a block's calls, and return them with retractions of the earlier ones that no longer hold.
 
-
-def _calls(site: Site, start_ns: int, around: list[Detections], exposure: Exposure) -> list[LocalizedCall]:
-    """Return the calls that reach their first sensor in this block."""
-    margin = _CONTEXT + int(max_delay_s(site.layout, site.settings) * SECOND)
-    found = [
-        (heard.sensor, call)
-        for heard in around
-        for call in heard.calls
-        if start_ns - margin <= call.time_ns < start_ns + BLOCK + margin
-    ]
-    found.sort(key=lambda pair: (pair[1].time_ns, pair[0]))
-    table = np.zeros(len(found), ARRIVAL)
-    for name in ("time_ns", *MEASURES):
-        table[name] = np.array([getattr(call, name) for _, call in found], table[name].dtype)
-    table["row"] = site.layout.rows((sensor for sensor, _ in found), table["time_ns"])
-    known = np.flatnonzero(table["row"] >= 0)
-    arrivals = Arrivals(table[known], [found[at][1].clip for at in known])
-    calls = [
-        site.call(fix, arrivals, exposure)
-        for fix in site.fixes(arrivals)
-        if start_ns <= first_arrival_ns(fix, arrivals) < start_ns + BLOCK
-    ]
-    return sorted(calls, key=lambda call: (call.time_ns, call.id))
-
-
-def _changes(old: list[LocalizedCall], new: list[LocalizedCall]) -> Iterable[LocalizedCall]:
-    """Calls are published again even if unchanged, so that a replay fills a store that lost them."""
-    kept = {(call.time_ns, call.id) for call in new}
-    return [replace(call, retracted=True) for call in old if (call.time_ns, call.id) not in kept] + new
+        Calls are published again even if unchanged, so that a replay fills a store that lost them.
+        """
+        old, kept = self.state.get(name, kind) or [], {(call.time_ns, call.id) for call in calls}
+        if calls:
+            self.state.put(name, calls)
+        elif old:
+            self.state.delete(name)
+        return [replace(call, retracted=True) for call in old if (call.time_ns, call.id) not in kept] + calls
