@@ -32,14 +32,23 @@ class Request:
     window: tuple | None = None
 
     def selects(self, packet):
-        return not self.selectors or any(fnmatchcase(packet.channel, s[-3:]) for s in self.selectors)
+        """Negations filter nothing, as on ringserver's protocol 4 through this client."""
+        chosen = [selector[-3:] for selector in self.selectors if not selector.startswith("!")]
+        return not chosen or any(fnmatchcase(packet.channel, selector) for selector in chosen)
 
 
 class SeedLinkServer:
-    """Numbers each station's packets on their own. An unknown number silently means "from now"."""
+    """Numbers each station's packets on their own. An unknown number silently means "from now".
 
-    def __init__(self, protocol, first_number=1):
-        self.protocol, self.commands, self.packets = protocol, [], []
+    It behaves as ringserver does, unless it is given ``stations``. It then behaves as SeisComP's server: it
+    takes only those exact names, and sends every channel after a selector that it has rejected.
+    """
+
+    def __init__(self, protocol, first_number=1, stations=None):
+        self.protocol, self.commands, self.packets, self.stations = protocol, [], [], stations
+        self.ends_windows, self.lists_stations = True, True
+        self.window_limit = None
+        """The link breaks after this many records of a time window."""
         self.sent = self.sessions = 0
         self._first, self._numbers = first_number, {}
         self._changed, self._connections = threading.Condition(), set()
@@ -103,11 +112,18 @@ class SeedLinkServer:
                 self.commands.append(line)
                 verb, *words = line.split()
                 if verb == "HELLO":
-                    hello = "v4.0 (test) :: SLPROTO:3.1 SLPROTO:4.0" if self.protocol == 4 else "v3.1 (test)"
+                    hello = f"v{self.protocol}.0 (test) :: SLPROTO:{self.protocol}.0 CAP NSWILDCARD"
+                    hello = "v3.3 (2020.122)" if self.stations else hello
                     connection.sendall(f"SeedLink {hello}\r\nTests\r\n".encode())
                     continue
                 if verb in ("END", "ENDFETCH"):
                     return self._stream(connection, requests)
+                if verb == "INFO":
+                    connection.sendall(self._listing())
+                    continue
+                if self._rejects(verb, words):
+                    connection.sendall(b"ERROR\r\n")
+                    continue
                 if verb == "STATION":
                     requests.append(Request(words[0] if self.protocol == 4 else f"{words[1]}_{words[0]}"))
                 elif verb == "SELECT":
@@ -123,6 +139,23 @@ class SeedLinkServer:
                     requests[-1].number = int(words[0], 16 if self.protocol == 3 else 10)
                 connection.sendall(b"OK\r\n")
 
+    def _rejects(self, verb, words):
+        if self.stations and verb == "STATION":
+            return f"{words[1]}_{words[0]}" not in self.stations
+        return (
+            self.stations and verb == "SELECT" and not re.fullmatch(r"!?([\w?]{2})?[\w?]{3}(\.D)?", words[0])
+        )
+
+    def _listing(self):
+        """The answer to INFO STATIONS is XML, in text records."""
+        codes = [name.split("_") for name in self.stations if self.lists_stations]
+        stations = "".join(f'<station name="{station}" network="{network}"/>' for network, station in codes)
+        record = pymseed.MS3Record(reclen=512, encoding=pymseed.DataEncoding.TEXT)
+        record.sourceid, record.formatversion = "FDSN:SL_INFO__I_N_F", 2
+        record.set_starttime_str("2024-01-01T00:00:00Z")
+        *first, last = record.generate(f'<?xml version="1.0"?><seedlink>{stations}</seedlink>', "t")
+        return b"".join([*(b"SLINFO *" + data for data in first), b"SLINFO  " + last])
+
     def _stream(self, connection, requests):
         def request_for(packet):
             request = next((r for r in requests if fnmatchcase(packet.station, r.station)), None)
@@ -133,10 +166,12 @@ class SeedLinkServer:
             self.sessions += not requests[0].window
         if requests[0].window:
             start_ns, end_ns = map(times.from_datetime, requests[0].window)
-            for packet in backlog:
-                if request_for(packet) and packet.end_ns >= start_ns and packet.start_ns < end_ns:
-                    self._send(connection, packet)
-            return connection.sendall(b"END")
+            wanted = [p for p in backlog if request_for(p) and p.end_ns >= start_ns and p.start_ns < end_ns]
+            for packet in wanted[: self.window_limit]:
+                self._send(connection, packet)
+            if self.window_limit is not None and len(wanted) > self.window_limit:
+                return None
+            return connection.sendall(b"END") if self.ends_windows else connection.recv(1)
         for packet in backlog:
             if any(r.station == packet.station and r.number == packet.number for r in requests):
                 resumed.add(packet.station)

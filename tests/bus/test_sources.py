@@ -2,7 +2,9 @@
 
 import os
 import time
+from contextlib import contextmanager
 
+import msgspec
 import numpy as np
 import pymseed
 import pytest
@@ -13,6 +15,7 @@ from hydrowatch.core import times
 from hydrowatch.core.config.live import IngestSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.runtime import intake
 from hydrowatch.runtime.intake import Intake
 from hydrowatch.simulate.station import miniseed
 from hydrowatch.sources import split, watch
@@ -53,6 +56,21 @@ class Tap:
         """Exactly these, in this order."""
         until(lambda: len(self.data()) >= sum(map(len, records)))
         assert self.data() == b"".join(records)
+
+    def expect_set(self, records):
+        """Exactly these, in any order and however often."""
+
+        def found():
+            data = self.data()
+            return {data[at : at + 512] for at in range(0, len(data), 512)}
+
+        until(lambda: found() >= set(records))
+        assert found() == set(records)
+
+    def gaps(self):
+        self.checkpoint()
+        stations = [saved for name, saved in self.saved.items() if name.startswith("seedlink")]
+        return [gap for saved in stations for gap in msgspec.msgpack.decode(saved)[2]]
 
     def checkpoint(self):
         self.saved = {n: at for n, at in (self.saved | self.intake.positions()).items() if at is not None}
@@ -130,9 +148,83 @@ def test_seedlink_sends_only_the_chosen_streams_and_survives_a_broken_record(ser
         server.add(recording("IM.H11N1..BHZ", 5) + recording("IM.H08S1..EDH", 5) + wanted[:2])
         server.add([b"\xff" * 512], like=wanted[1])
         server.add(wanted[2:])
-        tap.expect(wanted)
-        assert ["not miniSEED" in letter.reason for letter in tap.letters()] == [True]
-        assert server.sessions == 1
+        tap.expect_set(wanted)
+        assert len({letter.id for letter in tap.letters()}) == 1
+        assert "miniSEED" in tap.letters()[0].reason
+
+
+@contextmanager
+def after_a_gap(server, sent):
+    """Yield a tap that is about to find that the server has all but the first record under new numbers."""
+    with connected(server, idle_s=0.6) as tap:
+        server.add(sent[:1])
+        tap.expect(sent[:1])
+        tap.checkpoint()
+        tap.intake.close()
+        server.hang_up()
+        server.add(sent[1:-1])
+        server.renumber(1000)
+        sessions, first = server.sessions, tap.messages
+        tap.restart()
+        tap.messages = first
+        until(lambda: server.sessions > sessions)
+        server.add(sent[-1:])
+        yield tap
+
+
+@pytest.mark.parametrize("ends_windows", [True, False])
+def test_a_backfill_outlasts_a_runner_that_stalls(server, monkeypatch, ends_windows):
+    monkeypatch.setattr(intake, "_MOST_WAITING_BYTES", 20_000)
+    sent, server.ends_windows = recording("XX.ONE..HDH", 200), ends_windows
+    with after_a_gap(server, sent) as tap:
+        until(lambda: tap.intake.lag() > len(sent))  # The recording is an hour old.
+        time.sleep(1)
+        tap.expect_set(sent)
+        until(lambda: tap.data() and not tap.gaps())
+
+
+def test_a_gap_stays_on_record_through_a_restart_and_a_link_that_keeps_breaking(server):
+    sent, server.window_limit = recording("XX.ONE..HDH", 400), 0
+    with after_a_gap(server, sent) as tap:
+        until(lambda: sent[-1] in tap.data())
+        assert tap.gaps()
+        server.window_limit = len(sent) * 2 // 3
+        before = tap.messages
+        tap.restart()
+        tap.messages = before
+        tap.expect_set(sent)
+        until(lambda: tap.data() and not tap.gaps())
+
+
+@pytest.mark.parametrize(
+    ("streams", "wanted"),
+    [
+        ((), "all"),
+        (("IM_H11*:EDH",), ["IM.H11N1..EDH", "IM.H11N2.10.EDH"]),
+        (("IM_*:*DH",), ["IM.H11N1..EDH", "IM.H11N2.10.EDH", "IM.H08S1..EDH"]),
+        (("IM_H11N?:--EDH",), ["IM.H11N1..EDH"]),
+        (("IM_H11N1:!BHZ", "IM_H11N2:10_E_D_H.D"), ["IM.H11N1..EDH", "IM.H11N2.10.EDH"]),
+    ],
+)
+@pytest.mark.parametrize("kind", ["seiscomp", "ringserver"])
+def test_patterns_and_selectors_mean_the_same_on_either_server(kind, streams, wanted):
+    channels = ["IM.H11N1..BHZ", "IM.H08S1..EDH", "IM.H11N2.10.EDH", "IM.H11N1..EDH"]
+    stations = ["IM_H11N1", "IM_H11N2", "IM_H08S1", *(f"GE_S{number}" for number in range(30))]
+    made = SeedLinkServer(3, stations=stations) if kind == "seiscomp" else SeedLinkServer(4)
+    with made as server, connected(server, streams=streams) as tap:
+        sent = {channel: recording(channel, 2) for channel in channels}
+        server.add(record for records in sent.values() for record in records)
+        tap.expect([r for channel in channels if wanted == "all" or channel in wanted for r in sent[channel]])
+        assert tap.intake.problem is None
+
+
+@pytest.mark.parametrize(("lists", "cause"), [(True, "has GE_WLF"), (False, "name each one")])
+def test_a_server_that_accepts_no_station_is_a_problem(lists, cause):
+    with SeedLinkServer(3, stations=["GE_WLF"]) as server:
+        server.lists_stations = lists
+        with Tap(SeedLinkSource(server.address, IngestSettings(streams=("IM_H11*:EDH",)))) as tap:
+            until(lambda: cause in tap.intake.problem)
+            assert "IM_H11*: No stations accepted" in tap.intake.problem
 
 
 @pytest.mark.parametrize("stream", ["H11N1", "IM_H11N1\r\nBYE", "IM_Hé"])
@@ -172,6 +264,35 @@ def test_a_corrected_file_is_read_again_and_a_deleted_one_forgotten(tmp_path):
         tap.expect(sent + corrected)
         file.unlink()
         until(lambda: tap.data() and None in tap.intake.positions().values())
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_file_that_was_repaired_in_place_and_also_grew_is_read_again(tmp_path, monkeypatch, restart):
+    monkeypatch.setattr(watch, "_RECHECK_S", 1000 if restart else 0.1)
+    sent, file = recording("XX.ONE..HDH"), tmp_path / "day"
+    file.write_bytes(b"".join([*sent[:5], bytes(512 * 3), *sent[8:20]]))
+    with Tap(watch.WatchedFolder(tmp_path, 0.02)) as tap:
+        tap.expect(sent[:5] + sent[8:20])
+        with file.open("r+b") as stream:
+            stream.write(b"".join(sent))
+        until(lambda: sent[-1] in tap.data())
+        if restart:
+            tap.checkpoint()
+            tap.restart()
+        tap.expect_set(sent)
+
+
+def test_a_vanished_folder_is_a_problem_until_it_is_back(tmp_path):
+    sent, folder = recording("XX.ONE..HDH"), tmp_path / "incoming"
+    folder.mkdir()
+    (folder / "day").write_bytes(b"".join(sent))
+    with Tap(watch.WatchedFolder(folder, 0.02)) as tap:
+        tap.expect(sent)
+        folder.rename(tmp_path / "away")
+        assert "incoming: No such file" in until(lambda: tap.intake.problem)
+        (tmp_path / "away").rename(folder)
+        until(lambda: not tap.intake.problem)
+        tap.expect(sent)
 
 
 def test_large_files_junk_and_the_database_in_a_watched_folder(tmp_path, monkeypatch):

@@ -26,7 +26,8 @@ class Intake:
         self._taken_at = 0.0
         self.backlog = False
         """Whether the last ``take`` found the sources held up."""
-        for source in sources:
+        self._sources = list(sources)
+        for source in self._sources:
             Thread(target=self._pump, args=(source, positions), name=source.name, daemon=True).start()
 
     def take(self) -> list[Message]:
@@ -50,6 +51,18 @@ class Intake:
     def checkpoint_urgent(self) -> bool:
         """Whether a checkpoint is needed now, because much is held or a stream has no saved position yet."""
         return self._new_stream or self._unsaved_bytes > _MOST_UNSAVED_BYTES
+
+    @property
+    def problem(self) -> str | None:
+        """Why some of the sources can give nothing, if any cannot."""
+        return "; ".join(source.problem for source in self._sources if source.problem) or None
+
+    def lag(self) -> int:
+        """Count the messages that wait here and, if the runner holds the sources up, in them."""
+        with self._room:
+            waiting = sum(len(batch.messages) for batch in self._waiting)
+            held_up = self.backlog or not self._may_add()
+        return waiting + (sum(source.unread() for source in self._sources) if held_up else 0)
 
     def positions(self) -> dict[str, bytes | None]:
         """Return the source positions that cover all input taken since the last checkpoint."""

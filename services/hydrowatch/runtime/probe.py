@@ -2,7 +2,7 @@
 
 import collections
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
@@ -29,7 +29,9 @@ class Probe:
 
         self._gauge("ready", "1 while the service can do its work.").set_function(lambda: not self.obstacle)
         self._gauge("heartbeat_age_seconds", "Since its loop last turned.").set_function(self._idle_s)
-        self._lag = self._gauge("lag_messages", "Input that waits for this worker.")
+        self._lags: dict[str, Callable[[], int]] = {}
+        self._gauge("lag_messages", "Input that waits for this worker.").set_function(self._lag)
+        self._expired = self._counter("expired_messages", "Input that Kafka deleted unread.").labels(service)
         self._inputs = self._counter("inputs", "Messages taken in.").labels(service)
         self._results = self._counter("results", "Messages given out.", "topic")
         self._rejects = self._counter("rejects", "Dead letters and unusable minutes.", "reason")
@@ -50,8 +52,12 @@ class Probe:
         """Note that the service cannot work now. ``/readyz`` shows the reason, so it must hold no secret."""
         self.obstacle = reason
 
-    def lag(self, messages: int) -> None:
-        self._lag.set(messages)
+    def measure_lag(self, loop: str, count: Callable[[], int]) -> None:
+        """Have a loop's waiting input counted at each scrape, so that it shows while the loop is stuck."""
+        self._lags[loop] = count
+
+    def expired(self, messages: int) -> None:
+        self._expired.inc(messages)
 
     def seen(self, inputs: int, results: Sequence[Message] = ()) -> None:
         """Count a finished batch, in which ``inputs`` messages came in and led to ``results``."""
@@ -64,6 +70,9 @@ class Probe:
     @property
     def alive(self) -> bool:
         return self._idle_s() < self._stall_s
+
+    def _lag(self) -> int:
+        return sum(count() for count in list(self._lags.values()))
 
     def _idle_s(self) -> float:
         return time.monotonic() - self._beat

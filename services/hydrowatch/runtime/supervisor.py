@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 _RETRY_S = 1
 _REMIND_S = 60
 _STOP_S = 20
+_STARTING = "starting"
 
 
 class LoopStatus:
@@ -22,26 +23,35 @@ class LoopStatus:
 
     def __init__(self, name: str, probe: Probe, stop: Event, obstacles: dict[str, str]) -> None:
         self.name, self.probe, self.stop = name, probe, stop
-        self.has_worked = False
+        self.has_worked = self.can_save = self._failed = False
         self._obstacles = obstacles
-        self._complained: tuple[str, float] | None = None
-        obstacles[name] = "starting"
+        self._told: tuple[str, float] = ("", 0)
+        obstacles[name] = _STARTING
 
-    def ready(self) -> None:
+    def ready(self, unless: str | None = None) -> None:
+        """Note that the loop works. ``unless`` names what it waits for, if it still cannot do its job."""
+        self.has_worked = self.can_save = True
+        if unless:
+            return self._wait(unless, logging.INFO if self._obstacles.get(self.name) == _STARTING else None)
         if self._obstacles.pop(self.name, None):
-            log.info("%s: %s", self.name, "working again" if self._complained else "ready")
-            self.has_worked, self._complained = True, None
+            log.info("%s: %s", self.name, "working again" if self._failed else "ready")
+            self._failed, self._told = False, ("", 0)
         if not self._obstacles:
             self.probe.ready()
 
     def blocked(self, reason: str) -> None:
-        self._obstacles[self.name] = reason
-        self.probe.waiting(reason)
+        """Note that the loop has failed, and will start over."""
+        self._failed, self.can_save = True, False
         self.probe.beat()
-        told, when = self._complained or ("", 0)
+        self._wait(f"{reason.rstrip('.')}. Trying again")
+
+    def _wait(self, reason: str, level: int | None = None) -> None:
+        self._obstacles[self.name] = reason
+        self.probe.waiting("; ".join(dict.fromkeys(list(self._obstacles.values()))))
+        told, when = self._told
         if reason != told or time.monotonic() > when + _REMIND_S:
-            log.warning("%s: %s. Trying again; nothing is lost", self.name, reason.rstrip("."))
-            self._complained = reason, time.monotonic()
+            log.log(level or logging.WARNING, "%s: %s", self.name, reason)
+            self._told = reason, time.monotonic()
 
 
 def supervise(loops: Mapping[str, Callable[[LoopStatus], None]], probe: Probe, patience_s: float) -> None:
@@ -68,10 +78,8 @@ def supervise(loops: Mapping[str, Callable[[LoopStatus], None]], probe: Probe, p
                 status.blocked(str(error))
             stop.wait(_RETRY_S)
 
-    threads = [
-        Thread(target=persist, args=(loop, LoopStatus(name, probe, stop, obstacles)), name=name, daemon=True)
-        for name, loop in loops.items()
-    ]
+    statuses = [LoopStatus(name, probe, stop, obstacles) for name in loops]
+    threads = [Thread(target=persist, args=(loops[s.name], s), name=s.name, daemon=True) for s in statuses]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     # A backlog makes objects by the hundred thousand and frees them all. Searching them for cycles is waste.
@@ -82,12 +90,12 @@ def supervise(loops: Mapping[str, Callable[[LoopStatus], None]], probe: Probe, p
         pass
     stop.set()
 
-    deadline = time.monotonic() + (_STOP_S if len(obstacles) < len(loops) else _RETRY_S)
+    deadline = time.monotonic() + (_STOP_S if any(status.can_save for status in statuses) else _RETRY_S)
     while any(t.is_alive() for t in threads) and time.monotonic() < deadline and len(signals) < 2:
         time.sleep(0.05)
     if failures:
         raise failures[0]
-    if obstacles or any(thread.is_alive() for thread in threads):
+    if not all(status.can_save for status in statuses) or any(thread.is_alive() for thread in threads):
         log.warning("stopped without a last checkpoint: the next start repeats the work since the one before")
     else:
         log.info("stopped, with all work saved")

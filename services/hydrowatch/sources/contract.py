@@ -21,6 +21,11 @@ class Batch(NamedTuple):
 
 class Source(Protocol):
     name: str
+    problem: str | None
+    """Why the source can give nothing just now. The process is unready meanwhile, and shows this text."""
+
+    def unread(self) -> int:
+        """Estimate how many messages the source has yet to give."""
 
     def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
         """Yield input from the saved positions on. A source keeps trying when what it reads fails."""

@@ -2,15 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from threading import Event
 from typing import Any
 
 import msgspec
-from seedlink_client import Protocol, SeedLink, SeedLinkError, SeedLinkTimeout
-from seedlink_client.protocol import HEADSIZE_V3, _RawFrame, parse_header_v3
-from seedlink_client.streams import parse_streamlist
+from seedlink_client import Protocol, SeedLink, SeedLinkError, SeedLinkPacket, SeedLinkTimeout
 
 from hydrowatch.core import times
 from hydrowatch.core.config.live import IngestSettings
@@ -18,16 +17,23 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, wire
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.sources.contract import Batch
+from hydrowatch.sources.seedlink_streams import Streams, is_pattern
 from hydrowatch.waveform import records
 
 log = logging.getLogger(__name__)
 
+REFETCH = "refetch "
+"""A position with this and a channel as its name asks for that channel again, from the time that it holds."""
+
 _LAST_V3_NUMBER = 0xFFFFFF
 _LONGEST_PAUSE_S = 30
-_ATTEMPTS = 3
-_USUAL_BYTES = 512
+_GAP_ATTEMPTS, _GAP_IDLE_S = 3, 10
 _SKEW_NS = 10 * times.MINUTE
-"""How far the channels of a station are taken to run apart."""
+"""The channels of a station are taken to run at most this far apart."""
+_NO_STATION = "No stations accepted"
+_FAILURES = (SeedLinkError, OSError, ValueError)
+
+_Gap = tuple[int, int]
 
 
 class _Station(msgspec.Struct, array_like=True):
@@ -35,45 +41,48 @@ class _Station(msgspec.Struct, array_like=True):
     """The sequence number of its last packet."""
     ends_ns: dict[str, int] = {}
     """Where each channel's last record ended."""
+    gaps: list[_Gap] = []
+    """The spans of time that the server still has to be asked for."""
 
 
-class _Client(SeedLink):
-    """Passes a damaged protocol 3 record on. Hanging up on it would meet it again at every resume."""
+@dataclass
+class _Attempt:
+    """How one request for a gap went."""
 
-    def _recv_frame_v3(self) -> _RawFrame:
-        header = parse_header_v3(self._peek(HEADSIZE_V3))
-        if header.is_info:
-            return super()._recv_frame_v3()
-        self._take(HEADSIZE_V3)
-        readable = records.scan(self._peek(64))[0]["flags"] != records.JUNK
-        payload = self._read_mseed_payload() if readable else self._take(_USUAL_BYTES)
-        return _RawFrame("", header.seqnum, "2", "D", payload, False)
+    reached_ns: int
+    """The end of the latest record that came."""
+    failure: Exception | None = None
+    fell_silent: bool = False
 
 
 class SeedLinkSource:
     """Resumes each station by sequence number, and checks that by record time.
 
-    A server that does not know a number, as after its own restart, silently starts from the present.
-    If the first record of a channel then leaves a gap, that time is asked for on a second connection.
+    A server that does not know a number, as after its own restart, silently starts from the present. If the
+    first record of a channel then leaves a gap, the gap is saved with the station's position, and is asked
+    for on a second connection until the server has sent all that it has.
     """
 
     def __init__(self, address: str, settings: IngestSettings) -> None:
         self._address, self._idle_s = address, settings.idle_s
-        self._streams = parse_streamlist(",".join(settings.streams).upper()) or parse_streamlist("*_*")
-        for stream in self._streams:
-            stream.station_id = stream.station_id.replace(".", "_")
-            words = [stream.station_id, *stream.selectors]
-            if stream.station_id.count("_") != 1 or not all(map(_is_word, words)):
-                raise InputError(
-                    f"{' '.join(words)!r} is not a SeedLink stream: write IM_H11N1 or IM_H11*:EDH"
-                )
+        self._streams = Streams(settings.streams)
+        self._wants = lru_cache(100_000)(self._streams.wants)
+        if "/" in address or ("@" in address and not address.rpartition("@")[2].isdigit()):
+            raise InputError("--seedlink takes HOST:PORT, without a scheme, a user name or a password")
         try:
             client = self._client()
         except ValueError as error:
-            raise InputError(f"--seedlink {address}: {error}") from None
+            raise InputError(f"--seedlink: {error}") from None
         self._server = f"seedlink {client.host}:{client.port}"
         # Other streams make another source: on the bus, two of one name would stand by for each other.
         self.name = " ".join([self._server, *sorted(settings.streams)])
+        self.problem: str | None = f"{self._server}: connecting"
+        self._behind: dict[str, int] = {}
+        self._gaps_due_at = 0.0
+
+    def unread(self) -> int:
+        """Estimate the records between each channel's latest one and the present."""
+        return sum(list(self._behind.values()))
 
     def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
         stations = {
@@ -81,93 +90,170 @@ class SeedLinkSource:
             for name, saved in positions.items()
             if name.startswith(f"{self._server} ")
         }
-        # Saved first: a station whose first packets are lost in a crash is asked for from this time.
+        refetch = {n.removeprefix(REFETCH): int(at) for n, at in positions.items() if n.startswith(REFETCH)}
+        # This is saved first, so a station whose first packets are lost in a crash is asked for from then on.
         first_use = f"since {self._server}"
         since_ns = int(positions.get(first_use, 0)) or None
         started_ns = since_ns or time.time_ns()
         yield Batch([], {first_use: b"%d" % started_ns})
-        pause_s = 1
+        pause_s, nothing_came = 1, None
         while not stop.is_set():
+            subscribed = False
             try:
-                for batch in self._session(stations, since_ns):
-                    pause_s = 1
-                    yield batch
+                with self._client(keepalive=self._idle_s / 4) as client:
+                    self._subscribe(client, stations)
+                    subscribed, self.problem = True, nothing_came
+                    yield from self._refetch(stations, refetch)
+                    for batch in self._session(client, stations, since_ns):
+                        pause_s, nothing_came, self.problem = 1, None, None
+                        yield batch
                 reason = "the server ended the stream"
-            except (SeedLinkError, OSError, ValueError) as error:
+            except _FAILURES as error:
                 reason = str(error)
+                if subscribed and _is_unreadable_record(error):  # Resuming by number would meet it again.
+                    yield Batch([_letter(self._server, reason)], {})
+                    for station in stations.values():
+                        refetch = _recent(station.ends_ns) | refetch
+                        station.number = None
+                elif not subscribed or not isinstance(error, SeedLinkTimeout):
+                    self.problem = f"{self._server}: {reason}"
+                elif not stations:
+                    wanted = ", ".join(self._streams.stations)
+                    self.problem = nothing_came = f"{self._server} has never sent anything of {wanted}"
             log.warning("%s: %s. Connecting again in %d s", self._server, reason, pause_s)
             stop.wait(pause_s)
             pause_s, since_ns = min(2 * pause_s, _LONGEST_PAUSE_S), started_ns
-
-    def _session(self, stations: dict[str, _Station], since_ns: int | None) -> Iterator[Batch]:
-        with self._client(keepalive=self._idle_s / 4) as client:
-            self._subscribe(client, stations)
-            log.info("%s: connected, protocol %s", self._server, client.protocol and client.protocol.value)
-            unchecked = {name: dict(station.ends_ns) for name, station in stations.items()}
-            for packet in client.collect(reconnect=False):
-                message, record = self._unpack(packet)
-                if record is None:
-                    yield Batch([message] if message else [], {})
-                    continue
-                assert isinstance(message, Packet)
-                name = packet.station_id or "_".join(message.channel.split(".")[:2])
-                start_ns, end_ns = int(record["start_ns"]), int(record["end_ns"])
-                if name not in stations:
-                    stations[name] = _Station()
-                    unchecked[name] = {message.channel: since_ns} if since_ns else {}
-                station, ends_ns = stations[name], unchecked[name]
-                left_ns = ends_ns.pop(message.channel, start_ns)
-                if start_ns > left_ns + times.SECOND // 10:
-                    from_ns = min([left_ns, *(end for end in ends_ns.values() if end > left_ns - _SKEW_NS)])
-                    yield from self._backfill(name, from_ns, end_ns + _SKEW_NS)
-                    unchecked[name] = {channel: end for channel, end in ends_ns.items() if end < from_ns}
-                station.number = packet.seqnum
-                station.ends_ns[message.channel] = end_ns
-                yield Batch([message], {f"{self._server} {name}": msgspec.msgpack.encode(station)})
 
     def _subscribe(self, client: SeedLink, stations: Mapping[str, _Station]) -> None:
         """Sequence numbers belong to stations, so each known one is named before any pattern.
 
         No time goes with a number: some servers would drop the records of a channel that runs behind.
         """
-        for name, station in stations.items():
-            if (selectors := self._selectors(name)) is not None:
-                wraps = client.protocol is Protocol.V3 and (station.number or 0) >= _LAST_V3_NUMBER
-                number = -1 if wraps else station.number  # the client asks for the one after
-                client.add_stream(name, selectors, seqnum=number)
-        for name in dict.fromkeys(stream.station_id for stream in self._streams):
+        numbers = {name: station.number for name, station in stations.items() if station.number is not None}
+        names, hint = self._station_names(client)
+        for name in filter(self._streams.wants_station, dict.fromkeys([*numbers, *names])):
+            number = numbers.get(name)
+            if client.protocol is Protocol.V3 and (number or 0) >= _LAST_V3_NUMBER:
+                number = -1  # The client asks for the number after this one, which wraps to 0.
+            client.add_stream(name, self._streams.selectors(name), seqnum=number)
+        try:
+            if not client.streams:
+                raise SeedLinkError(_NO_STATION)
+            client.negotiate()
+        except SeedLinkError as error:
+            raise SeedLinkError(f"asked for {', '.join(self._streams.stations)}: {error}{hint}") from None
+        log.info("%s: connected, protocol %s", self._server, client.protocol and client.protocol.value)
+
+    def _station_names(self, client: SeedLink) -> tuple[list[str], str]:
+        """Return what to ask for, and a hint in case none is accepted. SeisComP takes no patterns."""
+        wanted = self._streams.stations
+        takes_patterns = client.protocol is Protocol.V4 or client.server_capabilities.get("NSWILDCARD")
+        if takes_patterns or not any(map(is_pattern, wanted)):
+            return wanted, ""
+        try:
+            with self._client(timeout=min(_GAP_IDLE_S, self._idle_s)) as asking:
+                listed = asking.info_dict("STATIONS").get("seedlink", {}).get("station", [])
+        except _FAILURES:
+            listed = []
+        if not listed:
+            return wanted, ". The server does not list its stations, so name each one with --stream"
+        names = [f"{station.get('network')}_{station.get('name')}" for station in listed]
+        return names, f". The server has {', '.join(names[:10])}{' and more' * (len(names) > 10)}"
+
+    def _refetch(self, stations: dict[str, _Station], refetch: dict[str, int]) -> Iterator[Batch]:
+        """Turn these channels' times into gaps. The main connection is open, so they can end at present."""
+        now_ns, positions = (
+            time.time_ns(),
+            dict[str, bytes | None]({REFETCH + name: None for name in refetch}),
+        )
+        for channel in sorted(filter(self._wants, refetch), key=refetch.__getitem__):
+            station = stations.setdefault(name := _station_of(channel), _Station())
+            if not any(end_ns == now_ns for _, end_ns in station.gaps):
+                station.gaps.append((refetch[channel], now_ns))
+            station.ends_ns[channel] = now_ns
+            positions |= self._position(name, station)
+        refetch.clear()
+        if positions:
+            yield Batch([], positions)
+
+    def _session(
+        self, client: SeedLink, stations: dict[str, _Station], since_ns: int | None
+    ) -> Iterator[Batch]:
+        unchecked = {name: dict(station.ends_ns) for name, station in stations.items()}
+        yield from self._fill_gaps(stations)
+        for packet in _packets(client, self._idle_s):
+            message, record = self._unpack(packet)
+            if not isinstance(message, Packet):
+                yield Batch([message] if message else [], {})
+                continue
+            name = packet.station_id or _station_of(message.channel)
+            start_ns, end_ns, now_ns = int(record["start_ns"]), int(record["end_ns"]), time.time_ns()
             if name not in stations:
-                client.add_stream(name, self._selectors(name))
+                stations[name] = _Station()
+                unchecked[name] = {message.channel: since_ns} if since_ns else {}
+            station, ends_ns = stations[name], unchecked[name]
+            left_ns = ends_ns.pop(message.channel, start_ns)
+            if start_ns > left_ns + times.SECOND // 10:
+                from_ns = min([left_ns, *(end for end in ends_ns.values() if end > left_ns - _SKEW_NS)])
+                # A window that ends in the future would not end, and newer records come on this connection.
+                station.gaps.append((from_ns, max(min(end_ns + _SKEW_NS, now_ns), from_ns)))
+                unchecked[name] = {channel: end for channel, end in ends_ns.items() if end < from_ns}
+                yield Batch([], self._position(name, station))
+                yield from self._fill_gaps({name: station})
+            elif time.monotonic() > self._gaps_due_at:
+                yield from self._fill_gaps(stations)
+            station.number = packet.seqnum
+            station.ends_ns[message.channel] = end_ns
+            self._behind[message.channel] = max(0, now_ns - end_ns) // max(end_ns - start_ns, 1_000_000)
+            yield Batch([message], self._position(name, station))
 
-    def _selectors(self, station: str) -> list[str] | None:
-        """Empty for all channels, None if the station is not wanted."""
-        matching = [stream.selectors for stream in self._streams if fnmatchcase(station, stream.station_id)]
-        if not matching:
-            return None
-        return sorted({selector for some in matching for selector in some}) if all(matching) else []
+    def _fill_gaps(self, stations: Mapping[str, _Station]) -> Iterator[Batch]:
+        """Ask for each gap a few times. Those that stay open are asked for again later."""
+        for name, station in stations.items():
+            failures, before = 0, None
+            while station.gaps and failures < _GAP_ATTEMPTS:
+                time.sleep(failures)
+                attempt = yield from self._ask(name, station.gaps[0])
+                station.gaps[:1] = _left_of(station.gaps[0], attempt, before)
+                messages: list[Message] = []
+                if attempt.failure and _is_unreadable_record(attempt.failure):
+                    messages.append(_letter(self._server, str(attempt.failure)))
+                elif attempt.failure:
+                    failures += 1
+                before = attempt
+                yield Batch(messages, self._position(name, station))
+            if station.gaps and before:
+                log.warning("%s: a gap in %s is still open: %s", self._server, name, before.failure)
+        self._gaps_due_at = time.monotonic() + _LONGEST_PAUSE_S
 
-    def _backfill(self, station: str, start_ns: int, end_ns: int) -> Iterator[Batch]:
-        """A window that ends in the future would not end, and what is newer comes on the main connection."""
-        log.info("%s: asking for %s again from %s", self._server, station, times.iso(start_ns))
-        end_ns = max(min(end_ns, time.time_ns()), start_ns) + times.SECOND
-        for attempt in range(_ATTEMPTS):
-            time.sleep(attempt)
-            try:
-                with self._client(dialup=True, idle_timeout=min(10, self._idle_s)) as client:
-                    client.add_stream(station, self._selectors(station))
-                    client.set_timewindow(times.to_datetime(start_ns), times.to_datetime(end_ns))
-                    for packet in client.collect(reconnect=False):
-                        if message := self._unpack(packet)[0]:
-                            yield Batch([message], {})
-                return
-            except SeedLinkTimeout:
-                return  # not every server says when it has no more
-            except SeedLinkError as error:
-                failure = error
-        log.warning("%s: the gap in %s stays: %s", self._server, station, failure)
+    def _ask(self, station: str, gap: _Gap) -> Generator[Batch, None, _Attempt]:
+        log.info("%s: asking for %s again from %s", self._server, station, times.iso(gap[0]))
+        attempt, idle_s, until_ns = _Attempt(gap[0]), min(_GAP_IDLE_S, self._idle_s), gap[1] + times.SECOND
+        subscribed = False
+        try:
+            with self._client(dialup=True, idle_timeout=idle_s) as client:
+                client.add_stream(station, self._streams.selectors(station))
+                client.set_timewindow(times.to_datetime(gap[0]), times.to_datetime(until_ns))
+                client.negotiate()
+                subscribed = True
+                for packet in _packets(client, idle_s):
+                    message, record = self._unpack(packet)
+                    if isinstance(message, Packet):
+                        if record["start_ns"] > until_ns:  # The server ignores windows, and sends live data.
+                            break
+                        attempt.reached_ns = max(attempt.reached_ns, int(record["end_ns"]))
+                    if message:
+                        yield Batch([message], {})
+        except _FAILURES as error:
+            attempt.fell_silent = subscribed and isinstance(error, SeedLinkTimeout)
+            attempt.failure = None if str(error) == _NO_STATION else error
+        return attempt
 
-    def _unpack(self, packet: Any) -> tuple[Message | None, Any]:
-        """The message, if any, and its record's header."""
+    def _position(self, name: str, station: _Station) -> dict[str, bytes | None]:
+        return {f"{self._server} {name}": msgspec.msgpack.encode(station)}
+
+    def _unpack(self, packet: SeedLinkPacket) -> tuple[Message | None, Any]:
+        """Return the message, unless it is of no interest, and the header of its record."""
         if packet.payload_format not in ("2", "3"):
             return None, None
         data = bytes(packet.payload)
@@ -178,14 +264,55 @@ class SeedLinkSource:
             if not len(table) or table[0]["flags"] >= records.JUNK:
                 raise InputError("; ".join(records.unreadable(table[:1])) or "the packet is empty")
         except InputError as error:
-            return DeadLetter.of("ingest", origin, str(error), data, time.time_ns()), None
-        return Packet(channel=records.channel_of(data, table[0]), data=data, origin=origin), table[0]
+            return _letter(origin, str(error), data), None
+        channel = records.channel_of(data, table[0])
+        return (Packet(channel=channel, data=data, origin=origin) if self._wants(channel) else None), table[0]
 
     def _client(self, **options: Any) -> SeedLink:
         options = {"timeout": min(30, self._idle_s), "idle_timeout": self._idle_s} | options
-        return _Client.from_server_string(self._address, clientname="hydrowatch", **options)
+        return SeedLink.from_server_string(self._address, clientname="hydrowatch", **options)
 
 
-def _is_word(text: str) -> bool:
-    """It goes into a command line."""
-    return text.isascii() and text.isprintable() and " " not in text
+def _packets(client: SeedLink, idle_s: float) -> Iterator[SeedLinkPacket]:
+    """Yield the packets. The client counts its caller's time as the server's silence, so after a long wait
+    for the caller its clock is started anew. The earlier iterators are kept, as closing one would hang up.
+    """
+    collections = [client.collect(reconnect=False)]
+    while packet := next(collections[-1], None):
+        given_at = time.monotonic()
+        yield packet
+        if time.monotonic() - given_at > idle_s / 2:
+            collections.append(client.collect(reconnect=False))
+
+
+def _left_of(gap: _Gap, attempt: _Attempt, before: _Attempt | None) -> list[_Gap]:
+    """Return what must still be asked for, after this attempt and the one before it."""
+    (start_ns, end_ns), reached_ns = gap, attempt.reached_ns
+    if not attempt.failure:
+        return []
+    if attempt.fell_silent:  # Not every server says when it has no more, but neither does a dead link.
+        confirmed = before and before.fell_silent and before.reached_ns == reached_ns
+        return [] if confirmed else [(max(start_ns, reached_ns - _SKEW_NS), end_ns)]
+    if _is_unreadable_record(attempt.failure):
+        return [(reached_ns + times.SECOND, end_ns)] if reached_ns < end_ns else []
+    # Records need not come in time order, so all is asked for again, but in parts that the link can carry.
+    middle_ns = (start_ns + min(reached_ns, end_ns)) // 2
+    return [(start_ns, middle_ns), (middle_ns, end_ns)] if middle_ns > start_ns + times.MINUTE else [gap]
+
+
+def _is_unreadable_record(error: Exception) -> bool:
+    """Protocol 3 gives no length, so the client cannot go on after a record whose header is damaged."""
+    return "miniSEED" in str(error)
+
+
+def _recent(ends_ns: Mapping[str, int]) -> dict[str, int]:
+    """Leave out the channels that stopped long before the station's others."""
+    return {channel: end for channel, end in ends_ns.items() if end > max(ends_ns.values()) - _SKEW_NS}
+
+
+def _station_of(channel: str) -> str:
+    return "_".join(channel.split(".")[:2])
+
+
+def _letter(origin: str, reason: str, payload: bytes = b"") -> DeadLetter:
+    return DeadLetter.of("ingest", origin, reason, payload, time.time_ns())

@@ -28,6 +28,8 @@ CHUNK_BYTES = 4 << 20
 QUIET_S = 30
 """An unreadable end is taken for a write in progress until the file has been left alone this long."""
 _TAIL_BYTES = 512
+_RECHECK_S, _RECHECK_BYTES_PER_S = 2, 2 << 20
+"""What was read of a changing file is compared again this often, and less often if the file is large."""
 
 
 class _Place(msgspec.Struct, array_like=True):
@@ -40,6 +42,8 @@ class _Place(msgspec.Struct, array_like=True):
     """Its inode, size and time of change at the last reading."""
     settled: bool = False
     """Whether that reading left nothing to do."""
+    verified: bool = True
+    """Whether all that was read has been compared with the file since the file last changed."""
 
 
 class WatchedFolder:
@@ -53,6 +57,12 @@ class WatchedFolder:
         # Saved state holds raw records, which must not come round again.
         self._own = {f"{Path(database).resolve()}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")}
         self._failing: set[str] = set()
+        self._device = folder.stat().st_dev
+        self._unread: dict[str, int] = {}
+        self.problem: str | None = None
+
+    def unread(self) -> int:
+        return sum(list(self._unread.values()))
 
     def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
         mine = f"file {_printable(self._folder)}{os.sep}"
@@ -61,26 +71,55 @@ class WatchedFolder:
             for name, saved in positions.items()
             if name.startswith(mine)
         }
+        recheck_at: dict[str, float] = {}
         while not stop.is_set():
             began = time.monotonic()
             files = dict(self._files(str(self._folder), set()))
             pause_s = max(self._scan_s, 10 * (time.monotonic() - began))
             names = {f"file {_printable(path)}": path for path in sorted(files)}
+            self.problem = self._absence(bool(files))
             for name, path in names.items():
                 place = places.setdefault(name, _Place())
                 if not place.settled or place.seen != _signature(files[path]):
-                    try:
-                        with Path(path).open("rb") as file:
-                            read = _read_packed if packed.is_packed(file) else _read
-                            for messages in read(file, name.removeprefix("file "), place):
-                                yield Batch(messages, {name: msgspec.msgpack.encode(place)})
-                        self._failing.discard(path)
-                    except OSError as error:
-                        self._complain(path, error)
+                    self._unread[name] = 1 + max(0, files[path].st_size - place.offset) // split.PACKET_BYTES
+            for name, path in names.items():
+                place = places[name]
+                if recheck := (not place.verified and recheck_at.get(name, 0) <= began):
+                    recheck_at.pop(name, None)
+                if recheck or name in self._unread:
+                    yield from self._take(name, path, place, recheck)
+                    if not place.verified:
+                        wait_s = max(_RECHECK_S, place.offset / _RECHECK_BYTES_PER_S)
+                        recheck_at.setdefault(name, time.monotonic() + wait_s)
             if files and (gone := places.keys() - names.keys()):  # an empty folder may be a lost mount
                 yield Batch([], dict.fromkeys(gone))
                 places = {name: places[name] for name in names}
             stop.wait(pause_s)
+
+    def _take(self, name: str, path: str, place: _Place, recheck: bool) -> Iterator[Batch]:
+        try:
+            with Path(path).open("rb") as file:
+                if recheck:
+                    _verify(file, place)
+                read = _read_packed if packed.is_packed(file) else _read
+                for messages in read(file, name.removeprefix("file "), place):
+                    self._unread[name] = max(0, self._unread.get(name, 0) - len(messages))
+                    yield Batch(messages, {name: msgspec.msgpack.encode(place)})
+            self._failing.discard(path)
+        except OSError as error:
+            self._complain(path, error)
+        self._unread.pop(name, None)
+
+    def _absence(self, has_files: bool) -> str | None:
+        """Return the reason if the folder is gone, or is an empty mount point that has lost its disk."""
+        try:
+            device = self._folder.stat().st_dev
+            os.scandir(self._folder).close()
+        except OSError as error:
+            return f"the watched {self.name}: {error.strerror}"
+        if has_files:
+            self._device = device
+        return None if device == self._device else f"the watched {self.name} is no longer mounted"
 
     def _files(self, folder: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, os.stat_result]]:
         """Yield the files but for hidden ones, as copy tools write to those and then rename them."""
@@ -110,8 +149,12 @@ class WatchedFolder:
 def _read(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Message]]:
     """Yield what is new in a file, with ``place`` moved past each batch before it is given out."""
     status = os.fstat(file.fileno())
-    if not _continues(file, status, place):
+    if status.st_size < place.offset or _tail_checksum(file, place.offset) != place.tail_checksum:
         place.offset = place.checksum = place.tail_checksum = 0
+    # A second change within the same tick of the file system's clock would leave the signature as it is.
+    fresh = abs(time.time() - status.st_ctime) < _RECHECK_S
+    if fresh or (place.offset and place.seen != _signature(status)):
+        place.verified = False
     place.seen, in_junk, at_end = _signature(status), False, False
     while not at_end:
         file.seek(start := place.offset)
@@ -159,17 +202,15 @@ def _read_packed(file: BinaryIO, origin: str, place: _Place) -> Iterator[list[Me
     yield [_letter(origin, "; ".join(problems[:3]), b"")] if problems and quiet else []
 
 
-def _continues(file: BinaryIO, status: os.stat_result, place: _Place) -> bool:
-    """Tell whether what was read is still there. A file that only grew is not read again to prove it."""
-    if status.st_size < place.offset or _tail_checksum(file, place.offset) != place.tail_checksum:
-        return False
-    inode, size, _ = place.seen
-    if place.seen == _signature(status) or (inode == status.st_ino and size < status.st_size):
-        return True
-    file.seek(checksum := 0)
+def _verify(file: BinaryIO, place: _Place) -> None:
+    """Go back to the file's start if anything that was read has changed, as in a repair in place."""
+    seen, checksum = _signature(os.fstat(file.fileno())), 0
     for at in range(0, place.offset, CHUNK_BYTES):
         checksum = zlib.crc32(file.read(min(CHUNK_BYTES, place.offset - at)), checksum)
-    return checksum == place.checksum
+    if checksum != place.checksum:
+        place.offset = place.checksum = place.tail_checksum = 0
+    place.verified = seen == place.seen
+    file.seek(0)
 
 
 def _tail_checksum(file: BinaryIO, offset: int) -> int:
@@ -178,7 +219,8 @@ def _tail_checksum(file: BinaryIO, offset: int) -> int:
 
 
 def _signature(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    """Copy tools can set the time of modification back, so that of the last change of status counts too."""
+    return status.st_ino, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _checked(packet: Packet) -> Message:

@@ -56,8 +56,9 @@ class _Runner:
         # After an outage the intake still holds what the database never took.
         intake = self._intake = self._intake or Intake(self._sources, positions)
         intake.rewind()
+        status.probe.measure_lag(status.name, intake.lag)
         pipeline.commit({"started": b"%d" % time.time_ns()})  # fails now if the database takes no writes
-        status.ready()
+        status.ready(unless=intake.problem)
         self._sole_writer.set()
         drained_at, leaving = 0.0, False
         while not leaving:
@@ -79,7 +80,7 @@ class _Runner:
                 pace.saved()
             else:
                 pipeline.flush()
-            status.ready()
+            status.ready(unless=intake.problem)
 
     def fit_models(self, service: str, status: LoopStatus) -> None:
         while not self._sole_writer.wait(_INBOX_S):

@@ -37,8 +37,9 @@ class Feeder:
             group = Membership(bus, self._name, topic)
             while not status.stop.wait(0.1):
                 status.probe.beat()
-                status.ready()
-                if group.numbers():
+                if not group.numbers():
+                    status.ready()
+                else:
                     try:
                         with closing(
                             CheckpointLog(bus, TopicPartition(topic, 0), status.probe.beat)
@@ -55,12 +56,14 @@ class Feeder:
         # After an outage the intake still holds what the bus never acknowledged.
         intake = self._intake = self._intake or Intake([self._source], checkpoints.values(OWN_KEY))
         intake.rewind()
+        status.probe.measure_lag(status.name, intake.lag)
         publisher, saved_at, leaving = Publisher(bus), time.monotonic(), False
         while not leaving:
             status.probe.beat()
             messages = intake.take()
             publisher.publish(messages)
             status.probe.seen(len(messages), messages)
+            status.ready(unless=intake.problem)
             leaving = status.stop.is_set() or not group.numbers()
             if leaving or intake.checkpoint_urgent or time.monotonic() > saved_at + _CHECKPOINT_S:
                 publisher.flush()

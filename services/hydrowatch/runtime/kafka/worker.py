@@ -108,7 +108,7 @@ class Worker:
         self._group.show(
             {p: at for partition in self._partitions.values() for p, at in partition.offsets.items()}
         )
-        self._status.probe.lag(lag)
+        self._status.probe.measure_lag(self._status.name, lambda: lag)
         self._status.ready()
 
     def _checkpoint_one(self) -> None:
