@@ -1,0 +1,20 @@
+// Draws the charts that figures/chart.py builds, for the page and the reports alike.
+function drawChart(element, { data, layout }) {
+  const narrow = element.clientWidth < 500;
+  if (narrow) {
+    layout.margin.l = 44;
+    // The legend wraps onto further rows, and a colour bar's title would take a third of the plot.
+    layout.height += 10 * data.filter((trace) => trace.showlegend).length;
+    for (const { colorbar } of data) if (colorbar) Object.assign(colorbar, { orientation: "h", y: 1, title: { ...colorbar.title, side: "top" } });
+  }
+  if (layout.xaxis.type === "date") {
+    layout.xaxis.nticks = narrow ? 4 : 10;
+    // Plotly would take a number for a time on the viewer's own clock.
+    const utc = (ms) => (typeof ms === "number" ? new Date(ms).toISOString().slice(0, -1) : ms);
+    layout.xaxis.range = layout.xaxis.range.map(utc);
+    for (const trace of data) trace.x = trace.x.map(utc);
+    for (const shape of layout.shapes) if (!shape.xref) Object.assign(shape, { x0: utc(shape.x0), x1: utc(shape.x1) });
+  }
+  const config = { responsive: true, displayModeBar: false, showTips: false };
+  return Plotly.react(element, data, layout, config);
+}
