@@ -12,7 +12,7 @@ import pytest
 
 from hydrowatch.core import times
 from hydrowatch.results.store.database import Database
-from hydrowatch.runtime.kafka.recorder_offsets import bind
+from hydrowatch.runtime.kafka.recorder import bind
 from hydrowatch.simulate import observatory, station
 from tests.levels.ocean import CHANNEL, START, noise, oracle, records_of
 from tests.support import command, hydrowatch

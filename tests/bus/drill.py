@@ -1,5 +1,6 @@
 """The whole pipeline on Kafka, fed by SeedLink a slice at a time, with faults in between."""
 
+import shutil
 import signal
 import time
 from collections import defaultdict
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
@@ -24,7 +26,7 @@ def _sliced(items, count):
 class Drill:
     def __init__(self, cluster, server, packets, others, expected, slices):
         self.cluster, self.server, self.expected = cluster, server, expected
-        self._slices = slices
+        self._slices, self._delivered = slices, 0
         self._packets, self._others = _sliced(packets, slices), _sliced(others, slices)
 
     def feed(self, *, bus_is_up=True):
@@ -32,6 +34,7 @@ class Drill:
         self.server.add(packet.data for packet in next(self._packets, []))
         if bus_is_up and (others := next(self._others, [])):
             deliver(self.cluster.settings, others)
+            self._delivered += len(others)
 
     def kill(self, service, after_s):
         """Once it is at work. The replacement has nothing of its predecessor's on disk."""
@@ -86,6 +89,26 @@ class Drill:
             time.sleep(down_s)
         finally:
             broker.start()
+
+    def empty_broker(self, broker):
+        """The broker comes back without its data, at a moment when packets are on their way.
+
+        Imports, and channels that have no minute yet, are known only to the bus, so those are waited for.
+        """
+        settings = self.cluster.settings
+        channels = {minute.channel for minute in self.expected["minutes"]}
+        while channels - {row.channel for row in scenario.rows(settings.db, [MinuteLevels])["minutes"]}:
+            self.feed()
+            time.sleep(2)
+        with Database(settings.db) as database:
+            until(lambda: len(database.read(WeeklyLevels, status="imported")) >= self._delivered)
+        self.feed(bus_is_up=False)
+        broker.kill()
+        shutil.rmtree(broker.folder / "data")
+        self.feed(bus_is_up=False)
+        restored = self.cluster["percentiles"].said().count("is restored")
+        broker.start()
+        self.cluster["percentiles"].wait_for("is restored", restored + 1)
 
     def _at_work(self, service):
         return self.cluster[service].wait_for("connected" if service == "ingest" else "took partition")

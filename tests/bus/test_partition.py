@@ -13,12 +13,15 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
+from hydrowatch.results.store.database import Database
 from hydrowatch.runtime import pace
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.kafka.checkpoint_log import FencedError
 from hydrowatch.runtime.kafka.client import connect
-from hydrowatch.runtime.kafka.partition import ServicePartition
+from hydrowatch.runtime.kafka.fetcher import Fetcher
 from hydrowatch.runtime.kafka.publisher import Publisher
+from hydrowatch.runtime.kafka.recorder import RecorderPartition
+from hydrowatch.runtime.kafka.service_partition import ServicePartition
 from hydrowatch.runtime.probe import Probe
 from tests.bus import scenario
 from tests.bus.harness import read_topics
@@ -32,6 +35,7 @@ def settings(on_bus, tmp_path):
     found = load(
         **on_bus | {"kafka_partitions": 1, "kafka_session_s": 1800},
         inventory=inventory,
+        db=str(tmp_path / "a.db"),
         levels_silence_s=0.01,
     )
     deliver(found, [Packet(channel=CHANNEL, data=data) for data in scenario.recording(CHANNEL, 2)])
@@ -45,11 +49,17 @@ def bus(settings):
 
 
 def take_partition(bus, settings):
-    return ServicePartition(bus, "levels", 0, Probe("levels"), Context(settings, live=True))
+    """A recorder with an empty database answers it, if it asks."""
+    partition = ServicePartition(bus, "levels", 0, Probe("levels"), Context(settings, live=True))
+    with Database(settings.db, create=True) as database:
+        while partition.obstacle:
+            feed(bus, RecorderPartition(bus, 0, Probe("recorder"), database))
+            feed(bus, partition)
+    return partition
 
 
-def feed(worker, settings):
-    worker.handle({next(iter(worker.topics)): read_topics(settings, [Packet.topic])})
+def feed(bus, partition):
+    partition.handle(Fetcher(bus).fetch(partition.to_read, 10))
 
 
 def published(settings, kind):
@@ -58,7 +68,7 @@ def published(settings, kind):
 
 def test_a_worker_that_lost_its_partition_raises_no_alert(bus, settings):
     sleeper = take_partition(bus, settings)
-    feed(sleeper, settings)
+    feed(bus, sleeper)
     sleeper.checkpoint()
     ends = bus.ends(sleeper.watched)
     take_partition(bus, settings)
@@ -70,7 +80,7 @@ def test_a_worker_that_lost_its_partition_raises_no_alert(bus, settings):
 
 def test_an_alert_that_a_crash_kept_back_is_published_by_the_successor(bus, settings, monkeypatch):
     doomed = take_partition(bus, settings)
-    feed(doomed, settings)
+    feed(bus, doomed)
     time.sleep(0.05)
     send = Publisher.send
     with monkeypatch.context() as patch:
@@ -86,9 +96,9 @@ def test_a_successor_outranks_a_predecessor_whose_clock_ran_ahead(bus, settings,
     ahead_ns = time.time_ns() + times.HOUR
     with monkeypatch.context() as patch:
         patch.setattr(time, "time_ns", lambda: ahead_ns)
-        feed(take_partition(bus, settings), settings)  # and it crashes before its next checkpoint
+        feed(bus, take_partition(bus, settings))  # and it crashes before its next checkpoint
     successor = take_partition(bus, settings)
-    feed(successor, settings)
+    feed(bus, successor)
     successor.checkpoint()
     first, _, again, _ = published(settings, MinuteLevels)
     assert first.time_ns == again.time_ns

@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 
 from hydrowatch.cli.app import app
-from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.core.errors import HydrowatchError, without_passwords
 
 _INTERRUPTED = 130
 
@@ -30,4 +30,5 @@ def main() -> None:
     except HydrowatchError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        sys.exit(f"error: {without_passwords(cause)}")

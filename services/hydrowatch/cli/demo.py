@@ -33,7 +33,7 @@ def demo(
     from hydrowatch.core.config import Settings, load
 
     settings = load(config, db=db, kafka_servers=kafka)
-    if kafka or (settings.kafka.servers and not db):
+    if settings.kafka.servers:
         _feed_bus(settings)
         return
     if not db and settings.db == Settings().db:  # simulated data stays out of the real default

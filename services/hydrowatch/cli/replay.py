@@ -75,7 +75,7 @@ def replay(
         raise InputError("name either the recordings, or a data centre with --fdsn")
     if not fdsn and (channel or start or end):
         raise InputError("--channel, --from and --to go with --fdsn")
-    if kafka or (settings.kafka.servers and not db):
+    if settings.kafka.servers:
         if not paths or scheduler:
             raise InputError(
                 "--fdsn and --scheduler need a database with services of its own: name one with --db"

@@ -71,7 +71,9 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run one service on Kafka. Start it again, anywhere, to share its work."""
-    options = {"kafka_servers": kafka, "kafka_prefix": prefix, "db": db, "http_port": port}
+    options = {"kafka_prefix": prefix, "db": db, "http_port": port}
+    if kafka:  # Here --db says where the recorder writes, and is no choice against Kafka.
+        options["kafka_servers"] = kafka
     settings = _settings(config, seedlink, stream, watch, inventory, **options)
 
     from hydrowatch.runtime.kafka import serve as bus

@@ -84,6 +84,13 @@ class Service(ABC):
         """A replay's input has ended: publish what was waiting. More input may come another day."""
         return []
 
+    def restore(self, rows: Sequence[Any], now_ns: int) -> list[Message]:
+        """Take stored rows in place of lost state. Each batch is of one topic that the registry names.
+
+        ``finish`` follows the last batch. Only then is anything published: the last result of each identity.
+        """
+        return self.handle(rows, now_ns)
+
     @abstractmethod
     def save(self) -> None:
         """Put what has changed in memory into ``state``. Called before each checkpoint."""

@@ -55,13 +55,15 @@ def await_taken(database: Database, settings: Settings, entries: list[inbox.Slot
 def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) -> Iterator[M]:
     """Yield the messages of one topic as they come, without end. This joins no consumer group."""
     from hydrowatch.runtime.kafka.client import connect
+    from hydrowatch.runtime.kafka.fetcher import Fetcher
 
     with connect(settings.kafka) as bus:
-        consumer = bus.consumer(auto_offset_reset="earliest" if from_start else "latest")
-        consumer.assign(bus.topics.partitions(kind.topic))
+        fetcher, places = Fetcher(bus), bus.topics.partitions(kind.topic)
+        offsets = bus.starts(places) if from_start else bus.ends(places)
         while True:
-            for records in consumer.poll(timeout_ms=1000).values():
-                for item in records:
+            for place, fetched in fetcher.fetch(offsets, 1).items():
+                offsets[place] = fetched.next_offset
+                for item in fetched.records:
                     try:
                         message = wire.decode(kind, item.value, (item.key or b"").decode(errors="replace"))
                     except InputError:

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 
 import msgspec
 
@@ -20,6 +21,8 @@ UNFINISHED = "unfinished"
 """The keys that a replay has fed and not yet finished. If it is cut short, the next one finishes them."""
 _UNSAVED_BATCHES = 2**20
 """A host cannot have stamped this many batches since its last checkpoint."""
+_PROVISIONAL_US = 2**50
+"""Provisional revisions count from this much earlier, about 36 years, so they are below all others."""
 
 
 class Host:
@@ -32,6 +35,8 @@ class Host:
     def __init__(self, name: str, context: Context, saved: SavedState, now_ns: int) -> None:
         self.name, self._context, self._saved = name, context, saved
         self._kind = service_class(name)
+        self.provisional = False
+        """The state may have been lost, so results must not replace any that were made with it."""
         self._changes: Changes = {}
         self._instances: dict[str, Service] = {}
         self._failing: dict[str, str] = {}
@@ -90,7 +95,7 @@ class Host:
     def _deliver(self, key: str, batch: list[Message], now_ns: int) -> list[Message]:
         """Hand a batch to its key's instance. One that fails is halved until the faulty message is found."""
         try:
-            return self._instance(key).handle(batch, now_ns)
+            return self._feed(self._instance(key), batch, now_ns)
         except (StoreError, MemoryError):
             raise
         except Exception as error:
@@ -100,6 +105,9 @@ class Host:
             if isinstance(message, RawMessage):
                 return [self._failure(message.origin or key, error, message.data, now_ns)]
             return [self._failure(f"{message.topic} {key}", error, msgspec.json.encode(message), now_ns)]
+
+    def _feed(self, instance: Service, batch: list[Message], now_ns: int) -> list[Message]:
+        return instance.handle(batch, now_ns)
 
     def _tell(self, keys: list[str], event: str, now_ns: int) -> list[Message]:
         results: list[Message] = []
@@ -125,5 +133,39 @@ class Host:
         if results:
             self._revision += 1
             for result in results:
-                result.revision = self._revision
+                result.revision = self._revision - _PROVISIONAL_US * self.provisional
         return results
+
+
+class RestoringHost(Host):
+    """Builds a service's state from stored rows, one key after another, as a replay would."""
+
+    def __init__(self, name: str, context: Context, saved: SavedState, now_ns: int) -> None:
+        (replaying := copy(context)).live = False
+        super().__init__(name, replaying, saved, now_ns)
+        self._key = OWN_KEY
+        self._results: dict[object, Message] = {}
+
+    def restore(self, key: str, rows: list[Message], now_ns: int) -> list[Message]:
+        """Take a key's next rows. If it is a new key, return the results of the one before."""
+        finished = self.finish_key(now_ns) if key != self._key else []
+        self._key = key
+        self._revision = max([self._revision, *(row.revision for row in rows if row.revision < 2**62)])
+        self._keep(self._deliver(key, rows, now_ns) if rows else [])
+        return finished
+
+    def finish_key(self, now_ns: int) -> list[Message]:
+        """Results are held back until here, as those from a part of the rows would spoil the stored ones."""
+        if self._key in self._instances:
+            self._keep(self._tell([self._key], "finish", now_ns))
+            self._instances.pop(self._key).save()
+        results, self._results = list(self._results.values()), {}
+        return self._stamp(results)
+
+    def _feed(self, instance: Service, batch: list[Message], now_ns: int) -> list[Message]:
+        return instance.restore(batch, now_ns)
+
+    def _keep(self, results: list[Message]) -> None:
+        for result in results:
+            identity = [getattr(result, name) for name in result.identity] or [len(self._results)]
+            self._results[result.topic, *identity] = result

@@ -1,9 +1,11 @@
-"""Which services exist, and what they read."""
+"""Which services exist, what they read, and which stored results restore their state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from hydrowatch.core.messages import TOPICS
+from hydrowatch.core.messages.checkpoints import Stored
 from hydrowatch.core.service import Service
 
 
@@ -12,19 +14,40 @@ class Entry(NamedTuple):
 
     home: str
     topics: Iterable[str]
+    restored_from: Sequence[Stored] | None = None
+    """The rows that ``Service.restore`` gets, in this order. By default they are the stored input."""
+
+    @property
+    def stored(self) -> Sequence[Stored]:
+        if self.restored_from is None:
+            return [Stored(topic) for topic in self.topics if TOPICS[topic].table]
+        return self.restored_from
+
+
+_MINUTES = Stored("levels.minute", without=("spectrum",))
 
 
 # Upstream first: the embedded runner makes one pass in this order.
 SERVICES = {
-    "levels": Entry("hydrowatch.noise.levels.service:Levels", ["seed.packets", "levels.measured"]),
+    "levels": Entry(
+        "hydrowatch.noise.levels.service:Levels",
+        ["seed.packets", "levels.measured"],
+        [_MINUTES, Stored("stream.health"), Stored("anomalies")],
+    ),
     "percentiles": Entry(
-        "hydrowatch.noise.percentiles.service:Percentiles", ["levels.minute", "levels.imported"]
+        "hydrowatch.noise.percentiles.service:Percentiles",
+        ["levels.minute", "levels.imported"],
+        [_MINUTES, Stored("levels.weekly")],
     ),
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]
     ),
     "router": Entry("hydrowatch.whales.detector.router:Router", ["seed.packets"]),
-    "detector": Entry("hydrowatch.whales.detector.service:Detector", ["seed.sensors"]),
+    "detector": Entry(
+        "hydrowatch.whales.detector.service:Detector",
+        ["seed.sensors"],
+        [Stored("calls.detected", without=("calls", "pulses"), key=("site", "sensor"))],
+    ),
     "locator": Entry("hydrowatch.whales.locator.service:Locator", ["calls.detected"]),
     "calls": Entry("hydrowatch.whales.density.service:Calls", ["calls.localized"]),
 }

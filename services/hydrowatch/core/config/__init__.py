@@ -47,8 +47,11 @@ class Settings(Section, frozen=True):
 def load(file: Path | str | None = None, **options: Any) -> Settings:
     """The settings in force. ``options`` are named like the variables: ``db``, ``kafka_servers``.
 
-    An option that is None was not given.
+    An option that is None was not given. For a command that takes both, ``db`` without ``kafka_servers``
+    means that database and not Kafka, whatever the file and the variables say.
     """
+    if options.get("db") and options.get("kafka_servers", "") is None:
+        options["kafka_servers"] = ""
     file = file or os.environ.get(FILE_VARIABLE)
     tree = _read(Path(file)) if file else {}
     places = {"_".join(path): (path, kind) for path, kind in _leaves(inspect.type_info(Settings))}

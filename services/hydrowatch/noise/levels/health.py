@@ -24,6 +24,14 @@ class Health:
         self._silence = state.get("silence", Alert)
         self._reported_ns, self._unreported = 0, False
 
+    def restore(self, row: Message) -> None:
+        """Go on from the stored report, and from a stored alert that is still open."""
+        if isinstance(row, StreamHealth):
+            self.now = row
+        elif isinstance(row, Alert) and row.pattern == "silence" and row.cleared_ns is None:
+            self._silence = row
+            self._state.put("silence", row)
+
     def count(self, name: str, times_seen: int = 1) -> None:
         if times_seen:
             self.now.counts[name] = self.now.counts.get(name, 0) + times_seen

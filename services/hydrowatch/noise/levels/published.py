@@ -61,6 +61,11 @@ class PublishedMinutes:
         self._remember(result, slot, replayed)
         return _flagged(result) if disputed else result
 
+    def restore(self, result: MinuteLevels) -> None:
+        """Let a stored result stand, so that a part of its records cannot replace it."""
+        results, _, slot = self._slot(result.time_ns)
+        results[slot] = self._method(result) << _METHOD_SHIFT | _PUBLISHED | round(1000 * result.coverage)
+
     def __contains__(self, time_ns: int) -> bool:
         results, _, slot = self._slot(time_ns)
         return bool(results[slot] & _PUBLISHED)

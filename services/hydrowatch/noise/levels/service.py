@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.service import Context, Service, State
@@ -90,6 +91,12 @@ class Levels(Service):
         self._published.end_replay()
         self._trim()
         return results + self._health.report(now_ns, force=True)
+
+    def restore(self, rows: Sequence[Message], now_ns: int) -> list[Message]:
+        self._unsaved = True
+        for row in rows:
+            self._published.restore(row) if isinstance(row, MinuteLevels) else self._health.restore(row)
+        return []
 
     def save(self) -> None:
         if self._unsaved:

@@ -68,6 +68,9 @@ class Day:
     def sketches(self) -> dict[str, Sketch]:
         return {band: Sketch().add(steps[steps != _NO_LEVEL]) for band, steps in self._steps.items()}
 
+    def minutes(self) -> int:
+        return int((self._slots[1] != _ABSENT).sum())
+
     def unusable_minutes(self) -> int:
         return int((self._slots[1] == _UNUSABLE).sum())
 

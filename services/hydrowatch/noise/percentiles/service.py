@@ -33,6 +33,8 @@ class _Progress(Struct):
     weeks: set[int] = set()
     """These are the starts of the weeks that have measured minutes."""
     bands: set[str] = set()
+    pruned: dict[int, int] = {}
+    """These stored weeks rest on this many minutes, of which some had been deleted before a restore."""
 
 
 class Percentiles(Service):
@@ -83,6 +85,23 @@ class Percentiles(Service):
     def finish(self, now_ns: int) -> list[Message]:
         return self._publish(set(self._progress.unpublished))
 
+    def restore(self, rows: Sequence[MinuteLevels | WeeklyLevels], now_ns: int) -> list[Message]:
+        """The minutes come first. The weeks then add what was imported, closed by the clock or pruned."""
+        weeks = [row for row in rows if isinstance(row, WeeklyLevels)]
+        if not weeks:
+            self.handle(rows, now_ns)
+            self._progress.unpublished = dict.fromkeys(self._progress.weeks, 0)
+            return []
+        self._unsaved = True
+        self._import([convert(structs.asdict(w), ImportedWeek) for w in weeks if w.status == "imported"])
+        for week in weeks:
+            if week.status != "imported" and week.daily_minutes:
+                if week.status != "provisional":
+                    self._close_until(week.week_ns + WEEK)
+                if (minutes := (week.minutes or 0) + week.unusable_minutes) > self._count(week.week_ns):
+                    self._progress.pruned[week.week_ns] = minutes
+        return []
+
     def save(self) -> None:
         if self._unsaved:
             self.state.put("progress", self._progress)
@@ -121,12 +140,17 @@ class Percentiles(Service):
         saved = self.state.get(f"day/{number}", SavedDay)
         return Day.restore(saved) if saved else Day()
 
+    def _count(self, week_ns: int) -> int:
+        return sum(self._day(week_ns // DAY + i).minutes() for i in range(7))
+
     def _publish(self, weeks: set[int]) -> list[Message]:
         results: dict[tuple[int, str], WeeklyLevels] = {}
         for week_ns in sorted(weeks):
             self._unsaved = True
             self._progress.unpublished.pop(week_ns, None)
-            if week_ns in self._progress.weeks:
+            if (pruned := self._progress.pruned.get(week_ns)) and self._count(week_ns) < pruned:
+                weeks = weeks - {week_ns}  # A part of its minutes must not replace the stored week.
+            elif week_ns in self._progress.weeks:
                 results |= {(week_ns, week.band): week for week in self._measured(week_ns)}
         for page in {week_ns // _IMPORT_PAGE_NS for week_ns in weeks}:
             for slot, week in self._imported(page).items():

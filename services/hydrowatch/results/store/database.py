@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from uuid import uuid4
 
 import msgspec
 import sqlalchemy as sql
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 
 from hydrowatch.core.errors import InputError, StoreError
 from hydrowatch.core.messages import Message
-from hydrowatch.results.store.schema import TABLES
+from hydrowatch.results.store.address import database_url
+from hydrowatch.results.store.advisory_lock import AdvisoryLock
+from hydrowatch.results.store.schema import TABLES, state
 
 M = TypeVar("M", bound=Message)
 
@@ -20,6 +23,7 @@ HEAD = "0002"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
+_WRITER = {"service": "writer", "key": "", "name": "token"}
 _BUSY_TIMEOUT_S = 10
 
 
@@ -31,7 +35,7 @@ class Database:
     """A SQLite file or a PostgreSQL database. Every failure surfaces as a ``StoreError``."""
 
     def __init__(self, location: str | Path, *, create: bool = False) -> None:
-        url = _url(str(location))
+        url = database_url(str(location))
         self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.path or url.set(query={}).render_as_string(hide_password=True))
         if self.path and create:
@@ -46,6 +50,7 @@ class Database:
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
             json_deserializer=msgspec.json.decode,
         )
+        self._token: bytes | None = None
         self._migrate(create)
 
     def __enter__(self) -> Self:
@@ -56,9 +61,23 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
+        with self._store_errors(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sql.Connection]:
+        """Open a transaction for the sole writer. It fails if another process has been the writer since."""
+        with self.transaction() as connection:
+            if self._token:
+                query = sql.select(state.c.value).filter_by(**_WRITER).with_for_update(read=True)
+                if connection.scalar(query) != self._token:
+                    raise WriterBusyError(f"another hydrowatch process has taken over {self.name}")
+            yield connection
+
+    @contextmanager
+    def _store_errors(self) -> Iterator[None]:
         try:
-            with self.engine.begin() as connection:
-                yield connection
+            yield
         except DBAPIError as error:
             raise StoreError(f"{self.name}: {' '.join(str(error.orig).split())}") from error
 
@@ -73,9 +92,20 @@ class Database:
         names = [str(column.name) for column in table.columns]
         return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in self.rows(query)]
 
-    def sole_writer(self) -> AbstractContextManager[None]:
-        """Hold the right to run services on this database."""
-        return self._lock(".lock", _WRITER_LOCK, "another hydrowatch process that writes to it")
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        """Hold the right to run services on this database.
+
+        A lock on PostgreSQL can be lost with its connection. So the writer also leaves a token there, which
+        ``writing`` checks.
+        """
+        with self._lock(".lock", _WRITER_LOCK, "another hydrowatch process that writes to it"):
+            if not self.path:
+                self._token = uuid4().bytes
+                with self.transaction() as connection:
+                    connection.execute(sql.delete(state).filter_by(**_WRITER))
+                    connection.execute(sql.insert(state), _WRITER | {"value": self._token})
+            yield
 
     def sole_replay(self) -> AbstractContextManager[None]:
         """Hold the right to replay an archive into this database, or to prune it."""
@@ -95,10 +125,10 @@ class Database:
             with held:
                 yield
         else:
-            with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-                connection.detach()
-                if not connection.scalar(sql.select(sql.func.pg_try_advisory_lock(number))):
+            with self._store_errors():
+                if not (lock := AdvisoryLock(self.engine, number)).acquire():
                     raise busy
+            with lock:
                 yield
 
     def _migrate(self, create: bool) -> None:
@@ -123,17 +153,3 @@ class Database:
                 command.upgrade(alembic, "head")
             except util.CommandError as error:
                 raise StoreError(f"{self.name} was written by a newer hydrowatch: {error}") from None
-
-
-def _url(location: str) -> sql.URL:
-    if "://" not in location:
-        return sql.URL.create("sqlite", database=location)
-    try:
-        url = sql.make_url(location)
-    except (ArgumentError, ValueError):
-        raise InputError("the database URL is malformed: write postgresql://USER@HOST:PORT/NAME") from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite":
-        raise InputError(f"{url.drivername} databases are not supported: use SQLite or PostgreSQL")
-    return url

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from threading import Event
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import StoreError
@@ -39,7 +38,9 @@ class _Runner:
         self._context = Context(settings, live=True)
         self._inventory = InventoryWatch(self._context)
         self._intake: Intake | None = None
-        self._sole_writer, self._resumed = Event(), False
+        self._database: Database | None = None
+        """The database, while the stream is its sole writer."""
+        self._resumed = False
         self.streaming = [name for name in SERVICES if reads_waveforms(name) or name == "percentiles"]
 
     def stream(self, status: LoopStatus) -> None:
@@ -47,7 +48,7 @@ class _Runner:
             with Database(self._settings.db, create=True) as database, database.sole_writer():
                 self._stream(Pipeline(database, self._context, services=self.streaming), status)
         finally:
-            self._sole_writer.clear()
+            self._database = None
 
     def _stream(self, pipeline: Pipeline, status: LoopStatus) -> None:
         positions = pipeline.positions()
@@ -59,7 +60,7 @@ class _Runner:
         status.probe.measure_lag(status.name, intake.lag)
         pipeline.commit({"started": b"%d" % time.time_ns()})  # fails now if the database takes no writes
         status.ready(unless=intake.problem)
-        self._sole_writer.set()
+        self._database = pipeline.database
         drained_at, leaving = 0.0, False
         while not leaving:
             status.probe.beat()
@@ -83,21 +84,20 @@ class _Runner:
             status.ready(unless=intake.problem)
 
     def fit_models(self, service: str, status: LoopStatus) -> None:
-        while not self._sole_writer.wait(_INBOX_S):
-            if status.stop.is_set():
+        while not (database := self._database):
+            if status.stop.wait(_INBOX_S):
                 return
         status.has_worked = True  # the stream has shown the settings to be right
-        with Database(self._settings.db) as database:
-            pipeline = Pipeline(database, Context(self._settings, live=True), services=[service])
-            pace = Pace(self._settings, resumed=self._resumed)
-            while not status.stop.wait(_INBOX_S):
-                if not self._sole_writer.is_set():
-                    raise StoreError("waiting for the database")
-                results: list[Message] = pipeline.drain()
-                if pace.tick_due(caught_up=True):
-                    results += pipeline.tick()
-                status.probe.seen(0, results)
-                if results or pipeline.awaited or pace.checkpoint_due():
-                    pipeline.commit()
-                    pace.saved()
-                status.ready()
+        pipeline = Pipeline(database, Context(self._settings, live=True), services=[service])
+        pace = Pace(self._settings, resumed=self._resumed)
+        while not status.stop.wait(_INBOX_S):
+            if self._database is not database:
+                raise StoreError("waiting for the database")
+            results: list[Message] = pipeline.drain()
+            if pace.tick_due(caught_up=True):
+                results += pipeline.tick()
+            status.probe.seen(0, results)
+            if results or pipeline.awaited or pace.checkpoint_due():
+                pipeline.commit()
+                pace.saved()
+            status.ready()

@@ -81,7 +81,7 @@ class Pipeline:
     def flush(self) -> None:
         """Store results ahead of a checkpoint. After a crash they are computed and stored again."""
         if self._unstored:
-            with self.database.transaction() as connection:
+            with self.database.writing() as connection:
                 record(connection, self._unstored)
             self._unstored = []
 
@@ -89,7 +89,7 @@ class Pipeline:
         """Store results, state and the sources' positions in one transaction."""
         changes = {name: host.checkpoint() for name, host in self._hosts.items()}
         changes[_SOURCES] = {(_POSITIONS, name): at for name, at in (positions or {}).items()}
-        with self.database.transaction() as connection:
+        with self.database.writing() as connection:
             record(connection, self._unstored)
             for name, changed in changes.items():
                 state.write(connection, name, changed)

@@ -92,11 +92,19 @@ class CheckpointLog:
                 for i, piece in enumerate(pieces)
             ]
         )
+        if offsets[0] < self._next:
+            raise BusError(f"the broker has lost the latest checkpoints of {self._partition.topic}")
         if offsets[-1] != self._next + len(pieces) - 1:
             self._check_until(offsets[-1])
         self._next = offsets[-1] + 1
         self._apply(entries, offsets[0], len(data))
         self._trim()
+
+    def clear(self, but: str) -> None:
+        """Delete the values of all keys but one."""
+        with self._cache() as cache:
+            slots = cache.execute("SELECT key, name FROM state WHERE key != ?", (but,)).fetchall()
+        self.commit(dict.fromkeys(slots))
 
     def verify(self, end: int | None = None) -> None:
         """Raise ``FencedError`` if the partition, which ends at ``end``, has been claimed since."""
@@ -116,11 +124,15 @@ class CheckpointLog:
             raise FencedError(f"another worker has taken over {'-'.join(map(str, self._partition))}")
 
     def _restore(self) -> None:
-        epoch, first, pieces = 0, 0, list[bytes]()
-        for offset, part in self._parts(self._start(), self._epoch):
+        """A checkpoint counts if its writer made the latest claim, which may have been trimmed off the log.
+
+        One that was on its way when the broker lost its data has no claim, and does not count.
+        """
+        start, claimant, epoch, first, pieces = self._start(), "", 0, 0, list[bytes]()
+        for offset, part in self._parts(start, self._epoch):
             if part.epoch is None:
-                epoch = offset
-            elif part.epoch >= epoch:
+                claimant = part.writer
+            elif part.writer == claimant if claimant else epoch <= part.epoch < start:
                 epoch = part.epoch
                 if not part.part:
                     first, pieces = offset, []

@@ -92,12 +92,18 @@ class Bus:
             "auto_offset_reset": "earliest",
             "isolation_level": "read_committed",
             "fetch_max_bytes": 16 << 20,
-            "fetch_max_wait_ms": 500,
             "max_poll_records": 40_000,
         }
         return self._client(
             KafkaConsumer, lambda consumer: consumer.close(timeout_ms=_CLOSE_MS), **defaults | options
         )
+
+    def network(self) -> KafkaNetClient:
+        """Make a client that sends requests as they are given to it."""
+        network = KafkaNetClient(**self._options, receive_message_max_bytes=64 << 20)
+        self.cleanup.callback(network.close)
+        network.check_version(timeout_ms=self._options["bootstrap_timeout_ms"])
+        return network
 
     def _client(self, kind: type, close: Callable[[Any], None], **options: Any) -> Any:
         """Make a client. One that fails to connect leaves its thread and sockets, so they are closed here."""

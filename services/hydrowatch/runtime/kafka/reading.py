@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kafka import TopicPartition
+
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, RawMessage, wire
 from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.runtime.kafka.fetcher import Fetched
 from hydrowatch.runtime.kafka.publisher import LAST, REPLAY_HEADER
 
 _LONGEST_KEY = 200
@@ -22,12 +25,13 @@ class Reading:
     size_bytes: int = 0
 
 
-def read(service: str, kind: type[Message], records: Sequence[Any]) -> Reading:
+def read(service: str, kind: type[Message], place: TopicPartition, fetched: Fetched) -> Reading:
     """Decode one partition's records. Keys are taken from the content, as a feeder's may be wrong."""
-    reading = Reading()
+    reading, records, prefix = Reading(), fetched.records, f"{place.topic}-{place.partition}@"
+    for offset, reason, batch in fetched.refused:
+        reading.rejects.append(DeadLetter.of(service, f"{prefix}{offset}", reason, batch, time.time_ns()))
     values = [record.value or b"" for record in records]
     reading.size_bytes = sum(map(len, values))
-    place = f"{records[0].topic}-{records[0].partition}@"
     if kind is Packet:
         from hydrowatch.sources.split import sole_channels
 
@@ -35,7 +39,7 @@ def read(service: str, kind: type[Message], records: Sequence[Any]) -> Reading:
     else:
         channels = [None] * len(values)
     for record, value, channel in zip(records, values, channels, strict=True):
-        origin = f"{place}{record.offset}"
+        origin = f"{prefix}{record.offset}"
         if channel and not record.headers and len(value) <= wire.MAX_BYTES:
             reading.messages.append(Packet(channel=channel, data=value, origin=origin))
             continue

@@ -20,6 +20,7 @@ from hydrowatch.core.messages.checkpoints import StatePart
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.storage import File, find
 from hydrowatch.runtime.kafka.client import TIMEOUT_S, Bus, connect
+from hydrowatch.runtime.kafka.fetcher import Fetcher
 from hydrowatch.runtime.kafka.publisher import REPLAY_HEADER, Publisher
 from hydrowatch.runtime.kafka.topics import SOURCE
 from hydrowatch.sources import files, split
@@ -87,12 +88,11 @@ def _is_live(bus: Bus) -> bool:
     """Whether a source of ours has fed these topics, or another feeder lately sent data of its own day."""
     if any(topic.startswith(f"{StatePart.topic}.{SOURCE}") for topic in bus.topics.existing()):
         return True
-    reader, places = bus.reader, bus.topics.partitions(Packet.topic)
+    fetcher, places = Fetcher(bus), bus.topics.partitions(Packet.topic)
     starts, ends = bus.starts(places), bus.ends(places)
     for place in (place for place in places if ends[place] > starts[place]):
-        reader.assign([place])
-        reader.seek(place, max(starts[place], ends[place] - _RECENT_RECORDS))
-        for record in reader.poll(timeout_ms=1000 * TIMEOUT_S).get(place, []):
+        fetched = fetcher.fetch({place: max(starts[place], ends[place] - _RECENT_RECORDS)}, TIMEOUT_S)
+        for record in fetched[place].records if fetched else []:
             if REPLAY_HEADER not in dict(record.headers):
                 ages_ns = record.timestamp * 1_000_000 - records.scan(record.value or b"")["end_ns"]
                 if (abs(ages_ns) < times.DAY).any():

@@ -7,12 +7,13 @@ from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.state import RECORDER
 from hydrowatch.runtime.inventory import InventoryWatch, reads_waveforms
-from hydrowatch.runtime.kafka import recorder_offsets
 from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.feeder import Feeder
 from hydrowatch.runtime.kafka.membership import Membership
-from hydrowatch.runtime.kafka.partition import RECORDER, RecorderPartition, ServicePartition
+from hydrowatch.runtime.kafka.recorder import RecorderPartition, bind
+from hydrowatch.runtime.kafka.service_partition import ServicePartition
 from hydrowatch.runtime.kafka.worker import Worker
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES, service_class
@@ -49,7 +50,7 @@ def _compute(context: Context, inventory: InventoryWatch | None, status: LoopSta
 
 def _record(settings: Settings, status: LoopStatus) -> None:
     with Database(settings.db, create=True) as database:
-        recorder_offsets.bind(database, settings.kafka.prefix)
+        bind(database, settings.kafka.prefix)
         with connect(settings.kafka) as bus:
             group = Membership(bus, RECORDER, bus.topics.name(DeadLetter.topic))
             Worker(bus, status, group, lambda n: RecorderPartition(bus, n, status.probe, database)).run()

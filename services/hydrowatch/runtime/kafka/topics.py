@@ -30,6 +30,8 @@ class Topics:
     def __init__(self, admin: KafkaAdminClient, settings: KafkaSettings) -> None:
         self._admin, self._settings = admin, settings
         self._found: dict[str, dict[str, Any]] = {}
+        self._leaders: dict[TopicPartition, int] = {}
+        self._identities: dict[str, str] = {}
         self._describe()
         self._create([DeadLetter.topic], settings.partitions)
         self.width = self.size(DeadLetter.topic)
@@ -49,6 +51,17 @@ class Topics:
     def identity(self, topic: str) -> str:
         """Return a name that changes when the topic is made anew, so that saved offsets no longer apply."""
         return f"{topic} {self._found[topic].get('topic_id')}"
+
+    def leader(self, place: TopicPartition) -> int:
+        """Return the broker that leads a partition, or -1 if it has none."""
+        return self._leaders.get(place, -1)
+
+    def refresh(self) -> None:
+        """Look the leaders up again. Raise if a topic has gone, or has been made anew."""
+        self._describe()
+        for topic, identity in self._identities.items():
+            if topic not in self._found or self.identity(topic) != identity:
+                raise errors.UnknownTopicOrPartitionError(f"{self.name(topic)} and what it held are lost")
 
     def existing(self) -> list[str]:
         return list(self._found)
@@ -75,6 +88,11 @@ class Topics:
             for topic in self._admin.describe_topics()
             if topic["name"].startswith(prefix)
         }
+        self._leaders = {
+            TopicPartition(topic["name"], partition["partition_index"]): partition["leader_id"]
+            for topic in self._found.values()
+            for partition in topic["partitions"]
+        }
 
     def _create(self, topics: list[str], partitions: int) -> None:
         if missing := [topic for topic in topics if topic not in self._found]:
@@ -86,6 +104,7 @@ class Topics:
                 if answer["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
                     raise errors.for_code(answer["error_code"])(f"cannot create {answer['name']}")
             self._await(missing, 1)
+        self._identities = {topic: self.identity(topic) for topic in topics} | self._identities
 
     def _await(self, topics: list[str], partitions: int) -> None:
         for _ in range(100):

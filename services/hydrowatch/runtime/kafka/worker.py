@@ -5,12 +5,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from kafka import TopicPartition
 
 from hydrowatch.runtime.kafka.checkpoint_log import RECLAIM_S, FencedError
 from hydrowatch.runtime.kafka.client import Bus
+from hydrowatch.runtime.kafka.fetcher import Fetched, Fetcher
 from hydrowatch.runtime.kafka.membership import Membership
 from hydrowatch.runtime.kafka.partition import Partition
 from hydrowatch.runtime.pace import TURN_S
@@ -26,11 +26,11 @@ class Worker:
         self, bus: Bus, status: LoopStatus, group: Membership, open_partition: Callable[[int], Partition]
     ) -> None:
         self._bus, self._status, self._group, self._open = bus, status, group, open_partition
-        self._consumer = bus.consumer(max_partition_fetch_bytes=4 << 20)
+        self._fetcher = Fetcher(bus)
         self._partitions: dict[int, Partition] = {}
         self._retry_at: dict[int, float] = defaultdict(float)
         self._ends: dict[TopicPartition, int] = {}
-        self._observed_at = 0.0
+        self._observed_at = self._refreshed_at = 0.0
 
     def run(self, each_turn: Callable[[], None] = lambda: None) -> None:
         try:
@@ -38,8 +38,11 @@ class Worker:
                 began = time.monotonic()
                 self._status.probe.beat()
                 each_turn()
+                if began > self._refreshed_at + _FRESH_S:
+                    self._bus.topics.refresh()
+                    self._refreshed_at = began
                 settled = self._follow_group()
-                self._read(timeout_ms=250 if settled else 0)
+                self._read(timeout_s=0.25 if settled else 0.01)
                 if began > self._observed_at + 1:
                     self._observe()
                 self._checkpoint_one()
@@ -61,32 +64,25 @@ class Worker:
         new = [n for n in sorted(wanted - self._partitions.keys()) if time.monotonic() > self._retry_at[n]]
         for number in new[:1]:
             with self._fenced(number):
-                partition = self._partitions[number] = self._open(number)
-                self._assign()
-                for place, offset in partition.offsets.items():
-                    self._consumer.seek(place, offset)
+                self._partitions[number] = self._open(number)
                 log.info("%s: took partition %d", self._status.name, number)
         return len(new) < 2
 
-    def _read(self, timeout_ms: int) -> None:
-        if not self._partitions:
-            return time.sleep(timeout_ms / 1000)
-        by_partition: dict[int, dict[TopicPartition, Any]] = defaultdict(dict)
-        for place, records in self._consumer.poll(timeout_ms=timeout_ms).items():
-            by_partition[place.partition % self._bus.topics.width][place] = records
-        for number, batches in by_partition.items():
+    def _read(self, timeout_s: float) -> None:
+        offsets = {p: at for partition in self._partitions.values() for p, at in partition.to_read.items()}
+        by_number: dict[int, dict[TopicPartition, Fetched]] = defaultdict(dict)
+        for place, fetched in self._fetcher.fetch(offsets, timeout_s).items():
+            by_number[place.partition % self._bus.topics.width][place] = fetched
+        for number, records in by_number.items():
             partition = self._partitions[number]
-            for place, records in batches.items():
-                self._warn_of_loss(place, partition.offsets.get(place), records[0].offset)
+            for place, fetched in records.items():
+                if fetched.expired and place != partition.restore_place:
+                    log.error("%s-%d: %d messages expired before they were read", *place, fetched.expired)
+                    self._status.probe.expired(fetched.expired)
+                if fetched.rolled_back:
+                    log.error("%s-%d: the broker has lost messages that had been read", *place)
             with self._fenced(number):
-                partition.handle(batches)
-
-    def _warn_of_loss(self, place: TopicPartition, expected: int | None, got: int) -> None:
-        """Log input that expired unread. Compaction and transactions also skip offsets, and lose nothing."""
-        if expected is not None and got > expected + 1:
-            start = self._bus.starts([place])[place]
-            if start > expected:
-                log.error("%s-%d: %d messages expired before they were read", *place, start - expected)
+                partition.handle(records)
 
     def _observe(self) -> None:
         """Measure the lag and let the services tick.
@@ -99,7 +95,7 @@ class Worker:
         self._ends = self._bus.ends(watched)
         lag = 0
         for number, partition in list(self._partitions.items()):
-            at = {place: self._consumer.position(place, timeout_ms=1000) or 0 for place in partition.topics}
+            at = partition.offsets
             lag += sum(max(0, self._ends[place] - at[place]) for place in at)
             # Under a steady flow, having all that was there a moment ago is as good as it gets.
             caught_up = all(at[place] >= before.get(place, self._ends[place]) for place in at)
@@ -109,7 +105,7 @@ class Worker:
             {p: at for partition in self._partitions.values() for p, at in partition.offsets.items()}
         )
         self._status.probe.measure_lag(self._status.name, lambda: lag)
-        self._status.ready()
+        self._status.ready(unless=next(filter(None, (p.obstacle for p in self._partitions.values())), None))
 
     def _checkpoint_one(self) -> None:
         """Checkpoint one partition that is due, in rotation, so input waits for one checkpoint at most."""
@@ -128,12 +124,6 @@ class Worker:
     def _drop(self, number: int) -> None:
         if partition := self._partitions.pop(number, None):
             partition.close()
-            self._assign()
-
-    def _assign(self) -> None:
-        self._consumer.assign(
-            [place for partition in self._partitions.values() for place in partition.topics]
-        )
 
     @contextmanager
     def _fenced(self, number: int) -> Iterator[None]:

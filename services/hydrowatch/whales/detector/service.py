@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.detections import BLOCK, SensorPacket
+from hydrowatch.core.messages.detections import BLOCK, Detections, SensorPacket
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context, Service, State
@@ -66,6 +67,13 @@ class Detector(Service):
         self._blocks.end_replay()
         return results
 
+    def restore(self, rows: Sequence[Detections], now_ns: int) -> list[Message]:
+        """Note how much of each stored block was searched, so that less of it cannot replace the result."""
+        for day, stored in groupby(rows, lambda row: row.start_ns // BLOCK // BLOCKS_A_DAY):
+            coverage = {row.start_ns // BLOCK: row.coverage for row in stored}
+            self.state.put(f"restored/{day}", self._restored(day) | coverage)
+        return []
+
     def save(self) -> None:
         self._blocks.save()
         self._backlog.save()
@@ -114,7 +122,9 @@ class Detector(Service):
                 self._blocks.drop_repeats(block, contents)
             if self._replayed:
                 self._this_replay.add(block)
-            if outcome.heard:
+            if outcome.heard and outcome.heard.coverage >= self._restored(block // BLOCKS_A_DAY).get(
+                block, 0
+            ):
                 yield outcome.heard
 
     def _loses(self, block: int, outcome: Outcome) -> bool:
@@ -122,6 +132,9 @@ class Detector(Service):
         standing = self._copies(block).get(block)
         corrects = self._replayed and block not in self._this_replay
         return standing is not None and precedence(1, *outcome.copy, corrects) < precedence(1, *standing)
+
+    def _restored(self, day: int) -> dict[int, float]:
+        return self.state.get(f"restored/{day}", dict[int, float]) or {}
 
     def _copies(self, block: int) -> dict[int, tuple[int, int]]:
         return self.state.get(f"copies/{block // BLOCKS_A_DAY}", dict[int, tuple[int, int]]) or {}

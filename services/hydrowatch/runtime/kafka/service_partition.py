@@ -1,0 +1,195 @@
+"""A service's work on one Kafka partition: its input, its checkpoints, and restoring its state."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import TOPICS, Message
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.checkpoints import RestorePart
+from hydrowatch.core.service import Context
+from hydrowatch.runtime.host import OWN_KEY, Host, RestoringHost
+from hydrowatch.runtime.kafka import restore
+from hydrowatch.runtime.kafka.checkpoint_log import CheckpointLog
+from hydrowatch.runtime.kafka.client import Bus
+from hydrowatch.runtime.kafka.partition import Partition, Records, reject
+from hydrowatch.runtime.kafka.reading import read
+from hydrowatch.runtime.pace import Pace, alerts_in
+from hydrowatch.runtime.probe import Probe
+from hydrowatch.runtime.registry import SERVICES
+
+log = logging.getLogger(__name__)
+
+_PROGRESS = (OWN_KEY, "mark")
+
+
+class _Progress(msgspec.Struct):
+    """What a checkpoint holds beside the service's state. ``width`` is the number of partitions."""
+
+    width: int
+    offsets: dict[str, int] = {}
+    outbox: list[Alert] = []
+    """Alerts that are published only after this checkpoint has been saved."""
+    provisional: bool = False
+    """The recorder has yet to confirm that this state lacks nothing that the database holds."""
+
+
+class ServicePartition(Partition):
+    """Publishes results, waits until the bus has them, and only then saves state and offsets.
+
+    Without state it first asks the recorder for stored results. If no answer comes in time it works on, with
+    revisions that replace no stored result. Rows that come later replace its state, and it rereads its input.
+    """
+
+    def __init__(self, bus: Bus, service: str, number: int, probe: Probe, context: Context) -> None:
+        super().__init__(bus, SERVICES[service].topics, number, probe)
+        self._service, self._context = service, context
+        self._state = TopicPartition(bus.topics.state(service), number)
+        self._checkpoints = CheckpointLog(bus, self._state, probe.beat)
+        self.watched.append(self._state)
+        saved = self._checkpoints.read(*_PROGRESS)
+        self._progress = _Progress(bus.topics.width, provisional=bool(SERVICES[service].stored))
+        if saved:
+            self._progress = msgspec.msgpack.decode(saved, type=_Progress)
+        if self._progress.width != bus.topics.width:
+            raise InputError(
+                f"the topics had {self._progress.width} partitions and now have {bus.topics.width}, "
+                f"which parts channels from their state: replay into a new prefix instead"
+            )
+        self._resume(self._progress.offsets)
+        self._request: restore.Request | None = None
+        self._held_alerts: list[Any] = []
+        self._send(self._progress.outbox)
+        self._host = Host(service, context, self._checkpoints, time.time_ns())
+        self._pace = Pace(context.settings, resumed=bool(saved))
+        if self._progress.provisional:
+            self._ask()
+        self._host.reserve()
+        self.checkpoint()
+
+    @property
+    def to_read(self) -> Mapping[TopicPartition, int]:
+        place = self.restore_place
+        return {place: self.offsets[place]} if self.obstacle else self.offsets
+
+    def handle(self, records: Records) -> None:
+        records = dict(records)
+        if fetched := records.pop(self.restore_place, None):
+            self.offsets[self.restore_place] = fetched.next_offset
+            for part in restore.parts_for(self._service, fetched):
+                self._follow_recorder(part)
+                records = {}  # They are fetched again, if their offsets still hold.
+        if records:
+            self._compute(records)
+
+    def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
+        self._checkpoints.verify(ends[self._state])
+        if self.obstacle and self._request and not isinstance(self._host, RestoringHost):
+            if time.monotonic() > self._request.sent_at + self._bus.settings.session_s:
+                self.obstacle = None
+                log.warning(
+                    "%s: partition %d has no saved state, and no recorder answers. Until one does, "
+                    "its results are provisional, and replace none that are stored",
+                    self._service,
+                    self._number,
+                )
+        elif not self.obstacle and self._pace.tick_due(caught_up):
+            self._emit(0, self._host.tick(time.time_ns()))
+
+    def checkpoint(self, *, if_due: bool = False) -> bool:
+        if if_due and not self._pace.checkpoint_due():
+            return False
+        self._publisher.flush()
+        changes = self._host.checkpoint()
+        offsets = {self._name(place): at for place, at in self.offsets.items()}
+        progress = _Progress(self._progress.width, offsets, self._held_alerts, self._request is not None)
+        if changes or progress != self._progress:
+            self._checkpoints.commit(changes | {_PROGRESS: msgspec.msgpack.encode(progress)})
+            self._host.saved()
+            self._progress, self._held_alerts = progress, []
+            self._send(progress.outbox)
+            self._publisher.flush()
+        self._pace.saved()
+        return True
+
+    def close(self) -> None:
+        self._checkpoints.close()
+
+    def _compute(self, records: Records) -> None:
+        home = self._bus.topics.home
+        mine: list[Message] = []
+        rejects: list[Message] = []
+        ended: set[str] = set()
+        for place, fetched in records.items():
+            topic = self.topics[place]
+            reading = read(self._service, TOPICS[topic], place, fetched)
+            strays = {key for key in {m.key for m in reading.messages} if home(key) != self._number}
+            mine += [m for m in reading.messages if m.key not in strays] if strays else reading.messages
+            ended |= reading.ended - strays
+            if self._service == _first_reader(topic):  # once is enough for all of a topic's readers
+                rejects += reading.rejects
+                if strays:
+                    self._send(m for m in reading.messages if m.key in strays)
+            self._pace.took(reading.size_bytes)
+            self.offsets[place] = fetched.next_offset
+        now_ns = time.time_ns()
+        results = rejects + self._host.handle(mine, now_ns) + self._host.finish(now_ns, sorted(ended))
+        self._emit(sum(len(fetched.records) for fetched in records.values()), results)
+
+    def _ask(self) -> None:
+        self._request = restore.Request(
+            self._bus, self._service, SERVICES[self._service].stored, self._number
+        )
+        self.offsets[self.restore_place] = self._request.offset
+        self._host.provisional, self.obstacle = True, "asking the recorder for stored results"
+
+    def _follow_recorder(self, part: RestorePart) -> None:
+        if part.step == "lost" and not self._request:
+            self._ask()
+            self.checkpoint()
+        if not self._request or not self._request.is_answered_by(part):
+            return
+        now_ns = time.time_ns()
+        if part.step == "begin" and part.keys:
+            self.obstacle = "restoring its state from the database"
+            self._checkpoints.clear(but=OWN_KEY)
+            self._host = RestoringHost(self._service, self._context, self._checkpoints, now_ns)
+            self.offsets |= self._bus.starts([place for place in self.topics if place != self.restore_place])
+        elif part.step == "rows" and isinstance(self._host, RestoringHost):
+            self._probe.beat()
+            self._pace.took(len(part.rows))
+            self._emit(0, self._host.restore(part.rows_key, restore.rows_of(part), now_ns))
+        elif part.step == "end":
+            if isinstance(self._host, RestoringHost):
+                self._emit(0, self._host.finish_key(now_ns))
+                self.checkpoint()
+                self._host = Host(self._service, self._context, self._checkpoints, time.time_ns())
+                self._pace = Pace(self._context.settings, resumed=True)
+                log.warning("%s: partition %d is restored from the database", self._service, self._number)
+            self._request, self._host.provisional, self.obstacle = None, False, None
+            self._host.reserve()
+            self.checkpoint()
+
+    def _emit(self, inputs: int, results: list[Message]) -> None:
+        self._probe.seen(inputs, results)
+        self._held_alerts = alerts_in(results)
+        self._send(result for result in results if not isinstance(result, Alert))
+        if self._held_alerts:
+            self.checkpoint()
+
+    def _send(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            try:
+                self._publisher.send(message)
+            except InputError as error:
+                log.error("%s: a message for %s cannot be sent: %s", self._service, message.key, error)
+                self._publisher.send(reject(self._service, message, str(error)))
+
+
+def _first_reader(topic: str) -> str:
+    return next(name for name, entry in SERVICES.items() if topic in entry.topics)
