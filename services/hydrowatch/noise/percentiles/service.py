@@ -89,7 +89,7 @@ class Percentiles(Service):
         """The minutes come first. The weeks then add what was imported, closed by the clock or pruned."""
         weeks = [row for row in rows if isinstance(row, WeeklyLevels)]
         if not weeks:
-            self.handle(rows, now_ns)
+            self.handle([row for row in rows if isinstance(row, MinuteLevels)], now_ns)
             self._progress.unpublished = dict.fromkeys(self._progress.weeks, 0)
             return []
         self._unsaved = True
