@@ -1,9 +1,13 @@
 FROM python:3.11-slim-bookworm AS build
+# ObsPy has no wheel for ARM, and is compiled there.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends build-essential \
+    && rm -rf /var/lib/apt/lists/*
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY services services
 RUN python -m venv /opt/hydrowatch \
-    && /opt/hydrowatch/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/hydrowatch/bin/pip install --no-cache-dir --constraint constraints.txt '.[cluster,gs,s3]'
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/hydrowatch /opt/hydrowatch
