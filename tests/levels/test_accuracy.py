@@ -4,6 +4,7 @@ import pytest
 from scipy import fft
 
 import hydrowatch
+from hydrowatch.core import spectra
 from hydrowatch.simulate import station
 from tests.levels.ocean import BANDS, CHANNEL, START, column, minutes_of, noise, oracle, records_of, run
 
@@ -57,10 +58,11 @@ def test_any_sample_rate(rate):
     assert set(minutes[0].levels) == set(bands)
     for band, levels in oracle(counts, rate=rate, bands=bands).items():
         np.testing.assert_allclose(column(minutes, band), levels, atol=0.3 if band == "1-10" else 0.1)
-    top = min(int(0.4 * rate), 2000)
-    expected = oracle(counts, rate=rate, bands={"top": (top - 10.5, top - 0.5)})["top"]
-    spectra = [np.frombuffer(minute.spectrum, "<i2")[top - 11 : top - 1] / 1000 for minute in minutes]
-    np.testing.assert_allclose(10 * np.log10(np.mean(10 ** np.array(spectra), axis=1)), expected, atol=0.1)
+    found = spectra.unpack([minute.spectrum for minute in minutes])
+    edges = spectra.band_edges_hz(found.shape[1])[-12:-1]
+    expected = oracle(counts, rate=rate, bands={"top": (edges[0], edges[-1])})["top"]
+    power = np.average(10 ** (found[:, -11:-1] / 10), axis=1, weights=np.diff(edges))
+    np.testing.assert_allclose(10 * np.log10(power), expected, atol=0.1)
 
 
 def test_decidecade_bands_and_the_spectrum():
@@ -70,10 +72,10 @@ def test_decidecade_bands_and_the_spectrum():
     expected = oracle(counts, bands={"63": (10**1.75, 10**1.85), "50": (49.5, 50.5)})
     np.testing.assert_allclose(column(minutes, "56.2-70.8"), expected["63"], atol=0.1)
     assert "anti-alias" in bench.results[-1].bands_left_out["112-141"]
-    spectra = np.array([np.frombuffer(minute.spectrum, "<i2") / 100 for minute in minutes])
-    assert spectra.shape == (3, 100)
-    np.testing.assert_allclose(spectra[:, 0], oracle(counts, bands={"1": (1, 1.5)})["1"], atol=1)
-    np.testing.assert_allclose(spectra[:, 49], expected["50"], atol=0.3)
+    found = np.array([np.frombuffer(minute.spectrum, "<i2") / 100 for minute in minutes])
+    assert found.shape == (3, 100)
+    np.testing.assert_allclose(found[:, 0], oracle(counts, bands={"1": (1, 1.5)})["1"], atol=1)
+    np.testing.assert_allclose(found[:, 49], expected["50"], atol=0.3)
 
 
 @pytest.mark.parametrize("hz", [20, 25, 31.7, 62.5])

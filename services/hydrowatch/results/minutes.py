@@ -9,13 +9,13 @@ import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
+from hydrowatch.core.spectra import band_count, unpack
 from hydrowatch.core.times import MINUTE
 from hydrowatch.results.reader import Reader, Row
 from hydrowatch.results.store.schema import TABLES
 
 MOST = 2016
 """The most minutes that one view reads: all of a day, or one in five of a week."""
-NO_LEVEL = np.iinfo(np.int16).min
 
 _TABLE = TABLES[MinuteLevels]
 
@@ -60,17 +60,8 @@ class Minutes:
 
     @cached_property
     def spectra(self) -> NDArray[np.float32]:
-        """(minutes, frequencies) in dB, NaN where a minute is unusable."""
-        return np.where(self.usable[:, None], decibels([row.spectrum for row in self.rows]), np.nan)
-
-
-def decibels(spectra: list[bytes]) -> NDArray[np.float32]:
-    """Unpack stored spectra as (minutes, frequencies from 1 Hz up), with NaN past the end of shorter ones."""
-    width = max(map(len, spectra), default=0) // 2
-    stored = np.full((len(spectra), width), NO_LEVEL, np.int16)
-    for row, spectrum in zip(stored, spectra, strict=True):
-        row[: len(spectrum) // 2] = np.frombuffer(spectrum, "<i2", len(spectrum) // 2)
-    return np.where(stored == NO_LEVEL, np.float32("nan"), stored / np.float32(100))
+        """(minutes, hybrid millidecade bands) in dB, NaN where a minute is unusable."""
+        return np.where(self.usable[:, None], unpack([row.spectrum for row in self.rows]), np.nan)
 
 
 def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
@@ -83,10 +74,15 @@ def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
     return None if first is None else (first, last + MINUTE)
 
 
-def spectrum_sizes(reader: Reader, channels: list[str]) -> list[Row]:
-    """Return each selected minute's time, and the bytes in the longest of these channels' spectra."""
-    times = reader.query(MinuteLevels, ["time_ns"], channel=channels).group_by("time_ns").order_by("time_ns")
-    return reader.database.rows(times.add_columns(sql.func.max(sql.func.length(_TABLE.c.spectrum))))
+def spectrum_widths(reader: Reader, channels: list[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each selected minute's time, and the bands in the widest of these channels' spectra."""
+    query = reader.query(MinuteLevels, ["time_ns"], channel=channels)
+    rows = reader.database.rows(query.add_columns(sql.func.length(_TABLE.c.spectrum)).distinct())
+    times_ns, sizes = np.array([tuple(row) for row in rows], np.int64).reshape(-1, 2).T
+    (times_ns, minute), (sizes, kind) = (np.unique(a, return_inverse=True) for a in (times_ns, sizes))
+    widths = np.zeros(len(times_ns), np.int64)
+    np.maximum.at(widths, minute, np.array([band_count(size) for size in sizes.tolist()], np.int64)[kind])
+    return times_ns, widths
 
 
 def read_minutes(reader: Reader, channel: str, field: str) -> Minutes:

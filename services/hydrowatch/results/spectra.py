@@ -1,11 +1,11 @@
-"""Statistics of many minutes' spectra, each given as an array of (minutes, 1 Hz bands) in dB with NaN."""
+"""Statistics of many minutes' spectra, as ``core.spectra.unpack`` gives them."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-Spectra = NDArray[np.float32]
+from hydrowatch.core.spectra import Spectra
 
 
 def mean_levels(spectra: Spectra, minutes: NDArray[np.intp], bands: NDArray[np.intp]) -> Spectra:

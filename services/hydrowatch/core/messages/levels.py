@@ -44,8 +44,8 @@ class MinuteLevels(Message, kw_only=True):
     calibration: str = ""
     """The response epoch used, as its start and a digest of its values. Several are joined by a space."""
     spectrum: bytes = b""
-    """Little-endian int16 in 0.01 dB, for 1 Hz bands centred on 1, 2, 3... Hz. The first starts at
-    1 Hz, and -32768 is no value."""
+    """Little-endian int16 in 0.01 dB, where -32768 is no value. The bands are centred on 1, 2, 3... Hz,
+    and the first starts at 1 Hz. If a last byte of 1 follows, those after 434 Hz are millidecades."""
 
 
 class WeeklyLevels(Message, kw_only=True):

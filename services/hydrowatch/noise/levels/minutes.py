@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hydrowatch.core.config.levels import LOWEST_HZ, LevelsSettings
+from hydrowatch.core import spectra
+from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stretches import FinishedMinute
 from hydrowatch.core.times import MINUTE
@@ -19,13 +21,12 @@ from hydrowatch.waveform.responses import Responses
 from hydrowatch.waveform.segments import Segment, by_rate, describe
 from hydrowatch.waveform.timeline import Integers
 
-_NO_VALUE_DB = -327.68
 _BLOCK_SAMPLES = 2**18
 """Minutes are measured in blocks that stay in the processor's cache."""
 
 
 class Layout(NamedTuple):
-    """What is measured at one sample rate: the bands, then the spectrum's 1 Hz bins."""
+    """What is measured at one sample rate: the bands, then those of the spectrum."""
 
     bands: list[str]
     intervals_hz: tuple[tuple[float, float], ...]
@@ -42,10 +43,9 @@ class Measurement(NamedTuple):
 def layout(settings: LevelsSettings, rate_hz: float) -> Layout:
     top_hz = PASSBAND * rate_hz
     bands = {name: edges for name, edges in settings.edges().items() if edges[1] <= top_hz}
-    bins = [
-        (max(hz - 0.5, LOWEST_HZ), hz + 0.5)
-        for hz in range(1, int(min(top_hz, settings.spectrum_max_hz)) + 1)
-    ]
+    bins = pairwise(
+        spectra.band_edges_hz(spectra.bands_up_to(min(top_hz, settings.spectrum_max_hz))).tolist()
+    )
     reason = f"the anti-alias filter cuts above {0.4 * rate_hz:g} Hz at {rate_hz:g} samples a second"
     return Layout(
         list(bands), (*bands.values(), *bins), {b: reason for b in settings.edges() if b not in bands}
@@ -134,7 +134,7 @@ def measure(channel: str, blocks: Iterable[Screened], settings: LevelsSettings) 
                 quality=found.quality,
                 flags=found.flags,
                 calibration=found.calibration,
-                spectrum=spectrum.tobytes() if found.coverage else b"",
+                spectrum=spectrum if found.coverage else b"",
             )
             minutes[time_ns] = FinishedMinute(result, found.whole, *found.copy)
             if found.problem:
@@ -142,7 +142,7 @@ def measure(channel: str, blocks: Iterable[Screened], settings: LevelsSettings) 
     return Measurement(minutes, problems)
 
 
-def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, float]], np.ndarray]:
+def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, float]], list[bytes]]:
     """Return each minute's band levels and its spectrum. Across response epochs, energy is summed."""
     bands, intervals_hz, _ = layout(settings, block.rate_hz)
     count = len(block.minutes_ns)
@@ -155,11 +155,11 @@ def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, f
         if not epoch.knows(0, np.inf):
             unknown |= [not epoch.knows(*interval) for interval in intervals_hz]
     decibels = 10 * np.log10(np.minimum(np.maximum(power / np.maximum(weights, 1)[:, None], 1e-30), 1e30))
-    decibels[:, unknown] = _NO_VALUE_DB
+    decibels[:, unknown] = np.nan
     known = (~unknown[: len(bands)]).nonzero()[0]
     names = [bands[i] for i in known]
     levels = [dict(zip(names, row, strict=True)) for row in decibels[:, known].round(3).tolist()]
-    return levels, np.rint(decibels[:, len(bands) :] * 100).astype("<i2")
+    return levels, spectra.pack_each(decibels[:, len(bands) :])
 
 
 def _blocks(minutes: Integers, rate_hz: float) -> list[Integers]:

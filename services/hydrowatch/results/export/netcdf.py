@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from io import BytesIO
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,18 +13,17 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.config.levels import LOWEST_HZ
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.spectra import band_centres_hz, band_edges_hz, unpack
 from hydrowatch.core.times import DAY, MINUTE, SECOND, iso, iso_date
-from hydrowatch.results.minutes import decibels, spectrum_sizes
+from hydrowatch.results.minutes import spectrum_widths
 from hydrowatch.results.reader import Reader, Row
 from hydrowatch.tables.files import replacing
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_LAST_WHOLE_HZ = 434
 _BLOCK_VALUES = 500_000
 _UNUSABLE = 4
 _NO_SPECTRA = "{} has no spectra for those channels and times"
@@ -74,11 +72,11 @@ def spectra_dataset(reader: Reader) -> "xr.Dataset":
     import xarray as xr
 
     channels, memory = reader.keys(MinuteLevels), BytesIO()
-    times_ns, sizes = np.array([tuple(row) for row in spectrum_sizes(reader, channels)] or [(0, 0)]).T
-    if not sizes.any():
+    times_ns, widths = spectrum_widths(reader, channels)
+    if not widths.any():
         raise InputError(_NO_SPECTRA.format(reader.database.name))
     with h5netcdf.File(memory, "w") as file:
-        _fill(file, reader, channels, times_ns, int(sizes.max()) // 2)
+        _fill(file, reader, channels, times_ns, int(widths.max()))
     return xr.load_dataset(memory, engine="h5netcdf", decode_timedelta=False)
 
 
@@ -92,43 +90,27 @@ def write_spectra(reader: Reader, path: Path) -> int:
     groups = [[channel] for channel in channels] if "{channel}" in str(path) else [channels]
     written, taken = 0, set()
     for group in groups:
-        rows = spectrum_sizes(reader, group)
-        for day, part in groupby(rows, lambda row: row.time_ns // DAY if "{date}" in str(path) else 0):
-            times_ns, sizes = np.array([tuple(row) for row in part], np.int64).T
+        all_times_ns, widths = spectrum_widths(reader, group)
+        days = all_times_ns // DAY * ("{date}" in str(path))
+        for day in np.unique(days).tolist():
+            part = slice(*days.searchsorted([day, day + 1]))
             name = str(path).replace("{date}", iso_date(day * DAY).replace("-", ""))
             name = name.replace("{channel}", re.sub(r"[^\w.-]|^\.", "_", group[0]))
             if name in taken:
                 raise InputError(f"{name} would hold two channels: export {group[0]!r} by itself")
-            if top_hz := int(sizes.max()) // 2:
+            if width := int(widths[part].max()):
                 taken.add(name)
                 with replacing(name) as draft, h5netcdf.File(draft, "w") as file:
-                    written += _fill(file, reader, group, times_ns, top_hz)
+                    written += _fill(file, reader, group, all_times_ns[part], width)
     if not written:
         raise InputError(_NO_SPECTRA.format(reader.database.name))
     return written
 
 
-def band_edges_hz(top_hz: int) -> NDArray[np.float64]:
-    """Return the edges of the whole bands up to ``top_hz``: 1 Hz wide, then millidecades once wider."""
-    whole = (np.arange(min(top_hz, _LAST_WHOLE_HZ) + 1) + 0.5).clip(LOWEST_HZ)
-    return np.r_[whole, 10 ** (np.arange(2639, np.floor(1000 * np.log10(top_hz + 0.5)) + 1) / 1000)]
-
-
-def to_bands(spectra: NDArray[np.float32], edges_hz: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Regroup (minutes, 1 Hz bands) into bands. A 1 Hz band that an edge cuts shares out its power."""
-    if len(edges_hz) <= _LAST_WHOLE_HZ + 1:
-        return spectra[:, : len(edges_hz) - 1]
-    edges = edges_hz[_LAST_WHOLE_HZ:] - 0.5  # in columns
-    cuts = np.union1d(edges, np.arange(edges[0], edges[-1]))
-    pieces = 10 ** (spectra[:, cuts[:-1].astype(int)] / 10) * np.diff(cuts).astype(np.float32)
-    power = np.add.reduceat(pieces, np.searchsorted(cuts, edges[:-1]), axis=1) / np.diff(edges)
-    return np.hstack([spectra[:, :_LAST_WHOLE_HZ], 10 * np.log10(power, dtype=np.float32)])
-
-
 def _fill(
-    file: h5netcdf.File, reader: Reader, channels: list[str], times_ns: NDArray[np.int64], top_hz: int
+    file: h5netcdf.File, reader: Reader, channels: list[str], times_ns: NDArray[np.int64], width: int
 ) -> int:
-    edges = band_edges_hz(top_hz)
+    edges = band_edges_hz(width)
     low, high = edges[:-1], edges[1:]
     several = len(channels) > 1
     file.dimensions = {"time": len(times_ns), "frequency": len(low), "edge": 2}
@@ -138,11 +120,10 @@ def _fill(
             "channel", ("channel",), dtype=h5py.string_dtype(), data=np.array(channels, object)
         )
     file.create_variable("time", ("time",), data=times_ns / SECOND)
-    centres = np.where(low < _LAST_WHOLE_HZ, high - 0.5, np.sqrt(low * high))
-    file.create_variable("frequency", ("frequency",), data=centres)
+    file.create_variable("frequency", ("frequency",), data=band_centres_hz(width))
     file.create_variable("frequency_bounds", ("frequency", "edge"), data=np.c_[low, high])
 
-    block = min(len(times_ns), max(1, _BLOCK_VALUES // top_hz))
+    block = min(len(times_ns), max(1, _BLOCK_VALUES // width))
     minute = ("channel",) * several + ("time",)
     grid, chunks = (*minute, "frequency"), (1,) * several + (block, len(low))
     psd = file.create_variable("psd", grid, "f4", fillvalue=np.float32("nan"), chunks=chunks)
@@ -156,14 +137,14 @@ def _fill(
     count, calibrations = 0, dict[str, None]()
     for number, channel in enumerate(channels):
         for first, size, places, rows in _blocks(reader, channel, times_ns, block):
-            levels = np.full((size, top_hz), np.nan, np.float32)
-            stored = decibels([row.spectrum for row in rows])[:, :top_hz]
+            levels = np.full((size, width), np.nan, np.float32)
+            stored = unpack([row.spectrum for row in rows])[:, :width]
             levels[places, : stored.shape[1]] = stored
             flags, seconds = np.full(size, _UNUSABLE, np.int8), np.zeros(size, np.float32)
             flags[places] = [_FLAGS.get(row.quality, _UNUSABLE) for row in rows]
             seconds[places] = [60 * row.coverage for row in rows]
             at = (number,) * several + (slice(first, first + size),)
-            psd[at] = levels = to_bands(levels, edges)
+            psd[at] = levels
             flag[at] = np.where(np.isnan(levels), np.int8(_UNUSABLE), flags[:, None])
             effort[at] = seconds
             count += len(rows)
