@@ -107,8 +107,7 @@ def test_real_raven_tables(data, tmp_path):
 
     path = with_columns(seconds, tmp_path / "seconds.txt")
     assert read_calls(path, START)["time_ns"].iloc[0] == pytest.approx(START + 9_753_681_034, abs=1)
-    with pytest.raises(InputError, match="--start"):
-        read_calls(path)
+    assert read_calls(path)["time_ns"].iloc[0] == times.parse("2018-10-18T01:38:15.754")
     assert read_calls(with_columns(next((data / "raven").glob("Empty*")), tmp_path / "none.txt"), START).empty
 
 

@@ -22,19 +22,21 @@ def locate(
         Path, typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet or JSONL.")
     ],
     sensors: Sensors = None,
+    start: Start = None,
     config: Config = None,
 ) -> None:
     """Locate calls from their bearings, or from their arrival times at four or more sensors.
 
     A site of three hydrophones gives each call's bearing.
     """
+    from hydrowatch.core import times
     from hydrowatch.tables import table_format, write_table
     from hydrowatch.whales.locator.files import DetectionFile
 
     settings = _settings(config, calls_sensors=sensors)
     keep_apart([file, settings.calls.sensors], [output])
     table_format(output)
-    detections = DetectionFile(file, settings)
+    detections = DetectionFile(file, settings, times.parse(start) if start else None)
     calls = detections.calls()
     write_table(calls, output)
     say(f"Located {counted(len(calls), 'call')} from {counted(len(detections.table), 'row')}: {output}")

@@ -40,7 +40,7 @@ class FinScene(Scene):
 
     @cached_property
     def calls(self) -> pd.DataFrame:
-        rng, parts = self._rng(6), [Scene.calls.func(self)[["time_s", "place", "source_db"]]]
+        rng, parts = self._rng(6), [super().calls[["time_s", "place", "source_db"]]]
         for start, interval in self.singers:
             time = 20 + np.cumsum(rng.normal(interval, 0.15, int((self.seconds - 80) / interval)))
             level = rng.normal(self.source_db, self.source_spread_db, len(time))

@@ -1,6 +1,9 @@
 """The sensors of a site: where they are, and when they work."""
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,6 +16,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.core.times import LATEST
 from hydrowatch.tables import Column, read_table
+from hydrowatch.tables.columns import heading_key
 from hydrowatch.whales.distance.availability import MAX_SENSORS, Availability
 
 Calls: TypeAlias = Mapping[str, Any] | pd.DataFrame
@@ -175,21 +179,55 @@ def read_sensors(path: Path | str) -> dict[str, Array]:
         table["site"] = DEFAULT_SITE
     _refuse(path, table["site"] == "", "the site is empty")
     _refuse(path, table["end"] <= table["start"], "the end is not after the start")
-    return {
-        rows["site"].iloc[0]: _array(path, rows) for _, rows in table.groupby(table["site"].str.casefold())
-    }
+    sites = [rows for _, rows in table.groupby(table["site"].map(site_key))]
+    _refuse_mistyped_sites(path, sites)
+    return {rows["site"].iloc[0]: _array(path, rows) for rows in sites}
+
+
+def site_key(name: str) -> str:
+    """Names with the same key are one site: letter case and the way that Unicode writes a letter are free."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def find_site(arrays: Mapping[str, Array], site: str) -> tuple[str, Array]:
     """Find a site's name and array. If only the calls or only the sensors name a site, that name is used."""
     for name, array in arrays.items():
-        if name.casefold() == site.casefold():
+        if site_key(name) == site_key(site):
             return name, array
     if len(arrays) == 1 and (site == DEFAULT_SITE or DEFAULT_SITE in arrays):
         ((name, array),) = arrays.items()
         return name if site == DEFAULT_SITE else site, array
     named = "name no site" if site == DEFAULT_SITE else f"name the site {site!r}"
     raise InputError(f"calls {named}, and the sensors table has the sites {', '.join(arrays)}")
+
+
+def _refuse_mistyped_sites(path: Path | str, sites: list[pd.DataFrame]) -> None:
+    """A mistyped site would take its sensor out of the array, which changes every range and area.
+
+    Two names are taken for one if only punctuation parts them, or if a lone sensor's site is nearly that
+    of an array and has the same numbers in it.
+    """
+    seen: dict[tuple[str, ...], list[tuple[str, pd.DataFrame]]] = {}
+    for rows in sorted(sites, key=lambda rows: -rows["sensor"].nunique()):
+        name = rows["site"].iloc[0]
+        letters, lone = heading_key(name), rows["sensor"].nunique() == 1
+        alike = seen.setdefault(tuple(re.findall(r"\d+", site_key(name))), [])
+        for known, others in alike:
+            near = lone and others["sensor"].nunique() > 1 and _one_slip(letters, known)
+            if letters == known or near:
+                raise InputError(
+                    f"{path}, line {rows.index[0]}: the site {name!r} looks like a mistyped "
+                    f"{others['site'].iloc[0]!r}: spell them alike or, if they are two sites, less alike"
+                )
+        alike.append((letters, rows))
+
+
+def _one_slip(typed: str, meant: str) -> bool:
+    """Another last letter is no slip, as it is how neighbouring sites are named: H03N and H03S."""
+    return (
+        not (typed[:-1] == meant[:-1] or typed[:-1] == meant)
+        and SequenceMatcher(None, typed, meant).ratio() >= 0.8
+    )
 
 
 def _array(path: Path | str, rows: pd.DataFrame) -> Array:

@@ -11,7 +11,8 @@ from msgspec.structs import asdict
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import DEFAULT_SITE
-from hydrowatch.tables import Column, read_table
+from hydrowatch.tables import Column
+from hydrowatch.tables.raven import read_selections
 from hydrowatch.whales.distance.sensors import SITE, find_site, read_sensors
 from hydrowatch.whales.locator import echoes
 from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
@@ -29,16 +30,14 @@ def _level(name: str, *aliases: str) -> Column:
 
 
 _COLUMNS = (
-    Column("sensor", "text", aliases=("sensor_id", "station")),
+    Column("sensor", "text", blanks=True, aliases=("sensor_id", "station")),
     SITE,
-    Column("time", "time", required=False, aliases=("begin_date_time", "datetime", "timestamp")),
+    Column("id", "text", required=False, aliases=("selection",)),
     Column("call", "text", required=False, aliases=("call_id",)),
     Column("kind", "text", required=False),
     Column("bearing_deg", required=False, aliases=("bearing", "azimuth_deg", "azimuth"), low=-360, high=360),
     Column("bearing_error_deg", required=False, low=0, high=180),
     Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=600),
-    Column("begin_time_s", required=False, low=0, high=1e9),
-    Column("end_time_s", required=False, low=0, high=1e9),
     Column("low_hz", required=False, aliases=("low_freq_hz",), low=0, high=1e6),
     Column("high_hz", required=False, aliases=("high_freq_hz",), low=0, high=1e6),
     _level("rms_db", "received_level_db"),
@@ -55,19 +54,22 @@ _CALL_FIELDS = (
 class DetectionFile:
     """The ``call`` column says which rows belong together. Without it, the rows are matched by time."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, start_ns: int | None = None) -> None:
         self._path, self._settings = path, settings
         self._arrays = read_sensors(settings.calls.sensors)
-        table = read_table(path, _COLUMNS)
+        table = read_selections(path, _COLUMNS, start_ns).drop(columns="id", errors="ignore")
         self._dated, self._named = "time" in table, "call" in table
         if len(table) and not (self._dated or self._named):
-            raise InputError(f"{path}: it needs a column named time, or one named call that groups the rows")
+            raise InputError(
+                f"{path}: it needs a column named time, or one named call that groups the rows. "
+                "For a Raven table in seconds, give --start"
+            )
         if len(table) and not (self._dated or "bearing_deg" in table):
             raise InputError(f"{path}: it needs a column named bearing_deg, or one named time")
-        if self._dated and table["time"].isna().any():
-            raise InputError(f"{path}, line {table['time'].isna().idxmax()}: time has no value")
-        if "duration_s" not in table and {"begin_time_s", "end_time_s"} <= set(table):
-            table["duration_s"] = (table["end_time_s"] - table["begin_time_s"]).round(3).clip(0, 600)
+        if (unnamed := table["sensor"] == "").any():
+            raise InputError(f"{path}, line {unnamed.idxmax()}: sensor has no value")
+        if "duration_s" in table:
+            table["duration_s"] = table["duration_s"].clip(upper=600)
         table["time_ns"] = table.pop("time").astype("int64") if self._dated else 0
         table["site"] = table["site"].replace("", DEFAULT_SITE) if "site" in table else DEFAULT_SITE
         table["kind"] = table["kind"].str.lower() if "kind" in table else ""
