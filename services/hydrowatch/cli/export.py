@@ -12,7 +12,7 @@ from hydrowatch.core.errors import InputError
 Table = Literal[
     "levels", "weekly", "forecast", "alerts", "density", "spectra",
     "baselines", "calls", "detections", "exposure", "health", "dead-letters",
-    "rates", "bearings", "noise",
+    "rates", "bearings", "noise", "incidents", "events",
 ]  # fmt: skip
 
 

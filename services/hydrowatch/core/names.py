@@ -1,6 +1,8 @@
 """The one spelling of channel and band names."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from hydrowatch.core.errors import InputError
 
@@ -13,6 +15,11 @@ def channel_name(text: str) -> str:
     if len(codes) != 4:
         return text.strip()
     return ".".join("" if code == "--" else code.upper() for code in codes)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Tell whether a channel or site fits one of these patterns, with ``*`` and ``?``, in any letter case."""
+    return any(fnmatchcase(name.upper(), channel_name(pattern).upper()) for pattern in patterns)
 
 
 def band_edges(text: str) -> tuple[float, float]:

@@ -79,6 +79,12 @@ class Results:
         """Return the alerts that were raised between ``start`` and ``end``."""
         return tables.alerts(self._select(channel, band, start, end))
 
+    def incidents(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
+    ) -> pd.DataFrame:
+        """Return the incidents that were raised between ``start`` and ``end``. ``channel`` may be a site."""
+        return tables.incidents(self._select(channel, band, start, end))
+
     def density(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
     ) -> pd.DataFrame:

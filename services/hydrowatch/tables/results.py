@@ -1,4 +1,4 @@
-"""Forecasts and alerts as their public tables."""
+"""Forecasts, alerts and incidents as their public tables."""
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -8,6 +8,7 @@ import pandas as pd
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.incidents import Incident
 
 
 def forecast_frame(forecasts: Iterable[Forecast]) -> pd.DataFrame:
@@ -34,7 +35,27 @@ def alerts_frame(alerts: Iterable[Alert]) -> pd.DataFrame:
             **_columns(rows, "str", "id", "channel", "band", "kind", "direction"),
             **{name: _times(rows, f"{name}_ns") for name in ("onset", "raised", "cleared")},
             **_columns(rows, "float64", "shift_db", "shift_u_db"),
-            **_columns(rows, "str", "pattern", "status", "model", "summary"),
+            **_columns(rows, "str", "pattern", "status", "model", "summary", "incident"),
+            **_columns(rows, "float64", "drift_db_per_year"),
+            "accepted": _times(rows, "accepted_ns"),
+        }
+    )
+
+
+def incidents_frame(incidents: Iterable[Incident]) -> pd.DataFrame:
+    """Make a row for each incident, in the order in which they were raised. Lists are joined by spaces."""
+    rows = sorted(incidents, key=attrgetter("raised_ns", "site", "id"))
+    return pd.DataFrame(
+        {
+            **_columns(rows, "str", "id", "site", "kind", "direction"),
+            **{name: _times(rows, f"{name}_ns") for name in ("onset", "raised", "cleared", "accepted")},
+            **_columns(rows, "float64", "shift_db", "shift_u_db", "drift_db_per_year"),
+            **_columns(rows, "str", "pattern", "status"),
+            **{
+                name: pd.Series([" ".join(getattr(row, name)) for row in rows], dtype="str")
+                for name in ("channels", "bands", "alerts")
+            },
+            **_columns(rows, "str", "summary"),
         }
     )
 

@@ -5,11 +5,11 @@ from typing import Literal
 from hydrowatch.core.messages.base import Message, Name, Nanoseconds
 
 
-class Alert(Message, kw_only=True):
-    """The latest state of one episode. Its id stays the same from raised to cleared."""
+class Finding(Message, kw_only=True):
+    """An episode as one series' baseline sees it. The incidents service makes an alert of it."""
 
-    topic = "anomalies"
-    table = "alerts"
+    topic = "findings"
+    table = "findings"
     identity = ("id",)
 
     id: Name
@@ -17,7 +17,7 @@ class Alert(Message, kw_only=True):
     band: str = ""
     """Empty if the whole channel is concerned."""
     kind: Literal["ocean", "instrument"]
-    pattern: Literal["shift", "extreme-week", "early-warning", "silence"]
+    pattern: Literal["shift", "drift", "extreme-week", "early-warning", "silence"]
     status: Literal["raised", "updated", "cleared", "accepted", "withdrawn"]
     """``withdrawn``: corrected data no longer supports it."""
     direction: Literal["low", "high"] | None = None
@@ -29,9 +29,26 @@ class Alert(Message, kw_only=True):
     """Null exactly while the episode is open."""
     shift_db: float | None = None
     shift_u_db: float | None = None
+    drift_db_per_year: float | None = None
+    young: bool = False
+    """The series had less than a year of history, so this may be a season that it has not seen yet."""
     model: str | None = None
-    """The version of the baseline that raised it."""
+    """The version of the baseline that raised it. Null if the comparison of hydrophones did."""
     summary: str
+
+
+class Alert(Finding, kw_only=True):
+    """The latest state of one episode. Its id stays the same from raised to cleared."""
+
+    topic = "anomalies"
+    table = "alerts"
+
+    compared_with: list[str] = []
+    """If not empty, the sizes are measured from these hydrophones of the site, and not from a baseline."""
+    incident: str | None = None
+    """The id of the incident that it is part of. Alerts about a channel's stream are part of none."""
+    accepted_ns: Nanoseconds | None = None
+    """When an operator accepted it, by the clock. Null if it was accepted because it lasted."""
 
 
 class AcceptShift(Message, kw_only=True):
@@ -45,3 +62,5 @@ class AcceptShift(Message, kw_only=True):
     alert_id: Name
     as_of_ns: Nanoseconds = 0
     """The alert's ``updated_ns`` as the operator saw it. Forecasts up to then stay as they were."""
+    accepted_ns: Nanoseconds | None = None
+    """When the operator accepted it, by the clock."""

@@ -15,9 +15,10 @@ class Forecast(Message, kw_only=True):
     channel: Name
     band: Name
     week_ns: Nanoseconds
-    status: Literal["learning", "pending", "scored", "withdrawn"]
+    status: Literal["learning", "pending", "scored", "excluded", "withdrawn"]
     """``learning``: the series is too young to judge. ``pending``: the week after the last one with
-    a P10. ``withdrawn``: the week has no P10 after all, and the row is to be ignored."""
+    a P10. ``excluded``: the operator's log leaves the week out, or it spans two sensors.
+    ``withdrawn``: the week has no P10 after all, and the row is to be ignored."""
     observed_db: float | None = None
     expected_db: float | None = None
     """The normal level. The shift of an open episode is not in it, and an accepted one is."""

@@ -74,6 +74,12 @@ class WeeklyLevels(Message, kw_only=True):
     minutes: int | None = None
     coverage: Fraction | None = None
     """Usable minutes over the week's 10,080."""
+    spread: Fraction | None = None
+    """The share of the week that the usable minutes stand for, with a duty cycle's pauses counted in."""
+    reason: str = ""
+    """Why a ``thin`` week has no percentiles."""
+    site: Annotated[str, Meta(max_length=200, pattern=r"^[^\x00]*$")] = ""
+    """The site that an imported table gave for the channel."""
     unusable_minutes: int = 0
     daily_p10: list[Decibels | None] = []
     """Each day's own P10 from Monday on, however few its minutes. Early warnings rest on these."""

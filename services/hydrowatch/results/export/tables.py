@@ -11,11 +11,13 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallBearing, CallDensity, LocalizedCall
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detections
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.results.export.rates import noise
+from hydrowatch.results.incidents import read_incidents
 from hydrowatch.results.reader import Reader, Row
 from hydrowatch.results.store.schema import TABLES
-from hydrowatch.tables.results import alerts_frame, forecast_frame
+from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_frame
 from hydrowatch.whales.density.table import density_table
 
 _AS_STORED: dict[str, type[Message]] = {
@@ -23,6 +25,7 @@ _AS_STORED: dict[str, type[Message]] = {
     "calls": LocalizedCall,
     "bearings": CallBearing,
     "exposure": AirgunExposure,
+    "events": Event,
     "health": StreamHealth,
     "dead-letters": DeadLetter,
 }
@@ -32,7 +35,14 @@ _DTYPES = {sql.BigInteger: "Int64", sql.Double: "float64", sql.Boolean: "boolean
 def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
     if table in _AS_STORED:
         return as_stored(reader, _AS_STORED[table])
-    return {"forecast": forecast, "alerts": alerts, "density": density, "noise": noise}[table](reader)
+    made = {
+        "forecast": forecast,
+        "alerts": alerts,
+        "incidents": incidents,
+        "density": density,
+        "noise": noise,
+    }
+    return made[table](reader)
 
 
 def forecast(reader: Reader) -> pd.DataFrame:
@@ -41,6 +51,10 @@ def forecast(reader: Reader) -> pd.DataFrame:
 
 def alerts(reader: Reader) -> pd.DataFrame:
     return alerts_frame(reader.read(Alert))
+
+
+def incidents(reader: Reader) -> pd.DataFrame:
+    return incidents_frame(read_incidents(reader))
 
 
 def density(reader: Reader) -> pd.DataFrame:

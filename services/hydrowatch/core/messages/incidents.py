@@ -1,0 +1,112 @@
+"""Sites, the incidents at them, and the operator's log."""
+
+from hashlib import sha256
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta
+
+from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.times import LATEST, iso_date
+
+EventKind = Literal["maintenance", "new-sensor", "exclude", "note"]
+MAX_EVENT_TEXT = 2000
+
+
+class Incident(Message, kw_only=True):
+    """The latest state of one event at a site, across its bands and hydrophones."""
+
+    topic = "incidents"
+    key_field = "site"
+    table = "incidents"
+    identity = ("id",)
+
+    id: Name
+    site: Name
+    """A hydrophone that stands alone is a site of its own name."""
+    kind: Literal["ocean", "instrument"]
+    pattern: Literal["shift", "drift", "extreme-week", "early-warning"]
+    status: Literal["raised", "updated", "cleared", "accepted", "withdrawn"]
+    """``withdrawn``: corrected data no longer supports it, or its alerts belong to another incident."""
+    direction: Literal["low", "high"]
+    onset_ns: Nanoseconds
+    raised_ns: Nanoseconds
+    updated_ns: Nanoseconds
+    """The event time of its latest evidence."""
+    cleared_ns: Nanoseconds | None = None
+    """Null exactly while one of its alerts is open."""
+    accepted_ns: Nanoseconds | None = None
+    """When an operator accepted it, by the clock. Null if it was accepted because it lasted."""
+    channel: Name
+    """The hydrophone of the largest change. ``band``, ``direction`` and the sizes describe that change."""
+    band: Name
+    shift_db: float
+    shift_u_db: float
+    drift_db_per_year: float | None = None
+    channels: list[str]
+    bands: list[str]
+    alerts: list[str]
+    """The ids of its alerts."""
+    summary: str
+
+
+class Event(Message, kw_only=True):
+    """An entry in the operator's log."""
+
+    topic = "events"
+    table = "events"
+    identity = ("id",)
+
+    id: Name
+    channel: Name
+    kind: EventKind
+    start_ns: Nanoseconds
+    end_ns: Nanoseconds | None = None
+    """Not included. Without it, ``maintenance`` and ``exclude`` go on, and the other kinds are moments."""
+    text: Annotated[str, Meta(max_length=MAX_EVENT_TEXT, pattern=r"^[^\x00]*$")] = ""
+    status: Literal["logged", "withdrawn"] = "logged"
+    logged_ns: Nanoseconds = 0
+    """When the operator entered it, by the clock."""
+
+    @classmethod
+    def of(
+        cls, channel: str, kind: EventKind, start_ns: int, end_ns: int | None = None, text: str = ""
+    ) -> Self:
+        """An entry with the same channel, kind and start replaces this one. Notes also differ by text."""
+        digest = sha256(f"{channel}\0{kind}\0{start_ns}\0{text if kind == 'note' else ''}".encode())
+        name = f"E{iso_date(start_ns).replace('-', '')}-{digest.hexdigest()[:8]}"
+        return cls(id=name, channel=channel, kind=kind, start_ns=start_ns, end_ns=end_ns, text=text)
+
+    @property
+    def left_out(self) -> tuple[int, int] | None:
+        """The span whose data does not count, if there is one."""
+        if self.status == "withdrawn" or self.kind == "note":
+            return None
+        if self.kind == "new-sensor":
+            return (self.start_ns, self.end_ns) if self.end_ns else None
+        return self.start_ns, self.end_ns or LATEST
+
+
+class Position(Message, kw_only=True):
+    """Where a hydrophone is, by its metadata."""
+
+    topic = "positions"
+    table = "positions"
+    identity = ("channel",)
+
+    channel: Name
+    latitude: Annotated[float, Meta(ge=-90, le=90)]
+    longitude: Annotated[float, Meta(ge=-180, le=360)]
+
+
+class SiteMember(Message, kw_only=True):
+    """The site that a hydrophone belongs to."""
+
+    topic = "sites"
+    table = "sites"
+    identity = ("channel",)
+
+    channel: Name
+    site: Name
+    source: Literal["setting", "table", "coordinates", "alone"]
+    compared_with: list[str] = []
+    """The hydrophones with which it has shared enough weeks to be compared."""
