@@ -11,6 +11,8 @@ from benchmarks.rates import TRIPLET, bearing_errors, rates
 from hydrowatch.core import config
 from hydrowatch.core.messages.detections import Detectability, SensorEffort
 from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.times import HOUR
+from hydrowatch.figures.rates import rate_chart
 from hydrowatch.results.store.database import Database
 from hydrowatch.simulate.array import Scene
 from hydrowatch.simulate.song import FinScene
@@ -59,6 +61,24 @@ def test_gaps_are_no_effort_and_deafness_is_no_silence(tmp_path):
     assert list(found["status"]) == ["ok", "uncorrected", "ok", "masked"]
     assert list(found["corrected_per_hour"].isna()) == [False, True, False, True]
     assert found["rate_per_hour"][:3].to_numpy() == pytest.approx(360 * 0.88, rel=0.2)
+
+
+def test_the_chart_marks_time_without_effort_up_to_the_edges_of_the_view(tmp_path):
+    blocks = detected(1, np.repeat([85, 85, 85, 130, 130], 12), start_ns=DAY_START)
+    found = table(tmp_path, blocks[:12] + blocks[24:], "1h")
+    traces = {t["name"]: t for t in rate_chart(found, DAY_START - HOUR, DAY_START + 7 * HOUR).traces}
+
+    def hours(name):
+        return (
+            ((np.array(traces[name]["x"]) * 1e6 - DAY_START) / HOUR).reshape(-1, 3)[:, :2].round(3).tolist()
+        )
+
+    assert hours("no effort") == [[-1, 0], [1, 2], [5, 7]]
+    assert hours("too loud to correct") == [[3, 5]]
+    assert np.array_equal(
+        traces["raw"]["y"][1:4], [found["rate_per_hour"][0], np.nan, found["rate_per_hour"][1]], True
+    )
+    assert [t["name"] for t in rate_chart(found[:0], 0, HOUR).traces] == ["raw", "no effort"]
 
 
 def test_order_repeats_revisions_and_restarts_leave_the_same_record():
