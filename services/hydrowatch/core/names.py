@@ -3,10 +3,18 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from math import log10
+from typing import NamedTuple
 
 from hydrowatch.core.errors import InputError
 
 _BAND = re.compile(r"(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*(\d+(?:\.\d+)?)\s*(?:hz)?", re.IGNORECASE)
+
+
+class Band(NamedTuple):
+    name: str
+    low_hz: float
+    high_hz: float
 
 
 def channel_name(text: str) -> str:
@@ -32,3 +40,10 @@ def band_edges(text: str) -> tuple[float, float]:
 
 def band_name(low_hz: float, high_hz: float) -> str:
     return f"{low_hz:g}-{high_hz:g}"
+
+
+def band_around(nominal_hz: float, decidecades: int = 1) -> Band:
+    """Return the decidecade band of IEC 61260-1 (base ten) with this nominal centre. Three make an octave."""
+    index = round(10 * log10(nominal_hz))
+    low_hz, high_hz = 10 ** ((index - decidecades / 2) / 10), 10 ** ((index + decidecades / 2) / 10)
+    return Band(band_name(float(f"{low_hz:.3g}"), float(f"{high_hz:.3g}")), low_hz, high_hz)
