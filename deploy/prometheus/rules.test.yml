@@ -219,6 +219,23 @@ tests:
               dashboard: *pipeline
               runbook: docs/runbook.md#inputrejected
 
+  - name: expired input is reported for an hour, also by a worker that has just started
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - {series: 'hydrowatch_expired_messages_total{service="levels"}', values: _x5 900x70}
+      - {series: 'hydrowatch_expired_messages_total{service="calls"}', values: 0x75}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: InputExpired
+        exp_alerts:
+          - exp_labels: {service: levels, kind: pipeline, severity: critical}
+            exp_annotations:
+              summary: Kafka deleted input before the levels service had read it.
+              dashboard: *pipeline
+              runbook: docs/runbook.md#inputexpired
+      - {eval_time: 70m, alertname: InputExpired}
+
   - name: blind spots are reported
     interval: 1m
     external_labels: *links

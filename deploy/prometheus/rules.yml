@@ -118,6 +118,17 @@ groups:
           dashboard: *pipeline
           runbook: docs/runbook.md#pipelinebehind
 
+      # A worker finds this out before its first scrape, so increase() would see nothing.
+      - alert: InputExpired
+        expr: |
+          sum by (service) (hydrowatch_expired_messages_total > 0
+            unless hydrowatch_expired_messages_total == hydrowatch_expired_messages_total offset 1h)
+        labels: {kind: pipeline, severity: critical}
+        annotations:
+          summary: Kafka deleted input before the {{ $labels.service }} service had read it.
+          dashboard: *pipeline
+          runbook: docs/runbook.md#inputexpired
+
       - alert: ResultsUnreadable
         expr: absent(hydrowatch_store_up == 1)
         for: 3m

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from collections import defaultdict
+from urllib.request import ProxyHandler, build_opener
 
 import jsonschema
 import pymseed
@@ -44,6 +45,11 @@ class Process:
 
         until(found)
         return self
+
+    def metric(self, name):
+        address = re.search(r"http://127\.0\.0\.1:\d+", self.said())[0]
+        with build_opener(ProxyHandler({})).open(f"{address}/metrics") as answer:
+            return float(re.search(rf"^hydrowatch_{name}\S* (\S+)", answer.read().decode(), re.MULTILINE)[1])
 
     def kill(self):
         self.popen.kill()

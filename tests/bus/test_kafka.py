@@ -16,7 +16,8 @@ from msgspec import structs
 from hydrowatch.core import times
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.kafka.client import connect
@@ -25,7 +26,7 @@ from tests.bus.harness import Cluster, read_topics, until, validate_topics
 from tests.support import ROOT, command, hydrowatch, missing
 
 SERVICES = ("levels", "percentiles", "forecaster", "recorder")
-NAMES = scenario.channels(12)
+FLOODED, *NAMES = scenario.channels(13)
 REPLAYED, PACED, FED, BACKFILLED, LIVE = NAMES[:2], NAMES[2:4], NAMES[4:10], NAMES[10], NAMES[11]
 SILENCE_S = 4
 
@@ -41,7 +42,7 @@ def cluster(tmp_path_factory, broker, postgres):
         kafka_servers=broker.address,
         kafka_prefix="outside.",
         db=postgres.new_database(),
-        inventory=scenario.write_inventory(folder, NAMES[:-1]),
+        inventory=scenario.write_inventory(folder, [FLOODED, *NAMES[:-1]]),
         levels_silence_s=SILENCE_S,
         levels_wait_s=2,
     ) as started:
@@ -171,6 +172,40 @@ def test_unreadable_messages_become_dead_letters_and_stop_nothing(cluster):
     assert (letter.reason, letter.payload) == ("9 bytes at offset 0 are not miniSEED", b"no record")
 
 
+def test_a_batch_that_unpacks_to_300_mb_becomes_a_dead_letter_and_later_packets_flow(cluster, tmp_path):
+    def peak_mb():
+        status = Path(f"/proc/{cluster['levels'].popen.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
+
+    with (zeros := tmp_path / "zeros").open("wb") as file:
+        file.truncate(300 << 20)
+    before_mb, packets = peak_mb(), scenario.packets([FLOODED], minutes=4)
+    options = ["-k", FLOODED, "-X", "partitioner=murmur2_random"]
+    kcat(cluster, "seed.packets", "-P", "-z", "gzip", "-X", "message.max.bytes=1000000000", *options, zeros)
+    produce(cluster, "seed.packets", [packet.data for packet in packets], *options)
+    await_minutes(cluster, packets, tmp_path)
+    (letter,) = until(lambda: [d for d in stored(cluster, DeadLetter) if "unpacks to more" in d.reason])
+    assert letter.origin.startswith("outside.seed.packets-")
+    assert peak_mb() < before_mb + 50
+
+
+def test_an_explicit_database_keeps_a_trial_off_the_bus(cluster, tmp_path):
+    (tmp_path / "weeks.csv").write_text("channel,band,week,p10\nXX.TRIAL..HDH,10-40,2024-01-01,80\n")
+    (tmp_path / "sensors.csv").write_text(
+        "site,sensor,x_m,y_m\ntrial,A,0,0\ntrial,B,7000,0\ntrial,C,0,7000\n"
+    )
+    (tmp_path / "calls.csv").write_text(
+        "site,time,x_m,y_m,source_level_db,noise_level_db\ntrial,2024-01-01T00:00:00Z,100,100,160,85\n"
+    )
+    options = {"cwd": tmp_path, "env": cluster.environment()}
+    hydrowatch("import", "weekly", "weeks.csv", "--db", "trial.db", **options)
+    hydrowatch("calls", "publish", "calls.csv", "--sensors", "sensors.csv", "--db", "trial.db", **options)
+    with Database(tmp_path / "trial.db") as trial:
+        assert (len(trial.read(WeeklyLevels)), len(trial.read(LocalizedCall))) == (1, 1)
+    sent = read_topics(cluster.settings, ["levels.imported", "calls.localized"])
+    assert not [record for record in sent if b"trial" in record.value.lower()]
+
+
 def test_a_live_channel_gets_its_late_response_and_then_falls_silent(cluster, tmp_path):
     start_ns = time.time_ns() // times.MINUTE * times.MINUTE - 3 * times.MINUTE
     follow = command("alerts", "--follow", "--kafka", cluster.settings.kafka.servers)
@@ -219,6 +254,15 @@ def test_lost_group_offsets_repeat_nothing_and_a_new_database_is_filled(cluster,
     scenario.await_rows(db_url, {"minutes": scenario.rows(cluster.settings.db)["minutes"]})
     time.sleep(1)
     assert len(read_topics(cluster.settings, ["levels.minute"])) == before
+
+
+def test_packets_that_expire_unread_are_counted(cluster):
+    cluster["levels"].stop()
+    produce(cluster, "seed.packets", scenario.recording(FLOODED, 1)[:7], "-p", 0)
+    with connect(cluster.settings.kafka) as bus:
+        bus.admin.delete_records(bus.ends(bus.topics.partitions("seed.packets", 0)))
+    levels = cluster.start("levels").wait_for("expired before they were read")
+    until(lambda: levels.metric("expired_messages_total") == 7)
 
 
 def test_every_message_that_was_not_planted_fits_its_schema(cluster):

@@ -132,3 +132,17 @@ def test_a_silence_alert_from_before_the_loss_ends_when_data_returns(options):
         deliver(settings, minutes(2, 2, start_ns=start_ns))
         running.settle()
     assert stored(settings, Alert, id=alert.id)[0].status == "cleared"
+
+
+def test_minutes_that_expired_unread_are_taken_from_the_database(options, tmp_path):
+    settings, packets = load(**options), minutes(0, 5)
+    with services(settings, NOISE) as running:
+        running.settle()
+    deliver(settings, packets)
+    with services(settings, ["levels"]) as running:
+        running.settle()
+        running.bus.admin.delete_records(running.bus.ends(running.bus.topics.partitions(MinuteLevels.topic)))
+    with services(settings, NOISE) as running:
+        running.settle()
+    expected = scenario.clean_run(settings, packets, tmp_path)["weekly"]
+    scenario.await_rows(settings.db, {"weekly": expected}, timeout_s=0)

@@ -1,9 +1,11 @@
 """``hydrowatch run`` as a process, under the faults that an operator meets."""
 
 import resource
+import shutil
 import signal
 import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -85,6 +87,21 @@ def test_a_watched_folder_into_postgresql_through_an_outage(cluster, tmp_path, p
         assert [alert.pattern for alert in until(lambda: database.read(Alert))] == ["silence"]
     until(lambda: {week.status for week in scenario.rows(db_url)["weekly"]} == {"thin"})
     running.stop()
+
+
+def test_run_reports_its_backlog_while_the_database_is_locked(cluster, tmp_path):
+    (folder := tmp_path / "incoming").mkdir()
+    running = cluster.start("run", "--watch", folder).wait_for("stream: ready")
+    with closing(sqlite3.connect(cluster.settings.db, timeout=30)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        for number, record in enumerate(scenario.recording(NAMES[0], 1)[:8]):
+            (folder / str(number)).write_bytes(record)
+            time.sleep(0.4)
+        until(lambda: running.metric("lag_messages") > 0)
+    until(lambda: running.metric("lag_messages") == 0)
+    shutil.rmtree(folder)
+    until(lambda: running.metric("ready") == 0)
+    running.wait_for("No such file or directory")
 
 
 def test_input_waits_in_the_database_while_another_writer_holds_it(cluster, tmp_path):

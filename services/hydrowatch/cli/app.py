@@ -5,11 +5,26 @@ Command modules import anything heavy inside their functions, to keep ``--help``
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from hydrowatch.core.errors import without_passwords
+
+
+class _Commands(TyperGroup):
+    """A usage error repeats stray arguments, and an address that lacks its quotes or option is one."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            error.message = without_passwords(error.message)
+            raise
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 calls_app = typer.Typer(
     no_args_is_help=True, help="Whale calls: locate them, and estimate density and response."
 )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
 from hydrowatch.core.errors import InputError
@@ -71,10 +72,10 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run one service on Kafka. Start it again, anywhere, to share its work."""
-    options = {"kafka_prefix": prefix, "db": db, "http_port": port}
-    if kafka:  # Here --db says where the recorder writes, and is no choice against Kafka.
-        options["kafka_servers"] = kafka
+    options = {"kafka_servers": kafka, "kafka_prefix": prefix, "http_port": port}
     settings = _settings(config, seedlink, stream, watch, inventory, **options)
+    # Here --db says where the recorder writes, and is no choice against Kafka.
+    settings = replace(settings, db=db or settings.db)
 
     from hydrowatch.runtime.kafka import serve as bus
     from hydrowatch.web.server import monitored

@@ -47,10 +47,10 @@ class Settings(Section, frozen=True):
 def load(file: Path | str | None = None, **options: Any) -> Settings:
     """The settings in force. ``options`` are named like the variables: ``db``, ``kafka_servers``.
 
-    An option that is None was not given. For a command that takes both, ``db`` without ``kafka_servers``
-    means that database and not Kafka, whatever the file and the variables say.
+    An option that is None was not given. ``db`` without ``kafka_servers`` means that database and not Kafka,
+    whatever the file and the variables say, so a trial cannot enter live results.
     """
-    if options.get("db") and options.get("kafka_servers", "") is None:
+    if options.get("db") and not options.get("kafka_servers"):
         options["kafka_servers"] = ""
     file = file or os.environ.get(FILE_VARIABLE)
     tree = _read(Path(file)) if file else {}

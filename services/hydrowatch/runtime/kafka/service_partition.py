@@ -86,6 +86,8 @@ class ServicePartition(Partition):
                 records = {}  # They are fetched again, if their offsets still hold.
         if records:
             self._compute(records)
+        if any(fetched.expired and TOPICS[self.topics[at]].table for at, fetched in records.items()):
+            self._ask_again()  # The recorder may have stored what expired here.
 
     def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
         self._checkpoints.verify(ends[self._state])
@@ -148,10 +150,14 @@ class ServicePartition(Partition):
         self.offsets[self.restore_place] = self._request.offset
         self._host.provisional, self.obstacle = True, "asking the recorder for stored results"
 
-    def _follow_recorder(self, part: RestorePart) -> None:
-        if part.step == "lost" and not self._request:
+    def _ask_again(self) -> None:
+        if not self._request:
             self._ask()
             self.checkpoint()
+
+    def _follow_recorder(self, part: RestorePart) -> None:
+        if part.step == "lost":
+            self._ask_again()
         if not self._request or not self._request.is_answered_by(part):
             return
         now_ns = time.time_ns()
