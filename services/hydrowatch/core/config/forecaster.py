@@ -13,11 +13,13 @@ class ForecasterSettings(Section, frozen=True):
     min_shift_db: Annotated[float, Meta(ge=0, le=100)] = 0.5
     """Smaller shifts raise no alert, however certain they are."""
     learning_weeks: Annotated[int, Meta(ge=26, le=520)] = 52
-    """A series is not judged until it has this many weeks with a P10."""
+    """Until a series has this many weeks with a P10, it is young: only sudden steps are judged."""
     accept_after_weeks: Annotated[int, Meta(ge=2, le=104)] = 40
     """A shift that lasts this long becomes the new normal by itself."""
     history_years: Annotated[int, Meta(ge=3, le=50)] = 12
     """The baseline is trained on this many of the latest years."""
+    judge_from_weeks: Annotated[int, Meta(ge=12, le=520)] = 12
+    """A series is not judged at all until it has this many weeks with a P10, or `learning_weeks` if fewer."""
 
     def __post_init__(self) -> None:
         if self.learning_weeks > 26 * self.history_years:

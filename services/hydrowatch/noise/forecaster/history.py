@@ -14,6 +14,7 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.service import State
 from hydrowatch.noise.forecaster.assessment import WeekAssessor
+from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import SeriesState, Week, WeekResult, week_number
 
 Row = TypeVar("Row", Forecast, Baseline)
@@ -39,6 +40,8 @@ class SeriesHistory:
         """Each alert as it was last published."""
         self.stale_from: int | None = None
         """The first week that still has to be assessed, or assessed again."""
+        self.log = OperatorLog()
+        """Assign this only after ``load``, with the log that the saved results rest on."""
         self._revisions: dict[int, int] = {}
         self._unsaved: set[int] = set()
 
@@ -50,6 +53,11 @@ class SeriesHistory:
             if week != self.weeks.get(number):
                 self.weeks[number] = week
                 self.mark_stale(number)
+
+    def set_log(self, log: OperatorLog) -> None:
+        if (first := self.log.first_difference(log)) is not None and self.weeks:
+            self.mark_stale(min(first, max(self.weeks)))
+        self.log = log
 
     def mark_stale(self, number: int) -> None:
         self.stale_from = number if self.stale_from is None else min(number, self.stale_from)
@@ -83,6 +91,7 @@ class SeriesHistory:
     def fork(self, end: int) -> Self:
         """Return an independent copy of the history before week ``end``."""
         fork = type(self)(self.channel, self.band, self.settings)
+        fork.log = self.log
         fork.weeks = {number: week for number, week in self.weeks.items() if number < end}
         fork.assessed = {number: self.assessed[number] for number in fork.weeks}
         return fork

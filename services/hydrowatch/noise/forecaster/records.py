@@ -66,6 +66,17 @@ class Episode(Struct, frozen=True, array_like=True, gc=False):
     model: str = ""
     warned_ns: int | None = None
     """The time at which an early warning announced the episode."""
+    drift_from: int | None = None
+    """The week in which the level began to move, if it moved gradually."""
+    drift_db_per_year: float | None = None
+    """The rate, for as long as the level goes on moving."""
+    young: bool = False
+    """It began at a time of year that the baseline had not yet learned."""
+
+    @property
+    def start(self) -> int:
+        """A drift may turn out to have begun before the onset that was announced."""
+        return self.onset if self.drift_from is None else min(self.onset, self.drift_from)
 
     @property
     def direction(self) -> Literal["low", "high"]:
@@ -78,7 +89,7 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     kernel: tuple[float, ...] | None = None
     model: str = ""
     search_in: int = 0
-    """The number of trainings until the next search from several starts."""
+    """The number of weeks until the next search from several starts."""
     outliers: tuple[int, ...] = ()
     past: tuple[tuple[int, int], ...] = ()
     """The first and the after-last week of past episodes. The baseline leaves them out."""
@@ -89,6 +100,23 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     settled: int = 0
     """No new episode can begin before this week."""
     episode: Episode | None = None
+    refit_in: int = 0
+    """The number of weeks until the kernel is fitted again."""
+    tail_weight: float = 0.1
+    """One over the degrees of freedom of the single weeks' Student distribution."""
+    wander: bytes = b""
+    """For each week of the year, the error in dB of a season that is early or late, as float16."""
+    ramps: tuple[tuple[int, int], ...] = ()
+    """The first and the after-last week of drifts that are part of the baseline, at a free rate."""
+    supposed_seasons: tuple[tuple[int, int, float], ...] = ()
+    """The first and after-last week and the size of young episodes, which were learned as season."""
+
+
+class Margins(NamedTuple):
+    """The smallest changes, up and down, that would have raised an alert by some week."""
+
+    step_db: tuple[float, float] | None = None
+    drift_db_per_year: tuple[float, float] | None = None
 
 
 class WeekResult(Struct, frozen=True, array_like=True, gc=False):
@@ -98,6 +126,7 @@ class WeekResult(Struct, frozen=True, array_like=True, gc=False):
     forecast: Forecast | None = None
     baseline: Baseline | None = None
     alerts: tuple[Alert, ...] = ()
+    margins: Margins = Margins()
 
 
 def direction(shift_db: float) -> Literal["low", "high"]:
