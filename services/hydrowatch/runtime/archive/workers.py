@@ -198,12 +198,9 @@ class Cluster(_Remote):
         return self._client.submit(_collect_pickled, pickle.dumps(task), self._shared_context, pure=False)
 
     def _prepare(self) -> Any:
-        from distributed import wait
-
         try:
             self._client.wait_for_workers(1, timeout=_CLUSTER_WAIT_S)
             future = self._client.submit(_load_context, self._setup(), version("hydrowatch"), pure=False)
-            wait(future)
             if error := future.exception():
                 raise error
         except Exception as error:
