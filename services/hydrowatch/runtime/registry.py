@@ -36,8 +36,8 @@ SERVICES = {
     ),
     "percentiles": Entry(
         "hydrowatch.noise.percentiles.service:Percentiles",
-        ["levels.minute", "levels.imported"],
-        [_MINUTES, Stored("levels.weekly")],
+        ["levels.minute", "levels.imported", "events"],
+        [_MINUTES, Stored("events"), Stored("levels.weekly")],
     ),
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]

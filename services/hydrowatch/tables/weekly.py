@@ -14,6 +14,8 @@ from hydrowatch.tables.read import read_table
 
 log = logging.getLogger(__name__)
 
+_WEEK_MINUTES = 7 * 24 * 60
+_DUTY_CYCLE_WEEKS = 4
 _SERIES_WEEK = ["channel", "band", "week"]
 _COLUMNS = [
     Column("channel", "text"),
@@ -23,8 +25,10 @@ _COLUMNS = [
         Column(f"p{rank}", required=rank == 10, blanks=True, unit="density", low=-300, high=300)
         for rank in PERCENTILES
     ),
-    Column("minutes", required=False, low=0, high=7 * 24 * 60),
+    Column("minutes", required=False, low=0, high=_WEEK_MINUTES),
     Column("coverage", required=False, low=0, high=1),
+    Column("spread", required=False, low=0, high=1),
+    Column("site", "text", required=False),
 ]
 
 
@@ -50,6 +54,7 @@ def read_weekly(path: Path | str) -> list[ImportedWeek]:
         )
     if "minutes" in frame:
         frame["minutes"] = frame["minutes"].round().astype("Int64")
+    frame = frame.assign(spread=_spreads(frame), site=_sites(path, frame))
     frame = frame.rename(columns={"week": "week_ns"}).assign(status="imported")
     names, weeks = frame.columns.tolist(), []
     for line, *values in frame.astype(object).where(frame.notna(), None).itertuples(name=None):
@@ -58,6 +63,24 @@ def read_weekly(path: Path | str) -> list[ImportedWeek]:
         except msgspec.ValidationError as error:
             raise InputError(f"{path}, line {line}: {str(error).replace('$.', '')}") from None
     return weeks
+
+
+def _spreads(frame: pd.DataFrame) -> pd.Series:
+    """Where a table states no spread, a series' usual coverage is taken for its recorder's duty cycle."""
+    stated = frame.reindex(columns=["spread", "coverage", "minutes"]).astype(float)
+    coverage = stated["coverage"].fillna(stated["minutes"] / _WEEK_MINUTES)
+    series = coverage.groupby([frame["channel"], frame["band"]])
+    usual = series.transform("median").where(series.transform("count") >= _DUTY_CYCLE_WEEKS)
+    return stated["spread"].fillna((coverage / usual.where(usual <= 0.5)).clip(upper=1).round(4))
+
+
+def _sites(path: Path | str, frame: pd.DataFrame) -> pd.Series:
+    """Give each row its channel's site, which need be named in only one of them."""
+    named = frame.reindex(columns=["channel", "site"]).replace("", None).dropna().drop_duplicates()
+    if len(clashes := named[named.duplicated("channel", keep=False)]):
+        (first, second), channel = sorted(clashes.index[:2]), clashes["channel"].iloc[0]
+        raise InputError(f"{path}, lines {first} and {second}: {channel} is given two different sites")
+    return frame["channel"].map(dict(named.to_numpy())).astype(object).fillna("")
 
 
 def _band_names(path: Path | str, bands: pd.Series) -> dict[str, str]:

@@ -47,4 +47,4 @@ class LevelsSettings(Section, frozen=True):
 
 class PercentilesSettings(Section, frozen=True):
     min_coverage: Fraction = 0.5
-    """A week, day or month with a smaller share of usable minutes has no percentiles."""
+    """A week, day or month has percentiles if its usable minutes are spread over this share of it."""

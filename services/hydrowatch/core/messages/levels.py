@@ -70,7 +70,7 @@ class WeeklyLevels(Message, kw_only=True):
     p95: Decibels | None = None
     p99: Decibels | None = None
     provisional_p10: Decibels | None = None
-    """P10 of an open week's minutes so far, however few."""
+    """P10 of an open week's minutes so far, however few, or of an imported week that does not count."""
     minutes: int | None = None
     coverage: Fraction | None = None
     """Usable minutes over the week's 10,080."""

@@ -65,14 +65,30 @@ class Day:
             self._steps[band][slots] = steps
         return int(changed.sum())
 
+    def without(self, spans: Sequence[tuple[int, int]]) -> "Day":
+        """Return the day without the minutes that these spans touch. They count from its midnight, in ns."""
+        if not (inside := [(max(start, 0), end) for start, end in spans if start < DAY and end > 0]):
+            return self
+        day = Day.restore(self.saved())
+        for start_ns, end_ns in inside:
+            slots = slice(start_ns // MINUTE, -(-end_ns // MINUTE))
+            day._slots[1, slots] = _ABSENT
+            for steps in day._steps.values():
+                steps[slots] = _NO_LEVEL
+        return day
+
+    def usable(self, band: str) -> np.ndarray:
+        """Tell for each minute whether it has a level in this band."""
+        return self._steps[band] != _NO_LEVEL if band in self._steps else np.zeros(MINUTES, bool)
+
+    def unusable(self) -> np.ndarray:
+        return np.asarray(self._slots[1] == _UNUSABLE)
+
     def sketches(self) -> dict[str, Sketch]:
         return {band: Sketch().add(steps[steps != _NO_LEVEL]) for band, steps in self._steps.items()}
 
     def minutes(self) -> int:
         return int((self._slots[1] != _ABSENT).sum())
-
-    def unusable_minutes(self) -> int:
-        return int((self._slots[1] == _UNUSABLE).sum())
 
     def usable_until(self) -> int:
         """Count the minutes from midnight to the end of the last usable minute."""

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct, convert, structs
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.levels import PERCENTILES, USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
+from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.levels import USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
 from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, week_start
+from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, week_start
+from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.day import Day, SavedDay
-from hydrowatch.noise.percentiles.sketch import Sketch, summarize
+from hydrowatch.noise.percentiles.sketch import Sketch
 
 _PUBLISH_MINUTES = 60
 """A live week is published again when this many of its minutes have changed, or its input has paused."""
@@ -21,6 +24,8 @@ _PAUSE_NS = 3 * SECOND
 _LIVE_PAUSE_NS = 5 * MINUTE
 """Input that keeps up with the clock pauses after every minute, so only a longer pause counts."""
 _IMPORT_PAGE_NS = 26 * WEEK
+_WEEKS_PER_TICK = 26
+"""A live runner revises no more of a channel's weeks than this before it returns to the stream."""
 
 
 class _Progress(Struct):
@@ -35,17 +40,27 @@ class _Progress(Struct):
     bands: set[str] = set()
     pruned: dict[int, int] = {}
     """These stored weeks rest on this many minutes, of which some had been deleted before a restore."""
+    imported_pages: set[int] | None = None
+    """This is None in state saved by 0.1.0, which did not list them."""
+    min_coverage: float | None = None
+    """The setting under which the weeks were published."""
+    events: dict[str, Event] = {}
 
 
 class Percentiles(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._progress = state.get("progress", _Progress) or _Progress()
+        self._progress = state.get("progress", _Progress) or _Progress(imported_pages=set())
         self._changed_days: dict[int, Day] = {}
         self._unsaved = False
+        self._min_coverage = context.settings.percentiles.min_coverage
+        if self._progress.min_coverage != self._min_coverage:
+            self._progress.min_coverage = self._min_coverage
+            self._revise([(0, LATEST)])
 
-    def handle(self, messages: Sequence[MinuteLevels | ImportedWeek], now_ns: int) -> list[Message]:
+    def handle(self, messages: Sequence[MinuteLevels | ImportedWeek | Event], now_ns: int) -> list[Message]:
         self._unsaved = True
+        self._log([message for message in messages if isinstance(message, Event)])
         progress, days = self._progress, defaultdict(list)
         due = self._import([message for message in messages if isinstance(message, ImportedWeek)])
         usable_ns = 0
@@ -80,20 +95,23 @@ class Percentiles(Service):
                 _LIVE_PAUSE_NS if keeps_up and week_ns >= open_ns else _PAUSE_NS
             ):
                 due.add(week_ns)
-        return self._publish(due)
+        return self._publish({*sorted(due)[:_WEEKS_PER_TICK], max(due)} if due else due)
 
     def finish(self, now_ns: int) -> list[Message]:
         return self._publish(set(self._progress.unpublished))
 
-    def restore(self, rows: Sequence[MinuteLevels | WeeklyLevels], now_ns: int) -> list[Message]:
+    def restore(self, rows: Sequence[MinuteLevels | WeeklyLevels | Event], now_ns: int) -> list[Message]:
         """The minutes come first. The weeks then add what was imported, closed by the clock or pruned."""
         weeks = [row for row in rows if isinstance(row, WeeklyLevels)]
         if not weeks:
-            self.handle([row for row in rows if isinstance(row, MinuteLevels)], now_ns)
+            self.handle([row for row in rows if not isinstance(row, WeeklyLevels)], now_ns)
             self._progress.unpublished = dict.fromkeys(self._progress.weeks, 0)
             return []
         self._unsaved = True
         self._import([convert(structs.asdict(w), ImportedWeek) for w in weeks if w.status == "imported"])
+        set_aside = [week for week in weeks if week.status == "thin" and week.provisional_p10 is not None]
+        undo = [{"p10": week.provisional_p10, "provisional_p10": None, "reason": ""} for week in set_aside]
+        self._import([ImportedWeek(**structs.asdict(w) | u) for w, u in zip(set_aside, undo, strict=True)])
         for week in weeks:
             if week.status != "imported" and week.daily_minutes:
                 if week.status != "provisional":
@@ -108,6 +126,25 @@ class Percentiles(Service):
             for number, day in self._changed_days.items():
                 self.state.put(f"day/{number}", day.saved())
             self._changed_days, self._unsaved = {}, False
+
+    def _log(self, events: Sequence[Event]) -> None:
+        known = self._progress.events
+        for event in events:
+            if event.revision >= (before := known.get(event.id, event)).revision:
+                known[event.id] = event
+                self._revise(coverage.left_out([before, event]))
+
+    def _revise(self, spans: Sequence[coverage.Span]) -> None:
+        """Have the weeks that these spans touch published again."""
+        imported = {week_ns for page in self._imported_pages() for week_ns, _ in self._imported(page)}
+        for week_ns in self._progress.weeks | imported:
+            if coverage.touched(week_ns, spans):
+                self._progress.unpublished.setdefault(week_ns, 0)
+
+    def _imported_pages(self) -> set[int]:
+        if self._progress.imported_pages is None:
+            self._progress.imported_pages = set(filter(self._imported, range(LATEST // _IMPORT_PAGE_NS)))
+        return self._progress.imported_pages
 
     def _close_until(self, time_ns: int) -> set[int]:
         """Close the weeks that end by ``time_ns``, and return those that were still open."""
@@ -127,6 +164,7 @@ class Percentiles(Service):
             if week.revision >= pages[number].get((week.week_ns, week.band), week).revision:
                 pages[number][week.week_ns, week.band] = week
         for number, page in pages.items():
+            self._imported_pages().add(number)
             self.state.put(f"imported/{number}", list(page.values()))
         return {week.week_ns for week in weeks}
 
@@ -145,34 +183,31 @@ class Percentiles(Service):
 
     def _publish(self, weeks: set[int]) -> list[Message]:
         results: dict[tuple[int, str], WeeklyLevels] = {}
+        spans = coverage.left_out(self._progress.events.values())
         for week_ns in sorted(weeks):
             self._unsaved = True
             self._progress.unpublished.pop(week_ns, None)
             if (pruned := self._progress.pruned.get(week_ns)) and self._count(week_ns) < pruned:
                 weeks = weeks - {week_ns}  # A part of its minutes must not replace the stored week.
             elif week_ns in self._progress.weeks:
-                results |= {(week_ns, week.band): week for week in self._measured(week_ns)}
+                results |= {(week_ns, week.band): week for week in self._measured(week_ns, spans)}
         for page in {week_ns // _IMPORT_PAGE_NS for week_ns in weeks}:
             for slot, week in self._imported(page).items():
                 if week.week_ns in weeks and (slot not in results or results[slot].status != "final"):
-                    results[slot] = self._as_imported(week)
+                    results[slot] = coverage.judge_imported(week, spans, self._min_coverage)
         return [results[slot] for slot in sorted(results)]
 
-    def _as_imported(self, week: ImportedWeek) -> WeeklyLevels:
-        """An imported week that states its coverage must meet the same minimum as a measured week."""
-        fields = structs.asdict(week) | {"status": "imported"}
-        coverage = week.minutes * MINUTE / WEEK if week.coverage is None and week.minutes else week.coverage
-        if coverage is not None and coverage < self.context.settings.percentiles.min_coverage:
-            fields |= {"status": "thin"} | {f"p{p}": None for p in PERCENTILES}
-        return convert(fields, WeeklyLevels)
-
-    def _measured(self, week_ns: int) -> list[WeeklyLevels]:
-        days = [self._day(week_ns // DAY + i) for i in range(7)]
-        unusable = sum(day.unusable_minutes() for day in days)
+    def _measured(self, week_ns: int, spans: Sequence[coverage.Span]) -> list[WeeklyLevels]:
+        days = [
+            self._day(day_ns // DAY).without([(start - day_ns, end - day_ns) for start, end in spans])
+            for day_ns in range(week_ns, week_ns + WEEK, DAY)
+        ]
+        unusable_ns = _times([day.unusable() for day in days])
+        unusable, touched = len(unusable_ns), coverage.touched(week_ns, spans)
         by_day = [day.sketches() for day in days]
         bands = set().union(*by_day)
         self._progress.bands |= bands
-        if not bands and unusable >= _PUBLISH_MINUTES:  # The sensor is dead: this is no stray record.
+        if not bands and (unusable >= _PUBLISH_MINUTES or touched):  # This is no stray record.
             bands = self._progress.bands
         ends = [i * DAY + until * MINUTE for i, day in enumerate(days) if (until := day.usable_until())]
         calibrations = list(dict.fromkeys(epoch for day in days for epoch in day.calibrations()))
@@ -182,7 +217,11 @@ class Percentiles(Service):
         for band in bands:
             daily = [sketches.get(band, Sketch()) for sketches in by_day]
             sketch = reduce(Sketch.merge, daily, Sketch())
-            summary = summarize(sketch, WEEK, self.context.settings.percentiles.min_coverage)
+            spread = coverage.spread(_times([day.usable(band) for day in days]), MINUTE, WEEK, unusable_ns)
+            summary = coverage.summarize(sketch, spread, WEEK, self._min_coverage)
+            if "reason" in summary:
+                by_log = touched and spread + touched / WEEK >= self._min_coverage
+                summary["reason"] = "" if is_open else coverage.LEFT_OUT if by_log else summary["reason"]
             status: Literal["provisional", "final", "thin"]
             status = "provisional" if is_open else "final" if "p10" in summary else "thin"
             weeks.append(
@@ -205,3 +244,8 @@ class Percentiles(Service):
 
 def _p10(sketch: Sketch) -> float | None:
     return sketch.percentiles([10])[0] if len(sketch) else None
+
+
+def _times(days: list[np.ndarray]) -> np.ndarray:
+    """Return the times since the start of the week of the minutes that are flagged in its days."""
+    return np.flatnonzero(np.concatenate(days)) * MINUTE

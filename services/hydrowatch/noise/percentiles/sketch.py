@@ -6,13 +6,10 @@ week by as much as the changes that are being watched for.
 """
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-from hydrowatch.core.messages.levels import PERCENTILES
-from hydrowatch.core.times import MINUTE
 
 STEPS_PER_DB = 100
 
@@ -58,14 +55,3 @@ class Sketch:
         self._counts = np.zeros(max(start + len(part) for start, part in parts) - self._lowest, np.int64)
         for start, part in parts:
             self._counts[start - self._lowest :][: len(part)] += part
-
-
-def summarize(sketch: Sketch, period_ns: int, min_coverage: float) -> dict[str, Any]:
-    """Give a period's minutes and coverage, and also its percentiles if the coverage is high enough."""
-    coverage = len(sketch) * MINUTE / period_ns
-    summary: dict[str, Any] = {"minutes": len(sketch), "coverage": round(coverage, 4)}
-    if coverage >= min_coverage:
-        summary |= {
-            f"p{p}": level for p, level in zip(PERCENTILES, sketch.percentiles(PERCENTILES), strict=True)
-        }
-    return summary
