@@ -1,17 +1,24 @@
-"""Sampling and the figures made from it must not mislead."""
+"""Summaries must hold what pandas and numpy find in the minutes, however those arrived."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+import sqlalchemy as sql
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from hydrowatch.core.times import DAY, MINUTE, parse
-from hydrowatch.figures import spectra as plots
+from hydrowatch.core.spectra import pack
+from hydrowatch.core.times import DAY, HOUR, MINUTE, parse
+from hydrowatch.figures import spectra as charts
+from hydrowatch.figures.levels import levels_chart
 from hydrowatch.results.fleet import read_channels
-from hydrowatch.results.minutes import MOST, read_minutes
+from hydrowatch.results.minutes import extent, read_distribution, read_levels, read_spectra
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.spectra import spectral_percentiles
+from hydrowatch.results.spectra import percentiles
 from hydrowatch.results.store.database import Database
-from tests.web.stored import minute, packed, store, weeks
+from hydrowatch.results.store.schema import summaries
+from tests.servers import db_url, postgres  # noqa: F401
+from tests.web.stored import minute, store, weeks
 
 START = parse("2024-01-01")
 
@@ -22,24 +29,96 @@ def database(tmp_path):
         yield database
 
 
-def test_a_few_minutes_are_all_read_however_far_apart(database):
-    times = [START + day * DAY + i * MINUTE for day in range(0, 700, 7) for i in range(10)]
-    store(database, [minute("A", time_ns) for time_ns in times])
-    found = read_minutes(Reader(database), "A", "levels")
-    assert (found.step, found.times_ns.tolist()) == (1, times)
+def scattered(count, days, seed=0):
+    """Minutes in bunches, some of them clipped. The spectrum's three bands are the level, 1 and 2 dB more."""
+    rng = np.random.default_rng(seed)
+    places = np.unique(
+        rng.integers(0, days * 1440, count // 20)[:, None] + rng.integers(0, 90, (count // 20, 20))
+    )
+    levels, clipped = (80 + rng.exponential(4, len(places))).round(2), rng.random(len(places)) < 0.1
+    return [
+        minute("A", START + place * MINUTE, level, spectrum=pack(level + np.arange(3)), quality=quality)
+        for place, level, quality in zip(
+            places, levels.tolist(), np.where(clipped, "clipped", "ok").tolist(), strict=True
+        )
+    ]
 
 
-def test_a_sample_does_not_beat_with_a_cycle_and_keeps_gaps_and_lone_minutes(database):
-    """Every tenth minute is loud, and the sample takes one minute in ten."""
-    lone, count = 7003, 10 * MOST
-    kept = [i for i in range(count) if not 5000 <= i < 9000 or i == lone]
-    store(database, [minute("A", START + i * MINUTE, 90 if i % 10 == 0 else 80) for i in kept])
-    found = read_minutes(Reader(database), "A", "levels")
-    places = (found.times_ns - START) // MINUTE
-    assert found.step == 10
-    assert sorted(places // 10) == sorted({i // 10 for i in kept})
-    assert lone in places
-    assert np.mean(found.levels("10-40") == 90) == pytest.approx(0.1, abs=0.02)
+def check(database, minutes, start_ns, end_ns):
+    reader = Reader(database).between(start_ns, end_ns)
+    found = read_levels(reader, "A", "10-40")
+    table = pd.DataFrame(
+        [(m.time_ns, m.levels["10-40"], m.quality) for m in minutes], columns=["t", "db", "q"]
+    )
+    table = table[table.t.between(start_ns, end_ns, "left")].assign(db=lambda t: t.db.where(t.q == "ok"))
+    groups = table.sort_values("t").groupby(table.t // found.step_ns * found.step_ns)
+    assert found.times_ns.tolist() == list(groups.groups)
+    assert found.qualities == [group.q.value_counts().to_dict() for _, group in groups]
+    expected = np.column_stack([groups.db.quantile(q) for q in (0, 0.1, 0.5, 0.9, 1)])
+    np.testing.assert_allclose(found.values[:, :5], expected, atol=0.001)
+    loudest = [group.t[group.db.idxmax()] for _, group in groups if group.db.notna().any()]
+    np.testing.assert_allclose(found.values[found.usable > 0, 5], loudest, rtol=1e-15)
+    if loudest:
+        mean = 10 * np.log10(groups.db.agg(lambda db: (10 ** (db / 10)).mean()))
+        np.testing.assert_allclose(read_spectra(reader, "A", "mean").values[:, 1], mean + 1, atol=0.006)
+        np.testing.assert_allclose(
+            read_spectra(reader, "A", "max").values[:, 2], expected[:, 4] + 2, atol=0.006
+        )
+        counts, _ = read_distribution(reader, "A")
+        assert counts.counts.sum() == 3 * table.db.count()
+        np.testing.assert_allclose(
+            counts.percentiles([1, 90])[:, 0], table.db.quantile([0.01, 0.9]), atol=0.051
+        )
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 999), st.sampled_from([1, 20, 150]), st.integers(1, 12), st.booleans())
+def test_any_period_equals_its_minutes_whatever_their_order_and_revisions(
+    tmp_path_factory, seed, days, parts, mixed
+):
+    rng, minutes = np.random.default_rng(seed), scattered(600, days, seed)
+    for one in minutes:
+        one.revision = 5
+    outdated = [minute("A", one.time_ns, 140.0, revision=1) for one in minutes[::7]]
+    arrivals = sorted(outdated + minutes, key=lambda one: rng.random() if mixed else one.time_ns)
+    with Database(tmp_path_factory.mktemp("db") / "a.db", create=True) as database:
+        for batch in np.array_split(np.arange(len(arrivals)), parts):
+            store(database, [arrivals[i] for i in batch])
+        check(database, minutes, START - DAY, START + (days + 1) * DAY)
+        check(
+            database, minutes, *(START + MINUTE * np.sort(rng.choice(days * 1440, 2, replace=False))).tolist()
+        )
+
+
+def test_summaries_follow_a_revision_and_outlive_pruned_minutes(db_url):  # noqa: F811
+    minutes = scattered(3000, 100)
+    with Database(db_url, create=True) as database:
+        store(database, minutes)
+        minutes[50] = minute("A", minutes[50].time_ns, 130.0, spectrum=pack([130, 131, 132]), revision=1)
+        store(database, [minutes[50]])
+        with database.transaction() as connection:
+            connection.execute(sql.text(f"DELETE FROM minutes WHERE time_ns < {START + 40 * DAY}"))
+        for end_ns in (START + 40 * DAY, START + 101 * DAY):
+            check(database, minutes, START, end_ns)
+        assert extent(Reader(database), "A")[0] == minutes[0].time_ns // HOUR * HOUR
+        close = Reader(database).between(minutes[50].time_ns - MINUTE, minutes[50].time_ns + MINUTE)
+        assert read_levels(close, "A", "10-40").values[:, 4].max() == 130
+
+
+def test_the_upgrade_fills_the_summaries(db_url):  # noqa: F811
+    from importlib import import_module
+
+    from alembic.migration import MigrationContext
+    from alembic.operations import Operations
+
+    with Database(db_url, create=True) as database:
+        store(database, scattered(1000, 70))
+        everything = sql.select(summaries).order_by(*summaries.primary_key)
+        kept_up = database.rows(everything)
+        with database.transaction() as connection, Operations.context(MigrationContext.configure(connection)):
+            summaries.drop(connection)
+            import_module("hydrowatch.results.store.migrations.versions.0004_summaries").upgrade()
+        assert database.rows(everything) == kept_up != []
 
 
 def test_work_does_not_grow_with_history(database):
@@ -55,47 +134,49 @@ def test_work_does_not_grow_with_history(database):
         for read in (
             lambda: read_channels(Reader(database), 21),
             lambda: read_channels(Reader(database), 21, channel="A"),
-            lambda: read_minutes(Reader(database), "A", "levels"),
+            lambda: read_levels(Reader(database).between(START, START + 99 * DAY), "A", "10-40"),
         ):
             read()
             done.append(len(steps))
         return np.diff(done)
 
-    short, long = work(7), work(35)
+    short, long = work(4), work(20)
     assert short.all()
     assert (long < 1.5 * short).all(), (short, long)
 
 
 def test_percentiles_are_numpys():
-    spectra = np.random.default_rng(0).normal(80, 5, (501, 30)).astype(np.float32)
+    spectra = np.random.default_rng(0).normal(80, 5, (9, 30))
     spectra[::3, 20:] = np.nan
-    expected = np.nanpercentile(spectra, [1, 10, 50, 99], axis=0, method="inverted_cdf")
-    np.testing.assert_array_equal(spectral_percentiles(spectra, [1, 10, 50, 99]), expected)
+    np.testing.assert_allclose(
+        percentiles(spectra, [1, 10, 90]), np.nanpercentile(spectra, [1, 10, 90], axis=0)
+    )
 
 
-def test_a_tone_is_drawn_at_its_time_frequency_and_level_and_bad_minutes_are_blank(database):
-    tone = packed([60] * 19 + [95] + [60] * 80)
-    spectra = {0: packed([60] * 100), 1: tone, 3: tone, 4: packed([60] * 100)}
-    qualities = {3: "clipped"}
+def test_a_narrow_tone_keeps_its_time_and_level_and_bad_minutes_are_blank(database):
+    plain = np.full(2000, 60.0)
+    tone = np.where(np.arange(2000) == 1500, 95, plain)  # a millidecade at 5.07 kHz
+    kinds = {0: (plain, "ok"), 1: (tone, "ok"), 3: (tone, "clipped"), 4: (plain, "ok")}
     store(
         database,
-        [
-            minute("A", START + i * MINUTE, spectrum=s, quality=qualities.get(i, "ok"))
-            for i, s in spectra.items()
-        ],
+        [minute("A", START + i * MINUTE, spectrum=pack(s), quality=q) for i, (s, q) in kinds.items()],
     )
-    found = read_minutes(Reader(database), "A", "spectrum")
+    found = read_spectra(Reader(database).between(START, START + 5 * MINUTE), "A", "mean")
+    image = charts.spectrogram(found)
+    row = image.edges_hz.searchsorted(5070) - 1
+    expected = [[60, 60, np.nan, np.nan, 60], [60, 95, np.nan, np.nan, 60]]
+    np.testing.assert_allclose(image.cells.T[[row - 1, row]], expected, atol=1e-3)
+    assert charts.spectrogram_chart(image, found).traces[0]["zmax"] == pytest.approx(95)
 
-    def at(image, x, y):
-        (left, right, bottom, top), (rows, columns) = image.get_extent(), image.get_array().shape
-        cell = int((y - bottom) / (top - bottom) * rows), int((x - left) / (right - left) * columns)
-        return np.ma.filled(image.get_array(), np.nan)[cell]
 
-    image = plots.spectrogram(Figure().add_subplot(), found)
-    drawn = [
-        [at(image, (START + (i + 0.5) * MINUTE) / DAY, np.log10(hz)) for i in range(5)] for hz in (19, 20)
-    ]
-    np.testing.assert_allclose(drawn, [[60, 60, np.nan, np.nan, 60], [60, 95, np.nan, np.nan, 60]], atol=1e-3)
-    image = plots.spectral_density(Figure().add_subplot(), found)
-    shares = [at(image, np.log10(20), level) * 0.5 for level in (60.1, 95.1)]
-    np.testing.assert_allclose(shares, [200 / 3, 100 / 3])
+def test_gaps_and_unusable_time_are_marked_up_to_the_edges(database):
+    times = range(START + DAY + 30 * MINUTE, START + 2 * DAY, MINUTE)
+    store(
+        database, [minute("A", t, quality="clipped" if 100 <= i < 160 else "ok") for i, t in enumerate(times)]
+    )
+    chart = levels_chart(read_levels(Reader(database).between(START, START + 5 * DAY), "A", "10-40"))
+    assert {trace["name"]: trace["text"][::3] for trace in chart.traces if "yaxis" in trace} == {
+        "no data": ["1,440 min missing", "4,320 min missing"],
+        "some missing": ["30 min missing"],
+        "unusable": ["60 min clipped"],
+    }

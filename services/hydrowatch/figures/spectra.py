@@ -1,89 +1,84 @@
-"""The long-term spectrogram and the spectral probability density. Each draws on the axes that it is given."""
+"""The long-term spectrogram and the spectral probability density."""
 
+from collections.abc import Mapping
+from itertools import pairwise
 from math import ceil
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, ticker
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap
 from numpy.typing import NDArray
 
-from hydrowatch.core.times import MINUTE
-from hydrowatch.figures.figure import INK, LEVEL_UNIT, days, legend, time_axis
-from hydrowatch.results.minutes import Minutes
-from hydrowatch.results.spectra import level_shares, mean_levels, spectral_percentiles
+from hydrowatch.core.spectra import Floats, Spectra, band_edges_hz
+from hydrowatch.figures.chart import INK, LEVEL_UNIT, ORANGE, RED, Chart, axis, frequency_axis, time_axis
+from hydrowatch.figures.levels import mark_coverage
+from hydrowatch.results.level_counts import STEP_DB, LevelCounts
+from hydrowatch.results.minutes import Steps
+from hydrowatch.results.spectra import mean_levels, percentiles
 
-_ROWS, _COLUMNS = 240, 720
-"""The largest size of an image."""
-_LINES = {1: ":", 10: "--", 50: "-", 90: "--", 99: ":"}
-_IMAGE: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "none"}
-_PALE = ListedColormap(colormaps["YlGnBu"](np.linspace(0.05, 0.62, 64)))  # dark lines must show on it
-
-
-def _log_rows(top_hz: int) -> NDArray[np.intp]:
-    """Return the first 1 Hz band of each row of an image whose logarithmic axis starts at 0.5 Hz."""
-    edges = np.geomspace(0.5, top_hz + 0.5, _ROWS + 1)
-    return (np.sqrt(edges[:-1] * edges[1:]) - 0.5).astype(np.intp)
+_ROWS, _COLUMNS = 300, 750
+"""The largest size of an image. A screen would drop further cells, and a tone or an event with them."""
+_CELL_DB = 0.5
+_PALE = [[0, "#f7fbe8"], [0.4, "#b5e2c4"], [1, "#3fa9c9"]]  # dark lines must show on it
+_LINES = {"median": (INK, "solid"), "P10": (INK, "dash"), "P90": (INK, "dash"), "P1": (INK, "dot")}
+_LINES |= {"P99": (INK, "dot"), "mean": (RED, "solid"), "loudest": (ORANGE, "solid")}
 
 
-def _frequency_axis(axis: Axis, top_hz: int) -> tuple[float, float]:
-    """The axis is linear in the logarithm of frequency, so that an image needs no warping."""
-    steps = (1, 2, 5) if top_hz < 300 else (1,)
-    ticks = [step * 10**power for power in range(6) for step in steps if step * 10**power <= top_hz]
-    axis.set_major_locator(ticker.FixedLocator(np.log10(ticks).tolist()))
-    axis.set_major_formatter(ticker.FixedFormatter([str(tick) for tick in ticks]))
-    axis.set_label_text("Hz")
-    return float(np.log10(0.5)), float(np.log10(top_hz + 0.5))
+class Spectrogram(NamedTuple):
+    edges_ns: NDArray[np.int64]
+    edges_hz: Floats
+    cells: Spectra
+    """(times, frequencies), with NaN where no minute is usable."""
 
 
-def spectrogram(axes: Axes, minutes: Minutes) -> ScalarMappable:
-    """A cell is the mean power of the minutes and bands in it. Without a usable minute it stays blank."""
-    spectra, top_hz = minutes.spectra, minutes.spectra.shape[1]
-    step_ns = minutes.step * MINUTE
-    column_ns = step_ns * ceil((minutes.end_ns - minutes.start_ns) / step_ns / _COLUMNS)
-    first = minutes.start_ns // column_ns
-    columns, starts = np.unique(minutes.times_ns // column_ns - first, return_index=True)
-    bands, rows = np.unique(_log_rows(top_hz), return_inverse=True)
-    image = np.full((columns[-1] + 1, len(bands)), np.nan)
-    image[columns] = mean_levels(spectra, starts, bands)
-    low, high = np.nanpercentile(image, [1, 98.5])
-    span = days([first * column_ns, (first + len(image)) * column_ns])
-    drawn = axes.imshow(
-        image.T[rows],
-        extent=(span[0], span[1], *_frequency_axis(axes.yaxis, top_hz)),
-        vmin=low,
-        vmax=high,
-        **_IMAGE,
-    )
-    axes.grid(False)
-    axes.set_ylim(bottom=np.log10(0.8))
-    time_axis(axes, minutes.start_ns, minutes.end_ns)
-    return drawn
+def spectrogram(spectra: Steps, *, loudest: bool = False, relative: bool = False) -> Spectrogram:
+    """A cell is the mean power of its minutes, or their ``loudest``, in the loudest of its bands.
+
+    With ``relative``, each band's median over the period is taken off first.
+    """
+    column_ns = spectra.step_ns * ceil((spectra.end_ns - spectra.start_ns) / spectra.step_ns / _COLUMNS)
+    edges_ns = np.arange(spectra.start_ns // column_ns * column_ns, spectra.end_ns + column_ns, column_ns)
+    columns = np.full((len(edges_ns) - 1, spectra.values.shape[1]), np.nan, np.float32)
+    usable = spectra.usable
+    for column, (first, stop) in zip(columns, pairwise(spectra.times_ns.searchsorted(edges_ns)), strict=True):
+        if len(part := spectra.values[first:stop]):
+            column[:] = np.fmax.reduce(part) if loudest else mean_levels(part, usable[first:stop])
+    if relative:
+        columns -= percentiles(columns, [50])
+    edges_hz = band_edges_hz(columns.shape[1])
+    rows = _log_rows(edges_hz)
+    edges_ns = edges_ns.clip(spectra.start_ns, spectra.end_ns)
+    return Spectrogram(edges_ns, edges_hz[rows], np.fmax.reduceat(columns, rows[:-1], axis=1))
 
 
-def spectral_density(axes: Axes, minutes: Minutes) -> ScalarMappable:
-    """Show how often each level occurs at each frequency, under the percentiles of every 1 Hz band."""
-    spectra, top_hz = minutes.spectra, minutes.spectra.shape[1]
-    lines = spectral_percentiles(spectra, list(_LINES))
-    low, high = np.floor(np.nanmin(lines)) - 4, np.ceil(np.nanmax(lines)) + 4
-    bands, rows = np.unique(_log_rows(top_hz), return_inverse=True)
-    image = np.ma.masked_equal(level_shares(spectra, bands, low, high)[rows].T, 0)
-    drawn = axes.imshow(
-        image,
-        extent=(*_frequency_axis(axes.xaxis, top_hz), low, high),
-        cmap=_PALE,
-        vmin=0,
-        vmax=np.percentile(image.compressed(), 95),
-        **_IMAGE,
-    )
-    at = np.log10(np.arange(1, top_hz + 1))
-    for (percentile, style), line in zip(_LINES.items(), lines, strict=True):
-        label = {1: "P1, P99", 10: "P10, P90", 50: "median"}.get(percentile)
-        axes.plot(at, line, style, color=INK, lw=1, label=label)
-    axes.set_xlim(left=np.log10(0.9))
-    axes.set_ylabel(LEVEL_UNIT)
-    legend(axes)
-    return drawn
+def spectrogram_chart(image: Spectrogram, spectra: Steps, *, relative: bool = False) -> Chart:
+    """The colours reach up to the loudest cell, so that no tone shares its colour with speckle."""
+    chart = Chart(time_axis(spectra.start_ns, spectra.end_ns), frequency_axis(*image.edges_hz[[0, -1]]), 420)
+    low = 0 if relative else np.nanpercentile(image.cells, 1)
+    unit = "dB above the median" if relative else LEVEL_UNIT
+    hover = "%{x} UTC<br>%{y} Hz<br><b>%{z:.2f} dB</b><extra></extra>"
+    scale = {"zmin": low, "zmax": max(np.nanmax(image.cells), low + 10)}
+    chart.image(image.edges_ns, image.edges_hz, image.cells.T, unit, hovertemplate=hover, **scale)
+    mark_coverage(chart, spectra)
+    return chart
+
+
+def distribution_chart(found: LevelCounts, lines: Mapping[str, tuple[Floats, Floats]]) -> Chart:
+    """Show how often each level occurs at each frequency, under ``lines`` of hertz and levels by name."""
+    rows, group = _log_rows(found.edges_hz), round(_CELL_DB / STEP_DB)
+    firsts = np.arange(0, found.counts.shape[1], group)
+    counts = np.add.reduceat(np.add.reduceat(found.counts, rows[:-1], dtype=float), firsts, axis=1)
+    shares = np.where(counts > 0, 100 * counts / counts.sum(axis=1, keepdims=True).clip(1) / _CELL_DB, np.nan)
+    edges_db = (found.lowest - 0.5 + np.append(firsts, firsts[-1] + group)) * STEP_DB
+    chart = Chart(frequency_axis(*found.edges_hz[[0, -1]]), axis(LEVEL_UNIT), 420)
+    look = {"colorscale": _PALE, "zmin": 0, "zmax": np.nanpercentile(shares, 95), "hoverinfo": "skip"}
+    chart.image(found.edges_hz[rows], edges_db, shares.T, "% of minutes per dB", hovertemplate="", **look)
+    for name, (hz, levels) in lines.items():
+        chart.line(hz, levels, name, *_LINES[name], line={"width": 1.1}, hovertemplate="%{y:.2f} dB")
+    chart.layout["hovermode"] = "x unified"
+    return chart
+
+
+def _log_rows(edges_hz: Floats) -> NDArray[np.intp]:
+    """Choose among the edges, so that no row is much thinner than a pixel of a logarithmic axis."""
+    wanted = np.geomspace(edges_hz[0], edges_hz[-1], _ROWS + 1)
+    return np.unique(edges_hz.searchsorted(wanted).clip(max=len(edges_hz) - 1))

@@ -1,13 +1,17 @@
 """Charts of weekly levels and their baseline. A week's dot stands on its Monday."""
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, WEEK
 from hydrowatch.figures.chart import (
@@ -16,6 +20,7 @@ from hydrowatch.figures.chart import (
     INK,
     LEVEL_UNIT,
     ORANGE,
+    PALETTE,
     PURPLE,
     RED,
     Chart,
@@ -86,6 +91,26 @@ def percentile_chart(weeks: Sequence[WeeklyLevels]) -> Chart:
     chart.line(at, p50, "median", BLUE)
     chart.line(at, p10, "P10", INK)
     return chart
+
+
+def site_chart(levels: pd.DataFrame, title: str) -> Chart:
+    """Draw a column for each hydrophone. The index holds the weeks, as nanoseconds."""
+    levels = levels.reindex(range(levels.index[0], levels.index[-1] + 1, WEEK))
+    chart = weekly_chart(levels.index, title, 270)
+    for channel, color in zip(levels, cycle(PALETTE)):
+        look = {"mode": "lines+markers", "line": {"color": color, "width": 1.2}, "marker": {"size": 4}}
+        chart.add("scatter", levels.index, levels[channel], channel, **look)
+    return chart
+
+
+def mark_events(chart: Chart, events: Sequence[Event]) -> None:
+    """Mark the entries of the operator's log under a chart of time. Hovering shows their text."""
+    last_ns = chart.x["range"][1] * 10**6
+    ends = [event.end_ns or (last_ns if event.left_out else event.start_ns) for event in events]
+    labels = [
+        f"{event.channel}, {event.kind}: {shorten(event.text, 80)}".removesuffix(": ") for event in events
+    ]
+    chart.strip([event.start_ns for event in events], ends, labels, "operator's log", GREEN)
 
 
 def on_grid(forecasts: Sequence[Forecast]) -> tuple[Values, Values, Values, Values, Values]:

@@ -1,77 +1,86 @@
-"""Queries on minutes. A view of any span takes bounded time, because it reads a sample of a long one."""
+"""Queries on minutes. A long period is read from summaries, so that every minute counts and few are read."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from math import ceil
+from typing import Any, Literal
 
 import numpy as np
 import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
-from hydrowatch.core.spectra import band_count, unpack
-from hydrowatch.core.times import MINUTE
-from hydrowatch.results.reader import Reader, Row
-from hydrowatch.results.store.schema import TABLES
+from hydrowatch.core.spectra import Spectra, band_count, unpack
+from hydrowatch.core.times import DAY, HOUR, MINUTE
+from hydrowatch.results.level_counts import LevelCounts
+from hydrowatch.results.reader import Reader
+from hydrowatch.results.store.schema import TABLES, summaries
+from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, STATISTICS, Minutes, Summary
 
-MOST = 2016
-"""The most minutes that one view reads: all of a day, or one in five of a week."""
-
+_LONGEST = {MINUTE: 2 * DAY, HOUR: 62 * DAY}
+"""The longest period that is read in minutes, and in hours. Longer ones are read in days."""
 _TABLE = TABLES[MinuteLevels]
-
-# From each step, the first minute at or after a point that looks random, or else the last one
-# before it. So a step is empty only if it has no data, and no cycle of the sea or of a duty
-# schedule can beat with the steps. The point depends on the step alone: a view does not flicker.
-_SAMPLE = """
-WITH RECURSIVE steps(n) AS (
-  SELECT CAST(:first AS BIGINT) UNION ALL SELECT n + 1 FROM steps WHERE n < :last
-), points AS (
-  SELECT n * :step_ns AS start_ns,
-         n * :step_ns + (n % 65521) * (n % 65521) * 7919 % 65521 * :step / 65521 * 60000000000 AS point_ns
-  FROM steps
-)
-SELECT coalesce(
-  (SELECT min(time_ns) FROM minutes
-   WHERE channel = :channel AND time_ns >= point_ns AND time_ns < start_ns + :step_ns),
-  (SELECT max(time_ns) FROM minutes WHERE channel = :channel AND time_ns >= start_ns AND time_ns < point_ns)
-) AS time_ns FROM points
-"""
+_ALWAYS = ("time_ns", "minutes", "qualities")
 
 
 @dataclass
-class Minutes:
+class Steps:
+    """The minutes, hours or days of a period that have any minute. Those at its ends are cut to it."""
+
     start_ns: int
     end_ns: int
-    step: int
-    """Each row stands for this many minutes. At 1, no minute is left out."""
-    rows: list[Row]
+    step_ns: int
+    times_ns: NDArray[np.int64]
+    qualities: list[dict[str, int]]
+    values: NDArray[Any]
+    """A row for each step, with NaN where none of its minutes is usable."""
 
-    @cached_property
-    def times_ns(self) -> NDArray[np.int64]:
-        return np.array([row.time_ns for row in self.rows], np.int64)
+    @property
+    def usable(self) -> NDArray[np.int64]:
+        return np.array([sum(counts.get(name, 0) for name in USABLE) for counts in self.qualities], np.int64)
 
-    @cached_property
-    def usable(self) -> NDArray[np.bool_]:
-        return np.array([row.quality in USABLE for row in self.rows], bool)
 
-    def levels(self, band: str) -> NDArray[np.float64]:
-        """Return the levels in a band, with NaN where a minute is unusable or lacks it."""
-        return np.where(self.usable, [row.levels.get(band, np.nan) for row in self.rows], np.nan)
+def read_levels(reader: Reader, channel: str, band: str) -> Steps:
+    """The values are a band's ``STATISTICS``, and then the time of the loudest minute."""
+    absent = [np.nan] * (len(STATISTICS) + 1)
+    if minutes := _few_minutes(reader, channel, spectra=False):
+        levels = minutes.levels[:, minutes.bands.index(band)] if band in minutes.bands else np.nan
+        columns = np.broadcast_arrays(*[levels] * len(STATISTICS), minutes.times_ns)
+        return _of_minutes(reader, minutes, np.column_stack(columns))
+    step_ns, found = _summaries(reader, channel, "levels")
+    values = np.array([summary.levels.get(band, absent) for summary in found]).reshape(-1, len(absent))
+    return _of_summaries(reader, step_ns, found, values)
 
-    @cached_property
-    def spectra(self) -> NDArray[np.float32]:
-        """(minutes, hybrid millidecade bands) in dB, NaN where a minute is unusable."""
-        return np.where(self.usable[:, None], unpack([row.spectrum for row in self.rows]), np.nan)
+
+def read_spectra(reader: Reader, channel: str, statistic: Literal["mean", "max"]) -> Steps:
+    """The values are the mean or the highest level in each hybrid millidecade band."""
+    if minutes := _few_minutes(reader, channel, spectra=True):
+        return _of_minutes(reader, minutes, minutes.spectra)
+    field = f"{statistic}_spectrum"
+    step_ns, found = _summaries(reader, channel, field)
+    return _of_summaries(reader, step_ns, found, unpack([getattr(summary, field) for summary in found]))
+
+
+def read_distribution(reader: Reader, channel: str) -> tuple[LevelCounts, Spectra | None]:
+    """Count the levels of all the period's minutes. If these are few, return their spectra too."""
+    if minutes := _few_minutes(reader, channel, spectra=True):
+        return LevelCounts.of(minutes.spectra), minutes.spectra
+    start_ns, end_ns = reader.start_ns, reader.end_ns
+    blocks = _stored(reader.between(start_ns, end_ns - BLOCK + 1), channel, BLOCK, "level_counts")
+    around = [(start_ns, blocks[0].time_ns), (blocks[-1].time_ns + BLOCK, end_ns)] if blocks else []
+    days = [
+        day
+        for part in around or [(start_ns, end_ns)]
+        for day in _summaries(reader.between(*part), channel, "level_counts", DAY)[1]
+    ]
+    return LevelCounts.total([LevelCounts.unpack(part.level_counts) for part in blocks + days]), None
 
 
 def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
-    """Return the start of the first selected minute and the end of the last, if there is any."""
-    times = reader.query(MinuteLevels, ["time_ns"], channel=channel)
-    ends = [
-        times.with_only_columns(f(_TABLE.c.time_ns)).scalar_subquery() for f in (sql.func.min, sql.func.max)
-    ]
-    first, last = tuple(reader.database.rows(sql.select(*ends))[0])
-    return None if first is None else (first, last + MINUTE)
+    """Return the start and end of all that a channel's minutes cover, pruned ones included."""
+    if kept := _kept(reader, channel):
+        query = sql.select(sql.func.min(summaries.c.time_ns)).filter_by(channel=channel, span_ns=HOUR)
+        first_hour_ns = reader.database.rows(query)[0][0]
+        return first_hour_ns if first_hour_ns and first_hour_ns + HOUR <= kept[0] else kept[0], kept[1]
+    return None
 
 
 def spectrum_widths(reader: Reader, channels: list[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -85,22 +94,57 @@ def spectrum_widths(reader: Reader, channels: list[str]) -> tuple[NDArray[np.int
     return times_ns, widths
 
 
-def read_minutes(reader: Reader, channel: str, field: str) -> Minutes:
-    """Read the minutes' quality and one more ``field``. The span shrinks to the part that has minutes."""
-    start_ns, end_ns = extent(reader, channel) or (reader.start_ns, reader.start_ns)
-    fields, times = ("time_ns", "quality", field), reader.query(MinuteLevels, ["time_ns"], channel=channel)
-    if not reader.database.rows(times.offset(MOST).limit(1)):
-        return Minutes(start_ns, end_ns, 1, reader.rows(MinuteLevels, fields, channel=channel))
-    step = ceil((end_ns - start_ns) / MINUTE / MOST)
-    step_ns = step * MINUTE
-    sample = sql.text(_SAMPLE).bindparams(
-        sql.bindparam("step_ns", step_ns, sql.BigInteger),
-        channel=channel,
-        first=start_ns // step_ns,
-        last=(end_ns - 1) // step_ns,
-        step=step,
+def _kept(reader: Reader, channel: str) -> tuple[int, int] | None:
+    """Return the start of a channel's first stored minute and the end of its last."""
+    ends = [sql.select(f(_TABLE.c.time_ns)).filter_by(channel=channel) for f in (sql.func.min, sql.func.max)]
+    first, last = tuple(reader.database.rows(sql.select(*(end.scalar_subquery() for end in ends)))[0])
+    return None if first is None else (first, last + MINUTE)
+
+
+def _minutes(reader: Reader, channel: str, spectra: bool) -> Minutes:
+    return Minutes(reader.rows(MinuteLevels, MINUTE_FIELDS[: 3 + spectra], channel=channel))
+
+
+def _few_minutes(reader: Reader, channel: str, spectra: bool) -> Minutes | None:
+    """Return the minutes, unless the period is long or some of its minutes were pruned."""
+    if reader.end_ns - reader.start_ns > _LONGEST[MINUTE]:
+        return None
+    first_ns, _ = _kept(reader, channel) or (0, 0)
+    before = reader.between(reader.start_ns // HOUR * HOUR, min(reader.end_ns, first_ns // HOUR * HOUR))
+    return None if _stored(before, channel, HOUR) else _minutes(reader, channel, spectra)
+
+
+def _summaries(reader: Reader, channel: str, field: str, step_ns: int = 0) -> tuple[int, list[Summary]]:
+    """Whole steps are stored. Those that the period cuts, and the open one, come from their minutes."""
+    start_ns, end_ns = reader.start_ns, reader.end_ns
+    step_ns = step_ns or (HOUR if end_ns - start_ns <= _LONGEST[HOUR] else DAY)
+    first_ns, last_ns = _kept(reader, channel) or (0, 0)
+    head_ns = min(-(-start_ns // step_ns) * step_ns, end_ns)
+    tail_ns = max(min(end_ns, last_ns - 1) // step_ns * step_ns, head_ns)
+    head, tail = (
+        list(_minutes(reader.between(*part), channel, field != "levels").summaries(step_ns))
+        for part in ((start_ns, head_ns), (tail_ns, end_ns))
     )
-    chosen = [at for (at,) in reader.database.rows(sample) if at is not None and start_ns <= at < end_ns]
-    # The span is dropped from the query, because SQLite would walk through all of it.
-    rows = reader.between().rows(MinuteLevels, fields, channel=channel, time_ns=chosen)
-    return Minutes(start_ns, end_ns, step, rows)
+    pruned_ns = first_ns // step_ns * step_ns  # a step without its minutes cannot be cut, and counts whole
+    whole = reader.between(
+        start_ns // step_ns * step_ns if start_ns < pruned_ns else head_ns,
+        end_ns if end_ns <= pruned_ns else tail_ns,
+    )
+    return step_ns, head + _stored(whole, channel, step_ns, field) + tail
+
+
+def _stored(reader: Reader, channel: str, span_ns: int, *fields: str) -> list[Any]:
+    """Return rows with these fields of a ``Summary``, for those that start within the period."""
+    query = sql.select(*summaries.c[(*_ALWAYS, *fields)]).filter_by(channel=channel, span_ns=span_ns)
+    query = query.where(summaries.c.time_ns >= reader.start_ns, summaries.c.time_ns < reader.end_ns)
+    return reader.database.rows(query.order_by("time_ns"))
+
+
+def _of_minutes(reader: Reader, minutes: Minutes, values: NDArray[Any]) -> Steps:
+    qualities = [{quality: 1} for quality in minutes.qualities]
+    return Steps(reader.start_ns, reader.end_ns, MINUTE, minutes.times_ns, qualities, values)
+
+
+def _of_summaries(reader: Reader, step_ns: int, found: list[Summary], values: NDArray[Any]) -> Steps:
+    times_ns = np.array([summary.time_ns for summary in found], np.int64)
+    return Steps(reader.start_ns, reader.end_ns, step_ns, times_ns, [s.qualities for s in found], values)

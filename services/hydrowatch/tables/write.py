@@ -1,6 +1,7 @@
 """Writing tables as CSV, TSV, Parquet or JSON lines."""
 
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +38,12 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path | str)
         else:
             _write_delimited(tables(), file, "," if kind == "csv" else "\t")
     return rows
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """Return what ``write_table`` would put in a CSV file."""
+    _write_delimited(iter([pa.Table.from_pandas(frame, preserve_index=False)]), file := BytesIO(), ",")
+    return file.getvalue()
 
 
 def _write_parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:

@@ -1,170 +1,222 @@
-"""The page's views that have figures. Each function reads, draws, and returns its template's values."""
+"""The page's views. Each reads what its template shows, and leaves the figures to the data endpoints."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import shlex
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
 
-import numpy as np
-from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import flask
+from werkzeug import Response
 
+from hydrowatch.core.config import Settings
+from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.calls import CallDensity
-from hydrowatch.core.messages.detections import AirgunExposure
-from hydrowatch.core.messages.levels import USABLE, WeeklyLevels
-from hydrowatch.core.times import DAY, HOUR, LATEST, WEEK, iso
-from hydrowatch.figures import levels as plots
-from hydrowatch.figures import spectra
-from hydrowatch.figures.baseline import draw_forecast_errors, draw_forecasts
-from hydrowatch.figures.figure import LEVEL_UNIT, legend, svg, time_axis
-from hydrowatch.results.fleet import Channel
-from hydrowatch.results.minutes import Minutes, extent, read_minutes
+from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
+from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.names import matches
+from hydrowatch.core.times import DAY, MINUTE, WEEK, iso_date
+from hydrowatch.results import minutes
+from hydrowatch.results.fleet import Channel, read_channels
+from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
 from hydrowatch.results.reader import Reader
+from hydrowatch.runtime.probe import Probe
+from hydrowatch.web import verdicts
+from hydrowatch.web.address import Period, argument, read_period
 
-if TYPE_CHECKING:
-    from hydrowatch.web.page import Choice
-
-_WEEK_SPANS = {"year": 53 * WEEK, "3 years": 157 * WEEK, "all": LATEST}
-_MINUTE_SPANS = {"hour": HOUR, "day": DAY, "week": WEEK, "month": 31 * DAY, "year": 366 * DAY, "all": LATEST}
-_MOST_WINDOWS = 400
-
-Values = dict[str, Any]
-
-
-def baseline(reader: Reader, channel: Channel, band: str, choice: "Choice") -> Values:
-    span = choice.span if choice.span in _WEEK_SPANS else "3 years"
-    series = {"channel": channel.name, "band": band}
-    last_ns = channel.weeks[band].week_ns if band in channel.weeks else 0
-    recent = reader.between(max(0, last_ns - _WEEK_SPANS[span]) + 1)
-    forecasts, alerts = recent.read(Forecast, **series), reader.read(Alert, **series)
-    weeks = [week for week in recent.read(WeeklyLevels, **series) if week.p50 is not None]
-    coming = reader.between(last_ns + 1).read(WeeklyLevels, status="provisional", **series)
-    figures = {}
-
-    def with_open_week(axes: Axes, rows: list[Forecast]) -> None:
-        draw_forecasts(axes, rows, alerts)
-        if coming:
-            plots.open_days(axes, coming[-1])
-
-    def weekly(
-        label: str, height: float, draw: Callable[..., None], rows: list[Any], *more: object
-    ) -> Markup:
-        def fill(axes: Axes) -> None:
-            draw(axes, rows, *more)
-            end_ns = max(row.week_ns for row in [*rows, *coming]) + 2 * WEEK
-            time_axis(axes, rows[0].week_ns - WEEK, end_ns)
-            for line in axes.lines:
-                line.set_markersize(6.5 if len(rows) < (60 if choice.narrow else 200) else 4)
-            legend(axes)
-
-        return _figure(fill, label, choice, height)
-
-    if forecasts:
-        figures["level"] = weekly("Weekly P10", 3.2, with_open_week, forecasts)
-        if any(forecast.status == "scored" for forecast in forecasts):
-            figures["deviations"] = weekly("Deviations", 2.7, draw_forecast_errors, forecasts, alerts)
-    if weeks:
-        figures["percentiles"] = weekly("Percentiles", 2.8, plots.weekly_percentiles, weeks)
-    past = sorted((alert for alert in alerts if alert.cleared_ns), key=lambda alert: -alert.raised_ns)
-    return {"spans": _WEEK_SPANS, "span": span, "figures": figures, "past": past}
+_TROUBLE_FIRST = {"fault": 0, "ocean": 1, "good": 2, "quiet": 2}
+_WINDOWS_A_PAGE, _USUAL_WINDOWS = 50, 400
+_SPANS = {"baseline": ("year", "3 years", "all"), "minutes": ("hour", "day", "week", "month", "year", "all")}
+_USUAL_SPAN = {"baseline": "3 years", "minutes": "day", "spectrum": "month"}
 
 
-def minutes(reader: Reader, channel: Channel, band: str, choice: "Choice") -> Values:
-    found, values = _minutes(reader, channel, choice, "levels", "day")
-    if found.rows:
-        values["figure"] = _figure(
-            lambda axes: plots.minute_levels(axes, found, band), "Minute levels", choice
+@dataclass
+class Views:
+    settings: Settings
+    reader: Reader
+    probe: Probe
+
+    def fleet(self) -> str:
+        channels, now_ns = self._channels(), time.time_ns()
+        answers = {
+            "Ocean": verdicts.of_ocean(channels),
+            "Instruments": verdicts.of_instruments(channels),
+            "Pipeline": verdicts.of_pipeline(
+                channels, self.probe.obstacle, self.settings.levels.silence_s, now_ns
+            ),
+        }
+        sites = {
+            member.channel: site for site, members in read_sites(self.reader).items() for member in members
+        }
+        rows = [(c, verdicts.of_channel(c)) for c in channels if _wanted(c.name, sites.get(c.name, ""))]
+        rows.sort(key=lambda row: _TROUBLE_FIRST[row[1].tone])
+        by_site, alerts = self._news()
+        return flask.render_template(
+            "fleet.html", verdicts=answers, rows=rows, by_site=by_site, alerts=alerts
         )
-        values["unusable"] = Counter(row.quality for row in found.rows if row.quality not in USABLE)
-        values["has_band"] = not np.isnan(found.levels(band)).all()
-    return values
 
+    def alerts(self) -> str:
+        incidents = read_incidents(self.reader)
+        found: list[Incident | Alert] = [one for one in incidents if _wanted(one.site, *one.channels)]
+        found += _alone(self.reader.read(Alert), incidents)
+        past = sorted((one for one in found if one.cleared_ns), key=lambda one: -one.raised_ns)
+        by_site, alerts = self._news()
+        return flask.render_template("alerts.html", by_site=by_site, alerts=alerts, past=past)
 
-def spectrum(reader: Reader, channel: Channel, band: str, choice: "Choice") -> Values:
-    found, values = _minutes(reader, channel, choice, "spectrum", "month")
-    if not np.isnan(found.spectra).all():
-        values["spectrogram"] = _figure(
-            lambda axes: spectra.spectrogram(axes, found), "Spectrogram", choice, 3.4, LEVEL_UNIT
+    def incident(self, name: str) -> str:
+        found = read_incidents(self.reader.including_withdrawn(), id=name.replace("\0", ""))
+        if not found:
+            raise InputError(f"There is no incident {name}.")
+        (incident,) = found
+        alerts = alerts_of(self.reader, incident)
+        end_ns = (incident.cleared_ns or incident.updated_ns) + (13 if incident.cleared_ns else 2) * WEEK
+        period = read_period("all", (incident.onset_ns - 60 * WEEK, end_ns))
+        shown = self.reader.between(period.start_ns, period.end_ns)
+        return flask.render_template(
+            "incident.html",
+            incident=incident,
+            alerts=sorted(alerts, key=lambda alert: -abs(alert.shift_db or 0)),
+            period=period,
+            around=Period(
+                incident.onset_ns - 2 * WEEK, min(incident.updated_ns, incident.onset_ns + 6 * WEEK)
+            ),
+            events=read_events(shown, channel=incident.channels),
+            commands=self._commands(incident),
         )
-        values["density"] = _figure(
-            lambda axes: spectra.spectral_density(axes, found),
-            "Spectral density",
-            choice,
-            3.8,
-            "% of minutes per dB",
+
+    def channel(self, name: str) -> Response:
+        """Open a channel on its baseline if it has one, and else on its minutes."""
+        channel = self._channel(name.replace("\0", ""))
+        judged = any(week.status == "scored" for week in channel.weeks.values())
+        tab = "baseline" if judged or (channel.weeks and not channel.minute) else "minutes"
+        return flask.redirect(flask.url_for(".station", tab=tab, channel=name, band=argument("band") or None))
+
+    def station(self, tab: str) -> str:
+        channel = self._channel(argument("channel"))
+        bands = channel.bands or list(self.settings.levels.edges())
+        alerted = [band for band in bands if any(alert.band == band for alert in channel.alerts)]
+        band = argument("band") or next(iter(alerted), "10-40" if "10-40" in bands else bands[0])
+        if band not in bands:
+            raise InputError(f"{channel.name} has no band {band}. Its bands are {', '.join(bands)}.")
+        values: dict[str, Any] = {}
+        if tab == "baseline":
+            weeks = self.reader.rows(Forecast, ["week_ns"], channel=channel.name, band=band)
+            stored = (weeks[0].week_ns, weeks[-1].week_ns + WEEK) if weeks else None
+            past = [
+                alert
+                for alert in self.reader.read(Alert, channel=channel.name, band=band)
+                if alert.cleared_ns
+            ]
+            values["past"] = sorted(past, key=lambda alert: -alert.raised_ns)
+        else:
+            stored = minutes.extent(self.reader, channel.name)
+        verdict, now_ns = verdicts.of_channel(channel), time.time_ns() // MINUTE * MINUTE
+        first_ns, end_ns = stored or (now_ns - DAY, now_ns)
+        if channel.live and verdict.tone == "fault":  # so that the silence shows
+            end_ns = max(end_ns, now_ns)
+        if tab != "baseline" and first_ns < now_ns:
+            end_ns = min(end_ns, now_ns)
+        return flask.render_template(
+            f"{tab}.html",
+            tab=tab,
+            channel=channel,
+            verdict=verdict,
+            band=band,
+            bands=bands,
+            spans=_SPANS.get(tab, _SPANS["minutes"]),
+            period=read_period(_USUAL_SPAN[tab], (first_ns, end_ns)),
+            **values,
         )
-    return values
 
+    def calls(self) -> str:
+        from hydrowatch.figures.density_series import is_partial  # pandas is not loaded until someone looks
+        from hydrowatch.web.data.calls import read_windows
 
-def calls(reader: Reader, site: str, choice: "Choice") -> Values:
-    reader = reader.between(0, choice.until_ns or LATEST)
-    windows = reader.last(CallDensity, _MOST_WINDOWS + 1, site=site)
-    beyond, windows = windows[:-_MOST_WINDOWS], windows[-_MOST_WINDOWS:]
-    values: Values = {"windows": windows, "earlier": iso(windows[0].window_start_ns) if beyond else None}
-    if windows:
-        top = max(window.density or 0 for window in windows)
-        area_km2 = values["area_km2"] = 1 if top >= 0.1 else 1000 if top >= 1e-4 else 1_000_000
-        values["figure"] = _figure(
-            lambda axes: plots.call_density(axes, windows, area_km2), "Call density", choice, 3.3
-        )
-    return values | _airguns(reader, site, choice)
-
-
-def _airguns(reader: Reader, site: str, choice: "Choice") -> Values:
-    """Draw the week up to the site's last selected exposure, if that week holds any pulse."""
-    end_ns = max((last.time_ns + 1 for last in reader.last(AirgunExposure, 1, site=site)), default=0)
-    series = reader.between(end_ns - WEEK, end_ns).read(AirgunExposure, site=site)
-    if not any(exposure.pulses for exposure in series):
-        return {}
-    return {
-        "airguns": _figure(lambda axes: plots.airgun_exposure(axes, series), "Airgun exposure", choice, 2.4)
-    }
-
-
-def _minutes(
-    reader: Reader, channel: Channel, choice: "Choice", field: str, usual: str
-) -> tuple[Minutes, Values]:
-    """Read the chosen span, up to the last minute before the chosen time. Its links step over gaps."""
-    span = choice.span if choice.span in _MINUTE_SPANS else usual
-    first_ns, last_ns = extent(reader, channel.name) or (0, 0)
-    _, end_ns = extent(reader.between(0, choice.until_ns or LATEST), channel.name) or (0, 0)
-    start_ns = max(0, end_ns - _MINUTE_SPANS[span])
-    found = read_minutes(reader.between(start_ns, end_ns), channel.name, field)
-    later = extent(reader.between(end_ns), channel.name)
-    next_ns = later[0] + _MINUTE_SPANS[span] if later else LATEST
-    return found, {
-        "spans": _MINUTE_SPANS,
-        "span": span,
-        "minutes": found,
-        "earlier": iso(start_ns) if first_ns < start_ns else None,
-        "has_later": bool(later),
-        "later": iso(next_ns) if next_ns < last_ns else None,
-    }
-
-
-def _figure(
-    draw: Callable[[Axes], Any], label: str, choice: "Choice", height: float = 2.9, scale: str = ""
-) -> Markup:
-    """Draw with fixed margins, so that stacked figures line up. ``scale`` labels a colour bar."""
-    width = 3.9 if choice.narrow else 10.4
-    left, right, bottom, top = 0.62, 0.16 if choice.narrow or not scale else 0.85, 0.45, 0.3
-    below = 0.55 if scale and choice.narrow else 0
-    height += below - 0.3 * choice.narrow
-
-    def place(figure: Figure, x: float, y: float, across: float, up: float) -> Axes:
-        return figure.add_axes((x / width, y / height, across / width, up / height))
-
-    def fill(figure: Figure) -> None:
-        across, up = width - left - right, height - bottom - below - top
-        drawn = draw(place(figure, left, bottom + below, across, up))
-        if scale:
-            beside = (width - right + 0.12, bottom, 0.12, up)
-            bar = place(figure, *((left, 0.42, across, 0.1) if choice.narrow else beside))
-            way: Any = "horizontal" if choice.narrow else "vertical"
-            figure.colorbar(
-                drawn, bar, orientation=way, label=scale, extend="both" if drawn.norm.vmin else "max"
+        reader, searched = self.reader, self.reader.newest(SensorEffort)
+        sites = sorted({*reader.keys(CallDensity), *reader.keys(AirgunExposure), *(b.site for b in searched)})
+        if not sites and not argument("site"):
+            return flask.render_template("calls.html", sites=sites)
+        site = argument("site") or sites[0]
+        if site not in sites:
+            raise InputError(
+                f"There is no site {site}. The sites with calls are: {', '.join(sites) or 'none'}."
             )
+        blocks = [block for block in searched if block.site == site]
+        sensors = [block.sensor for block in blocks]
+        sensor = argument("sensor") or next(iter(sensors), "")
+        if sensor and sensor not in sensors:
+            raise InputError(f"{site} has no sensor {sensor}.")
+        ends = [block.time_ns + BLOCK for block in blocks]
+        ends += [last.time_ns + BLOCK for last in reader.last(AirgunExposure, 1, site=site)]
+        windows = reader.last(CallDensity, _USUAL_WINDOWS, site=site)
+        end_ns = max(ends + [window.window_end_ns for window in windows], default=DAY)
+        period = read_period("all", (windows[0].window_start_ns if windows else end_ns - 31 * DAY, end_ns))
+        table, area_km2 = read_windows(reader.between(period.start_ns, period.end_ns), site)
+        pages = ceil(len(table) / _WINDOWS_A_PAGE)
+        page = max(1, min(flask.request.args.get("page", 1, int), pages))
+        listed = table.assign(partial=is_partial(table))[::-1][(page - 1) * _WINDOWS_A_PAGE :][
+            :_WINDOWS_A_PAGE
+        ]
+        return flask.render_template(
+            "calls.html",
+            sites=sites,
+            site=site,
+            sensors=sensors,
+            sensor=sensor,
+            period=period,
+            windows=listed.to_dict("records"),
+            area_km2=area_km2,
+            page=page,
+            pages=pages,
+        )
 
-    return svg(fill, label, (width, height), fit=False)
+    def _channels(self, **only: str) -> list[Channel]:
+        return read_channels(self.reader, self.settings.http.history_days, **only)
+
+    def _channel(self, name: str) -> Channel:
+        for channel in self._channels(channel=name):
+            return channel
+        raise InputError(f"There is no channel {name}.")
+
+    def _news(self) -> tuple[dict[str, list[Incident]], list[Alert]]:
+        """Return the open incidents by site, worst first, and the open alerts that are part of none."""
+        incidents, by_site = read_incidents(self.reader, cleared_ns=None), defaultdict(list)
+        for incident in worst_first(incidents):
+            if _wanted(incident.site, *incident.channels):
+                by_site[incident.site].append(incident)
+        alerts = _alone(self.reader.read(Alert, cleared_ns=None), incidents)
+        return by_site, sorted(alerts, key=lambda alert: (bool(alert.band), -abs(alert.shift_db or 0)))
+
+    def _commands(self, incident: Incident) -> dict[str, str]:
+        """Each command under what it is for. On Kafka, the settings already say where results are."""
+        database = self.reader.database
+        where = str(database.path.resolve()) if database.path else database.name.replace(":***@", "@")
+        target = [] if self.settings.kafka.servers else ["--db", where]
+
+        def log(kind: str, *more: str) -> list[str]:
+            return ["events", "add", incident.channel, kind, "--from", iso_date(incident.onset_ns), *more]
+
+        commands = {
+            "It is the new normal": ["incidents", "accept", incident.id],
+            "The hydrophone was replaced, or its gain changed": log("new-sensor"),
+            "The data is bad, and should be left out": log("exclude", "--to", iso_date(incident.updated_ns)),
+            "Keep a note": log("note", "--text", "What we found"),
+        }
+        wanted = list(commands.items())[bool(incident.cleared_ns) :]
+        return {purpose: shlex.join(["hydrowatch", *words, *target]) for purpose, words in wanted}
+
+
+def _alone(alerts: list[Alert], incidents: list[Incident]) -> list[Alert]:
+    """Keep the alerts that the search finds, and that none of these incidents holds."""
+    held = {name for incident in incidents for name in incident.alerts}
+    return [alert for alert in alerts if alert.id not in held and _wanted(alert.channel)]
+
+
+def _wanted(*names: str) -> bool:
+    """The search takes the command line's patterns. A word without ``*`` or ``?`` is any part of a name."""
+    words = argument("q").replace(",", " ").split()
+    parts = [f"*{word}*" for word in words if not {"*", "?"} & set(word)]
+    return not words or any(matches(name, words + parts) for name in names)

@@ -9,19 +9,29 @@ import msgspec
 from sqlalchemy import JSON, Connection
 
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.results.store.schema import TABLES
+from hydrowatch.results.store.summaries import newest_minutes, summarize
 
 
 def record(connection: Connection, messages: Iterable[Message]) -> None:
-    """Store the messages that have a table."""
+    """Store the messages that have a table, and the summaries that their minutes change."""
     by_kind: dict[type[Message], list[Message]] = defaultdict(list)
+    touched: dict[str, list[int]] = defaultdict(list)
     for message in messages:
         by_kind[type(message)].append(message)
+        if isinstance(message, MinuteLevels):
+            touched[message.channel].append(message.time_ns)
+    # The periods of what was the newest minute may close now.
+    for channel, time_ns in newest_minutes(connection, touched).items() if touched else ():
+        touched[channel].append(time_ns)
     for kind, table in TABLES.items():
         if batch := by_kind.get(kind):
             columns = [_values(batch, column.name, isinstance(column.type, JSON)) for column in table.columns]
             statement = _upsert(kind, "?" if connection.dialect.name == "sqlite" else "%s")
             connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
+    for channel, times_ns in touched.items():
+        summarize(connection, channel, times_ns)
 
 
 def _values(batch: list[Message], field: str, as_json: bool) -> Iterable[object]:

@@ -1,4 +1,4 @@
-"""The tables: one per stored message type, a column per field, and one for saved state."""
+"""The tables: one per stored message type with a column per field, then summaries and saved state."""
 
 from msgspec import inspect
 from sqlalchemy import (
@@ -49,6 +49,20 @@ def _table(name: str, kind: type[Message]) -> Table:
 
 
 TABLES = {kind: _table(kind.table, kind) for kind in TOPICS.values() if kind.table}
+
+summaries = Table(  # its columns are those of results.summary.Summary
+    "summaries",
+    metadata,
+    Column("channel", Text, primary_key=True),
+    Column("span_ns", BigInteger, primary_key=True),
+    Column("time_ns", BigInteger, primary_key=True),
+    Column("minutes", BigInteger),
+    Column("qualities", _DOCUMENT),
+    Column("levels", _DOCUMENT),
+    Column("mean_spectrum", LargeBinary),
+    Column("max_spectrum", LargeBinary),
+    Column("level_counts", LargeBinary),
+)
 
 state = Table(
     "state",

@@ -1,53 +1,137 @@
-// Keeps the page current by fetching it again, and tells the server how wide to draw its figures.
-const phone = matchMedia("(max-width: 640px)");
+// Keeps the page current, fills its figures from their data endpoints, and turns a zoom into an address.
 const stale = document.getElementById("stale");
 const clock = document.getElementById("clock");
 const main = document.querySelector("main");
-const markup = (parent) => [...parent.children].map((part) => part.outerHTML);
+const markup = (parent) => [...parent.children].map((part) => part.dataset.figure ?? part.outerHTML);
+const answers = new WeakMap();
 let shown = markup(main);
 let timer;
+let turn = 0;
 
-function noteWidth() {
-  document.cookie = `hydrowatch-narrow=${Number(phone.matches)}; path=/; max-age=31536000; samesite=lax`;
+// The address always names the period shown, so that a copy of it shows the same time. A view that
+// was opened on the newest data remembers so in its history entry, and goes on following it.
+function pinPeriod() {
+  const { from, until, follows } = main.querySelector("[data-from]")?.dataset ?? {};
+  if (!from) return;
+  const address = new URL(location);
+  address.searchParams.delete("span");
+  address.searchParams.set("from", from);
+  address.searchParams.set("until", until);
+  history.replaceState(follows ? { follows } : history.state, "", address);
+}
+
+function currentAddress() {
+  const address = new URL(location);
+  if (history.state?.follows) {
+    for (const name of ["from", "until"]) address.searchParams.delete(name);
+    address.searchParams.set("span", history.state.follows);
+  }
+  return address;
+}
+
+function showPeriod(from, until) {
+  const address = new URL(location);
+  for (const [name, ms] of Object.entries({ from, until })) {
+    address.searchParams.set(name, `${new Date(Math.max(ms, 0)).toISOString().slice(0, 16)}Z`);
+  }
+  address.searchParams.delete("page");
+  history.pushState(null, "", address);
+  refresh();
+}
+
+function listen(plot) {
+  const ms = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}Z`);
+  plot.on("plotly_relayout", (change) => {
+    if (plot.layout.xaxis.type !== "date" || !change["xaxis.range[0]"] || !main.querySelector("[data-from]")) return;
+    showPeriod(ms(change["xaxis.range[0]"]), ms(change["xaxis.range[1]"]) + 59999);
+  });
+  plot.on("plotly_click", ({ points: [{ x, data }] }) => {
+    if (data.meta?.around_ms) showPeriod(ms(x) - data.meta.around_ms, ms(x) + data.meta.around_ms);
+  });
+}
+
+async function get(address) {
+  return fetch(address, { signal: AbortSignal.timeout(30000) });
+}
+
+async function fill(figure) {
+  const source = figure.dataset.source;
+  const response = await get(source);
+  const answer = await response.text();
+  if (!response.ok) throw new Error(answer);
+  if (source !== figure.dataset.source || answer === answers.get(figure)) return;
+  answers.set(figure, answer);
+  const { chart, caption } = JSON.parse(answer);
+  const plot = figure.querySelector(".plot");
+  figure.querySelector("figcaption span").textContent = caption;
+  plot.hidden = !chart;
+  figure.hidden = !chart && !caption;
+  if (!chart) return;
+  const first = !plot.data;
+  await drawChart(plot, chart);
+  if (first) listen(plot);
+}
+
+async function fillAll() {
+  await Promise.all([...main.querySelectorAll("[data-figure]")].map(fill));
+  document.body.dataset.drawn = "";
+}
+
+function replace(part, fresh, changed) {
+  if (!fresh.dataset.figure || changed) return changed && part.replaceWith(fresh);
+  part.dataset.source = fresh.dataset.source;
+  part.querySelector(".title").replaceWith(fresh.querySelector(".title"));
 }
 
 async function update() {
-  noteWidth();
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const mine = ++turn;
+  delete document.body.dataset.drawn;
+  const fresh = new DOMParser().parseFromString(await (await get(currentAddress())).text(), "text/html");
+  if (mine !== turn) return;
   const content = fresh.querySelector("main");
+  if (content.querySelector("[data-figure]") && !window.drawChart) return location.reload();
   clock.textContent = fresh.getElementById("clock").textContent;
   const before = shown;
   shown = markup(content);
   // What the viewer is typing, or has tabbed to, outlasts the update.
-  const [active, input] = [document.activeElement, main.querySelector("input")];
+  const active = document.activeElement;
+  const typing = [...main.querySelectorAll("input")].filter((input) => input.value !== input.defaultValue);
   const parts = [...content.children];
   if (shown.length !== before.length) main.replaceChildren(...parts);
-  else parts.forEach((part, i) => shown[i] === before[i] || main.children[i].replaceWith(part));
-  if (input && !input.isConnected) main.querySelector("input")?.replaceWith(input);
-  const same = active.isConnected ? active : [...main.querySelectorAll("a")].find((a) => a.href === active.href);
+  else parts.forEach((part, i) => replace(main.children[i], part, shown[i] !== before[i]));
+  for (const input of typing) if (!input.isConnected) main.querySelector(`input[name=${input.name}]`)?.replaceWith(input);
+  const twin = (other) => (active.href ? other.href === active.href : active.name && other.name === active.name);
+  const same = active.isConnected ? active : [...main.querySelectorAll("a, input")].find(twin);
   if (same !== document.activeElement) same?.focus({ preventScroll: true });
+  pinPeriod();
+  await fillAll();
 }
 
-async function refresh() {
+async function attempt(work) {
   clearTimeout(timer);
-  if (document.hidden) return;
   try {
-    await update();
+    await work();
     stale.hidden = true;
   } catch {
     stale.querySelector("span").textContent = clock.textContent;
     stale.hidden = false;
   }
-  wait();
-}
-
-function wait() {
+  document.body.classList.toggle("unchecked", !stale.hidden);
   clearTimeout(timer);
   timer = setTimeout(refresh, 1000 * document.body.dataset.refreshS);
 }
 
-phone.addEventListener("change", refresh);
+function refresh() {
+  if (!document.hidden) attempt(update);
+}
+
+main.addEventListener("click", ({ target }) => {
+  const command = target.closest("button.copy")?.previousElementSibling;
+  if (!command) return;
+  getSelection().selectAllChildren(command); // without HTTPS there is no clipboard, and Ctrl-C does it
+  navigator.clipboard?.writeText(command.textContent).then(() => (target.textContent = "Copied"), () => {});
+});
+addEventListener("popstate", refresh);
 document.addEventListener("visibilitychange", refresh);
-if (Number(document.body.dataset.narrow) === Number(phone.matches)) wait();
-else refresh();
+pinPeriod();
+attempt(fillAll);

@@ -1,0 +1,49 @@
+"""The chart of one site's call density, window by window."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hydrowatch.figures.chart import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Chart, axis, steps, time_axis
+
+_UNCORRECTED = "near-range"
+_COLORS = {"masked": RED, "poor-fit": ORANGE, _UNCORRECTED: GREEN}
+
+
+def density_chart(table: pd.DataFrame, start_ns: int, end_ns: int, area_km2: int = 1) -> Chart:
+    """Draw rows of the public density table, as calls per ``area_km2``. Missing effort is a marked gap."""
+    unit = "calls/km²/min" if area_km2 == 1 else f"calls per {area_km2:,} km² and minute"
+    chart = Chart(time_axis(start_ns, end_ns), axis(unit, rangemode="tozero", hoverformat=".3~g"), 340)
+    table = table[table["status"] != "no-effort"]
+    starts, ends = (table[name].astype("int64").to_numpy() for name in ("window_start", "window_end"))
+    corrected = table["density"].where(table["status"] != _UNCORRECTED)
+    columns = [table["lower"], table["upper"], table["measured_density"], corrected]
+    columns.append(table["density"].where(corrected.isna()))
+    at, lower, upper, *series = steps(starts, ends, *(area_km2 * column for column in columns))
+    chart.band(at, lower, upper, "95% interval", BLUE, 0.2)
+    names = {"measured": GREY, "corrected": BLUE, "near range, not corrected": GREEN}
+    for (name, color), values in zip(names.items(), series, strict=True):
+        if np.isfinite(values).any():
+            chart.line(at, values, name, color)
+
+    def mark(firsts: NDArray[np.int64], lasts: NDArray[np.int64], name: str, color: str) -> None:
+        firsts, lasts = np.setdiff1d(firsts, lasts), np.setdiff1d(lasts, firsts)  # neighbours join
+        chart.strip(firsts, lasts, [name] * len(firsts), name, color)
+
+    gap_starts, gap_ends = np.r_[start_ns, ends], np.r_[starts, end_ns]
+    mark(gap_starts[gap_starts < gap_ends], gap_ends[gap_starts < gap_ends], "no effort", GREY)
+    partial = is_partial(table)
+    mark(starts[partial], ends[partial], "partial window", PURPLE)
+    for status in sorted(set(table["status"]) - {"ok"}):
+        own = (table["status"] == status).to_numpy()
+        mark(starts[own], ends[own], status, _COLORS.get(status, RED))
+    return chart
+
+
+def is_partial(table: pd.DataFrame) -> NDArray[np.bool_]:
+    """Tell which windows have effort, but lack it for over a hundredth of their length."""
+    share = table["effort_minutes"] / (
+        (table["window_end"] - table["window_start"]) / pd.Timedelta(minutes=1)
+    )
+    partial: NDArray[np.bool_] = ((share > 0) & (share < 0.99)).to_numpy()
+    return partial

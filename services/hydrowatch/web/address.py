@@ -1,0 +1,75 @@
+"""What a view shows, as its address names it."""
+
+from typing import Any, NamedTuple
+
+import flask
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, WEEK, iso, parse
+
+SPANS = {
+    "hour": HOUR,
+    "day": DAY,
+    "week": WEEK,
+    "month": 31 * DAY,
+    "year": 366 * DAY,
+    "3 years": 157 * WEEK,
+    "all": LATEST,
+}
+_CHOICES = ("channel", "band", "site", "sensor", "show", "span", "from", "until")
+_LAST_NS = parse("2200-01-01")
+
+
+class AddressError(InputError):
+    """The address holds a value that cannot be read."""
+
+
+class Period(NamedTuple):
+    start_ns: int
+    end_ns: int
+    follows: str = ""
+    """The span's name, if the view ends with the newest data and moves on with it."""
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {"from": _to_minute(self.start_ns), "until": _to_minute(self.end_ns)}
+
+    def moved(self, lengths: int) -> "Period":
+        step_ns = lengths * (self.end_ns - self.start_ns)
+        return Period(max(self.start_ns + step_ns, 0), min(max(self.end_ns + step_ns, MINUTE), _LAST_NS))
+
+
+def argument(name: str) -> str:
+    return flask.request.args.get(name, "").replace("\0", "")
+
+
+def here(tab: str | None = None, **changes: str | int | None) -> str:
+    """Return this view's address with some choices changed. ``None`` drops a choice."""
+    kept = {name: argument(name) or None for name in _CHOICES}
+    chosen: dict[str, Any] = (flask.request.view_args or {}) | kept | changes | ({"tab": tab} if tab else {})
+    return flask.url_for(flask.request.endpoint or "", **chosen)
+
+
+def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> Period:
+    """``from`` and ``until`` hold where given. ``span`` and the ``stored`` data supply what is left open."""
+    span = argument("span") or usual
+    if span not in SPANS:
+        raise AddressError(f"{span!r} is not a span: choose one of {', '.join(SPANS)}")
+    try:
+        start_ns, end_ns = (parse(text) if (text := argument(n).strip()) else None for n in ("from", "until"))
+    except InputError as error:
+        raise AddressError(str(error)) from None
+    follows = span if start_ns is None and end_ns is None else ""
+    if end_ns is None:
+        end_ns = start_ns + SPANS[span] if start_ns is not None and argument("span") else stored[1]
+    end_ns = min(-(-end_ns // MINUTE) * MINUTE, _LAST_NS)
+    if start_ns is None:
+        start_ns = end_ns - SPANS[span]
+        start_ns = max(start_ns, stored[0]) if stored[0] < end_ns else start_ns
+    if max(start_ns, 0) >= end_ns:
+        raise AddressError("The period must end after it starts, and lie between 1970 and 2200.")
+    return Period(max(start_ns, 0) // MINUTE * MINUTE, end_ns, follows)
+
+
+def _to_minute(time_ns: int) -> str:
+    return iso(time_ns).removesuffix(":00Z") + "Z"

@@ -1,0 +1,21 @@
+"""The page's data endpoints. Each reads one figure's values, and gives its chart, caption and table."""
+
+from collections.abc import Callable
+
+from hydrowatch.web.data import calls, minutes, weeks
+from hydrowatch.web.data.figure import Asked, Figure
+
+FIGURES: dict[str, Callable[[Asked], Figure]] = {
+    "p10": weeks.p10,
+    "deviations": weeks.deviations,
+    "percentiles": weeks.percentiles,
+    "site": weeks.site,
+    "differences": weeks.differences,
+    "levels": minutes.levels,
+    "spectrogram": minutes.spectrogram,
+    "distribution": minutes.distribution,
+    "density": calls.density,
+    "rates": calls.rates,
+    "bearings": calls.bearings,
+    "airguns": calls.airguns,
+}

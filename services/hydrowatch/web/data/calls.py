@@ -1,0 +1,82 @@
+"""Figures of a site's calls: their density, rates and bearings, and the airguns among them."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch.core.messages.calls import CallBearing, CallDensity
+from hydrowatch.core.messages.detections import AirgunExposure
+from hydrowatch.core.times import DAY
+from hydrowatch.figures.chart import BLUE, RED, Chart, axis, time_axis
+from hydrowatch.figures.density_series import density_chart
+from hydrowatch.figures.rates import rate_chart
+from hydrowatch.results.export.rates import rates as read_rates
+from hydrowatch.results.reader import Reader
+from hydrowatch.web.data.figure import Asked, Figure, utc
+from hydrowatch.whales.density.table import density_table
+
+_MOST_BEARINGS, _MOST_RATE_DAYS = 20_000, 183
+
+
+def read_windows(reader: Reader, site: str) -> tuple[pd.DataFrame, int]:
+    """Return the windows that touch the period, and an area in km² at which their densities read well."""
+    before = reader.between(0, reader.start_ns).last(CallDensity, 1, site=site)
+    windows = [w for w in before if w.window_end_ns > reader.start_ns] + reader.read(CallDensity, site=site)
+    top = max((window.density or 0 for window in windows), default=0)
+    return density_table(windows), 1 if top >= 0.1 else 1000 if top >= 1e-4 or not top else 1_000_000
+
+
+def density(asked: Asked) -> Figure:
+    table, area_km2 = read_windows(asked.reader, asked.site)
+    if table.empty:
+        return Figure()
+    caption = "Noise hides calls, so the measured density falls when it is loud. "
+    corrected = (table["density"].notna() & (table["status"] != "near-range")).sum()
+    caption += f"{corrected:,} of {len(table):,} windows are" if corrected else "No window here is"
+    chart = density_chart(table, asked.reader.start_ns, asked.reader.end_ns, area_km2)
+    return Figure(chart, f"{caption} corrected for that.", table.copy)
+
+
+def rates(asked: Asked) -> Figure:
+    start_ns, end_ns = asked.reader.start_ns, asked.reader.end_ns
+    caption = "Detections per hour in which this sensor was searched. This is a call rate, not a density."
+    if end_ns - start_ns > _MOST_RATE_DAYS * DAY:
+        start_ns = (end_ns // DAY - _MOST_RATE_DAYS) * DAY
+        caption += f" It shows the period's last {_MOST_RATE_DAYS} days."
+    window = "1h" if end_ns - start_ns <= 31 * DAY else "1d"
+    table = read_rates(asked.reader.between(start_ns, end_ns), window, site=asked.site, sensor=asked.sensor)
+    if table.empty:
+        return Figure(caption="This sensor was not searched for calls in this period.")
+    return Figure(rate_chart(table, start_ns, end_ns), caption, table.copy)
+
+
+def bearings(asked: Asked) -> Figure:
+    calls = asked.reader.last(CallBearing, _MOST_BEARINGS, site=asked.site)
+    if not calls:
+        return Figure()
+    times_ns, degrees = [call.time_ns for call in calls], [call.bearing_deg for call in calls]
+    chart = _over_period(asked, "Degrees from true north", range=[0, 360], dtick=90)
+    chart.dots(times_ns, degrees, "", BLUE, 3)
+    which = f"the period's last {len(calls):,} calls" if len(calls) == _MOST_BEARINGS else "each call"
+    table = partial(pd.DataFrame, {"time": utc(times_ns), "bearing_deg": degrees})
+    return Figure(chart, f"The direction from the triplet to {which}, clockwise.", table)
+
+
+def airguns(asked: Asked) -> Figure:
+    rows = [
+        row
+        for row in asked.reader.rows(AirgunExposure, ["time_ns", "csel_db"], site=asked.site)
+        if row.csel_db
+    ]
+    if not rows:
+        return Figure()
+    times_ns, levels_db = (np.array(column) for column in zip(*rows, strict=True))
+    chart = _over_period(asked, "dB re 1 µPa²s")
+    chart.dots(times_ns, levels_db, "", RED, 4)
+    caption = "Cumulative over 10 minutes, at the most exposed sensor. Without a dot, no pulse was heard."
+    return Figure(chart, caption, partial(pd.DataFrame, {"time": utc(times_ns), "csel_db": levels_db}))
+
+
+def _over_period(asked: Asked, title: str, **options: object) -> Chart:
+    return Chart(time_axis(asked.reader.start_ns, asked.reader.end_ns), axis(title, **options), 250)
