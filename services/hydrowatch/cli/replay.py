@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
 from hydrowatch.core import times
@@ -27,7 +28,7 @@ app.add_typer(import_app, name="import")
 def replay(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(help="miniSEED files, folders, an SDS archive, or s3:// and gs:// URLs."),
+        typer.Argument(help="miniSEED, WAV or FLAC files, folders, an SDS archive, or s3:// and gs:// URLs."),
     ] = None,
     inventory: Inventory = None,
     db: Db = None,
@@ -57,6 +58,14 @@ def replay(
     backfill: Annotated[
         bool, typer.Option("--backfill", help="With --kafka: add to a live feed's results.")
     ] = False,
+    as_channel: audio.As = None,
+    sensitivity: audio.Sensitivity = None,
+    full_scale: audio.FullScale = None,
+    recorders: audio.Recorders = None,
+    track: audio.Track = None,
+    time_pattern: audio.TimePattern = None,
+    clock_offset: audio.ClockOffset = None,
+    skip: audio.Skip = None,
     config: Config = None,
 ) -> None:
     """Run recordings through the pipeline. It can be interrupted, and a repeat reads only what is new."""
@@ -70,12 +79,23 @@ def replay(
         kafka_servers=kafka,
         kafka_prefix=prefix,
         archive_anonymous=anonymous or None,
+        **audio.audio_options(
+            as_channel, sensitivity, full_scale, recorders, track, time_pattern, clock_offset, skip
+        ),
     )
+    if recorders and not paths and not fdsn:
+        from hydrowatch.sources.audio.recorders import places
+
+        paths = places(settings.audio)
     if bool(paths) == bool(fdsn):
         raise InputError("name either the recordings, or a data centre with --fdsn")
     if not fdsn and (channel or start or end):
         raise InputError("--channel, --from and --to go with --fdsn")
     if settings.kafka.servers:
+        if as_channel or recorders:
+            raise InputError(
+                "audio reaches Kafka from a folder: use `serve ingest --watch` with these options"
+            )
         if not paths or scheduler:
             raise InputError(
                 "--fdsn and --scheduler need a database with services of its own: name one with --db"
@@ -87,7 +107,9 @@ def replay(
     from hydrowatch.runtime.archive.replay import replay as run
 
     started_s, context = time.monotonic(), Context(settings)
-    work = _pieces(context, fdsn, channel, start, end) if fdsn else _file_jobs(settings, paths or [])
+    work, refused = (
+        (_pieces(context, fdsn, channel, start, end), []) if fdsn else _file_jobs(settings, paths or [])
+    )
     tally = run(
         context,
         work,
@@ -98,17 +120,42 @@ def replay(
         progress_bar=partial(progress_bar, "Replaying"),
     )
     _report(tally, [fdsn] if fdsn else paths or [], time.monotonic() - started_s)
+    if refused:
+        raise InputError("\n".join(["some files were left out:", *refused]))
 
 
-def _file_jobs(settings: "Settings", paths: list[str]) -> list["Job"]:
+def _file_jobs(settings: "Settings", paths: list[str]) -> tuple[list["Job"], list[str]]:
+    """Return the jobs, and why some audio files are refused."""
+    from hydrowatch.core.stamps import is_audio
     from hydrowatch.core.storage import find
     from hydrowatch.runtime.archive.miniseed import MiniseedFile
 
-    if not settings.inventory:
-        raise InputError(
-            "levels need instrument responses: name a StationXML, RESP or dataless file with --inventory"
+    files = find(paths, settings.archive.anonymous)
+    sounds = [file for file in files if is_audio(file.name)]
+    jobs: list[Job] = [MiniseedFile(file) for file in files if settings.inventory and not is_audio(file.name)]
+    if sounds and not settings.audio.given:
+        unnamed = (
+            f"{sounds[0]} is audio: name its recorder with --as CHANNEL --sensitivity DB, or --recorders"
         )
-    return [MiniseedFile(file) for file in find(paths, settings.archive.anonymous)]
+        if not jobs:
+            raise InputError(unnamed)
+        say(f"warning: {unnamed}", err=True)
+    elif sounds:
+        from hydrowatch.runtime.archive.audio import plan
+
+        hours, warnings, refused = plan(sounds, settings)
+        for warning in warnings:
+            say(f"warning: {warning}", err=True)
+        if not hours and not jobs:
+            raise InputError("\n".join(refused) or "no file holds sound from within its deployment's dates")
+        return jobs + hours, refused
+    elif not settings.inventory:
+        raise InputError(
+            f"no WAV or FLAC file was found in {', '.join(paths[:5])}"
+            if settings.audio.given
+            else "levels need instrument responses: name a StationXML, RESP or dataless file with --inventory"
+        )
+    return jobs, []
 
 
 def _pieces(

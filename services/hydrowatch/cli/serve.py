@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
+from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
 from hydrowatch.core.errors import InputError
 
@@ -25,7 +26,9 @@ Streams = Annotated[
 ]
 Watch = Annotated[
     list[str] | None,
-    typer.Option("--watch", metavar="DIR", help="A folder in which miniSEED files appear. Repeatable."),
+    typer.Option(
+        "--watch", metavar="DIR", help="A folder in which miniSEED, WAV or FLAC files appear. Repeatable."
+    ),
 ]
 Port = Annotated[int | None, typer.Option("--port", help="For probes, metrics and the page. 0: any.")]
 Prefix = Annotated[str | None, typer.Option("--prefix", help="Of the topics. Default: 'hydrowatch.'.")]
@@ -39,10 +42,21 @@ def run(
     inventory: Inventory = None,
     db: Db = None,
     port: Port = None,
+    as_channel: audio.As = None,
+    sensitivity: audio.Sensitivity = None,
+    full_scale: audio.FullScale = None,
+    recorders: audio.Recorders = None,
+    track: audio.Track = None,
+    time_pattern: audio.TimePattern = None,
+    clock_offset: audio.ClockOffset = None,
+    skip: audio.Skip = None,
     config: Config = None,
 ) -> None:
     """Run every service in one process, live, from SeedLink or a watched folder."""
-    settings = _settings(config, seedlink, stream, watch, inventory, db=db, http_port=port)
+    recorder = audio.audio_options(
+        as_channel, sensitivity, full_scale, recorders, track, time_pattern, clock_offset, skip
+    )
+    settings = _settings(config, seedlink, stream, watch, inventory, db=db, http_port=port, **recorder)
 
     from hydrowatch.runtime.embedded import live
     from hydrowatch.sources.configured import sources
@@ -69,11 +83,22 @@ def serve(
     inventory: Inventory = None,
     db: Db = None,
     port: Port = None,
+    as_channel: audio.As = None,
+    sensitivity: audio.Sensitivity = None,
+    full_scale: audio.FullScale = None,
+    recorders: audio.Recorders = None,
+    track: audio.Track = None,
+    time_pattern: audio.TimePattern = None,
+    clock_offset: audio.ClockOffset = None,
+    skip: audio.Skip = None,
     config: Config = None,
 ) -> None:
     """Run one service on Kafka. Start it again, anywhere, to share its work."""
     options = {"kafka_servers": kafka, "kafka_prefix": prefix, "http_port": port}
-    settings = _settings(config, seedlink, stream, watch, inventory, **options)
+    recorder = audio.audio_options(
+        as_channel, sensitivity, full_scale, recorders, track, time_pattern, clock_offset, skip
+    )
+    settings = _settings(config, seedlink, stream, watch, inventory, **options, **recorder)
     # Here --db says where the recorder writes, and is no choice against Kafka.
     settings = replace(settings, db=db or settings.db)
 

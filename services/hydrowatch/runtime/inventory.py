@@ -37,7 +37,7 @@ class InventoryWatch:
         self._context = context
         self._seen = self._look()
         self._latest = _responses(context)
-        if not context.settings.inventory:
+        if not context.settings.inventory and not context.settings.audio.given:
             log.warning("no --inventory: packets are kept, but give no levels until their response is known")
         Thread(target=self._follow, name="inventory", daemon=True).start()
 

@@ -12,7 +12,7 @@ from hydrowatch.sources.watch import WatchedFolder
 def sources(settings: Settings) -> list[Source]:
     ingest = settings.ingest
     chosen: list[Source] = [SeedLinkSource(address, ingest) for address in ingest.seedlink]
-    chosen += [WatchedFolder(Path(folder), ingest.scan_s, database=settings.db) for folder in ingest.watch]
+    chosen += [WatchedFolder(Path(folder), ingest.scan_s, settings.db, settings) for folder in ingest.watch]
     if not chosen:
         raise InputError("name a source: --seedlink HOST:PORT or --watch DIR")
     return list({source.name: source for source in chosen}.values())

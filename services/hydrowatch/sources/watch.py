@@ -1,4 +1,4 @@
-"""A folder in which miniSEED files appear, grow and get replaced."""
+"""A folder in which recordings appear, grow and get replaced."""
 
 import logging
 import os
@@ -14,11 +14,14 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
+from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, wire
 from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.core.stamps import is_audio
 from hydrowatch.sources import files as archives
 from hydrowatch.sources import packed, split
+from hydrowatch.sources.audio.watch import WatchedAudio
 from hydrowatch.sources.contract import Batch
 from hydrowatch.waveform import records
 
@@ -49,7 +52,10 @@ class _Place(msgspec.Struct, array_like=True):
 class WatchedFolder:
     """Finds new data by polling, because change notifications miss writes to network file systems."""
 
-    def __init__(self, folder: Path, scan_s: float, database: str = "") -> None:
+    def __init__(
+        self, folder: Path, scan_s: float, database: str = "", settings: Settings | None = None
+    ) -> None:
+        """``settings`` say how WAV and FLAC files are measured."""
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder to watch")
         self._folder, self._scan_s = folder.resolve(), scan_s
@@ -59,10 +65,11 @@ class WatchedFolder:
         self._failing: set[str] = set()
         self._device = folder.stat().st_dev
         self._unread: dict[str, int] = {}
+        self._audio = WatchedAudio(_printable(self._folder), settings or Settings())
         self.problem: str | None = None
 
     def unread(self) -> int:
-        return sum(list(self._unread.values()))
+        return sum(list(self._unread.values())) + self._audio.unread
 
     def batches(self, positions: Mapping[str, bytes], stop: Event) -> Iterator[Batch]:
         mine = f"file {_printable(self._folder)}{os.sep}"
@@ -72,11 +79,12 @@ class WatchedFolder:
             if name.startswith(mine)
         }
         recheck_at: dict[str, float] = {}
+        self._audio.resume(positions)
         while not stop.is_set():
             began = time.monotonic()
             files = dict(self._files(str(self._folder), set()))
             pause_s = max(self._scan_s, 10 * (time.monotonic() - began))
-            names = {f"file {_printable(path)}": path for path in sorted(files)}
+            names = {f"file {_printable(path)}": path for path in sorted(files) if not is_audio(path)}
             self.problem = self._absence(bool(files))
             for name, path in names.items():
                 place = places.setdefault(name, _Place())
@@ -94,6 +102,7 @@ class WatchedFolder:
             if files and (gone := places.keys() - names.keys()):  # an empty folder may be a lost mount
                 yield Batch([], dict.fromkeys(gone))
                 places = {name: places[name] for name in names}
+            yield from self._audio.look({path: status for path, status in files.items() if is_audio(path)})
             stop.wait(pause_s)
 
     def _take(self, name: str, path: str, place: _Place, recheck: bool) -> Iterator[Batch]:

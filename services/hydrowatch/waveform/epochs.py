@@ -19,6 +19,7 @@ _AGREE_DB = 0.05
 _RATE_TOLERANCE = 0.01
 _PROBES = np.geomspace(0.004, 0.4, 25)
 """Fractions of the sample rate at which responses are compared."""
+_GRID_POINTS = 500
 _STOP_BAND_DB = 30
 """A response is in its stop band wherever it lies this far below its peak."""
 _EVALRESP_LOCK = threading.Lock()  # evalresp keeps its state in C globals
@@ -90,6 +91,13 @@ class Epoch:
                 np.array(frequencies_hz, np.float64), output="DEF", hide_sensitivity_mismatch_warning=True
             )
         return self.scale * gain
+
+    def magnitude(self, frequencies_hz: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the size of the gain at many ascending frequencies, from 0.4 Hz up."""
+        # evalresp takes a millisecond per thousand frequencies and filter stage, and responses are smooth.
+        ends = 0.4, frequencies_hz[-1]
+        grid = np.union1d(np.geomspace(*ends, _GRID_POINTS), np.linspace(*ends, _GRID_POINTS))
+        return np.exp(np.interp(frequencies_hz, grid, np.log(np.abs(self.gain(grid)))))
 
     @cached_property
     def id(self) -> str:

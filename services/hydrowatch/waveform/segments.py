@@ -73,6 +73,10 @@ class Series(NamedTuple):
         segments = sorted(segments, key=lambda segment: segment.start_ns)
         arrays, pieces = [segment.samples for segment in segments], describe(segments)
         pieces["first"] = pieces["count"].cumsum() - pieces["count"]
+        if arrays and all(array.dtype == np.float32 for array in arrays):
+            return cls(
+                np.concatenate(arrays) if len(arrays) > 1 else np.require(arrays[0], None, ("C", "W")), pieces
+            )
         return cls(np.concatenate(arrays, dtype=np.float64) if arrays else np.empty(0), pieces)
 
     def place(self, times_ns: Integers) -> Integers:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from hydrowatch.core.config.archive import ArchiveSettings
+from hydrowatch.core.config.audio import AudioSettings
 from hydrowatch.core.config.base import Section
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.config.detector import DetectorSettings, LocatorSettings
@@ -30,6 +31,7 @@ class Settings(Section, frozen=True):
     inventory: tuple[str, ...] = ()
     """StationXML, RESP or dataless SEED files, folders of them, or their URLs."""
     archive: ArchiveSettings = ArchiveSettings()
+    audio: AudioSettings = AudioSettings()
     ingest: IngestSettings = IngestSettings()
     kafka: KafkaSettings = KafkaSettings()
     levels: LevelsSettings = LevelsSettings()

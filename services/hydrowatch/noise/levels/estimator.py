@@ -4,17 +4,21 @@ Microseism stands 60 dB or more above the bands, and leaks into all of them from
 over the whole minute stops that, but weighs a pulse by where it falls. So the samples are differenced
 twice, which removes most of the microseism, and tapered at the very ends only. The differencing is
 then divided out together with the instrument's response.
+
+A fast recording is thinned first, and is measured in this way up to 434 Hz. ``frames`` gives the rest.
 """
 
-from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from hydrowatch.core.compiled import inner, kernel, summing_kernel
+from hydrowatch.core.compiled import kernel, summing_kernel
+from hydrowatch.core.spectra import WHOLE_HZ_BANDS
+from hydrowatch.noise.levels import frames
 from hydrowatch.noise.levels.edges import FIT_S, GAP_TAPER_S, TAPER_S, Edge, edge, soften
+from hydrowatch.waveform import thinning
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.segments import Samples
 from hydrowatch.waveform.timeline import Integers
@@ -25,60 +29,82 @@ PASSBAND = 0.402
 """Anti-alias filters cut from about 0.4 of the sample rate. The excess admits 100 Hz at 249.9994 Hz."""
 _SINGLE_PRECISION_HZ = 1000
 """Above this rate, differencing pushes 1 Hz below the rounding error of float32."""
-_RESPONSE_POINTS = 500
-_OVERSAMPLING, _SPLINE_ORDER = 4, 8
-"""Together they keep aliases 57 dB down at the top of the spectrum, and far more below it."""
+_FRAMES_FROM_HZ = WHOLE_HZ_BANDS + 0.5
+
+
+class Bins(NamedTuple):
+    """How the bins of one FFT add up to the bands."""
+
+    size: int
+    weights: Floats
+    """These turn |FFT|² into µPa²/Hz times the sum of the squared taper, bin by bin."""
+    edges: Floats
+    """The (intervals, 2) edges, in bins counted from the lower edge of bin 0."""
+    widths: Floats
+    """Each interval's whole width in bins, of which this FFT may cover only a part."""
 
 
 class Plan(NamedTuple):
     """A plan holds all that depends only on the epoch, the sample rate and the bands."""
 
-    rate_hz: float
-    size: int
-    dtype: type
-    weights: Floats
-    """These turn |FFT|² into µPa²/Hz times the sum of the squared taper, bin by bin."""
-    edges: Floats
-    """The (intervals, 2) edges, in bins counted from the lower edge of bin 0."""
     step: int
-    taps: Floats
-    """If only a small part of the spectrum is wanted, this filter and step thin the samples first."""
+    """So many samples become one before the minute's FFT."""
+    rate_hz: float
+    """The rate after that."""
+    minute: Bins
+    frame: Bins | None
 
 
-@lru_cache(maxsize=20_000)
-def plan(epoch: Epoch, rate_hz: float, intervals_hz: tuple[tuple[float, float], ...]) -> Plan:
-    step = max(1, int(rate_hz / (_OVERSAMPLING * np.max(intervals_hz) - 2)))
-    size = step * fft.next_fast_len(round(60 * rate_hz / step), real=True)
-    taps = reduce(np.convolve, [np.full(step, 1 / step)] * _SPLINE_ORDER) * step
-    edges = np.array(intervals_hz) * size / rate_hz + 0.5
-    hz = np.arange(min(int(edges.max()), size // 2) + 1) * rate_hz / size
-    # evalresp takes a millisecond per thousand frequencies and filter stage, and responses are smooth.
-    grid = np.union1d(np.geomspace(0.4, hz[-1], _RESPONSE_POINTS), np.linspace(0.4, hz[-1], _RESPONSE_POINTS))
-    response = np.exp(np.interp(hz, grid, np.log(np.abs(epoch.gain(grid)))))
-    differencing = (2 * np.sin(np.pi * hz / rate_hz)) ** 2
-    response *= (np.sinc(hz * step / rate_hz) / np.sinc(hz / rate_hz)) ** _SPLINE_ORDER
-    weights = np.divide(2 / rate_hz, (response * differencing) ** 2, out=np.zeros_like(hz), where=hz > 0.4)
-    return Plan(
-        rate_hz,
-        size,
-        np.float32 if rate_hz <= _SINGLE_PRECISION_HZ else np.float64,
-        weights,
-        edges,
-        step,
-        taps,
-    )
+def plan(epoch: Epoch, rate_hz: float, intervals_hz: Floats) -> Plan:
+    step = thinning.step_for(rate_hz, _FRAMES_FROM_HZ)
+    slow_hz, split_hz = rate_hz / step, _FRAMES_FROM_HZ if step > 1 else np.inf
+
+    def bins(size: int, its_rate_hz: float, low_hz: float, high_hz: float) -> tuple[Bins, Floats]:
+        edges = intervals_hz.clip(low_hz, high_hz) * size / its_rate_hz + 0.5
+        hz = np.arange(min(int(edges.max()), size // 2) + 1) * its_rate_hz / size
+        weights = np.divide(2 / its_rate_hz, epoch.magnitude(hz) ** 2, out=np.zeros_like(hz), where=hz > 0.4)
+        return Bins(size, weights, edges, np.diff(intervals_hz)[:, 0] * size / its_rate_hz), hz
+
+    minute, hz = bins(fft.next_fast_len(round(60 * slow_hz), real=True), slow_hz, 0, split_hz)
+    differencing = (2 * np.sin(np.pi * hz[1:] / slow_hz)) ** 2
+    minute.weights[1:] /= (differencing * thinning.response(hz[1:], rate_hz, step)) ** 2
+    if intervals_hz.max() <= split_hz:
+        return Plan(step, slow_hz, minute, None)
+    return Plan(step, slow_hz, minute, bins(frames.frame_size(rate_hz), rate_hz, split_hz, np.inf)[0])
 
 
-def band_power(samples: Samples, runs: Integers, how: Plan, weights: Floats) -> Floats:
-    """Return (minutes, intervals) of mean spectral density, times the sum of each minute's squared taper.
+def band_power(samples: Samples, runs: Integers, how: Plan, count: int) -> tuple[Floats, Floats]:
+    """Return (minutes, intervals) of mean spectral density times each minute's weight, and those weights.
 
-    ``runs`` are those of ``frontend.Calibrated``. The sums are added to ``weights``.
+    ``runs`` are those of ``frontend.Calibrated``. A weight is the sum of the squared taper.
     """
-    whitened: NDArray[Any] = np.empty((len(weights), how.size), how.dtype)
-    _whiten(samples, runs, how.rate_hz, edge(how.rate_hz), whitened, weights)
-    if how.step > 1:
-        whitened = _thin(whitened, how.taps, how.step)
-    return _integrate(fft.rfft(whitened).view(whitened.dtype), how.weights, how.edges)
+    precision = np.float32 if how.rate_hz <= _SINGLE_PRECISION_HZ else np.float64
+    whitened, weights = np.empty((count, how.minute.size), precision), np.zeros(count)
+    slow, slow_runs = _thinned(samples, runs, how.step) if how.step > 1 else (samples, runs)
+    _whiten(slow, slow_runs, how.rate_hz, edge(how.rate_hz), whitened, weights)
+    power = _integrate_spectra(fft.rfft(whitened).view(precision), *how.minute[1:])
+    if how.frame:
+        squares, lengths = np.zeros((count, len(how.frame.weights))), np.zeros(count)
+        for row, first, stop, _, _ in runs.tolist():
+            lengths[row] += frames.add_squares(samples[first:stop], how.frame.size, squares[row])
+        for row in lengths.nonzero()[0]:
+            density = squares[row] * how.frame.weights
+            power[row] += (
+                _band_means(density, how.frame.edges, how.frame.widths) * weights[row] / lengths[row]
+            )
+    return power, weights
+
+
+def _thinned(samples: Samples, runs: Integers, step: int) -> tuple[Samples, Integers]:
+    """Thin each run. The few samples that the filter costs are made up at the tapered ends."""
+    parts = []
+    for first, stop in runs[:, 1:3].tolist():
+        kept = thinning.thin(samples[first:stop], step)
+        lost = -((first - stop) // step) - len(kept)
+        parts.append(np.pad(kept, (lost // 2, lost - lost // 2), "reflect", reflect_type="odd"))
+    slow_runs, stops = runs.copy(), np.cumsum([len(part) for part in parts])
+    slow_runs[:, 1], slow_runs[:, 2] = np.append(0, stops[:-1]), stops
+    return np.concatenate(parts), slow_runs
 
 
 @kernel
@@ -107,39 +133,33 @@ def _whiten(
             at += 1
 
 
-@summing_kernel
-def _thin(rows: NDArray[Any], taps: Floats, step: int) -> Floats:
-    """Filter each row as a circle, and keep every ``step``-th sample."""
-    size = rows.shape[1]
-    thinned = np.empty((len(rows), size // step))
-    for row in range(len(rows)):
-        for j in range(size // step):
-            part, total = rows[row, j * step : j * step + len(taps)], 0.0
-            for i in range(len(part)):
-                total += taps[i] * part[i]
-            for i in range(len(part), len(taps)):
-                total += taps[i] * rows[row, i - len(part)]
-            thinned[row, j] = total
-    return thinned
-
-
 @kernel
-def _integrate(spectra: NDArray[Any], weights: Floats, edges: Floats) -> Floats:
-    """``spectra`` alternates real and imaginary parts. A bin that an edge cuts counts in proportion."""
-    means = np.empty((len(spectra), len(edges)))
-    below = np.zeros(len(weights) + 1)
+def _integrate_spectra(spectra: NDArray[Any], weights: Floats, edges: Floats, widths: Floats) -> Floats:
+    """``spectra`` alternates real and imaginary parts."""
+    means, density = np.empty((len(spectra), len(edges))), np.empty(len(weights))
     for row in range(len(spectra)):
-        spectrum, total = spectra[row], 0.0
+        spectrum = spectra[row]
         for k in range(len(weights)):
-            total += (np.float64(spectrum[2 * k]) ** 2 + np.float64(spectrum[2 * k + 1]) ** 2) * weights[k]
-            below[k + 1] = total
-        for j in range(len(edges)):
-            low, high = edges[j, 0], edges[j, 1]
-            means[row, j] = (_between_bins(below, high) - _between_bins(below, low)) / (high - low)
+            density[k] = (np.float64(spectrum[2 * k]) ** 2 + np.float64(spectrum[2 * k + 1]) ** 2) * weights[
+                k
+            ]
+        for j, mean in enumerate(_band_means(density, edges, widths)):
+            means[row, j] = mean
     return means
 
 
-@inner
-def _between_bins(below: Floats, at: float) -> float:
-    k = min(int(at), len(below) - 2)
-    return float(below[k] + (at - k) * (below[k + 1] - below[k]))
+@summing_kernel
+def _band_means(density: Floats, edges: Floats, widths: Floats) -> Floats:
+    """A bin that an edge cuts counts in proportion."""
+    means = np.empty(len(edges))
+    for j in range(len(edges)):
+        low, high = edges[j, 0], edges[j, 1]
+        inside, total = density[int(low) : int(high) + 1], 0.0
+        for k in range(1, len(inside) - 1):
+            total += inside[k]
+        if len(inside) > 1:
+            total += inside[0] * (int(low) + 1 - low) + inside[-1] * (high - int(high))
+        elif len(inside):
+            total = inside[0] * (high - low)
+        means[j] = total / widths[j]
+    return means

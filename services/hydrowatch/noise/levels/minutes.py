@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from hydrowatch.core.times import MINUTE
 from hydrowatch.noise.levels import estimator
 from hydrowatch.noise.levels.estimator import PASSBAND
 from hydrowatch.waveform import frontend, timeline
+from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.frontend import Screened, nominal_rate
 from hydrowatch.waveform.records import DAMAGED, Records
 from hydrowatch.waveform.responses import Responses
@@ -29,7 +29,8 @@ class Layout(NamedTuple):
     """What is measured at one sample rate: the bands, then those of the spectrum."""
 
     bands: list[str]
-    intervals_hz: tuple[tuple[float, float], ...]
+    intervals_hz: estimator.Floats
+    """The lower and upper edge of each."""
     left_out: dict[str, str]
 
 
@@ -43,13 +44,15 @@ class Measurement(NamedTuple):
 def layout(settings: LevelsSettings, rate_hz: float) -> Layout:
     top_hz = PASSBAND * rate_hz
     bands = {name: edges for name, edges in settings.edges().items() if edges[1] <= top_hz}
-    bins = pairwise(
-        spectra.band_edges_hz(spectra.bands_up_to(min(top_hz, settings.spectrum_max_hz))).tolist()
-    )
+    edges = spectra.band_edges_hz(spectra.bands_up_to(min(top_hz, settings.spectrum_max_hz)))
+    intervals_hz = np.vstack([*bands.values(), np.column_stack([edges[:-1], edges[1:]])])
     reason = f"the anti-alias filter cuts above {0.4 * rate_hz:g} Hz at {rate_hz:g} samples a second"
-    return Layout(
-        list(bands), (*bands.values(), *bins), {b: reason for b in settings.edges() if b not in bands}
-    )
+    return Layout(list(bands), intervals_hz, {b: reason for b in settings.edges() if b not in bands})
+
+
+@lru_cache(maxsize=20_000)
+def _plan(epoch: Epoch, settings: LevelsSettings, rate_hz: float) -> estimator.Plan:
+    return estimator.plan(epoch, rate_hz, layout(settings, rate_hz).intervals_hz)
 
 
 @lru_cache(maxsize=100)
@@ -87,7 +90,7 @@ def measure_records(
         for rows in by_rate(table) if len(minutes_ns) else []:
             rate_hz = nominal_rate(float(rows["rate_hz"][0]))
             firsts, stops, _ = timeline.locate(rows, minutes_ns)
-            for block in _blocks((stops > firsts).nonzero()[0], rate_hz):
+            for block in blocks_of((stops > firsts).nonzero()[0], rate_hz):
                 inside, block_ns = rows[firsts[block[0]] : stops[block[-1]]], minutes_ns[block]
                 series, hit = frontend.read_records(data, inside), None
                 if (lost := inside["flags"] & DAMAGED > 0).any():
@@ -109,16 +112,21 @@ def screen_segments(
     pieces["first"] = np.arange(len(pieces))
     for rows in by_rate(pieces):
         rate_hz = nominal_rate(float(rows["rate_hz"][0]))
-        for block_ns in _blocks(np.array(timeline.minutes_touched(rows)), rate_hz):
+        for block_ns in blocks_of(np.array(timeline.minutes_touched(rows)), rate_hz):
             start_ns, end_ns = int(block_ns[0]), int(block_ns[-1]) + MINUTE
             inside = rows["first"][(rows["start_ns"] < end_ns) & (rows["end_ns"] > start_ns)]
             series = frontend.read_segments([segments[i] for i in inside], start_ns, end_ns)
             yield frontend.screen(channel, series, rate_hz, block_ns, responses, settings.min_coverage)
 
 
-def measure(channel: str, blocks: Iterable[Screened], settings: LevelsSettings) -> Measurement:
-    """Where the sample rate changes within a minute, the rate that covers more of it holds."""
-    minutes: dict[int, FinishedMinute] = {}
+def measure(
+    channel: str,
+    blocks: Iterable[Screened],
+    settings: LevelsSettings,
+    so_far: dict[int, FinishedMinute] | None = None,
+) -> Measurement:
+    """Add to the minutes ``so_far``. Of two sample rates in a minute, the one that covers more holds."""
+    minutes = {} if so_far is None else so_far
     problems = {}
     for block in blocks:
         for time_ns, found, levels, spectrum in zip(
@@ -150,10 +158,12 @@ def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, f
     unknown = np.zeros(len(intervals_hz), bool)
     for epoch, runs in block.calibrated:
         if len(runs):
-            plan = estimator.plan(epoch, block.rate_hz, intervals_hz)
-            power += estimator.band_power(block.series.samples, runs, plan, weights)
+            plan = _plan(epoch, settings, block.rate_hz)
+            its_power, its_weights = estimator.band_power(block.series.samples, runs, plan, count)
+            power += its_power
+            weights += its_weights
         if not epoch.knows(0, np.inf):
-            unknown |= [not epoch.knows(*interval) for interval in intervals_hz]
+            unknown |= (intervals_hz[:, 0] < epoch.known_hz[0]) | (intervals_hz[:, 1] > epoch.known_hz[1])
     decibels = 10 * np.log10(np.minimum(np.maximum(power / np.maximum(weights, 1)[:, None], 1e-30), 1e30))
     decibels[:, unknown] = np.nan
     known = (~unknown[: len(bands)]).nonzero()[0]
@@ -162,6 +172,6 @@ def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, f
     return levels, spectra.pack_each(decibels[:, len(bands) :])
 
 
-def _blocks(minutes: Integers, rate_hz: float) -> list[Integers]:
+def blocks_of(minutes: Integers, rate_hz: float) -> list[Integers]:
     size = max(1, int(_BLOCK_SAMPLES / (60 * rate_hz)))
     return [minutes[i : i + size] for i in range(0, len(minutes), size)]

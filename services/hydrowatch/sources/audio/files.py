@@ -1,0 +1,162 @@
+"""Reads any part of a WAV or FLAC file, also of one that its recorder never finished."""
+
+import re
+import struct
+from bisect import bisect_left
+from typing import IO, NamedTuple
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.storage import File
+
+Counts = NDArray[np.float32]
+
+FASTEST_HZ = 768_000
+_PLAIN = {
+    "PCM_16": (2, "<i2"),
+    "PCM_24": (3, "<i4"),
+    "PCM_32": (4, "<i4"),
+    "FLOAT": (4, "<f4"),
+    "DOUBLE": (8, "<f8"),
+}
+"""For each encoding that is read as it lies in a WAV file: a sample's bytes, and the type that holds it."""
+_BITS = {"PCM_24": 24, "PCM_32": 32}
+_HEADER_BYTES, _BLOCK_BYTES = 2**16, 2**19
+_MOST_CHUNKS = 1000
+_UNKNOWN_LENGTH = 2**36
+"""FLAC cannot state this many frames."""
+
+
+class Header(NamedTuple):
+    rate_hz: int
+    tracks: int
+    frames: int
+    """How many samples each track really has, whatever the file says."""
+    encoding: str
+    offset: int | None
+    """Where the samples begin, if they lie there as plain numbers."""
+    unfinished: bool
+    """The file states another length than it has."""
+
+    @property
+    def full_count(self) -> int:
+        """The count at full scale. Floats are scaled like 16 bits, so that their clipping shows too."""
+        return int(2 ** (_BITS.get(self.encoding, 16) - 1))
+
+
+def read_header(file: File) -> Header:
+    """Raises InputError if the file is not audio that can be used, and OSError if it cannot be read."""
+    with file.open(_HEADER_BYTES) as stream:
+        try:
+            with soundfile.SoundFile(stream) as sound:
+                header = Header(sound.samplerate, sound.channels, sound.frames, sound.subtype, None, False)
+                is_flac = sound.format == "FLAC"
+        except soundfile.LibsndfileError as error:
+            cause = error.error_string.rstrip(".") if file.size else "it is empty"
+            raise InputError(f"cannot be read as WAV or FLAC: {cause}") from None
+        if header.rate_hz > FASTEST_HZ:
+            raise InputError(f"its {header.rate_hz:,} samples a second are over the limit of {FASTEST_HZ:,}")
+        if not header.encoding.startswith("PCM") and header.encoding not in _PLAIN:
+            raise InputError(f"its encoding, {header.encoding}, is lossy and would give wrong levels")
+        if is_flac:
+            return _with_flac_length(stream, header)
+        return _with_wav_length(stream, header, file.size) if header.encoding in _PLAIN else header
+
+
+def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
+    """A recorder writes the length last, so after a power loss it is zero, stale or too large."""
+    stream.seek(0)
+    if stream.read(4) not in (b"RIFF", b"RF64"):
+        return header
+    at, frame_bytes = 12, _PLAIN[header.encoding][0] * header.tracks
+    for _ in range(_MOST_CHUNKS):
+        name, length = _chunk_at(stream, at)
+        at += 8
+        if name == b"harp":
+            raise InputError("it is a HARP's x.wav, whose parts each have their own time: convert it to WAV")
+        if name == b"data":
+            end = at + header.frames * frame_bytes
+            following = [_chunk_at(stream, place) for place in (end, end + end % 2)]
+            ends_well = size - end < 8 + frame_bytes or any(
+                re.fullmatch(rb"[\w ]{4}|ID3.|TAG.", name, re.DOTALL)
+                and (count <= size - end or size - end < 4096)
+                for name, count in following
+            )
+            frames = header.frames if ends_well else (size - at) // frame_bytes
+            stated = header.frames if length == 2**32 - 1 else length // frame_bytes  # RF64 has it elsewhere
+            return header._replace(frames=frames, offset=at, unfinished=frames != stated)
+        at += length + length % 2
+    return header
+
+
+def _chunk_at(stream: IO[bytes], at: int) -> tuple[bytes, int]:
+    stream.seek(at)
+    return struct.unpack("<4sI", stream.read(8).ljust(8, b"\0"))
+
+
+def _with_flac_length(stream: IO[bytes], header: Header) -> Header:
+    def is_missing(frame: int) -> bool:
+        return not _decode(stream, frame, np.empty((1, header.tracks), np.float32))
+
+    if header.frames < _UNKNOWN_LENGTH and not is_missing(max(header.frames - 2, 0)):
+        return header
+    frames = bisect_left(range(min(header.frames, _UNKNOWN_LENGTH)), True, key=is_missing)
+    return header._replace(frames=frames, unfinished=True)
+
+
+def _decode(stream: IO[bytes], first: int, out: Counts) -> bool:
+    """Tell whether ``out`` could be filled. Each try has a new decoder, as one is useless after an error."""
+    stream.seek(0)
+    try:
+        with soundfile.SoundFile(stream) as sound:
+            sound.seek(first)
+            return len(sound.read(out=out)) == len(out)
+    except soundfile.LibsndfileError:
+        return False
+
+
+class Track:
+    """One track of an open file, in counts of which ``full_count`` are full scale."""
+
+    def __init__(self, stream: IO[bytes], header: Header, track: int, full_count: int) -> None:
+        self._stream, self._header, self._track, self._full_count = stream, header, track, full_count
+
+    def read(self, first: int, out: Counts) -> bool:
+        """Fill ``out`` from frame ``first`` on, and tell whether all could be read. The rest is NaN."""
+        if self._header.offset is None:
+            return self._read_coded(first, out, _BLOCK_BYTES * 8 // self._header.tracks)
+        width, kind = _PLAIN[self._header.encoding]
+        frame_bytes, spare = width * self._header.tracks, np.dtype(kind).itemsize - width
+        block = _BLOCK_BYTES // frame_bytes
+        raw = np.zeros(spare + block * frame_bytes, np.uint8)
+        # A 24-bit sample is taken with the byte before it, which the shift then drops.
+        values = np.ndarray(block, kind, raw.data, self._track * width, (frame_bytes,))
+        scale = np.float32(self._full_count / (1 if "f" in kind else self._header.full_count))
+        self._stream.seek(self._header.offset + first * frame_bytes)
+        for at in range(0, len(out), block):
+            part = out[at : at + block]
+            count = self._stream.readinto(raw[spare:][: len(part) * frame_bytes]) // frame_bytes  # type: ignore[attr-defined]
+            part[:count] = values[:count] >> 8 if spare else values[:count]
+            if scale != 1:
+                part[:count] *= scale
+            if count < len(part):
+                out[at + count :] = np.nan
+                return False
+        return True
+
+    def _read_coded(self, first: int, out: Counts, block: int) -> bool:
+        """A block that fails is tried in smaller ones, so that damage costs little more than it spoils."""
+        whole = True
+        for at in range(0, len(out), block):
+            part = out[at : at + block]
+            frames = np.empty((len(part), self._header.tracks), np.float32)
+            if _decode(self._stream, first + at, frames):
+                np.multiply(frames[:, self._track], self._full_count, out=part)
+            elif len(part) > 4096:
+                whole &= self._read_coded(first + at, part, len(part) // 8 + 1)
+            else:
+                part[:], whole = np.nan, False
+        return whole

@@ -1,0 +1,225 @@
+"""Which recorder made which files, and how it was calibrated: from the recorders table, or from settings."""
+
+import io
+import math
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from glob import glob
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hydrowatch.core import times
+from hydrowatch.core.config.audio import AudioSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import channel_name
+from hydrowatch.core.stamps import pattern_regex
+from hydrowatch.core.storage import BUCKETS
+from hydrowatch.waveform.stated import Curve
+
+_LOWEST_DB, _HIGHEST_DB = -300, -20
+_NETCDF = (b"CDF", b"\x89HDF")
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """One track of one deployment."""
+
+    channel: str
+    curve: Curve
+    files: str = "*"
+    """A pattern for the end of a file's path, or for a folder that holds it."""
+    folder: str = "."
+    """The folder of the table, from which ``files`` may also be counted."""
+    start_ns: int = 0
+    end_ns: int = times.LATEST
+    track: int | None = None
+    time_pattern: str = ""
+    clock_offset_s: float = 0.0
+    skip_s: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    depth_m: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.channel) <= 100 or not self.channel.isprintable():
+            raise InputError(f"{self.channel[:100]!r} cannot name a channel")
+        if self.time_pattern:
+            pattern_regex(self.time_pattern)
+        if self.end_ns <= self.start_ns:
+            raise InputError("the deployment ends before it starts")
+        if (self.latitude is None) != (self.longitude is None):
+            raise InputError("a position needs both a latitude and a longitude")
+
+    @cached_property
+    def calibration(self) -> str:
+        """What its minutes carry as their ``calibration``. The baseline takes each for another sensor."""
+        name = times.iso(self.start_ns) if self.start_ns else re.sub(r"\s", "_", self.files)[-100:]
+        return f"deployment:{name}/{self.curve.digest}"
+
+    @cached_property
+    def method(self) -> str:
+        """A digest of all that decides its results."""
+        return sha256(repr(replace(self, folder="")).encode()).hexdigest()[:16]
+
+    def __hash__(self) -> int:
+        return hash(self.method)  # A curve has thousands of points.
+
+    @cached_property
+    def place(self) -> str:
+        """The pattern ``files`` as a whole path or URL."""
+        if self.files.startswith(BUCKETS):
+            return self.files
+        return posixpath.normpath(Path(self.folder).absolute() / self.files)
+
+    def made(self, url: str) -> bool:
+        patterns = [pattern.lower() for pattern in (self.place, f"*/{self.files}")]
+        return any(
+            fnmatchcase(url.lower(), pattern + inside) for pattern in patterns for inside in ("", "/*")
+        )
+
+
+def recorders_of(settings: AudioSettings) -> list[Recorder]:
+    if settings.recorders:
+        return read_recorders(Path(settings.recorders))
+    channels, several = [channel_name(channel) for channel in settings.channels], len(settings.channels) > 1
+    if len(set(channels)) < len(channels):
+        raise InputError("each track needs a channel name of its own")
+    curves = [read_curve(str(given), settings.full_scale_v, Path()) for given in settings.sensitivity]
+    return [
+        Recorder(
+            channel,
+            curves[number % len(curves)],
+            track=(settings.track or 1) + number if several else settings.track,
+            time_pattern=settings.time_pattern,
+            clock_offset_s=settings.clock_offset_s,
+            skip_s=settings.skip_s,
+        )
+        for number, channel in enumerate(channels)
+    ]
+
+
+def places(settings: AudioSettings) -> list[str]:
+    """Return the files and folders that the recorders table names, counted from the table's own folder."""
+    found = []
+    for recorder in recorders_of(settings):
+        place = recorder.place
+        if not (own := [place] if place.startswith(BUCKETS) else glob(place, recursive=True)):  # noqa: PTH207
+            raise InputError(
+                f"{settings.recorders}: no file beside it fits {recorder.files}. Name their folder too"
+            )
+        found += own
+    return found
+
+
+def read_recorders(path: Path) -> list[Recorder]:
+    from hydrowatch.tables.columns import Column
+    from hydrowatch.tables.read import read_table
+
+    def optional(name: str, *aliases: str, **more: Any) -> Column:
+        return Column(name, required=False, aliases=aliases, **more)
+
+    columns = [
+        Column("files", "text", aliases=("file", "folder", "path")),
+        Column("channel", "text"),
+        Column("sensitivity", "text", aliases=("calibration", "sensitivity_db"), unit="sensitivity"),
+        optional("full_scale_v", "full_scale", "full_scale_volts", low=1e-6, high=1000),
+        optional("start", "from", "start_date", "start_time", kind="time"),
+        optional("end", "to", "end_date", "end_time", kind="time"),
+        optional("track", low=1, high=1024),
+        optional("time_pattern", kind="text"),
+        optional("clock_offset_s", "clock_offset", low=-2e9, high=2e9),
+        optional("skip_s", "skip", low=0, high=86_400),
+        optional("latitude", "lat", low=-90, high=90),
+        optional("longitude", "lon", "long", low=-180, high=360),
+        optional("depth_m", "depth", low=0, high=11_000),
+    ]
+
+    def unknown(heading: str) -> None:
+        if re.search(r"gain|offset|zone|scale|volt|vpp|skip|track|drift", heading, re.IGNORECASE):
+            raise InputError(
+                f"{path}: the column {heading!r} is not known, and leaving it out could give wrong results. "
+                f"The columns are {', '.join(column.name for column in columns)}. "
+                "The sensitivity includes any gain"
+            )
+
+    recorders: dict[Recorder, None] = {}
+    for line, row in read_table(path, columns, unknown).iterrows():
+        try:
+            recorders[_recorder(row.dropna().to_dict(), path.parent)] = None
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+    if not recorders:
+        raise InputError(f"{path}: it has no row")
+    return list(recorders)
+
+
+def _recorder(row: dict[Any, Any], folder: Path) -> Recorder:
+    curve = read_curve(row.pop("sensitivity"), row.pop("full_scale_v", 1.0), folder)
+    if row.get("track", 1) % 1:
+        raise InputError(f"track {row['track']:g} is not a whole number")
+    if row.get("longitude", 0) > 180:
+        row["longitude"] -= 360
+    row |= {"track": int(row["track"])} if "track" in row else {}
+    row |= {f"{name}_ns": max(row.pop(name).value, 0) for name in ("start", "end") if name in row}
+    files = row.pop("files").replace("\\", "/").removeprefix("./").rstrip("/")
+    return Recorder(channel_name(row.pop("channel")), curve, files, str(folder), **row)
+
+
+def read_curve(given: str, full_scale_v: float, folder: Path) -> Curve:
+    """Take a number in dB re 1 V/µPa, or a table or NetCDF file with such numbers by frequency."""
+    hz, db, origin = np.zeros(1), np.full(1, np.nan), "the sensitivity"
+    with suppress(ValueError):
+        db[0] = float(re.sub(r"(?i)\s*db\b.*", "", given).replace("\N{MINUS SIGN}", "-").replace(",", "."))
+    if math.isnan(db[0]):
+        path = folder / given.replace("\\", "/")
+        if not path.is_file():
+            raise InputError(f"the sensitivity {given!r} is neither a number, such as -168.8, nor a file")
+        (hz, db), origin = _read_points(path), f"{path}: the sensitivity"
+    if len(wrong := db[(db < _LOWEST_DB) | (db > _HIGHEST_DB)]):
+        hint = f". For full scale at {wrong[0]:g} dB re 1 µPa, as pbp takes it, write {-wrong[0]:g}"
+        raise InputError(f"{origin} {wrong[0]:g} is not in dB re 1 V/µPa{hint * bool(100 < wrong[0] < 300)}")
+    return Curve(tuple(hz.tolist()), tuple((db - 20 * math.log10(full_scale_v)).tolist()))
+
+
+def _read_points(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    from hydrowatch.tables.columns import Column
+    from hydrowatch.tables.read import read_table
+
+    if (data := path.read_bytes()).startswith(_NETCDF):
+        points = _netcdf_points(path, data)
+    else:
+        columns = [
+            Column("frequency", aliases=("freq", "hz"), unit="hz", low=0, high=1e7),
+            Column(
+                "sensitivity", blanks=True, aliases=("sens", "db"), unit="sensitivity", low=-400, high=400
+            ),
+        ]
+        points = read_table(path, columns)[["frequency", "sensitivity"]].to_numpy()
+    hz, db = np.unique(points[np.isfinite(points).all(axis=1)], axis=0).T
+    if len(twice := hz[1:][np.diff(hz) == 0]):
+        raise InputError(f"{path}: it has two sensitivities for {twice[0]:g} Hz")
+    if len(hz) < 2:
+        raise InputError(
+            f"{path}: a curve needs two frequencies or more. Give a flat sensitivity as a number"
+        )
+    return hz, db
+
+
+def _netcdf_points(path: Path, data: bytes) -> np.ndarray:
+    import xarray as xr
+
+    try:
+        found = xr.load_dataset(io.BytesIO(data), decode_times=False, decode_timedelta=False)
+        points = np.column_stack([found["frequency"], found["sensitivity"].squeeze()]).astype(float)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"{path}: it is not NetCDF with a sensitivity for each frequency") from None
+    if (unit := found["frequency"].attrs.get("units", "Hz")).lower() not in ("hz", "hertz", "s-1"):
+        raise InputError(f"{path}: its frequencies are in {unit}, and must be in Hz")
+    return points
