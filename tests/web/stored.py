@@ -34,6 +34,7 @@ def minute(channel, time_ns, level=80.0, **fields):
 
 def health(channel, **fields):
     usual = {"rate_hz": 250.0, "data_end_ns": NOW, "received_ns": NOW, "latency_s": 2.0, "quality": "ok"}
+    usual |= {"condition": "ok", "checked_ns": NOW, "valid_until_ns": NOW + 60 * MINUTE}
     counts = {"records": 182_344, "gaps": 3, "minutes": 12_000}
     return StreamHealth(channel=channel, coverage=1.0, counts=counts, **usual | fields)
 

@@ -7,6 +7,7 @@ from hydrowatch.cli.output import counted, say, say_table
 from hydrowatch.core import times
 
 if TYPE_CHECKING:
+    from hydrowatch.results.fleet import Channel
     from hydrowatch.results.reader import Reader
 
 _TROUBLES = ("gaps", "overlaps", "damaged", "stray", "flat", "clipped", "calibration", "timing", "expired")
@@ -18,10 +19,14 @@ def status(db: Db = None, config: Config = None) -> None:
     from hydrowatch.core.config import load
     from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.core.messages.stream import DeadLetter
+    from hydrowatch.results.fleet import read_channels
     from hydrowatch.results.reader import Reader
 
-    with Reader.open(load(config, db=db).db) as reader:
-        _channels(reader)
+    settings = load(config, db=db)
+    with Reader.open(settings.db) as reader:
+        channels = read_channels(reader, settings.http.history_days)
+        _fleet(channels)
+        _channels(reader, channels)
         _series(reader)
         _rates(reader)
         alerts = reader.read(Alert, cleared_ns=None)
@@ -32,33 +37,54 @@ def status(db: Db = None, config: Config = None) -> None:
             say(f"{counted(letters, 'dead letter')}: see `hydrowatch export dead-letters`.")
 
 
-def _channels(reader: "Reader") -> None:
-    from hydrowatch.core.messages.stream import StreamHealth
+def _fleet(channels: list["Channel"]) -> None:
+    from hydrowatch.results import verdicts
 
-    channels = reader.read(StreamHealth)
-    if hydrophones := [health for health in channels if not health.skipped]:
-        rows = [
+    each = [verdicts.of_channel(channel) for channel in channels]
+    for subject, verdict in (
+        ("Ocean", verdicts.of_ocean(channels, each)),
+        ("Instruments", verdicts.of_instruments(channels, each)),
+        ("Pipeline", verdicts.of_pipeline(channels)),
+    ):
+        say(f"{subject + ':':13}{verdict.label}. {verdict.reason}")
+    say("")
+
+
+def _channels(reader: "Reader", channels: list["Channel"]) -> None:
+    from hydrowatch.core.messages.stream import StreamHealth
+    from hydrowatch.results.verdicts import of_feed
+
+    rows, notes = [], []
+    for channel in channels:
+        if not (health := channel.health):
+            continue
+        feed, counts = of_feed(channel), health.counts
+        rows.append(
             (
-                health.channel,
-                health.data_end_ns and times.iso(health.data_end_ns),
-                None if health.latency_s is None else f"{health.latency_s:.0f} s",
+                channel.name,
+                feed.label,
+                channel.data_end_ns and times.iso(channel.data_end_ns),
+                None if health.latency_s is None else times.duration(health.latency_s * times.SECOND),
                 health.quality,
-                f"{health.counts.get('minutes', 0):,}",
-                ", ".join(f"{health.counts[name]:,} {name}" for name in _TROUBLES if name in health.counts)
-                or None,
+                f"{counts.get('minutes', 0):,}",
+                ", ".join(f"{counts[name]:,} {name}" for name in _TROUBLES if name in counts) or None,
             )
-            for health in hydrophones
-        ]
-        say_table(("channel", "data until", "latency", "last minute", "minutes", "seen"), rows)
-    for health in channels:
+        )
+        if feed.state not in ("ok", "history", "unchecked") and feed.tone != "fault":  # faults have alerts
+            notes.append(feed.reason)
         if health.problem:
-            say(f"{health.channel} gets no levels: {health.problem}")
+            notes.append(f"{channel.name} gets no levels: {health.problem}")
         if bands := health.bands_left_out:
-            say(f"{health.channel} leaves out {', '.join(bands)}: {next(iter(bands.values()))}")
-    if skipped := len(channels) - len(hydrophones):
-        say(f"{counted(skipped, 'other channel')} skipped.")
-    if channels:
-        say("")
+            notes.append(f"{channel.name} leaves out {', '.join(bands)}: {next(iter(bands.values()))}")
+        if advice := channel.unused_advice:
+            notes.append(advice)
+    if skipped := reader.count(StreamHealth, skipped=True):
+        notes.append(f"{counted(skipped, 'other channel')} skipped.")
+    if rows:
+        say_table(("channel", "feed", "data until", "latency", "last minute", "minutes", "seen"), rows)
+    if rows or notes:
+        for note in (*notes, ""):
+            say(note)
 
 
 def _rates(reader: "Reader") -> None:

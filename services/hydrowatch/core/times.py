@@ -36,6 +36,14 @@ def iso_date(time_ns: int) -> str:
     return to_datetime(time_ns).date().isoformat()
 
 
+def duration(span_ns: float) -> str:
+    """Write a length of time in the largest unit of which it has two."""
+    for unit_ns, name in ((365 * DAY, "years"), (DAY, "days"), (HOUR, "h"), (MINUTE, "min")):
+        if span_ns >= 2 * unit_ns:
+            return f"{span_ns / unit_ns:.0f} {name}"
+    return f"{max(span_ns, 0) // SECOND:.0f} s"
+
+
 def parse(text: str) -> int:
     """An ISO 8601 date or time, as typed on the command line."""
     try:

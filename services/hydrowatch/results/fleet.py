@@ -1,17 +1,24 @@
 """The present state of every channel, which ``status``, the page and the metrics share."""
 
+import time
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from math import inf
-from typing import Any
+from typing import Any, Literal
+
+import sqlalchemy as sql
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
-from hydrowatch.core.messages.stream import StreamHealth
+from hydrowatch.core.messages.stream import Condition, StreamHealth
 from hydrowatch.core.names import band_edges
-from hydrowatch.core.times import DAY, SECOND, WEEK
+from hydrowatch.core.times import DAY, MINUTE, SECOND, WEEK, iso
+from hydrowatch.results.incidents import under_maintenance
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.store.schema import TABLES
 
 
 @dataclass
@@ -19,13 +26,19 @@ class Channel:
     name: str
     history_ns: int
     """Data older than this on arrival is history."""
+    now_ns: int
+    """When it was read."""
     health: StreamHealth | None = None
     minute: MinuteLevels | None = None
+    """The newest, leaving out the ragged end of a file and minutes in the future."""
     weeks: dict[str, Forecast] = field(default_factory=dict)
     """By band, the last week that has a P10."""
-    models: dict[str, Baseline] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
     """The alerts that are open."""
+    accepted: dict[str, Alert] = field(default_factory=dict)
+    """By band, the last shift that was accepted as the new normal."""
+    maintenance: Event | None = None
+    """The operator's entry, while maintenance is going on."""
 
     @property
     def live(self) -> bool:
@@ -33,34 +46,68 @@ class Channel:
         latency_s = self.health.latency_s if self.health else None
         return latency_s is not None and latency_s * SECOND < self.history_ns
 
+    @cached_property
+    def condition(self) -> Condition | Literal["unchecked"]:
+        """What the levels service found of the feed, for as long as that finding is recent."""
+        if not (self.health and self.live):
+            return "history"
+        if self.now_ns > (self.health.valid_until_ns or 0):
+            return "unchecked"
+        for pattern in FEED_PATTERNS:  # On Kafka, an alert may be stored before the report that goes with it.
+            if any(alert.pattern == pattern for alert in self.alerts):
+                return pattern
+        return self.health.condition or "unchecked"
+
     @property
     def data_end_ns(self) -> int | None:
-        """Imported history has no stream, and ends with its last week."""
+        """Never in the future. Imported history has no stream, and ends with its last week."""
         if self.health and self.health.data_end_ns:
-            return self.health.data_end_ns
-        return max((week.week_ns + WEEK for week in self.weeks.values()), default=None)
+            return min(self.health.data_end_ns, self.health.received_ns or self.now_ns, self.now_ns)
+        ends = [week.week_ns + WEEK for week in self.weeks.values()]
+        ends += [self.minute.time_ns + MINUTE] if self.minute and not self.live else []
+        return min(max(ends), self.now_ns) if ends else None
 
     @property
     def bands(self) -> list[str]:
         return sorted({*self.weeks, *(self.minute.levels if self.minute else ())}, key=_band_order)
 
     @property
+    def present_bands(self) -> list[str]:
+        """The bands that are measured now, or for history all of them."""
+        return (
+            sorted(self.minute.levels, key=_band_order)
+            if self.live and self.minute and self.minute.levels
+            else self.bands
+        )
+
+    @property
     def usable(self) -> bool:
         return self.minute is not None and self.minute.quality in USABLE
 
-    def is_news(self, alert: Alert) -> bool:
-        """Whether an open alert should reach a person.
+    def is_news(self, updated_ns: int, of_feed: bool = False) -> bool:
+        """Whether an alert or incident whose latest evidence is of this time should reach a person.
 
         Its age is taken from the channel's newest data and not from the clock, so that an outage
         does not make an alert lapse. An episode from the past, which the forecaster opens on its way
         through imported or late data, is not news.
         """
-        if not (self.health and self.live):
-            return False
-        newest_ns = min(self.health.data_end_ns or 0, self.health.received_ns or 0)  # a clock may run ahead
-        return alert.pattern == "silence" or alert.updated_ns > newest_ns - self.history_ns
+        recent = of_feed or updated_ns > (self.data_end_ns or self.now_ns) - self.history_ns
+        return self.live and recent and not self.maintenance
+
+    @property
+    def unused_advice(self) -> str | None:
+        """A sentence on data that came too late to be used, with the command that takes it in."""
+        if not (unused := self.health and self.health.unused):
+            return None
+        return (
+            f"{self.name} has data that was not used, in {unused.minutes:,} of its minutes from "
+            f"{iso(unused.start_ns)} to {iso(unused.end_ns)}. To take it in, run `hydrowatch replay --again "
+            "FILES` on all files of that time, with your --inventory and --db "
+            "(on Kafka: --kafka and --backfill)."
+        )
 
 
+@lru_cache(maxsize=1000)
 def _band_order(band: str) -> tuple[float, float, str]:
     """Sort bands from low to high, with a wide band after those within it. Other names come last."""
     try:
@@ -70,22 +117,37 @@ def _band_order(band: str) -> tuple[float, float, str]:
     return high, -low, band
 
 
-def read_channels(reader: Reader, history_days: float, **only: Any) -> list[Channel]:
+def read_channels(
+    reader: Reader, history_days: float, now_ns: int | None = None, **only: Any
+) -> list[Channel]:
     """Read every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
     channels: dict[str, Channel] = {}
+    now = now_ns or time.time_ns()
 
     def of(name: str) -> Channel:
-        return channels.setdefault(name, Channel(name, int(history_days * DAY)))
+        if name not in channels:
+            channels[name] = Channel(name, int(history_days * DAY), now)
+        return channels[name]
 
     # Alerts first: the health that is read after them is at least as new as they are.
     for alert in reader.read(Alert, cleared_ns=None, **only):
         of(alert.channel).alerts.append(alert)
     for health in reader.read(StreamHealth, skipped=False, **only):
         of(health.channel).health = health
-    for minute in reader.newest(MinuteLevels, **only):
+    for minute in [*reader.between(0, now).newest(MinuteLevels, **only), *_reported_minutes(reader, only)]:
         of(minute.channel).minute = minute
     for week in reader.newest(Forecast, unless=["pending"], **only):
         of(week.channel).weeks[week.band] = week
-    for model in reader.newest(Baseline, **only):
-        of(model.channel).models[model.band] = model
+    for alert in sorted(reader.read(Alert, status="accepted", **only), key=lambda alert: alert.onset_ns):
+        of(alert.channel).accepted[alert.band] = alert
+    for name, event in under_maintenance(reader, now).items():
+        if name in channels:
+            channels[name].maintenance = event
     return [channels[name] for name in sorted(channels)]
+
+
+def _reported_minutes(reader: Reader, only: dict[str, Any]) -> list[MinuteLevels]:
+    """Read the minute that each live channel's report names as its newest."""
+    named = reader.query(StreamHealth, ["channel", "minute_ns"], **only)
+    live = named.where(TABLES[StreamHealth].c.latency_s.is_not(None))
+    return reader.database.read(MinuteLevels, sql.tuple_(*TABLES[MinuteLevels].primary_key).in_(live))

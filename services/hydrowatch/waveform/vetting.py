@@ -50,7 +50,8 @@ def vet(channel: str, packets: Sequence[Packet], now_ns: int) -> Vetted:
                     rejects[kind] += count
                     more = f", like {count - 1} more" if count > 1 else ""
                     reason = f"a record of {name} dated {times.iso(rows[bad]['start_ns'][0])} {what}{more}"
-                    faults.append((reason, records.gather(packet.data, rows[bad])))
+                    sample = rows[bad][:1] if kind == "stray" else rows[bad]
+                    faults.append((reason, records.gather(packet.data, sample)))
             parts.append(records.gather(packet.data, rows[is_sound(rows, now_ns)]))
         letters += [DeadLetter.of("levels", packet.origin or channel, *fault, now_ns) for fault in faults]
     data = b"".join(parts)

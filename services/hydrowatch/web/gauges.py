@@ -10,10 +10,13 @@ from prometheus_client.registry import Collector
 
 from hydrowatch.core.config.monitor import HttpSettings
 from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.core.messages.alerts import FEED_PATTERNS
+from hydrowatch.core.messages.baselines import Baseline
 from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.times import SECOND, WEEK
 from hydrowatch.results.fleet import Channel, read_channels
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.verdicts import of_pipeline
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,11 @@ MEANINGS = {
     "open_alerts": "Open alerts. Those of replayed or imported history have news=no.",
     "metrics_left_out": "Channels, bands, sites or alerts past the limits on label values.",
     "channel_live": "1 for a channel fed live, 0 for replayed or imported history.",
-    "data_age_seconds": "Since the channel's newest sample.",
+    "channel_condition": "1 for the present condition of a live channel's feed.",
+    "pipeline_stalled": "1 if the levels service has stopped reporting on a live channel.",
+    "rhythm_seconds": "The learned time between a channel's deliveries, or 0 for a stream.",
+    "unused_minutes": "Minutes with data that came too late to be used. A replay takes it in.",
+    "data_age_seconds": "Since the channel's newest sample that is not dated after its arrival.",
     "latency_seconds": "From the newest sample to its arrival.",
     "coverage_ratio": "The share of the newest minute that its levels rest on.",
     "minute_usable": "1 if the newest minute counts in the percentiles.",
@@ -63,15 +70,17 @@ class StoredGauges(Collector):
         now_s, limit = time.time(), self._http.metric_channels
         try:
             channels = read_channels(self._reader(), self._http.history_days)
+            models = {(model.channel, model.band): model for model in self._reader().newest(Baseline)}
             sites = self._reader().newest(CallDensity)
         except HydrowatchError as error:
             log.warning("no gauges of results: %s", error)
             yield "store_up", {}, 0
             return
         yield "store_up", {}, 1
+        yield "pipeline_stalled", {}, of_pipeline(channels).state == "stalled"
         yield from _alerts(channels, now_s)
         for channel in sorted(channels, key=lambda channel: not channel.live)[:limit]:
-            yield from _channel(channel, now_s)
+            yield from _channel(channel, models, now_s)
         for window in sites[:limit]:
             yield from _site(window)
         live = [channel for channel in channels if channel.live]
@@ -81,7 +90,11 @@ class StoredGauges(Collector):
 
 
 def _alerts(channels: list[Channel], now_s: float) -> Iterator[Reading]:
-    alerts = [(alert, channel.is_news(alert)) for channel in channels for alert in channel.alerts]
+    alerts = [
+        (a, channel.is_news(a.updated_ns, a.pattern in FEED_PATTERNS))
+        for channel in channels
+        for a in channel.alerts
+    ]
     counts = Counter((alert.kind, is_news) for alert, is_news in alerts)
     for kind in ("ocean", "instrument"):
         yield "open_alerts", {"kind": kind, "news": "yes"}, counts[kind, True]
@@ -95,13 +108,17 @@ def _alerts(channels: list[Channel], now_s: float) -> Iterator[Reading]:
     yield "metrics_left_out", {"what": "alerts"}, len(news[MAX_ALERTS:])
 
 
-def _channel(channel: Channel, now_s: float) -> Iterator[Reading]:
+def _channel(channel: Channel, models: dict[tuple[str, str], Baseline], now_s: float) -> Iterator[Reading]:
     own = {"channel": channel.name}
     yield "channel_live", own, channel.live
+    if channel.live:
+        yield "channel_condition", own | {"condition": channel.condition}, 1
     if channel.data_end_ns:
-        yield "data_age_seconds", own, now_s - channel.data_end_ns / SECOND
+        yield "data_age_seconds", own, (channel.now_ns - channel.data_end_ns) / SECOND
     if health := channel.health:
         yield "latency_seconds", own, health.latency_s
+        yield "rhythm_seconds", own, (health.rhythm_s or 0) if channel.live else None
+        yield "unused_minutes", own, health.unused.minutes if health.unused else 0
         for reason in _STREAM_FAULTS:
             yield "stream_faults_total", own | {"reason": reason}, health.counts.get(reason, 0)
     if channel.minute:
@@ -115,7 +132,7 @@ def _channel(channel: Channel, now_s: float) -> Iterator[Reading]:
             yield "week_observed_db", series, week.observed_db
             yield "week_expected_db", series, week.expected_db
             yield "week_uncertainty_db", series, week.u_db
-        if model := channel.models.get(band):
+        if model := models.get((channel.name, band)):
             yield "model_age_seconds", series, now_s - (model.week_ns + WEEK) / SECOND
             yield "model_failed", series, model.status == "failed"
 

@@ -24,9 +24,12 @@ class LevelsSettings(Section, frozen=True):
     wait_s: Positive = 60
     """An incomplete minute is published after this long without a packet for it."""
     silence_s: Positive = 900
-    """A live channel without packets for this long raises an instrument alert."""
+    """A live channel without new data for this long beyond its learned rhythm raises an alert."""
+    late_s: Positive = 3600
+    """So does one whose data keeps arriving this much later than its rhythm explains."""
     keep_mb: Positive = 256
-    """Per channel: records of incomplete and uncalibrated minutes, kept for late data and metadata."""
+    """Per channel: records of incomplete and uncalibrated minutes, kept for late data and metadata.
+    Minutes that are unusable for want of data are kept besides."""
 
     def __post_init__(self) -> None:
         if not self.edges():

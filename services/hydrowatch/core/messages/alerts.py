@@ -1,8 +1,11 @@
 """Alert episodes, and the operator's answer to them."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.messages.stream import FeedPattern
+
+FEED_PATTERNS: tuple[FeedPattern, ...] = get_args(FeedPattern)
 
 
 class Finding(Message, kw_only=True):
@@ -17,7 +20,7 @@ class Finding(Message, kw_only=True):
     band: str = ""
     """Empty if the whole channel is concerned."""
     kind: Literal["ocean", "instrument"]
-    pattern: Literal["shift", "drift", "extreme-week", "early-warning", "silence"]
+    pattern: Literal["shift", "drift", "extreme-week", "early-warning", FeedPattern]
     status: Literal["raised", "updated", "cleared", "accepted", "withdrawn"]
     """``withdrawn``: corrected data no longer supports it."""
     direction: Literal["low", "high"] | None = None

@@ -30,6 +30,7 @@ def measure_stretch(
         replayed=all(packet.replayed for packet in packets),
     )
     if not len(table):
+        stretch.skipped = not responses.is_hydrophone(channel)
         return stretch
     stretch.runs, stretch.rate_hz = copies.find_runs(table), float(table["rate_hz"][-1])
     if not responses.is_hydrophone(channel):

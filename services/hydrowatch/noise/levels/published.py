@@ -70,6 +70,11 @@ class PublishedMinutes:
         results, _, slot = self._slot(time_ns)
         return bool(results[slot] & _PUBLISHED)
 
+    def coverage(self, time_ns: int) -> float:
+        """Return the coverage of the result that stands."""
+        results, _, slot = self._slot(time_ns)
+        return (results[slot] & _COVERAGE) / 1000
+
     def is_settled(self, result: MinuteLevels) -> bool:
         """Tell whether the minute stands whole, computed as this result was."""
         results, _, slot = self._slot(result.time_ns)

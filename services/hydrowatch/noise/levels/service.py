@@ -12,15 +12,16 @@ from msgspec import Struct
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.noise.levels.health import Health
-from hydrowatch.noise.levels.held import HeldRecords
+from hydrowatch.noise.levels.held import HeldRecords, Worth
 from hydrowatch.noise.levels.job import measure_stretch
 from hydrowatch.noise.levels.minutes import measure_records, slowest_rate_hz
 from hydrowatch.noise.levels.published import PublishedMinutes
+from hydrowatch.noise.levels.unused import UnusedMinutes
 from hydrowatch.waveform import copies, records, timeline
 from hydrowatch.waveform.copies import Beginnings
 from hydrowatch.waveform.responses import responses_of
@@ -34,6 +35,7 @@ _REPLAY_ROOM = 8
 _MOST_OPEN = 30
 _REDONE_PER_TICK = 120
 _SMALL_BYTES = 2**16
+_NEARLY_WHOLE = 0.9
 
 
 class _Open(Struct):
@@ -60,7 +62,8 @@ class Levels(Service):
         self._stream = state.get("stream", _Stream) or _Stream()
         self._published = PublishedMinutes(state, self._settings)
         self._held = HeldRecords(state)
-        self._health = Health(key, state)
+        self._health = Health(key, state, context.settings)
+        self._unused = UnusedMinutes(state)
         self._response_wait = ResponseWait([key], MINUTE, self._held.uncalibrated)
         self._replayed, self._unsaved = not context.live, False
 
@@ -75,27 +78,28 @@ class Levels(Service):
             responses = responses_of(self.context)
             stretches.append(measure_stretch(self.key, packets, responses, self._settings, now_ns))
         results = [result for stretch in stretches for result in self._take(stretch, now_ns)]
-        return results + self._health.report(now_ns, force=bool(results))
+        return results + self._health.report(now_ns, self.context.live, force=bool(results))
 
     def tick(self, now_ns: int) -> list[Message]:
         since_ns = now_ns - self._settings.wait_s * SECOND
         waited = [minute_ns for minute_ns, held in self._stream.open.items() if held.touched_ns <= since_ns]
         calibrated = self._response_wait.due(responses_of(self.context), _REDONE_PER_TICK)
         results = self._close(waited + calibrated, now_ns)
-        if self.context.live:
-            results += self._health.check_silence(now_ns, int(self._settings.silence_s * SECOND))
-        return results + self._health.report(now_ns, force=bool(results))
+        self._health.waited(now_ns)
+        return results + self._health.report(now_ns, self.context.live, force=bool(results))
 
     def finish(self, now_ns: int) -> list[Message]:
         results = self._close(list(self._stream.open), now_ns)
         self._published.end_replay()
         self._trim()
-        return results + self._health.report(now_ns, force=True)
+        return results + self._health.report(now_ns, self.context.live, force=True)
 
     def restore(self, rows: Sequence[Message], now_ns: int) -> list[Message]:
         self._unsaved = True
         for row in rows:
-            self._published.restore(row) if isinstance(row, MinuteLevels) else self._health.restore(row)
+            if isinstance(row, MinuteLevels):
+                self._published.restore(row)
+        self._health.restore(rows, now_ns)
         return []
 
     def save(self) -> None:
@@ -104,6 +108,7 @@ class Levels(Service):
             self.state.put("stream", self._stream)
             self._published.save()
             self._health.save()
+            self._unused.save()
             self._unsaved = False
         self._held.save()
 
@@ -123,21 +128,21 @@ class Levels(Service):
         if not count or end_ns >= minute_ns + MINUTE - timeline.STAMP_NS:
             return None
         held.parts.append(data)
+        self._health.count("records", count)
+        self._health.arrived(run.end_ns, end_ns, now_ns, not self._replayed)
         held.end_ns, held.touched_ns, run.end_ns, run.slack_ns = end_ns, now_ns, end_ns, slack_ns
-        return self._health.arrived(count, end_ns, now_ns, not self._replayed)
+        return self._health.report(now_ns, self.context.live) if self._health.alerted else []
 
     def _take(self, stretch: MeasuredStretch, now_ns: int) -> list[Message]:
         stream = self._stream
         if stretch.begins_replay:
             self._published.end_replay()
-        results = [
-            *stretch.letters,
-            *self._health.took(stretch, stream.runs[-1:], now_ns, not self._replayed),
-        ]
+        self._health.took(stretch, stream.runs[-1:], now_ns, not self._replayed)
+        results = self._sample(stretch.letters, now_ns)
         earlier = copies.follow(stream.runs, stretch.runs)
         for minute in stretch.minutes:
             minute.began_ns = earlier.get(minute.began_ns, minute.began_ns)
-        results += self._publish(stretch.minutes, stretch.problem)
+        results += self._publish(stretch.minutes, stretch.problem, now_ns)
         for minute in stretch.minutes:
             if minute.result.time_ns in self._held and self._published.is_settled(minute.result):
                 self._held.drop(minute.result.time_ns)
@@ -175,7 +180,9 @@ class Levels(Service):
                 held.drop(minute_ns)
             return self._settle(minutes, arrived, began_ns, due_before_ns, now_ns)
 
-        results = self._publish(list(measured.values()), problems[max(problems)] if problems else None)
+        self._unused.add(m for m, minute in measured.items() if self._lacks_earlier_part(minute))
+        problem = problems[max(problems)] if problems else None
+        results = self._publish(list(measured.values()), problem, now_ns)
         for minute_ns, first, stop in zip(minutes, firsts.tolist(), stops.tolist(), strict=True):
             open_minutes.pop(minute_ns, None)
             rows = table[first:stop]
@@ -183,7 +190,8 @@ class Levels(Service):
                 flags, settled = minute.result.flags, self._published.is_settled(minute.result)
                 waits = self.context.live and ("no-response" in flags or "impossible" in flags)
                 if waits or not (minute.whole or settled):
-                    held.put(minute_ns, records.distinct(data, rows), copies.beginnings(rows), waits)
+                    worth = Worth.UNCALIBRATED if waits else self._worth(minute.result)
+                    held.put(minute_ns, records.distinct(data, rows), copies.beginnings(rows), worth)
                 elif settled:
                     held.drop(minute_ns)
             elif len(rows) and minute_ns >= due_before_ns:
@@ -191,7 +199,27 @@ class Levels(Service):
                 parts = [records.distinct(data, rows)]
                 open_minutes[minute_ns] = _Open(parts, end_ns, now_ns, copies.beginnings(rows))
         self._health.count("damaged", len(damaged))
-        return [*results, *damage_letters(self.key, data, damaged, now_ns)]
+        return results + self._sample(damage_letters(self.key, data, damaged, now_ns), now_ns)
+
+    def _lacks_earlier_part(self, minute: FinishedMinute) -> bool:
+        """Tell whether these are late records for an incomplete minute whose first records are gone."""
+        time_ns = minute.result.time_ns
+        if time_ns in self._held or time_ns not in self._published or minute.whole:
+            return False
+        standing = self._published.coverage(time_ns)
+        repeats = minute.result.coverage >= standing and (
+            self._replayed or minute.result.coverage == standing
+        )
+        return 0 < standing < 1 and not repeats and not self._published.is_settled(minute.result)
+
+    def _worth(self, result: MinuteLevels) -> Worth:
+        coverage = self._published.coverage(result.time_ns)
+        if coverage < self._settings.min_coverage and (coverage or result.quality == "low-coverage"):
+            return Worth.WANTING
+        return Worth.NEARLY_WHOLE if coverage >= _NEARLY_WHOLE else Worth.PARTIAL
+
+    def _sample(self, letters: list[DeadLetter], now_ns: int) -> list[Message]:
+        return [*(letters if self._replayed else self._health.sample(letters, now_ns))]
 
     def _join_with_held(
         self, minutes: list[int], arrived: bytes, began_ns: Beginnings
@@ -211,13 +239,21 @@ class Levels(Service):
         copies.find_runs(table, began_ns)
         return data, table
 
-    def _publish(self, minutes: list[FinishedMinute], problem: str | None) -> list[Message]:
+    def _publish(self, minutes: list[FinishedMinute], problem: str | None, now_ns: int) -> list[Message]:
         new = sum(minute.result.time_ns not in self._published for minute in minutes)
         results = [result for minute in minutes if (result := self._published.admit(minute, self._replayed))]
-        self._health.measured(results, new)
+        self._health.measured(results, new, now_ns)
+        complete = {minute.result.time_ns for minute in minutes if minute.whole}
+        self._unused.remove(
+            r.time_ns for r in results if r.levels and (self._replayed or r.time_ns in complete)
+        )
         if minutes:
+            self._health.left_unused(self._unused.summary())
             self._health.now.problem = problem
         return [*results]
 
     def _trim(self, room: int = 1) -> None:
-        self._health.count("expired", self._held.trim(room * self._settings.keep_mb * 1e6))
+        if expired := self._held.trim(room * self._settings.keep_mb * 1e6):
+            self._health.count("expired", len(expired))
+            self._unused.add(expired)
+            self._health.left_unused(self._unused.summary())

@@ -1,0 +1,80 @@
+"""Green means checked, recently."""
+
+import pytest
+
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso
+from hydrowatch.results import verdicts
+from hydrowatch.results.fleet import read_channels
+from hydrowatch.results.reader import Reader
+from hydrowatch.results.store.database import Database
+from tests.support import hydrowatch
+from tests.web.stored import NOW, THIS_WEEK, alert, health, minute, store, weeks
+
+WELL = [health("A"), *weeks("A", 3)]
+SILENT = health("A", condition="silence", reason="A has sent no data.")
+ACCEPTED = alert("A", status="accepted", cleared_ns=THIS_WEEK - WEEK, accepted_ns=NOW - HOUR)
+
+
+def last_week(status):
+    return Forecast(channel="A", band="10-40", week_ns=THIS_WEEK - WEEK, status=status)
+
+
+def read(folder, messages, later_ns=0):
+    with Database(folder / "a.db", create=True) as database:
+        store(database, messages)
+        return read_channels(Reader(database), 21, NOW + later_ns)
+
+
+@pytest.mark.parametrize(
+    ("messages", "later_ns", "channel", "ocean", "pipeline"),
+    [
+        (WELL, 0, "good expected", "good expected", "good ok"),
+        (WELL, 2 * HOUR, "fault unchecked", "quiet unknown", "fault stalled"),
+        (WELL[1:], 0, "good expected", "good expected", "quiet history"),
+        (WELL[1:], 1100 * DAY, "quiet ended", "quiet unknown", "quiet history"),
+        ([health("A")], 0, "quiet learning", "quiet learning", "good ok"),
+        ([*WELL, SILENT], 0, "fault silence", "quiet unknown", "fault starved"),
+        ([*WELL, last_week("learning")], 0, "quiet partly-judged", "quiet partly-judged", "good ok"),
+        ([*WELL, last_week("excluded")], 0, "quiet partly-judged", "quiet partly-judged", "good ok"),
+        ([*WELL, ACCEPTED], 0, "good accepted", "good accepted", "good ok"),
+        ([*WELL, alert("A")], 0, "ocean ocean-change", "ocean ocean-change", "good ok"),
+        ([*WELL, alert("A", kind="instrument")], 0, "fault sensor-fault", "quiet unknown", "good ok"),
+        (
+            [*WELL, SILENT, alert("A"), health("B"), *weeks("B", 3)],
+            0, "fault silence", "ocean unconfirmed", "good ok",
+        ),
+        (
+            [*WELL, health("A", valid_until_ns=NOW + 30 * DAY)],
+            14 * DAY, "quiet not-judged", "quiet unknown", "good ok",
+        ),
+        (
+            [*WELL, SILENT, Event.of("A", "maintenance", NOW - DAY)],
+            0, "quiet maintenance", "quiet unknown", "quiet maintenance",
+        ),
+    ],
+)  # fmt: skip
+def test_each_state(tmp_path, messages, later_ns, channel, ocean, pipeline):
+    channels = read(tmp_path, messages, later_ns)
+    each = [verdicts.of_channel(channel) for channel in channels]
+    found = each[0], verdicts.of_ocean(channels, each), verdicts.of_pipeline(channels)
+    assert [f"{verdict.tone} {verdict.state}" for verdict in found] == [channel, ocean, pipeline]
+    assert (verdicts.of_series(channels[0], "10-40").tone == "good") == channel.startswith("good")
+    assert all(verdict.reason.endswith(".") for verdict in (*found, verdicts.of_instruments(channels, each)))
+
+
+def test_an_accepted_shift_tells_when_it_was_accepted(tmp_path):
+    assert iso(NOW - HOUR) in verdicts.of_channel(*read(tmp_path, [*WELL, ACCEPTED])).reason
+
+
+def test_nothing_from_the_future_is_the_newest(tmp_path):
+    ahead = [health("A", data_end_ns=NOW + DAY), minute("A", NOW - MINUTE), minute("A", NOW + DAY)]
+    (channel,) = read(tmp_path, ahead)
+    assert (channel.data_end_ns, channel.minute.time_ns) == (NOW, NOW - MINUTE)
+
+
+def test_status_repeats_the_verdicts(tmp_path):
+    read(tmp_path, [*WELL, SILENT])
+    said = hydrowatch("status", "--db", tmp_path / "a.db").stdout
+    assert all(words in said for words in ("Cannot tell", "1 in trouble", "No fresh data", "Silent"))
