@@ -64,7 +64,7 @@ class Reader:
     def including_withdrawn(self) -> Self:
         return replace(self, with_withdrawn=True)
 
-    def read(self, kind: type[M], **equal: object) -> list[M]:
+    def read(self, kind: type[M], /, **equal: object) -> list[M]:
         """Return the messages in the order of their identity."""
         return self.database.read(kind, *self._conditions(kind, equal))
 
