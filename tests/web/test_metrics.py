@@ -65,7 +65,7 @@ def test_counts_use_no_label_from_the_input():
     with monitored("levels", settings()) as probe:
         reasons = scrape(probe)("rejects_total", "reason")
         probe.seen(7, results)
-        probe.lag(41)
+        probe.measure_lag("loop", lambda: 41)
         values = scrape(probe)
     assert values("rejects_total", "reason") == reasons | {"dead": 1, "bad-input": 1}
     assert values("results_total", topic="levels.minute") == [2]
@@ -113,7 +113,9 @@ def test_gauges_follow_the_database_from_before_it_exists(location):
     assert values("week_observed_db", band="10-40") == [last.observed_db]
     assert values("week_expected_db", band="10-40") == [last.expected_db]
     assert values("stream_faults_total", reason="gaps") == [3]
-    assert values("data_age_seconds") == [pytest.approx(time.time() - NOW / 1e9 + 3600, abs=60)]
+    assert values("data_age_seconds", channel=HOSTILE) == [
+        pytest.approx(time.time() - NOW / 1e9 + 3600, abs=60)
+    ]
     assert values("model_age_seconds", band="1-10") == [pytest.approx(time.time() - THIS_WEEK / 1e9, abs=60)]
     assert values("call_density", bound="estimate") == [list(windows("north", 3))[-1].density]
 

@@ -9,12 +9,11 @@ import msgspec
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import HydrowatchError, InputError
-from hydrowatch.core.times import iso_date, to_datetime
+from hydrowatch.core.times import duration, iso_date, to_datetime
 from hydrowatch.figures import chart
 from hydrowatch.figures.report import number
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
-from hydrowatch.web import verdicts
 from hydrowatch.web.address import AddressError, argument, here, read_period
 from hydrowatch.web.views import Views
 
@@ -74,7 +73,7 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
         return {
             "refresh_s": settings.http.refresh_s,
             "now_ns": now_ns,
-            "ago": lambda time_ns: f"{verdicts.duration(now_ns - time_ns)} ago",
+            "ago": lambda time_ns: f"{duration(now_ns - time_ns)} ago",
             "here": here,
         }
 

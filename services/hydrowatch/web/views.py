@@ -13,21 +13,19 @@ from werkzeug import Response
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import matches
 from hydrowatch.core.times import DAY, MINUTE, WEEK, iso_date
-from hydrowatch.results import minutes
+from hydrowatch.results import minutes, verdicts
 from hydrowatch.results.fleet import Channel, read_channels
 from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
-from hydrowatch.web import verdicts
 from hydrowatch.web.address import Period, argument, read_period
 
-_TROUBLE_FIRST = {"fault": 0, "ocean": 1, "good": 2, "quiet": 2}
 _WINDOWS_A_PAGE, _USUAL_WINDOWS = 50, 400
 _SPANS = {"baseline": ("year", "3 years", "all"), "minutes": ("hour", "day", "week", "month", "year", "all")}
 _USUAL_SPAN = {"baseline": "3 years", "minutes": "day", "spectrum": "month"}
@@ -40,19 +38,22 @@ class Views:
     probe: Probe
 
     def fleet(self) -> str:
-        channels, now_ns = self._channels(), time.time_ns()
+        channels = self._channels()
+        each = [verdicts.of_channel(channel) for channel in channels]
         answers = {
-            "Ocean": verdicts.of_ocean(channels),
-            "Instruments": verdicts.of_instruments(channels),
-            "Pipeline": verdicts.of_pipeline(
-                channels, self.probe.obstacle, self.settings.levels.silence_s, now_ns
-            ),
+            "Ocean": verdicts.of_ocean(channels, each),
+            "Instruments": verdicts.of_instruments(channels, each),
+            "Pipeline": verdicts.of_pipeline(channels, self.probe.obstacle),
         }
         sites = {
             member.channel: site for site, members in read_sites(self.reader).items() for member in members
         }
-        rows = [(c, verdicts.of_channel(c)) for c in channels if _wanted(c.name, sites.get(c.name, ""))]
-        rows.sort(key=lambda row: _TROUBLE_FIRST[row[1].tone])
+        rows = [
+            (c, verdict)
+            for c, verdict in zip(channels, each, strict=True)
+            if _wanted(c.name, sites.get(c.name, ""))
+        ]
+        rows.sort(key=lambda row: verdicts.WORST_FIRST[row[1].tone])
         by_site, alerts = self._news()
         return flask.render_template(
             "fleet.html", verdicts=answers, rows=rows, by_site=by_site, alerts=alerts
@@ -110,6 +111,7 @@ class Views:
                 for alert in self.reader.read(Alert, channel=channel.name, band=band)
                 if alert.cleared_ns
             ]
+            values["model"] = next(iter(self.reader.newest(Baseline, channel=channel.name, band=band)), None)
             values["past"] = sorted(past, key=lambda alert: -alert.raised_ns)
         else:
             stored = minutes.extent(self.reader, channel.name)

@@ -19,7 +19,7 @@ from hydrowatch.results.store.schema import TABLES, state
 M = TypeVar("M", bound=Message)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-HEAD = "0004"
+HEAD = "0005"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
@@ -110,6 +110,10 @@ class Database:
     def sole_replay(self) -> AbstractContextManager[None]:
         """Hold the right to replay an archive into this database, or to prune it."""
         return self._lock("-replay.lock", _REPLAY_LOCK, "another replay or prune")
+
+    def sole_notifier(self, digest: str) -> AbstractContextManager[None]:
+        """Hold the right to notify the address that has this hexadecimal digest."""
+        return self._lock(f"-{digest}.lock", int(digest[:15], 16), "another notifier of the same address")
 
     @contextmanager
     def _lock(self, suffix: str, number: int, holder: str) -> Iterator[None]:
