@@ -1,20 +1,27 @@
-"""Slopes of source level on noise that `calls response` finds in simulated calls, against those planted.
+"""This compares the slopes that `calls response` finds in simulated seasons with those planted.
 
-python -m benchmarks.response
+python -m benchmarks.response [--seeds 20] [SEASON...]
+
+Each season is 42 days on seven sensors, and is analysed with its noise record and without.
 """
+
+import argparse
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hydrowatch.core.config.calls import CallsSettings
-from hydrowatch.core.times import HOUR, parse
+from hydrowatch.core.times import MINUTE, parse
 from hydrowatch.simulate.calls import hazard_rate, zigzag
 from hydrowatch.whales.behaviour.results import slopes
 from hydrowatch.whales.behaviour.study import Study
+from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.sensors import Array
 from hydrowatch.whales.distance.survey import Survey
 
 START_NS = parse("2025-09-01")
+STEP_MINUTES = 10
 SHAPES = {
     "normal": lambda rng, count: rng.normal(0, 4.5, count),
     "skewed": lambda rng, count: -rng.gumbel(-2.03, 3.51, count),
@@ -22,69 +29,120 @@ SHAPES = {
 }
 
 
-def simulate(seed, lombard, noise=(65, 95), shape="normal", hours=1500, rate=None, sensors=None, csel=None):
-    """Hourly noise levels, and the calls that the paper's localization function lets through.
-
-    ``rate`` gives calls/km²/min from each hour's noise and ``csel``.
-    """
-    rng, sensors = np.random.default_rng(seed), zigzag() if sensors is None else sensors
-    xy = sensors[["x_m", "y_m"]].to_numpy()
-    low, high = xy.min(0) - 31_000, xy.max(0) + 31_000
-    hourly, csel = rng.uniform(*noise, hours), np.full(hours, np.nan) if csel is None else csel
-    density = rate(hourly, csel) if rate else np.full(hours, 2e-4)
-    hour = np.repeat(np.arange(hours), rng.poisson(density * np.prod(high - low) / 1e6 * 60))
-    level, places = rng.normal(hourly[hour], 1), rng.uniform(low, high, (len(hour), 2))
-    source = 157 + lombard * (level - 86) + SHAPES[shape](rng, len(hour))
-    calls = pd.DataFrame(
-        {
-            "time_ns": START_NS + hour * HOUR + rng.integers(0, HOUR, len(hour)),
-            "x_m": places[:, 0],
-            "y_m": places[:, 1],
-            "source_level_db": source,
-            "noise_level_db": level,
-            "csel_db": csel[hour],
-        }
-    )
-    ranges = np.linalg.norm(places[:, None] - xy, axis=2)
-    return calls[hazard_rate(source - level, ranges, rng) & (source - level >= 52)], sensors
+def two_sensors(slnr_db, ranges_m, rng):
+    """A fix needs 8 dB over the noise at two sensors."""
+    heard = slnr_db[:, None] - 15 * np.log10(ranges_m) + rng.normal(0, 2, ranges_m.shape) > 8
+    return heard.sum(1) >= 2
 
 
-def study(calls, sensors, **settings):
+@dataclass
+class Season:
+    slope: float = 0.0
+    """The planted change in log density per dB of noise."""
+    lombard: float = 0.0
+    noise_db: float = 80.0
+    swing: float = 1.0
+    trend_db: float = 0.0
+    migration: float = 0.0
+    """The rise in log density over the season."""
+    pulses: float = 0.0
+    """The standard deviation of log density from passing groups, which last for about a day."""
+    daily_db: float = 0.0
+    """Noise is louder by day, and the whales then call less for reasons of their own."""
+    bout: int = 1
+    shape: str = "normal"
+    localization: object = hazard_rate
+    days: int = 42
+    density: float = 3e-4
+    airguns: bool = False
+    """In the second half, each 20 dB of exposure halves the calling."""
+
+    def simulate(self, seed):
+        """Return the localized calls, the sensors and the noise record."""
+        rng, sensors = np.random.default_rng(seed), zigzag()
+        xy = sensors[["x_m", "y_m"]].to_numpy()
+        low, high = xy.min(0) - 31_000, xy.max(0) + 31_000
+        hours = np.arange(self.days * 1440 // STEP_MINUTES) * STEP_MINUTES / 60
+        date, phase, day = hours / hours[-1] - 0.5, rng.uniform(0, 7, 2), np.sin(2 * np.pi * hours / 24)
+        weather = 4 * np.sin(hours / 11 + phase[0]) + 2 * np.sin(hours / 4.3 + phase[1])
+        noise = self.noise_db + self.swing * weather + self.trend_db * date + self.daily_db * day
+        groups = np.interp(hours, np.arange(self.days + 1) * 24, rng.normal(0, self.pulses, self.days + 1))
+        rate = self.slope * (noise - self.noise_db) + self.migration * date + groups - self.daily_db * day / 8
+        csel = np.where(
+            self.airguns & (date > 0), rng.uniform(100, 135, self.days * 8)[hours.astype(int) // 3], np.nan
+        )
+        rate += np.nan_to_num(np.log(0.5) * (csel - 105) / 20)
+        expected = self.density * np.exp(rate) * np.prod(high - low) / 1e6 * STEP_MINUTES / self.bout
+        step = np.repeat(np.arange(len(hours)), rng.poisson(expected))
+        sizes = rng.geometric(1 / self.bout, len(step))
+        whale = np.repeat(np.arange(len(step)), sizes)
+        nth = np.arange(len(whale)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        minutes = ((step + rng.random(len(step))) * STEP_MINUTES)[whale] + nth
+        minutes %= self.days * 1440
+        places = rng.uniform(low, high, (len(step), 2))[whale] - nth[:, None] * [72, 0]
+        step = (minutes // STEP_MINUTES).astype(int)
+        level = rng.normal(noise[step], 1)
+        source = 157 + self.lombard * (level - self.noise_db) + SHAPES[self.shape](rng, len(sizes))[whale]
+        calls = pd.DataFrame(
+            {
+                "time_ns": START_NS + (minutes * MINUTE).astype(np.int64),
+                "x_m": places[:, 0],
+                "y_m": places[:, 1],
+                "source_level_db": source,
+                "noise_level_db": level,
+                "csel_db": csel[step],
+            }
+        )
+        ranges = np.linalg.norm(places[:, None] - xy, axis=2)
+        steps = pd.DataFrame(
+            {"time_ns": START_NS + np.arange(len(hours)) * STEP_MINUTES * MINUTE, "noise_level_db": noise}
+        )
+        record = steps.merge(sensors["sensor"], how="cross").assign(coverage=1.0)
+        return calls[self.localization(source - level, ranges, rng)], sensors, record
+
+
+SEASONS = {
+    "response": Season(slope=0.06),
+    "migration": Season(trend_db=8, migration=2),
+    "bouts": Season(slope=0.06, bout=20),
+    "loud": Season(noise_db=95),
+    "loud-response": Season(slope=0.06, lombard=0.5, noise_db=95),
+    "loud-skewed": Season(noise_db=95, shape="skewed"),
+    "loud-heavy": Season(noise_db=95, shape="heavy tails"),
+    "two-sensors": Season(noise_db=88, localization=two_sensors),
+    "two-sensors-loud": Season(noise_db=93, localization=two_sensors),
+    "groups": Season(noise_db=86, pulses=0.7, bout=8),
+    "daily": Season(noise_db=86, daily_db=3),
+}
+
+
+def study(calls, sensors, record=None, **settings):
     array = Array(sensors["sensor"], sensors[["x_m", "y_m"]])
-    return Study("simulated", Survey(array, CallsSettings(**settings)), calls)
-
-
-def source_slopes(found):
-    """Masked and unmasked, out to the greatest range."""
-    table = slopes(found).query("quantity == 'source_level' and range_m == 30000 and not airguns")
-    return table.sort_values("unmasked")["slope"].to_numpy()
+    noise = None if record is None else NoiseRecord.of(record, STEP_MINUTES * MINUTE)
+    return Study("simulated", Survey(array, CallsSettings(**settings)), calls, noise)
 
 
 def main():
-    print(
-        f"{'planted':>8} {'noise, dB':>10} {'levels':>12} {'calls':>7} "
-        f"{'masked':>8} {'1/Pa only':>10} {'unmasked':>9} {'worst':>7}"
-    )
-    for lombard in (0, 0.6):
-        for noise, shape in [((65, 95), name) for name in SHAPES] + [
-            ((78, 94), "normal"),
-            ((88, 106), "normal"),
-        ]:
-            rows = []
-            for seed in range(100, 104):
-                found = study(
-                    *simulate(seed, lombard, noise, shape, hours={65: 600, 78: 1500, 88: 4000}[noise[0]])
-                )
-                used, weights = found.sample(30_000, unmasked=True)
-                naive = np.polyfit(found.noise[used], found.calls.source_level_db[used], 1, w=weights**0.5)[0]
-                rows.append((len(found.table), naive, *source_slopes(found)))
-            calls, naive, masked, unmasked = np.transpose(rows)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seasons", nargs="*", default=list(SEASONS))
+    parser.add_argument("--seeds", type=int, default=20)
+    options = parser.parse_args()
+    print(f"{'season':18}{'slope of':30}{'planted':>8}{'mean':>8}{'sd':>7}{'stated':>8}{'within 2':>9}")
+    for name in options.seasons:
+        season, found = SEASONS[name], []
+        for seed in range(100, 100 + options.seeds):
+            calls, sensors, record = season.simulate(seed)
+            with_record = slopes(study(calls, sensors, record)).query("unmasked")
+            without = slopes(study(calls, sensors)).query("quantity == 'log_density'")
+            found += [with_record, without.assign(quantity="log_density, no record")]
+        for (quantity, range_m), rows in pd.concat(found).groupby(["quantity", "range_m"]):
+            planted = season.lombard if quantity == "source_level" else season.slope
+            covered = (abs(rows["slope"] - planted) < 2 * rows["slope_se"]).sum()
             print(
-                f"{lombard:8} {noise[0]:6}-{noise[1]:<3} {shape:>12} {calls.mean():7.0f} "
-                f"{masked.mean():8.3f} {naive.mean():10.3f} {unmasked.mean():9.3f} "
-                f"{np.abs(unmasked - lombard).max():7.3f}"
+                f"{name:18}{f'{quantity}, {range_m / 1000:g} km':30}{planted:8}{rows['slope'].mean():8.3f}"
+                f"{rows['slope'].std():7.3f}{rows['slope_se'].mean():8.3f}{f'{covered}/{options.seeds}':>9}",
+                flush=True,
             )
-    print("Means of 4 seeds, and the unmasked slope's largest error.")
 
 
 if __name__ == "__main__":

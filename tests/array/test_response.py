@@ -5,26 +5,65 @@ import pandas as pd
 import pytest
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
-from benchmarks.response import simulate, source_slopes, study
+from benchmarks.response import SEASONS, Season, study
+from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.whales.behaviour import regression, results
+from hydrowatch.whales.behaviour.findings import findings
 from tests.support import NOW, hydrowatch
 
 
-@pytest.mark.parametrize(("noise", "hours"), [((65, 95), 300), ((88, 106), 8000)])
-def test_masking_alone_gives_a_slope_that_unmasking_removes(noise, hours):
-    masked, unmasked = source_slopes(study(*simulate(1, 0, noise, hours=hours)))
-    assert masked > 0.08
-    assert abs(unmasked) < 0.05
+def slopes(*season, **settings):
+    """Return the rows of source level as heard and unmasked, and of density."""
+    table = results.slopes(study(*season, **settings)).query("range_m == 30000 or quantity == 'log_density'")
+    return list(table.itertuples())
+
+
+def test_masking_alone_gives_a_slope_that_is_not_called_behaviour():
+    heard, unmasked, density = slopes(*SEASONS["loud"].simulate(1))
+    assert heard.slope > 2 * heard.slope_se
+    assert heard.finding == "masked"
+    assert (unmasked.slope, density.slope) == pytest.approx((0, 0), abs=0.05)
+    assert {unmasked.finding, density.finding} <= {"none-found", "may-be-masking"}
 
 
 def test_a_planted_slope_is_recovered_also_from_skewed_levels():
-    assert source_slopes(study(*simulate(2, 0.6, shape="skewed", hours=300)))[1] == pytest.approx(
-        0.6, abs=0.04
-    )
+    _, unmasked, _ = slopes(*Season(lombard=0.6, shape="skewed", days=14, swing=2).simulate(2))
+    assert (unmasked.slope, unmasked.finding) == (pytest.approx(0.6, abs=0.04), "rises")
+
+
+@pytest.mark.parametrize("with_record", [True, False])
+@pytest.mark.parametrize(("name", "most_error"), [("migration", 0.008), ("bouts", 0.04), ("daily", 0.012)])
+def test_the_date_bouts_and_the_hour_of_day_do_not_bias_the_density_slope(name, most_error, with_record):
+    calls, sensors, record = SEASONS[name].simulate(1)
+    # Without source levels only the density is fitted, which keeps this quick.
+    *_, row = slopes(calls.assign(discrepancy_db=99), sensors, record if with_record else None)
+    assert abs(row.slope - SEASONS[name].slope) < 2 * row.slope_se < 2 * most_error
+
+
+@pytest.mark.parametrize("with_record", [True, False])
+def test_an_array_that_dies_in_every_storm_shows_no_response(with_record):
+    calls, sensors, record = Season(days=21).simulate(1)
+    dead = record["noise_level_db"] > 83
+    alive = ~(calls["time_ns"] - calls["time_ns"] % (HOUR // 6)).isin(record["time_ns"][dead])
+    *_, row = slopes(calls[alive], sensors, record[~dead] if with_record else None)
+    assert abs(row.slope) < 2.5 * row.slope_se < 0.04
+
+
+def test_noise_that_only_follows_the_date_gives_no_finding():
+    calls, sensors, record = Season(swing=0.02, trend_db=10, migration=2, days=21).simulate(1)
+    assert slopes(calls, sensors, record)[-1].finding == "none-found"
+
+
+def test_without_a_localization_function_nothing_is_called_behaviour():
+    found = study(*Season(noise_db=95, swing=1.5).simulate(1), min_calls=10**6)
+    assert [finding.answer[:13] for finding in findings(results.slopes(found))] == ["It is unknown"] * 2
+    assert found.densities(NOW, None)["reference_density"].isna().all()
 
 
 def test_unmasking_restores_the_distribution_of_source_levels():
-    cells = results.distributions(study(*simulate(3, 0, (80, 90), hours=1000))).query("range_m == 30000")
+    cells = results.distributions(study(*Season(noise_db=85, swing=0.8).simulate(3))).query(
+        "range_m == 30000"
+    )
     assert cells.groupby(["unmasked", "noise_db"])["conditional"].sum().to_numpy() == pytest.approx(0.5)
     masked, unmasked = (4 * cells["joint"] * (cells["source_level_db"] + 1)).groupby(cells["unmasked"]).sum()
     assert masked > 159
@@ -54,7 +93,8 @@ def test_bic_finds_the_terms_and_sensitivity_is_their_derivative(truth, terms):
     rng = np.random.default_rng(0)
     x, y = rng.uniform(-1, 1, (2, 4000))
     family = regression.levels(rng.normal(150 + truth(x, y), 2))
-    fit = regression.regress(family, 85 + 15 * x, 115 + 15 * y, np.arange(4000) // 20).best
+    time_ns = np.arange(4000) * DAY // 400
+    fit = regression.regress(family, 85 + 15 * x, 115 + 15 * y, time_ns, np.ones(4000, int)).best
     assert set(fit.terms) == terms
     slope, error = fit.sensitivity(92.5, 122.5)
     assert slope == pytest.approx((truth(0.5001, 0.5) - truth(0.5, 0.5)) / 0.0015, abs=3 * error[0] + 1e-9)
@@ -64,13 +104,7 @@ def test_bic_finds_the_terms_and_sensitivity_is_their_derivative(truth, terms):
 def responsive():
     """Whales that call 4% more per dB of noise, and during a survey half as much for each 20 dB of cSEL."""
 
-    def rate(noise, csel):
-        return (
-            3e-3 * np.exp(0.04 * (noise - 80)) * np.where(np.isnan(csel), 1, 1.3 * 0.5 ** ((csel - 100) / 20))
-        )
-
-    csel = np.r_[np.full(120, np.nan), np.random.default_rng(0).uniform(100, 135, 120)]
-    return simulate(4, 0.6, (70, 90), hours=240, rate=rate, csel=csel)
+    return Season(slope=0.04, lombard=0.6, swing=1.5, days=10, density=3e-3, airguns=True).simulate(4)
 
 
 def test_call_density_responds_as_planted_and_the_correction_undoes_it(responsive):
@@ -83,10 +117,11 @@ def test_call_density_responds_as_planted_and_the_correction_undoes_it(responsiv
     assert days["reference_density"].to_numpy() == pytest.approx(3e-3, rel=0.1)
 
 
-def save(folder, calls, sensors, **more):
+def save(folder, calls, sensors, record, **more):
     time = pd.to_datetime(calls["time_ns"], utc=True)
     calls.drop(columns="time_ns").assign(time=time, **more).to_csv(folder / "calls.csv", index=False)
     sensors.to_csv(folder / "sensors.csv", index=False)
+    record.assign(time=pd.to_datetime(record["time_ns"], utc=True)).to_csv(folder / "noise.csv", index=False)
     return (
         "calls",
         "response",
@@ -98,18 +133,23 @@ def save(folder, calls, sensors, **more):
     )
 
 
-def test_the_command_writes_the_papers_figures_and_keeps_names_as_text(tmp_path, responsive):
-    calls, sensors = responsive
-    hydrowatch(*save(tmp_path, calls[::2], sensors, site="<script>x</script>"))
+def test_the_report_opens_with_its_findings_and_keeps_names_as_text(tmp_path, responsive):
+    calls, *rest = responsive
+    command = save(tmp_path, calls[::4], *rest, site="<script>x</script>")
+    printed = hydrowatch(*command, "--noise", tmp_path / "noise.csv").stdout
     page = (tmp_path / "out/report.html").read_text()
-    assert page.count("<svg") == 6
-    assert "<script>" not in page
-    slopes = pd.read_csv(tmp_path / "out/slopes.csv").query("quantity == 'source_level' and unmasked")
-    assert slopes["slope"].to_numpy() == pytest.approx([0.6] * 4, abs=0.07)
+    for answer in ("louder as noise", "more as noise", "less as airgun exposure"):
+        assert page.index(f"The whales called {answer} rose.") < page.index("Figure 1.")
+        assert answer in printed
+    assert "Figure 5." in page
+    assert "<script>x" not in page
+    table = pd.read_csv(tmp_path / "out/slopes.csv").query("quantity == 'source_level' and unmasked")
+    assert table["slope"].to_numpy() == pytest.approx([0.6] * 4, abs=0.08)
     assert pd.read_csv(tmp_path / "out/density.csv")["reference_density"].notna().all()
 
 
-def test_too_few_calls_give_reasons_and_no_slopes(tmp_path, responsive):
-    calls, sensors = responsive
-    assert "too few calls" in hydrowatch(*save(tmp_path, calls[:20], sensors)).stdout
+@pytest.mark.parametrize("count", [1, 20])
+def test_too_few_calls_give_reasons_and_no_slopes(tmp_path, responsive, count):
+    calls, *rest = responsive
+    assert "too few calls" in hydrowatch(*save(tmp_path, calls[:count], *rest)).stdout
     assert pd.read_csv(tmp_path / "out/slopes.csv").empty

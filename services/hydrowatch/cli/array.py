@@ -63,6 +63,9 @@ def response(
         Path, typer.Option("-o", "--output", metavar="DIR", help="For the tables and report.html.")
     ],
     sensors: Sensors = None,
+    noise: Annotated[
+        Path | None, typer.Option("--noise", metavar="FILE", help="The sensors' continuous noise record.")
+    ] = None,
     window: Window = None,
     reference_noise: Annotated[
         float | None,
@@ -82,12 +85,15 @@ def response(
     from hydrowatch.whales.behaviour.sites import analyse
 
     settings = _settings(config, calls_sensors=sensors, calls_window=window, calls_model=model)
-    keep_apart([file, settings.calls.sensors, settings.calls.model], [output / name for name in report.FILES])
+    inputs: list[Path | str] = [file, settings.calls.sensors, settings.calls.model, noise or ""]
+    keep_apart(inputs, [output / name for name in report.FILES])
     start_ns = times.parse(start) if start else None
-    responses = analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns)
+    responses = analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns, noise)
     report.write(responses, file.name, output)
     for found in responses:
         say(f"{found.study.name}: {counted(len(found.study.table), 'call')}")
+        for finding in found.findings:
+            say(" ".join(finding))
         say_table(
             ["response", "airguns", "range", "masking", "calls", "per dB of noise"],
             (

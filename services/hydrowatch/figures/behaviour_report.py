@@ -1,12 +1,11 @@
 """``calls response`` writes its results to a folder, as tables and a report."""
 
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from hydrowatch.core.times import MINUTE
 from hydrowatch.figures import behaviour as plots
-from hydrowatch.figures.figure import svg
 from hydrowatch.figures.report import render
 from hydrowatch.tables import replacing, write_table
 from hydrowatch.whales.behaviour.sites import Response
@@ -28,39 +27,25 @@ def write(responses: list[Response], source: str, folder: Path) -> None:
 
 
 def _section(response: Response) -> dict[str, object]:
-    study, curves = response.study, response.curves
+    study, curves, cells, windows = response.study, response.curves, response.distributions, response.density
     density, source = (curves[curves["quantity"] == name] for name in ("log_density", "source_level"))
-    distributions = [
-        (
-            range_m,
-            svg(
-                partial(plots.draw_distributions, cells=cells, floor_db=study.floor_db),
-                "Source and noise levels",
-                (9, 5.5),
-            ),
-        )
-        for range_m, cells in response.distributions.groupby("range_m")
-    ]
-    levels = [
-        (
-            airguns,
-            svg(
-                partial(plots.draw_source_levels, curves=own),
-                "Source level by noise",
-                (9, 7 if airguns else 5),
-            ),
-        )
-        for airguns, own in source.groupby("airguns")
-    ]
+    widest = cells[cells["range_m"] == cells["range_m"].max()]
     return {
         "name": study.name,
         "calls": len(study.table),
-        "floor_db": study.floor_db,
+        "findings": response.findings,
         "notes": response.notes,
+        "floor_db": study.floor_db,
+        "near_m": study.ranges_m[0],
+        "window_minutes": study.windows.length_ns / MINUTE,
+        "reference_db": next(iter(windows["reference_noise_db"].dropna()), None),
+        "airguns": study.airguns.any(),
         "slopes": list(response.slopes.itertuples()),
-        "density": len(density)
-        and svg(partial(plots.draw_call_density, curves=density), "Call density by noise"),
-        "distributions": distributions,
-        "levels": levels,
-        "windows": svg(partial(plots.draw_corrections, table=response.density), "Call density by window"),
+        "levels": [(airguns, plots.source_charts(own)) for airguns, own in source.groupby("airguns")],
+        "distributions": [
+            (range_m, plots.distribution_charts(own, study.floor_db))
+            for range_m, own in widest.groupby("range_m")
+        ],
+        "density": plots.density_charts(density),
+        "windows": len(windows) and plots.corrections_chart(windows),
     }

@@ -65,8 +65,10 @@ def _times(path: Path | str, table: pd.DataFrame, start_ns: int | None) -> pd.Se
         counted = pd.Timestamp(start_ns, tz="UTC") + elapsed
     elif clock is not None and begin is not None and not _varies(clock - begin):
         counted = clock
-    elif clock is not None or not len(table):
+    elif clock is not None:
         return clock
+    elif table.empty:
+        return pd.Series([], table.index, "datetime64[ns, UTC]")
     else:
         counted = None
     several = "begin_file" in table and table["begin_file"].nunique() > 1

@@ -1,8 +1,9 @@
 """Responses are fitted as polynomials in noise and airgun exposure, whose terms are chosen by BIC."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,14 @@ from scipy.special import log_ndtr
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.genmod.families import Poisson
 from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.stats.sandwich_covariance import S_hac_groupsum
+
+from hydrowatch.whales.behaviour.dates import calendar_terms, stretches
 
 MAX_ORDER = 4
 MIN_CALLS = 50
-_LEAST_CLUSTERS = 10
+_SPARE_STRETCHES = 5
+"""Errors are estimated from at least this many more stretches of time than there are parameters."""
 
 Term = tuple[int, int]
 """A term is given by its powers of noise and of exposure."""
@@ -64,6 +69,10 @@ class Regression(NamedTuple):
     line: Polynomial
     """This is the fit of first order, whose slopes summarize the response."""
     calls: int
+    masking_se: np.ndarray
+    """This is the part of the two slopes' standard errors that comes from doubt about masking."""
+    spread_db: float
+    """This is the standard deviation of source levels about the line. It is NaN for counts."""
 
 
 class TruncatedNormal(GenericLikelihoodModel):
@@ -124,17 +133,20 @@ def regress(
     family: Family,
     noise_db: np.ndarray,
     csel_db: np.ndarray,
-    groups: np.ndarray,
-    weight_errors: np.ndarray | None = None,
-    max_order: int = MAX_ORDER,
+    time_ns: np.ndarray,
+    calls: np.ndarray,
+    doubts: Sequence[tuple[Family, float]] = (),
 ) -> Regression | None:
     """Fit orders 1 to 4, take the best by BIC, and drop its highest terms while that lowers BIC.
 
-    Calls within a group are not independent, and weights differ. So errors are cluster-robust, and
-    BIC is scaled by the design effect. The result is None if there is too little to fit.
-    Each column of ``weight_errors`` is the change in the calls' log weights under one independent error.
+    Each row is a call or a window, with its number of ``calls``. The date and the time of day are fitted
+    too, and the polynomial holds for their average. Calls close in time are not independent, so errors
+    come from whole stretches of time, and BIC is scaled by the design effect.
+
+    Each of the ``doubts`` is another treatment of masking, and a factor. That share of the difference which
+    it makes counts as a further standard error. The result is None if there is too little to fit.
     """
-    if len(noise_db) < MIN_CALLS:
+    if calls.sum() < MIN_CALLS:
         return None
     noise, csel = (Scale(*np.quantile(values, (0.01, 0.99)).tolist()) for values in (noise_db, csel_db))
     x, y = noise.unit(noise_db) * noise.varies, csel.unit(csel_db) * csel.varies
@@ -142,61 +154,87 @@ def regress(
         min(MAX_ORDER, len(np.unique(values.round())) - 1) * scale.varies
         for values, scale in ((noise_db, noise), (csel_db, csel))
     ]
-    clusters = np.unique(groups, return_inverse=True)[1]
-    robust: dict[str, Any] = {"cov_type": "HC0"}
-    if clusters.max() >= _LEAST_CLUSTERS:
-        robust = {"cov_type": "cluster", "cov_kwds": {"groups": clusters}}
+    calendar, stretch = calendar_terms(time_ns, calls), stretches(time_ns)
 
-    def up_to(order: int) -> list[Term]:
-        return [(i, j) for i in range(most[0] + 1) for j in range(most[1] + 1) if i + j <= order]
+    def up_to(order: int) -> tuple[Term, ...]:
+        return tuple((i, j) for i in range(most[0] + 1) for j in range(most[1] + 1) if i + j <= order)
 
-    def fit(terms: list[Term], **options: Any) -> Any:
-        """Return the fitted model, or None if the fit is singular or does not converge."""
-        design = _design(terms, x, y)
-        if np.linalg.cond(design.T @ design) > 1e10:
-            return None
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                result = family(design).fit(**options)
-            except (ValueError, np.linalg.LinAlgError):
-                return None
-        converged = result.mle_retvals["converged"] if hasattr(result, "mle_retvals") else result.converged
-        return result if converged and np.isfinite(result.llf) else None
+    @cache
+    def fit(terms: tuple[Term, ...], family: Family = family) -> _Fit | None:
+        design = np.column_stack([_design(terms, x, y), calendar])
+        return _fit(family, design, stretch) if stretch.max() >= design.shape[1] + _SPARE_STRETCHES else None
 
-    def polynomial(terms: list[Term], result: Any) -> Polynomial:
-        size, covariance, model = len(terms), result.cov_params(), result.model
-        if weight_errors is not None:
-            shifts = np.linalg.solve(
-                model.hessian(result.params), model.score_obs(result.params).T @ weight_errors
-            )
-            covariance = covariance + shifts @ shifts.T
-        return Polynomial(terms, result.params[:size], covariance[:size, :size], noise, csel)
+    def polynomial(terms: tuple[Term, ...], own: _Fit) -> tuple[Polynomial, np.ndarray]:
+        """Return the polynomial, and the part of its covariance that the doubts make."""
+        size = len(terms)
+        coefficients, doubt = own.params[:size].copy(), np.zeros((size, size))
+        for other, share in doubts:
+            if found := fit(terms, other):
+                shift = share * (found.params - own.params)[:size]
+                doubt += np.outer(shift, shift)
+        if len(own.params) == size + calendar.shape[1]:  # counts: average the density and not its logarithm
+            coefficients[0] += np.log(np.exp(calendar @ own.params[size:]).mean())
+        return Polynomial(list(terms), coefficients, own.robust[:size, :size] + doubt, noise, csel), doubt
 
-    if (first := fit(up_to(1), **robust)) is None:
+    if (first := fit(up_to(1))) is None:
         return None
-    line, size = polynomial(up_to(1), first), len(up_to(1))
-    naive = np.linalg.pinv(-first.model.hessian(first.params))[:size, :size]
-    effect = max(1.0, np.trace(np.linalg.pinv(naive) @ first.cov_params()[:size, :size]) / size)
+    (line, doubt), size = polynomial(up_to(1), first), len(up_to(1))
+    ratios = np.diag(first.robust)[:size] / np.diag(first.naive)[:size]
+    effect = max(1.0, ratios[min(1, size - 1) :].mean())
 
-    def bic(terms: list[Term]) -> float:
-        result = fit(terms)
-        penalty = len(terms) * np.log(max(len(x) / effect, np.e**2))
-        return np.inf if result is None else float(penalty - 2 * result.llf / effect)
+    def bic(terms: tuple[Term, ...]) -> float:
+        found, penalty = fit(terms), len(terms) * np.log(max(len(x) / effect, np.e**2))
+        return np.inf if found is None else float(penalty - 2 * found.log_likelihood / effect)
 
-    score, terms = min((bic(up_to(order)), up_to(order)) for order in range(1, max_order + 1))
-    while fewer := [[term for term in terms if term != dropped] for dropped in _highest_terms(terms)]:
+    score, terms = min((bic(up_to(order)), up_to(order)) for order in range(1, MAX_ORDER + 1))
+    while fewer := [tuple(term for term in terms if term != dropped) for dropped in _highest_terms(terms)]:
         if (trial := min((bic(option), option) for option in fewer))[0] >= score:
             break
         score, terms = trial
-    return Regression(polynomial(terms, fit(terms, **robust)), line, len(x))
+    masking = replace(line, covariance=doubt)
+    return Regression(
+        polynomial(terms, fit(terms) or first)[0],
+        line,
+        int(calls.sum()),
+        np.ravel([masking.sensitivity(noise.low, csel.low, axis)[1] for axis in (0, 1)]),
+        float(np.exp(first.params[-1])) if len(first.params) > size + calendar.shape[1] else np.nan,
+    )
 
 
-def _highest_terms(terms: list[Term]) -> list[Term]:
+class _Fit(NamedTuple):
+    params: np.ndarray
+    log_likelihood: float
+    naive: np.ndarray
+    """This is the covariance that independent calls would give."""
+    robust: np.ndarray
+
+
+def _fit(family: Family, design: np.ndarray, stretch: np.ndarray) -> _Fit | None:
+    """Return None if the fit is singular or does not converge."""
+    if np.linalg.cond(design.T @ design) > 1e10:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            result = family(design).fit()
+            naive = np.linalg.inv(-result.model.hessian(result.params))
+        except (ValueError, np.linalg.LinAlgError):
+            return None
+    converged = result.mle_retvals["converged"] if hasattr(result, "mle_retvals") else result.converged
+    if not (converged and np.isfinite(result.llf)):
+        return None
+    # Neighbouring stretches may be alike too. Allowing for that must never make an error smaller.
+    scores, count = result.model.score_obs(result.params), stretch.max() + 1
+    options = [naive @ S_hac_groupsum(scores, stretch, lags) @ naive for lags in (0, 2)]
+    robust = max(options, key=lambda covariance: covariance[1, 1]) * count / (count - design.shape[1])
+    return _Fit(result.params, result.llf, naive, robust)
+
+
+def _highest_terms(terms: Sequence[Term]) -> list[Term]:
     """Return the terms above first order of which no other term is a multiple."""
     return [(i, j) for i, j in terms if i + j > 1 and (i + 1, j) not in terms and (i, j + 1) not in terms]
 
 
-def _design(terms: list[Term], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _design(terms: Sequence[Term], x: np.ndarray, y: np.ndarray) -> np.ndarray:
     x, y = np.broadcast_arrays(np.atleast_1d(x), np.atleast_1d(y))
     xs, ys = (np.vander(values, MAX_ORDER + 1, increasing=True).T for values in (x, y))
     return np.array([xs[i] * ys[j] for i, j in terms]).T

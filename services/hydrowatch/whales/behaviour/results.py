@@ -12,6 +12,7 @@ BIN_DB = 2.0
 _Z95 = 1.96
 _CASE = ["quantity", "range_m", "unmasked", "airguns"]
 _SLOPES = [*_CASE, "calls", "slope", "slope_se", "csel_slope", "csel_slope_se", "noise_order", "csel_order"]
+_SLOPES += ["masking_se", "finding", "csel_finding"]
 _CURVES = [*_CASE, "along", "noise_db", "csel_db", "value", "lower", "upper", "sensitivity", "sensitivity_se"]
 _CELLS = ["range_m", "unmasked", "noise_db", "source_level_db", "calls", "joint", "conditional"]
 
@@ -19,13 +20,25 @@ _CELLS = ["range_m", "unmasked", "noise_db", "source_level_db", "calls", "joint"
 def slopes(study: Study) -> pd.DataFrame:
     """Return each regression's linear slopes per dB of noise and exposure, and the orders BIC chose."""
     rows = []
-    for case, (best, line, calls) in study.regressions.items():
+    for case, (best, line, calls, masking_se, _) in study.regressions.items():
         ends = [
             np.ravel(line.sensitivity(line.noise.low, line.csel.low, axis)) if scale.varies else (np.nan,) * 2
             for axis, scale in enumerate((line.noise, line.csel))
         ]
-        rows.append((*case, calls, *ends[0], *ends[1], *np.max(best.terms, axis=0)))
+        findings = [_finding(*end, doubt, case.unmasked) for end, doubt in zip(ends, masking_se, strict=True)]
+        rows.append((*case, calls, *ends[0], *ends[1], *np.max(best.terms, axis=0), masking_se[0], *findings))
     return pd.DataFrame(rows, columns=_SLOPES)
+
+
+def _finding(slope: float, error: float, masking_error: float, unmasked: bool) -> str:
+    """Call a slope a response only if neither chance nor masking can explain it."""
+    if np.isnan(slope):
+        return ""
+    if not unmasked:
+        return "masked"
+    if abs(slope) > 2 * error:
+        return "rises" if slope > 0 else "falls"
+    return "may-be-masking" if slope**2 > 4 * (error**2 - masking_error**2) else "none-found"
 
 
 def curves(study: Study) -> pd.DataFrame:

@@ -7,20 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
+from scipy.special import ndtr
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.times import HOUR, MINUTE
-from hydrowatch.whales.behaviour import regression
+from hydrowatch.whales.behaviour import regression, windows
 from hydrowatch.whales.behaviour.regression import Regression, regress
 from hydrowatch.whales.distance.density import estimate
 from hydrowatch.whales.distance.model import Model, NoFitError
+from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.saved import model_or_reason, saved_model
-from hydrowatch.whales.distance.survey import OUT_OF_RANGE, Survey
+from hydrowatch.whales.distance.survey import OUT_OF_RANGE, UNRATED, Survey
 from hydrowatch.whales.distance.tally import counted, tally_calls
 
-HALF_WINDOW = 5 * MINUTE
-_LEAST_IN_BIN = 30
-"""The lowest SLNR bins with fewer calls than this have too rough a Pa to divide by."""
+MASKING_DOUBT = 0.25
+"""The correction for masking is taken to have a standard error of this share of itself."""
+_LEAST_IN_BIN, _LEAST_PA = 30, 0.1
+"""The lowest SLNR bins with fewer calls, or a lower Pa near the sensors, are too rough to divide by."""
+_LEAST_ABOVE_FLOOR = 0.3
+"""Windows in which a smaller share of the calls is over the SLNR floor are too loud to be counted."""
 
 
 class Case(NamedTuple):
@@ -44,6 +48,7 @@ class Study:
     survey: Survey
     table: pd.DataFrame
     """This is the table of calls, as ``read_calls`` returns it."""
+    record: NoiseRecord | None = None
 
     def __post_init__(self) -> None:
         self.table = self.table.sort_values("time_ns", kind="stable")
@@ -57,33 +62,51 @@ class Study:
             self.survey, self.survey.count(self.calls)
         )
 
+    @property
+    def can_unmask(self) -> bool:
+        return not isinstance(self.model, NoFitError)
+
     @cached_property
     def floor_db(self) -> float:
         """Calls with a lower SLNR are treated as never seen."""
-        in_bin = self.model.calls if isinstance(self.model, Model) else [0]
-        return float(self.survey.slnr_edges[np.argmax(np.array(in_bin) >= _LEAST_IN_BIN)])
+        rated, bins = self.calls.kind >= 0, len(self.survey.slnr_edges) - 1
+        count = np.bincount(self.calls.kind[rated], minlength=bins)
+        pa = np.bincount(self.calls.kind[rated], self._pa[self.ranges_m[0]][rated], bins) / count.clip(1)
+        return float(self.survey.slnr_edges[np.argmax((count >= _LEAST_IN_BIN) & (pa >= _LEAST_PA))])
+
+    @cached_property
+    def windows(self) -> windows.Windows:
+        calls = self.calls
+        if self.record:
+            return windows.from_record(self.survey, self.record, calls.time_ns)
+        far = (calls.kind >= OUT_OF_RANGE) & (calls.range_m > self.ranges_m[0])
+        return windows.from_far_calls(self.survey, calls.time_ns, self.noise, far)
 
     def sample(self, range_m: float, unmasked: bool) -> Sample:
         used = self.calls.level_is_sound & (self.calls.range_m <= range_m)
         if not unmasked:
             return Sample(np.flatnonzero(used), np.ones(used.sum()))
-        rows = np.flatnonzero(used & (self.calls.slnr_db >= self.floor_db) & isinstance(self.model, Model))
-        return Sample(rows, 1 / self._pa(range_m, rows))
+        rows = np.flatnonzero(used & (self.calls.slnr_db >= self.floor_db) & self.can_unmask)
+        return Sample(rows, 1 / self._pa[range_m][rows])
 
     @cached_property
     def regressions(self) -> dict[Case, Regression]:
         """Return the regression of every case that has enough calls."""
-        found = {}
+        found: dict[Case, Regression] = {}
         for airguns in (False, True):
+            levels = None
             for range_m in self.ranges_m:
                 for unmasked in (False, True):
                     case = Case("source_level", range_m, unmasked, airguns)
-                    found[case] = self._source_level(case)
-            found[self.density_case(airguns)] = self._density(airguns)
-        return {case: fit for case, fit in found.items() if fit}
+                    if fit := self._source_level(case):
+                        found[case] = fit
+                        levels = levels or (fit if unmasked else None)
+            if fit := self._density(airguns, levels):
+                found[self.density_case(airguns)] = fit
+        return found
 
     def density_case(self, airguns: bool) -> Case:
-        return Case("log_density", self.ranges_m[0], isinstance(self.model, Model), airguns)
+        return Case("log_density", self.ranges_m[0], self.can_unmask, airguns)
 
     def densities(self, now_ns: int, reference_db: float | None) -> pd.DataFrame:
         """Return each window's density, and what it would be at the reference noise and without airguns."""
@@ -99,10 +122,10 @@ class Study:
             "upper",
         ]
         table = windows[[*columns, "status"]].assign(reference_density=np.nan, reference_noise_db=np.nan)
-        if baseline := self.regressions.get(self.density_case(False)):
+        if self.can_unmask and (baseline := self.regressions.get(self.density_case(False))):
             low, high = baseline.best.noise
             if reference_db is None:
-                reference_db = round(float(np.nanmedian(self._ambient[~self.airguns]).clip(low, high)), 1)
+                reference_db = round(float(np.median(self.windows.noise_db).clip(low, high)), 1)
             elif not low - 1 <= reference_db <= high + 1:
                 raise InputError(
                     f"{self.name}: the reference noise must be {low:.0f}-{high:.0f} dB, as at its calls"
@@ -125,36 +148,20 @@ class Study:
             expected[rows] = fit.predict(ambient[rows].clip(*fit.noise), self.csel[rows].clip(*fit.csel))[0]
         return expected
 
-    def _pa(self, range_m: float, rows: np.ndarray) -> np.ndarray:
-        """Interpolate Pa between the middles of the SLNR bins, as it can double across one bin."""
-        pa = np.ones(len(rows))
-        if isinstance(self.model, Model):
-            edges = self.survey.slnr_edges
-            for layout, by_bin in enumerate(np.log(self.model.pa(self._surveys[range_m])[0])):
-                own = self.calls.layout[rows] == layout
+    @cached_property
+    def _pa(self) -> dict[float, np.ndarray]:
+        """Return each call's Pa within each range, interpolated since it can double across an SLNR bin."""
+        settings, near_m, edges = self.survey.settings, self.ranges_m[0], self.survey.slnr_edges
+        near = replace(settings, max_range_m=near_m, range_bin_m=min(settings.range_bin_m, near_m / 4))
+        surveys = {near_m: Survey(self.survey.array, near), settings.max_range_m: self.survey}
+        found = {range_m: np.ones(len(self.noise)) for range_m in surveys}
+        for range_m, survey in surveys.items() if isinstance(self.model, Model) else ():
+            for layout, by_bin in enumerate(np.log(self.model.pa(survey)[0])):
+                own = self.calls.layout == layout
                 lowest = 1.5 * by_bin[0] - 0.5 * by_bin[min(1, len(by_bin) - 1)]
                 knots = np.r_[edges[0], (edges[:-1] + edges[1:]) / 2]
-                pa[own] = np.exp(np.interp(self.calls.slnr_db[rows][own], knots, np.r_[lowest, by_bin]))
-        return pa
-
-    def _weight_errors(self, range_m: float, rows: np.ndarray) -> np.ndarray | None:
-        """Return the change in each call's log Pa under each independent error of the fitted model."""
-        if not isinstance(self.model, Model):
-            return None
-        changes = self.model.pa(self._surveys[range_m])[1] @ np.linalg.cholesky(self.model.covariance)
-        return changes[self.calls.layout[rows], self.calls.kind[rows]]
-
-    @cached_property
-    def _surveys(self) -> dict[float, Survey]:
-        settings, near_m = self.survey.settings, self.ranges_m[0]
-        near = replace(settings, max_range_m=near_m, range_bin_m=min(settings.range_bin_m, near_m / 4))
-        return {near_m: Survey(self.survey.array, near), settings.max_range_m: self.survey}
-
-    @cached_property
-    def _groups(self) -> np.ndarray:
-        """Cut the season into about 200 stretches of 20 minutes to 12 hours, taken as independent."""
-        time_ns = self.calls.time_ns
-        return time_ns // int(np.clip(np.ptp(time_ns) / 200, 20 * MINUTE, 12 * HOUR))
+                found[range_m][own] = np.exp(np.interp(self.calls.slnr_db[own], knots, np.r_[lowest, by_bin]))
+        return found
 
     def _source_level(self, case: Case) -> Regression | None:
         """Dividing by Pa restores the calls that were missed, but not those under the floor, of which
@@ -165,45 +172,71 @@ class Study:
         if len(rows) < regression.MIN_CALLS:
             return None
         noise, source = self.noise[rows], self.calls.source_level_db[rows]
-        family, weight_errors = regression.levels(source), None
+        family, doubts = regression.levels(source), []
         if case.unmasked:
+            doubts = [(family, MASKING_DOUBT)]
             # Only the weights at one noise level need keep their proportions. Else loud hours would rule.
             trend = np.polynomial.Polynomial.fit(noise, np.log(weights), int(np.ptp(noise) > 1))
             family = regression.levels(source, noise + self.floor_db, weights / np.exp(trend(noise)))
-            weight_errors = self._weight_errors(case.range_m, rows)
-        return regress(family, noise, self.csel[rows], self._groups[rows], weight_errors)
-
-    def _around(self, values: np.ndarray) -> np.ndarray:
-        """Return the sum of the values over the 10 minutes around each call."""
-        time_ns, running = self.calls.time_ns, np.r_[0, np.cumsum(values)]
-        return (
-            running[time_ns.searchsorted(time_ns + HALF_WINDOW, "right")]
-            - running[time_ns.searchsorted(time_ns - HALF_WINDOW)]
-        )
+        time_ns = self.calls.time_ns[rows]
+        return regress(family, noise, self.csel[rows], time_ns, np.ones(len(rows), int), doubts)
 
     @cached_property
     def _ambient(self) -> np.ndarray:
-        """Return the mean noise in each call's window. A single call's noise would flatten the slope."""
-        known = self._around(np.isfinite(self.noise))
-        return self._around(np.nan_to_num(self.noise)) / np.where(known > 0, known, np.nan)
+        """Return the noise of each call's window or, if it is in none, its own on the windows' scale."""
+        in_window = np.r_[self.windows.noise_db, np.nan][self.windows.of_call]
+        return np.where(np.isnan(in_window), self.noise - self._call_noise[0], in_window)
 
-    def _density(self, airguns: bool) -> Regression | None:
-        """Regress the number of other near calls in the 10 minutes around each near call. The call itself
-        is why the window was chosen, and counting it would flatten the response."""
-        calls, time_ns = self.calls, self.calls.time_ns
-        near = (calls.kind > OUT_OF_RANGE) & (calls.range_m <= self.ranges_m[0])
-        weights = near * 1.0
-        rated = np.flatnonzero(near & (calls.slnr_db >= self.floor_db))
-        weights[rated] = 1 / self._pa(self.ranges_m[0], rated)
-        steady = (time_ns - time_ns[0] >= HALF_WINDOW) & (time_ns[-1] - time_ns >= HALF_WINDOW)
-        for side in (-HALF_WINDOW, HALF_WINDOW):
-            steady &= self.survey.layout_at(time_ns + side) == calls.layout
-        rows = np.flatnonzero(near & steady & (self.airguns == airguns) & np.isfinite(self._ambient))
-        others = (self._around(weights) - weights)[rows].round(6).clip(0)
-        if np.count_nonzero(others) < regression.MIN_CALLS:
-            return None
-        effort = self.survey.near_area_m2[calls.layout[rows]] / 1e6 * (2 * HALF_WINDOW / MINUTE)
-        family = regression.counts(others, effort)
-        # Overlapping windows repeat each other, so a few hours of them cannot tell a curve's shape.
-        order = int(np.clip(len(np.unique(self._groups[rows])) // 10, 1, regression.MAX_ORDER))
-        return regress(family, self._ambient[rows], self.csel[rows], self._groups[rows], max_order=order)
+    @cached_property
+    def _call_noise(self) -> tuple[float, float]:
+        """Return the mean and the spread of the noise at near calls, less that of their windows."""
+        excess = self.noise - np.r_[self.windows.noise_db, np.nan][self.windows.of_call]
+        excess = excess[np.isfinite(excess) & (self.calls.range_m <= self.ranges_m[0])]
+        return (float(excess.mean()), float(excess.std())) if len(excess) else (0.0, 0.0)
+
+    def _density(self, airguns: bool, levels: Regression | None) -> Regression | None:
+        """Regress the number of near calls in each window on its noise.
+
+        Each call counts 1/Pa times, and a window's effort only for the share of calls that ``levels``
+        puts over the floor.
+        """
+        calls, found = self.calls, self.windows
+        near = (calls.kind > OUT_OF_RANGE) & (calls.range_m <= self.ranges_m[0]) & (found.of_call >= 0)
+        rated = near & (calls.slnr_db >= self.floor_db)
+        used = rated | (near & (calls.kind == UNRATED)) if self.can_unmask else near
+        # A call without levels gets the mean weight of the others in like noise.
+        weights = pd.Series(np.where(rated, 1 / self._pa[self.ranges_m[0]], np.nan))
+        weights = weights.fillna(weights.groupby(self._ambient // 2).transform("mean")).fillna(1)
+        heard, restored = (
+            np.bincount(found.of_call[used], own, len(found.effort)) for own in (None, weights[used])
+        )
+        middle_ns = found.start_ns + found.length_ns // 2
+        nearest = np.interp(middle_ns, calls.time_ns, np.arange(len(calls.time_ns))).round().astype(int)
+        csel = self.csel[nearest]
+        share, doubted = (self._above_floor(levels, csel, errors) for errors in (0, 1))
+        rows = self.airguns[nearest] == airguns
+        if rows.any():
+            rows &= share >= min(_LEAST_ABOVE_FLOOR, np.median(share[rows]))
+
+        def family(counts: np.ndarray, share: np.ndarray | float) -> regression.Family:
+            return regression.counts(counts[rows], (found.effort * share)[rows])
+
+        doubts = [(family(heard, 1.0), MASKING_DOUBT), (family(restored, doubted), 1.0)]
+        predictors = found.noise_db[rows], csel[rows], middle_ns[rows]
+        return regress(family(restored, share), *predictors, heard[rows], doubts)
+
+    def _above_floor(self, levels: Regression | None, csel_db: np.ndarray, errors: float) -> np.ndarray:
+        """Return the share of each window's calls that is over the SLNR floor.
+
+        ``errors`` makes the rise of source level with noise steeper by so many standard errors.
+        """
+        if levels is None:
+            return np.ones(len(csel_db))
+        (excess_db, scatter_db), line = self._call_noise, levels.line
+        noise_db = self.windows.noise_db + excess_db
+        slope, error = line.sensitivity(line.noise.low, line.csel.low)
+        source_db = line.predict(noise_db, csel_db.clip(*line.csel))[0]
+        source_db += errors * error * (noise_db - line.noise.low)
+        spread_db = np.hypot(levels.spread_db, (1 - slope) * scatter_db)
+        share: np.ndarray = ndtr((source_db - noise_db - self.floor_db) / spread_db)
+        return share.clip(1e-6)
