@@ -20,6 +20,8 @@ from deploy.grafana.panels import (
     verdict,
 )
 from hydrowatch.core.messages.detections import LEAST_SHARE, NOISE_STEP_DB
+from hydrowatch.core.messages.levels import USABLE
+from hydrowatch.core.times import DAY, HOUR, MINUTE
 
 FOLDER = Path(__file__).with_name("dashboards")
 
@@ -45,32 +47,29 @@ EACH_SERIES = """
             ) later
         )"""
 
-# At most 1,500 steps, and a minute from each, chosen as the built-in page chooses it.
-SAMPLE = """
-        WITH span AS (
-            SELECT min(time_ns) AS first_ns, max(time_ns) AS last_ns FROM minutes
-            WHERE channel = ${channel:sqlstring} AND $__unixEpochNanoFilter(time_ns)
-        ), pace AS MATERIALIZED (
-            SELECT *, (last_ns - first_ns) / 60000000000 / 1500 + 1 AS step FROM span
-        ), steps AS MATERIALIZED (
-            SELECT step, greatest(n * step * 60000000000, first_ns) AS start_ns,
-                least((n + 1) * step * 60000000000, last_ns + 1) AS end_ns,
-                (n * step + (n % 65521) * (n % 65521) * 7919 % 65521 * step / 65521) * 60000000000 AS point_ns
-            FROM pace, generate_series(first_ns / 60000000000 / step, last_ns / 60000000000 / step) n
-        ), sample AS (
-            SELECT chosen.*,
-                CASE step WHEN 1 THEN 'every minute' ELSE 'a sample of 1 minute in ' || step END AS metric
-            FROM steps, LATERAL (
-                (SELECT time_ns, levels, quality, coverage FROM minutes WHERE channel = ${channel:sqlstring}
-                    AND time_ns >= greatest(point_ns, start_ns) AND time_ns < end_ns ORDER BY time_ns LIMIT 1)
-                UNION ALL
-                (SELECT time_ns, levels, quality, coverage FROM minutes WHERE channel = ${channel:sqlstring}
-                    AND time_ns >= start_ns AND time_ns < least(point_ns, end_ns)
-                    ORDER BY time_ns DESC LIMIT 1)
-                LIMIT 1
-            ) chosen
+# As on the built-in page, closed hours and days come from their summaries, and all else from its minutes.
+STEPS = f"""
+        WITH pace AS (
+            SELECT CASE WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() <= {2 * DAY} THEN {MINUTE}
+                WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() <= {62 * DAY} THEN {HOUR}
+                ELSE {DAY} END AS span
+        ), steps AS (
+            SELECT n * span AS time_ns, span / {MINUTE} AS minutes
+            FROM pace, generate_series($__unixEpochNanoFrom() / span, $__unixEpochNanoTo() / span) n
+        ), closed AS (
+            SELECT time_ns, qualities, levels -> ${{band:sqlstring}} AS level FROM summaries
+            WHERE channel = ${{channel:sqlstring}} AND span_ns = (SELECT span FROM pace)
+                AND time_ns >= (SELECT min(time_ns) FROM steps) AND time_ns <= $__unixEpochNanoTo()
+        ), others AS (
+            SELECT time_ns / span * span AS time_ns, quality,
+                (levels ->> ${{band:sqlstring}})::float8 AS level
+            FROM pace, minutes WHERE channel = ${{channel:sqlstring}} AND time_ns <= $__unixEpochNanoTo()
+                AND time_ns >= coalesce(
+                    (SELECT max(time_ns) FROM closed) + (SELECT span FROM pace),
+                    (SELECT min(time_ns) FROM steps)
+                )
         )"""
-SAMPLED = "Up to a day shows every minute. Longer ranges show a sample, which can miss short events."
+STEPPED = "Every minute counts. A range of over 2 days is summarized by hour, and one of over 62 by day."
 
 # These are the sums of `export rates`, by hour, or by day for a range of over 60 days.
 RATES = f"""
@@ -186,12 +185,24 @@ def station():
         SELECT to_timestamp(week_ns / 1e9) AS time,
             p1 AS "P1", p10 AS "P10", p50 AS "P50", p90 AS "P90", p99 AS "P99"
         FROM weekly WHERE {WEEKS} ORDER BY 1"""
-    minutes = f"""{SAMPLE}
-        SELECT to_timestamp(time_ns / 1e9) AS time, metric, (levels ->> ${{band:sqlstring}})::float8 AS value
-        FROM sample WHERE quality IN ('ok', 'sensitivity-only') ORDER BY 1"""
-    coverage = f"""{SAMPLE}
-        SELECT to_timestamp(time_ns / 1e9) AS time, quality || ', ' || metric AS metric, coverage AS value
-        FROM sample ORDER BY 1"""
+    minutes = f"""{STEPS}, found AS (
+            SELECT time_ns, ARRAY(SELECT (level ->> n)::float8 FROM generate_series(0, 4) n) AS db FROM closed
+            UNION ALL
+            SELECT time_ns, percentile_cont(ARRAY[0, 0.1, 0.5, 0.9, 1]) WITHIN GROUP (ORDER BY level)
+            FROM others WHERE quality IN {USABLE} GROUP BY 1
+        )
+        SELECT to_timestamp(time_ns / 1e9) AS time, db[1] AS quietest, db[2] AS "P10", db[3] AS median,
+            db[4] AS "P90", db[5] AS loudest
+        FROM steps LEFT JOIN found USING (time_ns) ORDER BY 1"""
+    qualities = f"""{STEPS}, found AS (
+            SELECT time_ns, key AS quality, value::bigint AS n FROM closed, jsonb_each_text(qualities)
+            UNION ALL SELECT time_ns, quality, count(*) FROM others GROUP BY 1, 2
+        )
+        SELECT to_timestamp(time_ns / 1e9) AS time, quality AS metric, n AS value FROM found
+        UNION ALL
+        SELECT to_timestamp(time_ns / 1e9), 'missing', minutes - coalesce(sum(n), 0)::bigint
+        FROM steps LEFT JOIN found USING (time_ns) GROUP BY time_ns, minutes
+        ORDER BY 1, 2"""
     alerts = f"""{ALERT_COLUMNS}
         WHERE channel = ${{channel:sqlstring}} AND status != 'withdrawn' ORDER BY raised_ns DESC"""
     episodes = """
@@ -239,12 +250,24 @@ def station():
         series(
             "Minute levels",
             sql(minutes),
-            about=SAMPLED,
+            about=STEPPED,
+            overrides=[
+                *interval("P10", "P90"),
+                field("median", color=fixed("blue")),
+                field("quietest", **dots),
+                field("loudest", custom_drawStyle="points", color=fixed("orange")),
+            ],
             axisLabel=LEVEL_UNIT,
-            drawStyle="points",
             pointSize=2,
         ),
-        series("Coverage and quality", sql(coverage), about=SAMPLED, unit="percentunit", drawStyle="points"),
+        series(
+            "Minutes by quality",
+            sql(qualities),
+            about=STEPPED,
+            drawStyle="bars",
+            fillOpacity=80,
+            stacking={"mode": "normal"},
+        ),
         table(
             "Alerts of this channel",
             alerts,

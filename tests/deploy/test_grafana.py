@@ -7,6 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import psycopg
 import pytest
 import yaml
@@ -117,17 +118,26 @@ def test_variables_and_shading_give_rows(demo):
             assert {tuple(row) for row in rows} == {("time", "timeend", "text")}
 
 
-@pytest.mark.parametrize(("days", "label"), [(1, "every minute"), (30, "a sample of 1 minute in 4")])
-def test_minute_levels_are_the_stored_ones_and_a_sample_says_so(demo, days, label):
+@pytest.mark.parametrize(("days", "step"), [(1, "min"), (30, "h"), (365, "D")])
+def test_minute_panels_count_every_minute(demo, days, step):
     url, reader, _ = demo
-    (query,) = [target["rawSql"] for _, panel, target in SQL if panel["title"] == "Minute levels"]
-    rows = ask(reader, "station", query, {"channel": "XX.SIM2..EDH", "band": "1-10"}, (NOW - days * DAY, NOW))
+    start_ns = (NOW // DAY - days) * DAY
+    levels, qualities = (
+        pd.DataFrame(
+            ask(reader, "station", t["rawSql"], {"channel": "XX.SIM2..EDH", "band": "1-10"}, (start_ns, NOW))
+        )
+        for _, panel, t in SQL
+        if panel["title"].startswith("Minute")
+    )
     with Database(url) as database:
-        minutes = database.read(MinuteLevels, channel="XX.SIM2..EDH", quality="ok")
-    usable = {to_datetime(m.time_ns): m.levels["1-10"] for m in minutes if m.time_ns >= NOW - days * DAY}
-    assert {row["metric"] for row in rows} == {label}
-    assert {row["time"]: row["value"] for row in rows}.items() <= usable.items()
-    assert len(rows) == (len(usable) if days == 1 else pytest.approx(len(usable) / 4, rel=0.01))
+        minutes = [m for m in database.read(MinuteLevels, channel="XX.SIM2..EDH") if m.time_ns >= start_ns]
+    usable = pd.Series({to_datetime(m.time_ns): m.levels["1-10"] for m in minutes if m.quality == "ok"})
+    expected = usable.groupby(usable.index.floor(step)).quantile([0, 0.1, 0.5, 0.9, 1]).unstack()
+    np.testing.assert_allclose(levels.set_index("time").dropna(), expected, atol=0.001)
+    assert levels["median"].isna().any(), "a gap must break the line"
+    totals = qualities.groupby("metric")["value"].sum()
+    assert (totals["ok"], totals["clipped"]) == (len(usable), len(minutes) - len(usable))
+    assert totals.sum() == len(levels) * pd.Timedelta(1, step) / pd.Timedelta(minutes=1)
 
 
 def test_call_rates_are_those_of_the_export(demo):

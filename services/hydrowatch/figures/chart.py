@@ -154,7 +154,7 @@ class Chart:
             "height": self.height,
             "margin": {"l": 52, "r": 12, "t": 8, "b": 30},
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
-            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "itemsizing": "constant"},
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
             "showlegend": any(trace["showlegend"] for trace in self.traces),
             "hovermode": "closest",
             "xaxis": _AXIS | self.x,

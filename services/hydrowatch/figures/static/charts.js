@@ -5,7 +5,11 @@ function drawChart(element, { data, layout }) {
     layout.margin.l = 44;
     // The legend wraps onto further rows, and a colour bar's title would take a third of the plot.
     layout.height += 10 * data.filter((trace) => trace.showlegend).length;
-    for (const { colorbar } of data) if (colorbar) Object.assign(colorbar, { orientation: "h", y: 1, title: { ...colorbar.title, side: "top" } });
+    for (const { colorbar } of data.filter((trace) => trace.colorbar)) {
+      Object.assign(colorbar, { orientation: "h", yref: "container", y: 0, yanchor: "bottom", ypad: 2 });
+      colorbar.title.side = "bottom";
+      layout.height += 30;
+    }
   }
   if (layout.xaxis.type === "date") {
     layout.xaxis.nticks = narrow ? 4 : 10;
@@ -15,6 +19,7 @@ function drawChart(element, { data, layout }) {
     for (const trace of data) trace.x = trace.x.map(utc);
     for (const shape of layout.shapes) if (!shape.xref) Object.assign(shape, { x0: utc(shape.x0), x1: utc(shape.x1) });
   }
-  const config = { responsive: true, displayModeBar: false, showTips: false };
+  if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger scrolls the page
+  const config = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset" };
   return Plotly.react(element, data, layout, config);
 }

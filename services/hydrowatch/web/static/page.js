@@ -42,8 +42,14 @@ function showPeriod(from, until) {
 function listen(plot) {
   const ms = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}Z`);
   plot.on("plotly_relayout", (change) => {
-    if (plot.layout.xaxis.type !== "date" || !change["xaxis.range[0]"] || !main.querySelector("[data-from]")) return;
+    if (plot.layout.xaxis.type !== "date" || !change["xaxis.range[0]"]) return;
     showPeriod(ms(change["xaxis.range[0]"]), ms(change["xaxis.range[1]"]) + 59999);
+  });
+  plot.on("plotly_doubleclick", () => {
+    if (plot.layout.xaxis.type !== "date") return;
+    const { from, until } = main.querySelector("[data-from]").dataset;
+    const length = Date.parse(until) - Date.parse(from);
+    showPeriod(Date.parse(from) - length, Date.parse(until) + length);
   });
   plot.on("plotly_click", ({ points: [{ x, data }] }) => {
     if (data.meta?.around_ms) showPeriod(ms(x) - data.meta.around_ms, ms(x) + data.meta.around_ms);
