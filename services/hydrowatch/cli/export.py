@@ -62,11 +62,11 @@ def export(
             minutes = write_spectra(reader, output)
             say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
-        from hydrowatch.results.export import levels, rates, tables
+        from hydrowatch.results.export import imported, levels, rates, tables
         from hydrowatch.tables import write_table
 
         if table == "levels":
-            frames = levels.minute_frames(reader, unusable)
+            frames = imported.level_frames(reader, unusable)
         elif table == "weekly":
             frames = levels.percentiles_frame(reader, period, settings.percentiles.min_coverage)
         elif table == "spectra":

@@ -11,7 +11,7 @@ from hydrowatch.core.config.levels import PercentilesSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import CallBearing
 from hydrowatch.core.names import band_edges
-from hydrowatch.results.export import levels, rates, tables
+from hydrowatch.results.export import imported, levels, rates, tables
 from hydrowatch.results.reader import Reader
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Results:
         unusable: bool = False,
     ) -> pd.DataFrame:  # fmt: skip
         """Return a row for each usable minute and band, or with ``unusable`` for every minute."""
-        frames = levels.minute_frames(self._select(channel, band, start, end), unusable)
+        frames = imported.level_frames(self._select(channel, band, start, end), unusable)
         return pd.concat(frames, ignore_index=True)
 
     def weekly(

@@ -8,6 +8,7 @@ from hydrowatch.core.messages import (
     calls,
     checkpoints,
     detections,
+    imported,
     incidents,
     levels,
     stream,
@@ -19,7 +20,18 @@ __all__ = ["TOPICS", "Message", "RawMessage"]
 
 
 def _types() -> Iterator[type[Message]]:
-    for module in (stream, stretches, levels, baselines, alerts, incidents, detections, calls, checkpoints):
+    for module in (
+        stream,
+        stretches,
+        levels,
+        imported,
+        baselines,
+        alerts,
+        incidents,
+        detections,
+        calls,
+        checkpoints,
+    ):
         for kind in vars(module).values():
             if isinstance(kind, type) and issubclass(kind, Message) and hasattr(kind, "topic"):
                 yield kind

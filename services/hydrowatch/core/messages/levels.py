@@ -88,6 +88,10 @@ class WeeklyLevels(Message, kw_only=True):
     """The response epochs behind the usable minutes, in time order."""
     until_ns: Nanoseconds | None = None
     """The end of the week's last usable minute."""
+    imported_p10: Decibels | None = None
+    """P10 of the imported levels of a week that was also measured. It shows the offset between the two."""
+    imported_from: str = ""
+    """The entry that those levels have in ``calibrations``, in the weeks where they stand."""
 
 
 class ImportedWeek(WeeklyLevels, kw_only=True):

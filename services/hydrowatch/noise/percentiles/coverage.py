@@ -57,10 +57,13 @@ def why_thin(coverage: float, share: float | None, min_coverage: float) -> str:
     return ""
 
 
-def summarize(sketch: Sketch, share: float, period_ns: int, min_coverage: float) -> dict[str, Any]:
+def summarize(
+    sketch: Sketch, share: float, period_ns: int, min_coverage: float, step_ns: int = MINUTE
+) -> dict[str, Any]:
     """Give a period's minutes, coverage and spread, and either its percentiles or why it has none."""
-    coverage = len(sketch) * MINUTE / period_ns
-    summary = {"minutes": len(sketch), "coverage": round(coverage, 4), "spread": share}
+    covered_ns = min(len(sketch) * step_ns, period_ns)
+    coverage = covered_ns / period_ns
+    summary = {"minutes": covered_ns // MINUTE, "coverage": round(coverage, 4), "spread": share}
     if reason := why_thin(coverage, share, min_coverage):
         return summary | {"reason": reason}
     return summary | dict(zip((f"p{p}" for p in PERCENTILES), sketch.percentiles(PERCENTILES), strict=True))

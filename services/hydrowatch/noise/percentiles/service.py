@@ -6,16 +6,17 @@ from functools import reduce
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct, convert, structs
+from msgspec import Struct
 
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, week_start
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.day import Day, SavedDay
+from hydrowatch.noise.percentiles.imported import ImportedHistory, combine
 from hydrowatch.noise.percentiles.sketch import Sketch
 
 _PUBLISH_MINUTES = 60
@@ -23,7 +24,6 @@ _PUBLISH_MINUTES = 60
 _PAUSE_NS = 3 * SECOND
 _LIVE_PAUSE_NS = 5 * MINUTE
 """Input that keeps up with the clock pauses after every minute, so only a longer pause counts."""
-_IMPORT_PAGE_NS = 26 * WEEK
 _WEEKS_PER_TICK = 26
 """A live runner revises no more of a channel's weeks than this before it returns to the stream."""
 
@@ -40,8 +40,6 @@ class _Progress(Struct):
     bands: set[str] = set()
     pruned: dict[int, int] = {}
     """These stored weeks rest on this many minutes, of which some had been deleted before a restore."""
-    imported_pages: set[int] | None = None
-    """This is None in state saved by 0.1.0, which did not list them."""
     min_coverage: float | None = None
     """The setting under which the weeks were published."""
     events: dict[str, Event] = {}
@@ -50,7 +48,8 @@ class _Progress(Struct):
 class Percentiles(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._progress = state.get("progress", _Progress) or _Progress(imported_pages=set())
+        saved = state.get("progress", _Progress)
+        self._progress, self._imported = saved or _Progress(), ImportedHistory(state, is_new=not saved)
         self._changed_days: dict[int, Day] = {}
         self._unsaved = False
         self._min_coverage = context.settings.percentiles.min_coverage
@@ -58,11 +57,14 @@ class Percentiles(Service):
             self._progress.min_coverage = self._min_coverage
             self._revise([(0, LATEST)])
 
-    def handle(self, messages: Sequence[MinuteLevels | ImportedWeek | Event], now_ns: int) -> list[Message]:
+    def handle(
+        self, messages: Sequence[MinuteLevels | ImportedWeek | ImportedLevels | Event], now_ns: int
+    ) -> list[Message]:
         self._unsaved = True
         self._log([message for message in messages if isinstance(message, Event)])
         progress, days = self._progress, defaultdict(list)
-        due = self._import([message for message in messages if isinstance(message, ImportedWeek)])
+        due = self._imported.add_weeks([week for week in messages if isinstance(week, ImportedWeek)])
+        due |= self._imported.add_rows([rows for rows in messages if isinstance(rows, ImportedLevels)])
         usable_ns = 0
         for minute in messages:
             if isinstance(minute, MinuteLevels):
@@ -100,7 +102,9 @@ class Percentiles(Service):
     def finish(self, now_ns: int) -> list[Message]:
         return self._publish(set(self._progress.unpublished))
 
-    def restore(self, rows: Sequence[MinuteLevels | WeeklyLevels | Event], now_ns: int) -> list[Message]:
+    def restore(
+        self, rows: Sequence[MinuteLevels | WeeklyLevels | ImportedLevels | Event], now_ns: int
+    ) -> list[Message]:
         """The minutes come first. The weeks then add what was imported, closed by the clock or pruned."""
         weeks = [row for row in rows if isinstance(row, WeeklyLevels)]
         if not weeks:
@@ -108,10 +112,7 @@ class Percentiles(Service):
             self._progress.unpublished = dict.fromkeys(self._progress.weeks, 0)
             return []
         self._unsaved = True
-        self._import([convert(structs.asdict(w), ImportedWeek) for w in weeks if w.status == "imported"])
-        set_aside = [week for week in weeks if week.status == "thin" and week.provisional_p10 is not None]
-        undo = [{"p10": week.provisional_p10, "provisional_p10": None, "reason": ""} for week in set_aside]
-        self._import([ImportedWeek(**structs.asdict(w) | u) for w, u in zip(set_aside, undo, strict=True)])
+        self._imported.restore_weeks(weeks)
         for week in weeks:
             if week.status != "imported" and week.daily_minutes:
                 if week.status != "provisional":
@@ -136,15 +137,9 @@ class Percentiles(Service):
 
     def _revise(self, spans: Sequence[coverage.Span]) -> None:
         """Have the weeks that these spans touch published again."""
-        imported = {week_ns for page in self._imported_pages() for week_ns, _ in self._imported(page)}
-        for week_ns in self._progress.weeks | imported:
+        for week_ns in self._progress.weeks | self._imported.starts_ns:
             if coverage.touched(week_ns, spans):
                 self._progress.unpublished.setdefault(week_ns, 0)
-
-    def _imported_pages(self) -> set[int]:
-        if self._progress.imported_pages is None:
-            self._progress.imported_pages = set(filter(self._imported, range(LATEST // _IMPORT_PAGE_NS)))
-        return self._progress.imported_pages
 
     def _close_until(self, time_ns: int) -> set[int]:
         """Close the weeks that end by ``time_ns``, and return those that were still open."""
@@ -153,24 +148,6 @@ class Percentiles(Service):
         if week_start(time_ns) <= week_start(before_ns):
             return set()
         return {week_ns for week_ns in self._progress.weeks if before_ns < week_ns + WEEK <= time_ns}
-
-    def _import(self, weeks: Sequence[ImportedWeek]) -> set[int]:
-        pages: dict[int, dict[tuple[int, str], ImportedWeek]] = {}
-        for week in weeks:
-            if week.week_ns != week_start(week.week_ns):
-                raise InputError(f"an imported week of {self.key} does not start on a Monday at 00:00 UTC")
-            if (number := week.week_ns // _IMPORT_PAGE_NS) not in pages:
-                pages[number] = self._imported(number)
-            if week.revision >= pages[number].get((week.week_ns, week.band), week).revision:
-                pages[number][week.week_ns, week.band] = week
-        for number, page in pages.items():
-            self._imported_pages().add(number)
-            self.state.put(f"imported/{number}", list(page.values()))
-        return {week.week_ns for week in weeks}
-
-    def _imported(self, page: int) -> dict[tuple[int, str], ImportedWeek]:
-        weeks = self.state.get(f"imported/{page}", list[ImportedWeek]) or []
-        return {(week.week_ns, week.band): week for week in weeks}
 
     def _day(self, number: int) -> Day:
         if number in self._changed_days:
@@ -191,10 +168,8 @@ class Percentiles(Service):
                 weeks = weeks - {week_ns}  # A part of its minutes must not replace the stored week.
             elif week_ns in self._progress.weeks:
                 results |= {(week_ns, week.band): week for week in self._measured(week_ns, spans)}
-        for page in {week_ns // _IMPORT_PAGE_NS for week_ns in weeks}:
-            for slot, week in self._imported(page).items():
-                if week.week_ns in weeks and (slot not in results or results[slot].status != "final"):
-                    results[slot] = coverage.judge_imported(week, spans, self._min_coverage)
+        for slot, week in self._imported.weeks(weeks, spans, self._min_coverage).items():
+            results[slot] = combine(results.get(slot), week)
         return [results[slot] for slot in sorted(results)]
 
     def _measured(self, week_ns: int, spans: Sequence[coverage.Span]) -> list[WeeklyLevels]:

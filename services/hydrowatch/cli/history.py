@@ -1,0 +1,187 @@
+"""``import levels`` and ``prune``: bringing levels in from elsewhere, and moving old minutes out."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from hydrowatch.cli.app import Config, Db, Kafka, app
+from hydrowatch.cli.output import counted, progress_bar, say, say_table
+from hydrowatch.cli.replay import import_app
+from hydrowatch.core import times
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import Band, band_around, band_edges, band_name, channel_name
+
+if TYPE_CHECKING:
+    from hydrowatch.core.config import Settings
+    from hydrowatch.core.messages.imported import ImportedLevels
+
+_STEP = re.compile(r"(\d{1,6})? ?(?:(s)(?:ec|econds?)?|(m)(?:in|inutes?)?|(h)(?:ours?)?|(d)(?:ays?)?)")
+_UNITS_S = (1, 60, 3600, 86_400)
+_BATCH_BYTES = 2**23
+"""Running services take this much at a time, so that they are never long away from their live input."""
+
+
+@import_app.command("levels")
+def import_levels(
+    files: Annotated[
+        list[Path], typer.Argument(help="Tables, NetCDF files, or folders of them.", readable=False)
+    ],
+    channel: Annotated[
+        str | None, typer.Option("--as", metavar="CHANNEL", help="The channel, unless the files name it.")
+    ] = None,
+    band: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as 10-40 or 63. Repeatable. Default: a table's own, or those configured."),
+    ] = None,
+    kind: Annotated[
+        Literal["density", "band-level", "octave-level"] | None,
+        typer.Option(help="What a table's levels are, if its headings do not say."),
+    ] = None,
+    step: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LENGTH", help="What a row averages over, such as 1h. Default: the usual spacing."
+        ),
+    ] = None,
+    origin: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The recorder or method. Each has a level of its own.")
+    ] = None,
+    db: Db = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Import minute, hourly or daily levels. Files may come in any order, overlap or repeat."""
+    from hydrowatch.core.config import load
+    from hydrowatch.core.storage import find
+    from hydrowatch.tables.imported.messages import count_replaced, read_levels
+    from hydrowatch.tables.imported.rows import Choices
+
+    settings = load(config, db=db, kafka_servers=kafka)
+    choices = Choices(
+        [Band(name, *edges) for name, edges in settings.levels.edges().items()],
+        settings.levels.min_coverage,
+        [_band(text) for text in band or []],
+        channel and channel_name(channel),
+        kind,
+        _seconds(step) if step else None,
+        origin,
+    )
+    messages: list[ImportedLevels] = []
+    notes: list[str] = []
+    failures, paths, revision = [], [Path(file.label) for file in find(files)], time.time_ns() // 1000
+    with progress_bar("Reading", len(paths)) as advance:
+        for number, path in enumerate(paths):
+            try:
+                messages += (found := read_levels(path, choices, notes, revision + number))
+                if not found:
+                    notes.append(f"{path} has no usable level.")
+            except InputError as error:
+                failures.append(str(error))
+            advance(1)
+    if replaced := count_replaced(messages):
+        notes.append(f"The files disagree on {counted(replaced, 'level')}. The file named last holds.")
+    for note in dict.fromkeys(notes):
+        say(f"note: {note}", err=True)
+    if messages:
+        _deliver(settings, messages)
+    for failure in failures[:-1]:
+        say(f"error: {failure}", err=True)
+    if failures or not messages:
+        raise InputError(failures[-1] if failures else "there is no level to import")
+
+
+def _band(text: str) -> Band:
+    if re.fullmatch(r"[1-9]\d{0,5}(\.\d+)?", text):
+        return band_around(float(text))
+    return Band(band_name(*band_edges(text)), *band_edges(text))
+
+
+def _seconds(length: str) -> int:
+    match = _STEP.fullmatch(length.strip().replace("H", "h").replace("D", "d"))
+    seconds = int(match[1] or 1) * _UNITS_S[(match.lastindex or 0) - 2] if match else 0
+    if not 0 < seconds <= _UNITS_S[-1]:
+        raise InputError(f"{length!r} is not a step: write a length of up to a day, such as 1min, 1h or 1d")
+    return seconds
+
+
+def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
+    from hydrowatch.core.messages.alerts import Alert
+    from hydrowatch.runtime.deliver import deliver
+
+    deliveries = [deliver(settings, batch) for batch in _batches(messages)]
+    series = defaultdict(list)
+    for message in messages:
+        series[message.channel, message.origin, message.step_s].append(message)
+    rows = []
+    for (channel, origin, step_s), own in series.items():
+        weeks = sorted({message.time_ns for message in own})
+        span = len(weeks), times.iso_date(weeks[0]), times.iso_date(weeks[-1])
+        rows.append((channel, origin, f"{step_s} s", len({message.band for message in own}), *span))
+    say_table(("channel", "origin", "step", "bands", "weeks", "first week", "last week"), rows)
+    say(f"{counted(sum(len(message.levels) // 2 for message in messages), 'level')} {deliveries[-1].route}.")
+    if not {message.band for message in messages} & settings.levels.edges().keys():
+        say(
+            "note: None of these bands is configured, so measured minutes will not continue them. "
+            "Set levels.decidecades or levels.bands, or import again with --band.",
+            err=True,
+        )
+    alerts = {found.id: found for each in deliveries for found in each.results if isinstance(found, Alert)}
+    if count := sum(alert.status != "withdrawn" for alert in alerts.values()):
+        say(f"This history holds {counted(count, 'alert')}: see `hydrowatch alerts`.")
+
+
+def _batches(messages: list["ImportedLevels"]) -> Iterator[list["ImportedLevels"]]:
+    """Cut the messages in time order and between weeks, so that no week is judged twice."""
+    batch: list[ImportedLevels] = []
+    size = 0
+    for message in sorted(messages, key=lambda message: message.time_ns):
+        if size > _BATCH_BYTES and message.time_ns > batch[-1].time_ns:
+            yield batch
+            batch, size = [], 0
+        batch.append(message)
+        size += len(message.offsets) + len(message.levels)
+    yield batch
+
+
+@app.command()
+def prune(
+    before: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Prune the weeks that have ended by this date.")
+    ] = None,
+    keep_days: Annotated[
+        int | None, typer.Option(min=1, metavar="DAYS", help="Or those that ended this many days ago.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Export the minutes here first.")
+    ] = None,
+    discard: Annotated[bool, typer.Option("--discard", help="Delete the minutes without an export.")] = False,
+    channel: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Such as 'IM.H11*'. Repeatable.")
+    ] = None,
+    db: Db = None,
+    config: Config = None,
+) -> None:
+    """Export old minutes, and delete them from the database. Weeks, summaries and alerts stay."""
+    from hydrowatch.core.config import load
+    from hydrowatch.results.prune import prune_weeks
+    from hydrowatch.results.reader import Reader
+
+    if (before is None) == (keep_days is None):
+        raise InputError("say what to prune, with either --before or --keep-days")
+    if bool(output) == discard:
+        raise InputError("either name a folder for the minutes with -o, or add --discard")
+    end_ns = time.time_ns() - keep_days * times.DAY if keep_days else times.parse(before or "")
+    counts: dict[str, list[int]] = defaultdict(list)
+    with Reader.open(load(config, db=db).db) as everything:
+        for name, minutes in prune_weeks(everything.select(channel or [], [], None, None), end_ns, output):
+            counts[name].append(minutes)
+    for name, weeks in counts.items():
+        done = f"moved to {output}" if output else "deleted"
+        say(f"{name}: {counted(sum(weeks), 'minute')} of {counted(len(weeks), 'week')} {done}.")
+    if not counts:
+        say("No week of minutes is that old. A channel's latest week is always kept.")

@@ -1,0 +1,67 @@
+"""Moves old minutes from the database to files, one week of one channel at a time."""
+
+import glob
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+import sqlalchemy as sql
+
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.times import WEEK, iso_date, week_start
+from hydrowatch.results.export.levels import minute_frames
+from hydrowatch.results.export.netcdf import write_spectra
+from hydrowatch.results.reader import Reader
+from hydrowatch.results.store.schema import TABLES
+from hydrowatch.tables import write_table
+
+_MINUTES = TABLES[MinuteLevels]
+
+
+def prune_weeks(reader: Reader, end_ns: int, folder: Path | None) -> Iterator[tuple[str, int]]:
+    """Prune the weeks that end by ``end_ns``, and yield each one's channel and number of minutes.
+
+    A channel's latest week stays, because its newest minutes have no summary yet.
+    """
+    with reader.database.sole_replay():
+        for channel in reader.keys(MinuteLevels):
+            own = replace(reader, patterns=[glob.escape(channel)])
+            stop_ns = week_start(min(end_ns, _extreme(own, sql.func.max(_MINUTES.c.time_ns)) or 0))
+            start_ns, first = 0, sql.func.min(_MINUTES.c.time_ns)
+            while (time_ns := _extreme(own.between(start_ns, max(stop_ns, 0)), first)) is not None:
+                start_ns = week_start(time_ns) + WEEK
+                yield channel, _prune_week(own.between(start_ns - WEEK, start_ns), channel, folder)
+
+
+def _extreme(reader: Reader, value: sql.ColumnElement[int]) -> int | None:
+    found: int | None = reader.database.rows(
+        reader.query(MinuteLevels, ["time_ns"]).with_only_columns(value)
+    )[0][0]
+    return found
+
+
+def _prune_week(week: Reader, channel: str, folder: Path | None) -> int:
+    """Delete only the rows that were there before the export, as running services may store more."""
+    before = [row._asdict() for row in week.rows(MinuteLevels, ["channel", "time_ns", "revision"])]
+    if folder:
+        _export(week, folder / quote(channel, safe="").replace(".", "%2E", channel.startswith(".")))
+    same = [_MINUTES.c[name] == sql.bindparam(name) for name in before[0]]
+    with week.database.transaction() as connection:
+        connection.execute(sql.delete(_MINUTES).where(*same), before)
+    return len(before)
+
+
+def _export(week: Reader, folder: Path) -> None:
+    """Write the week's levels and spectra through to the disk. No earlier export is overwritten."""
+    stems = (iso_date(week.start_ns) + f"_{number}" * (number > 1) for number in count(1))
+    stem = next(stem for stem in stems if not any(folder.glob(f"{stem}.*")))
+    write_table(minute_frames(week, unusable=True), folder / f"{stem}.parquet")
+    if _extreme(week, sql.func.max(sql.func.length(_MINUTES.c.spectrum))):
+        write_spectra(week, folder / f"{stem}.nc")
+    for path in (*folder.glob(f"{stem}.*"), folder, folder.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)

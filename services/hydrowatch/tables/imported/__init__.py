@@ -1,0 +1,1 @@
+"""Reads levels that were computed elsewhere, from tables and from NetCDF files."""

@@ -1,0 +1,92 @@
+"""Levels from the spectra in a NetCDF file, as SoundCoop, pbp and ``export spectra`` write them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import channel_name
+from hydrowatch.tables.imported.bands import Floats, Parts, mean_density
+from hydrowatch.tables.imported.rows import Choices, Rows, channel_of, spectrum_weights
+
+_BLOCK_VALUES = 2**22
+_QUESTIONABLE = 3
+"""Values with this quality flag or a higher one are left out."""
+_MINUTE_S = 60
+
+
+def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
+    try:
+        with path.open("rb") as stream, xr.open_dataset(stream, decode_timedelta=False, cache=False) as file:
+            return list(_series(file, choices, notes))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
+        raise InputError(f"{path}: the NetCDF file cannot be read: {error}") from None
+
+
+def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[Rows]:
+    if not {"psd", "time", "frequency"} <= set(file.variables):
+        raise InputError(f"it needs psd, time and frequency, and has {', '.join(map(str, file.variables))}")
+    if "db" not in (unit := str(file["psd"].attrs.get("units", "dB"))).lower():
+        raise InputError(f"psd is in {unit}, and must be in dB re 1 µPa²/Hz")
+    if (unit := str(file["frequency"].attrs.get("units", "Hz"))).lower() not in ("hz", "hertz", "s-1"):
+        raise InputError(f"frequency is in {unit}, and must be in Hz")
+    if not file.indexes["frequency"].is_monotonic_increasing:
+        file = file.sortby("frequency")
+    if (bounds := file["frequency"].attrs.get("bounds")) in file:
+        bins = Parts(*file[bounds].to_numpy().astype(float).T)
+    else:
+        bins = Parts.of_bins(file["frequency"].to_numpy().astype(float))
+    weights, step_s = spectrum_weights(bins, choices, notes), _stated_step_s(file)
+    times = file["time"].to_numpy()
+    times = pd.to_datetime(times, unit="s") if times.dtype.kind in "iuf" else pd.to_datetime(times)
+    index = pd.MultiIndex.from_arrays(
+        [times.as_unit("ns").asi8, range(len(times))], names=["time_ns", "line"]
+    )
+    if "channel" in file.dims:
+        channels = {str(name): file.isel(channel=at) for at, name in enumerate(file["channel"].to_numpy())}
+    else:
+        ours = str(file.attrs.get("source")).startswith("hydrowatch")
+        channels = {str(file.attrs.get("instrument", "")) if ours else "": file}
+    for own, part in channels.items():
+        levels = pd.DataFrame(_integrate(part, weights, notes), index)
+        if "effort" in part:
+            enough = part["effort"].to_numpy() >= choices.min_coverage * (step_s or _MINUTE_S)
+            levels.loc[~enough] = np.nan
+        yield Rows(channel_of(channel_name(own), len(channels), choices), "spectra", levels, step_s)
+
+
+def _integrate(file: xr.Dataset, weights: dict[str, Floats], notes: list[str]) -> dict[str, Floats]:
+    """Read only the frequencies that the bands need, a block of times at once."""
+    if not weights:
+        return {}
+    used = np.flatnonzero(sum(weights.values()))
+    columns, count = slice(used[0], used[-1] + 1), file.sizes["time"]
+    levels = {name: np.empty(count) for name in weights}
+    block = max(1, _BLOCK_VALUES // (columns.stop - columns.start))
+    for first in range(0, count, block):
+        part = file.isel(time=(rows := slice(first, first + block)), frequency=columns)
+        psd = part["psd"].load()
+        if "quality_flag" in part and (psd.notnull() & (bad := part["quality_flag"] >= _QUESTIONABLE)).any():
+            notes.append("Values that are flagged as questionable or unusable are left out.")
+            psd = psd.where(~bad)
+        spectra = psd.transpose("time", "frequency").to_numpy().astype(float)
+        spectra[~(np.abs(spectra) <= 300)] = np.nan  # fill values that the file does not declare
+        for name, shares in weights.items():
+            levels[name][rows] = mean_density(spectra, shares[columns])
+    return levels
+
+
+def _stated_step_s(file: xr.Dataset) -> int | None:
+    """Some files write a minute as P60S, without ISO 8601's T."""
+    text = str(file.attrs.get("time_coverage_resolution", "")).upper()
+    with suppress(ValueError):
+        return round(
+            pd.Timedelta(text if "T" in text or "D" in text else text.replace("P", "PT")).total_seconds()
+        )
+    return None
