@@ -7,6 +7,7 @@ import numpy as np
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallDensity, SlnrShare
+from hydrowatch.core.messages.incidents import Event, Incident, SiteMember
 from hydrowatch.core.messages.levels import PERCENTILES, MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.core.times import MINUTE, WEEK, week_start
@@ -25,6 +26,13 @@ def store(database, messages):
 
 def packed(levels_db):
     return np.round(np.multiply(levels_db, 100)).astype("<i2").tobytes()
+
+
+def incident(channel, **fields):
+    its = alert(channel)
+    usual = {name: getattr(its, name) for name in Incident.__struct_fields__ if hasattr(its, name)}
+    usual |= {"id": f"incident-{channel}", "site": channel, "shift_u_db": 0.3, "alerts": [its.id]}
+    return Incident(**usual | {"channels": [channel], "bands": [its.band]} | fields)
 
 
 def minute(channel, time_ns, level=80.0, **fields):
@@ -119,7 +127,12 @@ def observatory():
         yield from noisy_minutes(channel, 5000 if channel == changed else 90, seed=seed)
         yield health(channel)
     yield from weeks(HOSTILE, 10, bands={HOSTILE: 80})
-    yield from (alert(changed), alert(HOSTILE))
+    for channel in (changed, HOSTILE):
+        yield alert(channel, incident=f"incident-{channel}")
+        yield incident(channel, site=HOSTILE)
+        yield SiteMember(channel=channel, site=HOSTILE, source="table")
+        yield Event.of(channel, "note", NOW - 30 * MINUTE, text=HOSTILE)
+        yield Event.of(channel, "note", THIS_WEEK - 5 * WEEK, text=HOSTILE)
     long_ago = {
         name: THIS_WEEK - (70 - i) * WEEK for i, name in enumerate(("onset_ns", "raised_ns", "cleared_ns"))
     }
