@@ -1,5 +1,6 @@
 """``run`` and ``serve``: the live pipeline, in one process or on Kafka."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
+from hydrowatch.cli.notify import NO_ADDRESS, Notify, NotifyInstrument, NotifyOcean, address_options
 from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +44,9 @@ def run(
     inventory: Inventory = None,
     db: Db = None,
     port: Port = None,
+    notify: Notify = None,
+    notify_ocean: NotifyOcean = None,
+    notify_instrument: NotifyInstrument = None,
     as_channel: audio.As = None,
     sensitivity: audio.Sensitivity = None,
     full_scale: audio.FullScale = None,
@@ -56,14 +61,19 @@ def run(
     recorder = audio.audio_options(
         as_channel, sensitivity, full_scale, recorders, track, time_pattern, clock_offset, skip
     )
-    settings = _settings(config, seedlink, stream, watch, inventory, db=db, http_port=port, **recorder)
+    options = {"db": db, "http_port": port, **address_options(notify, notify_ocean, notify_instrument)}
+    settings = _settings(config, seedlink, stream, watch, inventory, **options, **recorder)
 
     from hydrowatch.runtime.embedded import live
     from hydrowatch.sources.configured import sources
     from hydrowatch.web.server import monitored
 
     chosen = sources(settings)
-    with monitored("run", settings, results=True) as probe:
+    with monitored("run", settings, results=True) as probe, ExitStack() as stack:
+        if settings.notify.wanted:
+            from hydrowatch.runtime.notifier.service import notifying
+
+            stack.enter_context(notifying(settings, probe, probe.url, own_pipeline=True))
         live.run(settings, chosen, probe)
 
 
@@ -72,7 +82,8 @@ def serve(
     service: Annotated[
         str,
         typer.Argument(
-            help="ingest, levels, percentiles, forecaster, router, detector, locator, calls or recorder."
+            help="ingest, levels, percentiles, forecaster, router, detector, locator, calls, recorder "
+            "or notifier."
         ),
     ],
     kafka: Kafka = None,
@@ -83,6 +94,9 @@ def serve(
     inventory: Inventory = None,
     db: Db = None,
     port: Port = None,
+    notify: Notify = None,
+    notify_ocean: NotifyOcean = None,
+    notify_instrument: NotifyInstrument = None,
     as_channel: audio.As = None,
     sensitivity: audio.Sensitivity = None,
     full_scale: audio.FullScale = None,
@@ -98,17 +112,33 @@ def serve(
     recorder = audio.audio_options(
         as_channel, sensitivity, full_scale, recorders, track, time_pattern, clock_offset, skip
     )
-    settings = _settings(config, seedlink, stream, watch, inventory, **options, **recorder)
+    addresses = address_options(notify, notify_ocean, notify_instrument)
+    settings = _settings(config, seedlink, stream, watch, inventory, **options, **recorder, **addresses)
     # Here --db says where the recorder writes, and is no choice against Kafka.
     settings = replace(settings, db=db or settings.db)
+
+    if service == "notifier":
+        return _serve_notifier(settings)
 
     from hydrowatch.runtime.kafka import serve as bus
     from hydrowatch.web.server import monitored
 
     if service not in bus.NAMES:
-        raise InputError(f"there is no service {service!r}: choose from {', '.join(bus.NAMES)}")
+        raise InputError(f"there is no service {service!r}: choose from {', '.join(bus.NAMES)}, notifier")
     with monitored(service, settings, results=service == bus.RECORDER) as probe:
         bus.serve(service, settings, probe)
+
+
+def _serve_notifier(settings: "Settings") -> None:
+    """It reads the database and needs no Kafka, so it can also keep watch on ``run`` from outside."""
+    from hydrowatch.runtime.notifier import service
+    from hydrowatch.web.server import PAGE_PORT, PORTS, monitored
+
+    if not settings.notify.wanted:
+        raise InputError(NO_ADDRESS)
+    page_port = PORTS["recorder"] if settings.kafka.servers else PAGE_PORT
+    with monitored("notifier", settings) as probe:
+        service.serve(settings, probe, f"http://127.0.0.1:{page_port}")
 
 
 def _settings(

@@ -117,33 +117,44 @@ def _band_order(band: str) -> tuple[float, float, str]:
     return high, -low, band
 
 
+def read_feeds(reader: Reader, history_days: float, now_ns: int | None = None, **only: Any) -> list[Channel]:
+    """Read only each channel's health, open alerts and maintenance, which is all that notifying takes."""
+    return _Fleet(reader, history_days, now_ns or time.time_ns(), only).in_order()
+
+
 def read_channels(
     reader: Reader, history_days: float, now_ns: int | None = None, **only: Any
 ) -> list[Channel]:
     """Read every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
-    channels: dict[str, Channel] = {}
-    now = now_ns or time.time_ns()
-
-    def of(name: str) -> Channel:
-        if name not in channels:
-            channels[name] = Channel(name, int(history_days * DAY), now)
-        return channels[name]
-
-    # Alerts first: the health that is read after them is at least as new as they are.
-    for alert in reader.read(Alert, cleared_ns=None, **only):
-        of(alert.channel).alerts.append(alert)
-    for health in reader.read(StreamHealth, skipped=False, **only):
-        of(health.channel).health = health
-    for minute in [*reader.between(0, now).newest(MinuteLevels, **only), *_reported_minutes(reader, only)]:
-        of(minute.channel).minute = minute
+    fleet = _Fleet(reader, history_days, now_ns or time.time_ns(), only)
+    newest = reader.between(0, fleet.now_ns).newest(MinuteLevels, **only)
+    for minute in [*newest, *_reported_minutes(reader, only)]:
+        fleet[minute.channel].minute = minute
     for week in reader.newest(Forecast, unless=["pending"], **only):
-        of(week.channel).weeks[week.band] = week
+        fleet[week.channel].weeks[week.band] = week
     for alert in sorted(reader.read(Alert, status="accepted", **only), key=lambda alert: alert.onset_ns):
-        of(alert.channel).accepted[alert.band] = alert
-    for name, event in under_maintenance(reader, now).items():
-        if name in channels:
-            channels[name].maintenance = event
-    return [channels[name] for name in sorted(channels)]
+        fleet[alert.channel].accepted[alert.band] = alert
+    return fleet.in_order()
+
+
+class _Fleet(dict[str, Channel]):
+    """Channels by name. One is added when a row first names it."""
+
+    def __init__(self, reader: Reader, history_days: float, now_ns: int, only: dict[str, Any]) -> None:
+        self.now_ns, self._history_ns = now_ns, int(history_days * DAY)
+        self._maintenance = under_maintenance(reader, now_ns)
+        # Alerts first: the health that is read after them is at least as new as they are.
+        for alert in reader.read(Alert, cleared_ns=None, **only):
+            self[alert.channel].alerts.append(alert)
+        for health in reader.read(StreamHealth, skipped=False, **only):
+            self[health.channel].health = health
+
+    def __missing__(self, name: str) -> Channel:
+        self[name] = Channel(name, self._history_ns, self.now_ns, maintenance=self._maintenance.get(name))
+        return self[name]
+
+    def in_order(self) -> list[Channel]:
+        return [self[name] for name in sorted(self)]
 
 
 def _reported_minutes(reader: Reader, only: dict[str, Any]) -> list[MinuteLevels]:

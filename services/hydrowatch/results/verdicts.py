@@ -17,7 +17,7 @@ RECENT_NS = WEEK + 3 * DAY
 """The last full week ended at most seven days ago, and its data may take a few more to come."""
 _ACCEPTED_NS = 365 * DAY
 
-_FEEDS: dict[str, tuple[Tone, str]] = {
+FEEDS: dict[str, tuple[Tone, str]] = {
     "ok": ("good", "Working"),
     "starting": ("quiet", "Starting"),
     "catching-up": ("quiet", "Catching up"),
@@ -49,7 +49,7 @@ def of_feed(channel: Channel) -> Verdict:
         since = iso(health.checked_ns or health.received_ns or 0)
         reason = f"Nothing has checked {channel.name} since {since}: the pipeline has stopped or is behind."
         return Verdict("fault", condition, "Not checked", reason)
-    tone, label = _FEEDS[condition]
+    tone, label = FEEDS[condition]
     alerted = (alert.summary for alert in channel.alerts if alert.pattern == condition)
     reason = health.reason if health.condition == condition else next(alerted)
     return Verdict(tone, condition, label, reason or f"{label}.")

@@ -34,6 +34,7 @@ PORTS = {
     "calls": 8477,
     "recorder": 8478,
     "router": 8479,
+    "notifier": 8480,
 }
 
 

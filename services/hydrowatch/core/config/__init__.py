@@ -19,6 +19,7 @@ from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.levels import LevelsSettings, PercentilesSettings
 from hydrowatch.core.config.live import IngestSettings, KafkaSettings
 from hydrowatch.core.config.monitor import HttpSettings
+from hydrowatch.core.config.notify import NotifySettings
 from hydrowatch.core.errors import InputError
 
 PREFIX = "HYDROWATCH_"
@@ -41,6 +42,7 @@ class Settings(Section, frozen=True):
     locator: LocatorSettings = LocatorSettings()
     calls: CallsSettings = CallsSettings()
     http: HttpSettings = HttpSettings()
+    notify: NotifySettings = NotifySettings()
 
     def __repr__(self) -> str:
         return "Settings(...)"  # they hold passwords

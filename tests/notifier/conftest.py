@@ -1,0 +1,1 @@
+from tests.servers import db_url, postgres  # noqa: F401
