@@ -1,6 +1,7 @@
 """Each week of a series is first forecast, then scored, and only then used for training.
 
-A week's result depends only on the state after the previous week, the weeks up to this one, and accepts.
+A week's result depends only on the state after the previous week, the weeks up to this one, the
+operator's log, and accepts.
 """
 
 from collections.abc import Mapping
@@ -15,22 +16,29 @@ from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.times import iso_date
-from hydrowatch.noise.forecaster import early, episodes, wording
-from hydrowatch.noise.forecaster.deviations import RecentDeviations
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Array, Kernel
+from hydrowatch.noise.forecaster import closing, detection, early, episodes, wording
+from hydrowatch.noise.forecaster.deviations import Outlook, RecentDeviations
+from hydrowatch.noise.forecaster.effects import FREE_DB
+from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Kernel
+from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import (
-    SENSOR_CHANGE_DB,
     Episode,
+    Margins,
     SeriesState,
     Week,
     WeekResult,
     direction,
     week_ns,
 )
+from hydrowatch.noise.forecaster.tails import OUTLIER_U
+from hydrowatch.noise.forecaster.usable import UsableWeeks
 
-_SEARCH_WEEKS = (26, 156)
-"""The least and the most weeks between searches from several starts."""
+_REFIT_WEEKS, _SEARCH_WEEKS = (3, 26), (26, 208)
+"""The least and the most weeks between fits of the kernel, and between searches from several starts."""
+_MIN_WEEKS = 8
 _NEW_SENSOR_WEEKS = 104
+_OUTLOOK_WEEKS = 13
+"""The older weeks are conditioned on once in this many weeks, which spares most of the arithmetic."""
 
 
 class _Prediction(NamedTuple):
@@ -49,23 +57,18 @@ class WeekAssessor:
         weeks: Mapping[int, Week],
         accepts: Mapping[str, int],
         settings: ForecasterSettings,
+        log: OperatorLog,
     ) -> None:
         self._channel, self._band, self._weeks, self._accepts = channel, band, weeks, accepts
         self._settings, self._span = settings, round(settings.history_years * WEEKS_PER_YEAR)
-        self._origin = min(weeks)
-        self._levels = np.full(max(weeks) - self._origin + 2, np.nan)
-        self._levels[np.array(list(weeks)) - self._origin] = np.array([w.p10 for w in weeks.values()], float)
+        self._log, self._usable, self._origin = log, UsableWeeks(weeks, log), min(weeks)
+        self._needed = min(settings.judge_from_weeks, settings.learning_weeks)
+        self._outlook: tuple[object, Outlook] | None = None
 
     def assess(self, now: int, state: SeriesState) -> WeekResult:
         week = self._weeks.get(now, Week(closed=False))
         if week.closed and week.p10 is None and not week.days:
             return WeekResult(state)
-        # A failing sensor's drift misleads the trend, so its weeks are dropped once enough newer ones exist.
-        enough = max(_NEW_SENSOR_WEEKS, self._settings.learning_weeks)
-        fresh_starts = [week for week in state.new_sensors if self._count(week, now) >= enough]
-        start = max(self._origin, now - self._span + 1, *fresh_starts)
-        known = self._count(start, now)
-        prediction = self._predict(now, start, state) if known >= self._settings.learning_weeks else None
         forecast = Forecast(
             channel=self._channel,
             band=self._band,
@@ -73,169 +76,194 @@ class WeekAssessor:
             status="learning",
             observed_db=week.p10,
         )
-        alerts: list[Alert] = []
-        if prediction:
+        start = self._start(now, state)
+        state, alerts = self._change_sensor(now, start, state)
+        if now in self._usable.excluded:
+            forecast.status = "excluded"
+            return WeekResult(state, forecast, None, tuple(alerts))
+        known, margins = self._usable.count(start, now), Margins()
+        prediction = self._predict(now, start, state) if known >= self._needed else None
+        # The first week of a new sensor or source shows its level, and cannot be judged.
+        if prediction and prediction.u_db < FREE_DB / 3:
             forecast.status, forecast.model = "pending" if week.p10 is None else "scored", state.model
             forecast.expected_db, forecast.u_db = round(prediction.expected_db, 4), round(prediction.u_db, 4)
-            state, alerts = self._score(now, week, prediction, state, known)
+            state, margins = self._score(now, start, week, prediction, state, alerts)
         if week.p10 is None:
             return WeekResult(state, None if week.closed else forecast, None, tuple(alerts))
         if not prediction:
-            alerts = [self._alert(state.episode, "lapsed", now)] if state.episode else []
-            state = replace(state, kernel=None, model="", search_in=0, settled=now + 1, episode=None)
+            alerts += [self._alert(state.episode, "lapsed", now)] if state.episode else []
+            state = replace(state, kernel=None, model="", settled=now + 1, episode=None)
         elif episode := state.episode:
             forecast.alert = episode.direction
-            state, alert = self._keep_or_accept(now, episode, state)
-            alerts.append(alert)
+            outcome = self._outcome(now, episode)
+            alerts.append(self._alert(episode, outcome, now))
+            if outcome != "open":
+                state = closing.accept(state, episode, now)
         baseline = None
-        if known + 1 >= self._settings.learning_weeks:
+        if known + 1 >= self._needed:
             state, baseline = self._train(now, start, state)
-        return WeekResult(state, forecast, baseline, tuple(alerts))
+        return WeekResult(state, forecast, baseline, tuple(alerts), margins)
+
+    def _start(self, now: int, state: SeriesState) -> int:
+        """A failing sensor misleads the baseline, so its weeks are dropped once enough newer ones exist."""
+        enough = max(_NEW_SENSOR_WEEKS, self._settings.learning_weeks)
+        fresh_starts = [week for week in state.new_sensors if self._usable.count(week, now) >= enough]
+        return max(self._origin, now - self._span + 1, *fresh_starts)
+
+    def _change_sensor(self, now: int, start: int, state: SeriesState) -> tuple[SeriesState, list[Alert]]:
+        """A new sensor or source ends an open episode, and a drift that had been accepted."""
+        episode, alerts = state.episode, []
+        if episode and (changes := self._usable.changes(episode.last, now)):
+            alerts.append(self._alert(episode, "replaced", now))
+            state = closing.end(state, episode, changes[0], self._needs_its_weeks(start, episode))
+        if any(end > now for _, end in state.ramps):
+            ramps = [(first, min([end, *self._usable.changes(first, now)])) for first, end in state.ramps]
+            state = replace(state, ramps=tuple(ramps))
+        return state, alerts
 
     def _predict(self, now: int, start: int, state: SeriesState) -> _Prediction | None:
         episode = state.episode
-        if state.kernel is None or (episode and episode.onset < start):
+        if state.kernel is None or (episode and episode.start < start):
             return None
-        from hydrowatch.noise.forecaster.gp import (
-            GaussianProcess,  # a series that is learning needs no compiled code
-        )
-
-        recent = episode.onset if episode else max(state.settled, now - episodes.LOOKBACK_WEEKS + 1)
-        levels = self._history(start, now, state.past, [week for week in state.outliers if week < recent])
-        levels[-1] = np.nan
-        if not (seen := np.flatnonzero(np.isfinite(levels))).size:
+        weeks, levels = self._usable.between(start, now, _hidden(state))
+        if not len(weeks):
             return None
-        levels[-1] = placeholder_db = float(levels[seen].mean())
-        levels, start = levels[seen[0] :], start + int(seen[0])
-        window = np.append(seen - seen[0], len(levels) - 1)
-        window = window[window >= recent - start]
+        first = min(now - detection.DRIFT_WEEKS, episode.start if episode else now)
+        first, end = first - first % _OUTLOOK_WEEKS, now - now % _OUTLOOK_WEEKS + _OUTLOOK_WEEKS
+        first, effects = max(first, int(weeks[0])), self._usable.effects(now, state)
+        old, placeholder_db = weeks.searchsorted(first), float(levels[-1])
+        key = (state.kernel, effects, first, end, weeks[:old].tobytes())
         try:
-            process = GaussianProcess(Kernel(*state.kernel), levels, _within(state.steps, start))
-            mean, covariance = process.left_out(window)
-            np.linalg.cholesky(covariance)
+            if not self._outlook or self._outlook[0] != key:
+                given = (weeks[:old], levels[:old], np.arange(first, end), float(levels[0]))
+                self._outlook = key, Outlook.given(Kernel(*state.kernel), effects, *given)
+            latest = self._outlook[1].deviations(
+                np.append(weeks[old:], now), np.append(levels[old:], placeholder_db)
+            )
         except LinAlgError:
             return None
-        latest = RecentDeviations(window + start, levels[window] - mean, covariance)
-        deviation, u_db = latest.without(episode.onset if episode else now, now).last_given_rest()
+        # A drift may be as old as the series, whose first weeks then stand for the normal level.
+        normal = latest.without(max(episode.start, weeks[:_MIN_WEEKS][-1]), now) if episode else latest
+        deviation, u_db = normal.last_given_rest()
         return _Prediction(placeholder_db - deviation, u_db, latest, placeholder_db)
 
     def _score(
-        self, now: int, week: Week, prediction: _Prediction, state: SeriesState, known: int
-    ) -> tuple[SeriesState, list[Alert]]:
-        """Return the state after this week, and alerts for the episodes and warnings that ended in it."""
-        warning, alerts = self._warn(now, week, prediction, state.episode), []
+        self, now: int, start: int, week: Week, prediction: _Prediction, state: SeriesState, alerts: list[Alert]
+    ) -> tuple[SeriesState, Margins]:
+        """Return the state after this week, and add the episodes and warnings that ended in it to alerts."""
+        warning, margins = self._warn(now, week, prediction, state), Margins()
         if week.p10 is not None:
-            deviations = prediction.latest.deviations.copy()
-            deviations[-1] += week.p10 - prediction.placeholder_db
-            latest = RecentDeviations(prediction.latest.weeks, deviations, prediction.latest.covariance)
-            threshold = episodes.threshold(self._settings.false_alerts_per_year, known)
-            rule = episodes.Thresholds(threshold, self._settings.min_shift_db)
-            outcome = episodes.follow(state.episode, latest, rule) if state.episode else None
-            if isinstance(outcome, episodes.Ending):
-                alerts.append(
-                    self._alert(outcome.episode, "overtaken" if outcome.overtaken else "ended", now)
-                )
-                past = (outcome.episode.onset, outcome.end)
-                state = replace(state, past=(*state.past, past), settled=outcome.end)
-                latest, outcome = latest.without(*past), None
-            if outcome is None and (outcome := episodes.detect(latest, state.settled, rule)):
-                outcome = replace(outcome, model=state.model)
-                if warning and direction(warning.shift_db) == outcome.direction:
-                    outcome, warning = replace(outcome, warned_ns=warning.raised_ns), None
-            state = replace(state, episode=outcome)
+            latest = prediction.latest
+            latest.deviations[-1] += week.p10 - prediction.placeholder_db
+            rule = detection.Rule.of(self._settings, self._usable.count(start, now), state.tail_weight)
+            young = self._young(start, now)
+            if episode := state.episode:
+                drifts_from = None if young else closing.drifts_from(state)
+                outcome = episodes.follow(episode, latest, drifts_from, rule, self._lasted(now, episode))
+                if isinstance(outcome, Episode):
+                    state = replace(state, episode=outcome)
+                else:
+                    ended = outcome.episode
+                    alerts.append(self._alert(ended, "overtaken" if outcome.overtaken else "ended", now))
+                    state = closing.end(state, ended, outcome.end, self._needs_its_weeks(start, ended))
+                    latest = self._observed(now, start, state, week.p10) or latest
+            if not state.episode:
+                state, margins = self._detect(now, start, latest, state, rule, young)
+                if (episode := state.episode) and warning and direction(warning.shift_db) == episode.direction:
+                    state, warning = replace(state, episode=replace(episode, warned_ns=warning.raised_ns)), None
         if warning:
             alerts.append(wording.warning_alert(self._channel, self._band, warning, state.model, self._weeks))
-        return state, alerts
+        return state, margins
 
-    def _warn(
-        self, now: int, week: Week, prediction: _Prediction, episode: Episode | None
-    ) -> early.EarlyWarning | None:
-        if not week.days:
+    def _observed(self, now: int, start: int, state: SeriesState, level_db: float) -> RecentDeviations | None:
+        if prediction := self._predict(now, start, state):
+            prediction.latest.deviations[-1] += level_db - prediction.placeholder_db
+        return prediction and prediction.latest
+
+    def _detect(
+        self, now: int, start: int, latest: RecentDeviations, state: SeriesState, rule: detection.Rule, young: bool
+    ) -> tuple[SeriesState, Margins]:
+        if episode := detection.detect(latest, state.settled, None if young else closing.drifts_from(state), rule):
+            if corrected := closing.not_a_season(state, episode):
+                return corrected, Margins()
+            young = episode.drift_from is None and self._young(start, episode.onset)
+            return replace(state, episode=replace(episode, model=state.model, young=young)), Margins()
+        scores = np.abs(latest.scores())
+        if scores[worst := scores.argmax()] > OUTLIER_U and worst + 2 < len(scores):
+            state = replace(state, outliers=(*state.outliers, int(latest.weeks[worst])))
+        return state, detection.margins(latest, rule, not young)
+
+    def _warn(self, now: int, week: Week, prediction: _Prediction, state: SeriesState) -> early.EarlyWarning | None:
+        days = [day for day in week.days if not self._log.touches(day.start_ns, day.until_ns)]
+        if not days:
             return None
-        scatter = early.day_scatter(
-            self._weeks[n] for n in range(now - early.SCATTER_WEEKS, now) if n in self._weeks
-        )
-        known = (prediction.expected_db, prediction.expected_db + (episode.shift_db if episode else 0))
-        return early.warn(
-            week.days,
-            known,
-            prediction.u_db,
-            scatter,
-            self._settings.false_alerts_per_year,
-            self._settings.min_shift_db,
-        )
+        earlier = range(now - early.SCATTER_WEEKS, now)
+        scatter = early.day_scatter(self._weeks[n] for n in earlier if n in self._weeks and n not in self._usable.excluded)
+        known = (prediction.expected_db, prediction.expected_db + (state.episode.shift_db if state.episode else 0))
+        return early.warn(days, known, prediction.u_db, state.tail_weight, scatter, self._settings)
 
-    def _keep_or_accept(self, now: int, episode: Episode, state: SeriesState) -> tuple[SeriesState, Alert]:
-        alert = self._alert(episode, "open", now)
-        accepted = alert.id in self._accepts and self._accepts[alert.id] <= alert.updated_ns
-        if not accepted and now + 1 - episode.onset < self._settings.accept_after_weeks:
-            return state, alert
-        state = replace(
-            state,
-            search_in=0,
-            outliers=tuple(week for week in state.outliers if week < episode.onset),
-            past=(*state.past, (episode.onset, episode.level_from)),
-            steps=(*state.steps, episode.level_from),
-            new_sensors=state.new_sensors
-            + (episode.level_from,) * (abs(episode.shift_db) >= SENSOR_CHANGE_DB),
-            settled=now + 1,
-            episode=None,
-        )
-        return state, self._alert(episode, "accepted" if accepted else "lasted", now)
+    def _young(self, start: int, week: int) -> bool:
+        learned = self._usable.count(start, week) >= self._settings.learning_weeks
+        return not (learned and self._usable.season_seen(start, week))
+
+    def _needs_its_weeks(self, start: int, episode: Episode) -> bool:
+        """Say whether the baseline cannot learn the season without this episode's weeks."""
+        return self._young(start, episode.start)
+
+    def _lasted(self, now: int, episode: Episode) -> bool:
+        since = episode.onset if episode.drift_from is None else episode.level_from
+        return self._usable.count(since, now + 1) >= self._settings.accept_after_weeks
+
+    def _outcome(self, now: int, episode: Episode) -> wording.Outcome:
+        if self._accepts and closing.is_accepted(self._alert(episode, "open", now), self._accepts):
+            return "accepted"
+        return "lasted" if self._lasted(now, episode) else "open"
 
     def _train(self, now: int, start: int, state: SeriesState) -> tuple[SeriesState, Baseline]:
-        from hydrowatch.noise.forecaster.training import MIN_WEEKS, ROUGH, train
-
-        search = state.search_in <= 0
-        past = tuple(span for span in state.past if span[1] > start)
-        hidden = (*past, (state.episode.onset, now + 1)) if state.episode else past
-        outliers = [] if search else [week for week in state.outliers if week >= start]
-        levels = self._history(start, now, hidden, outliers)
-        seen = np.flatnonzero(np.isfinite(levels))
-        baseline = Baseline(
-            channel=self._channel, band=self._band, week_ns=week_ns(now), status="fitted", weeks=len(seen)
-        )
-        try:
-            if len(seen) < MIN_WEEKS:
-                raise ArithmeticError(f"only {len(seen)} weeks lie outside episodes")
-            levels, start = levels[seen[0] : seen[-1] + 1], start + int(seen[0])
-            previous = Kernel(*state.kernel) if state.kernel else None
-            fitted = train(
-                levels, _within(state.steps, start), previous, search=search, tolerance=ROUGH, prior=True
-            )
-        except (LinAlgError, ArithmeticError) as error:
-            baseline.status, baseline.note = "failed", str(error)
-            state = replace(state, search_in=0)
-        else:
-            outliers += (start + np.flatnonzero(np.isfinite(levels) & ~fitted.seen)).tolist()
-            digest = sha256(repr([f"{value:.3g}" for value in fitted.kernel]).encode()).hexdigest()[:6]
-            state = replace(
-                state,
-                kernel=tuple(fitted.kernel),
-                model=f"{iso_date(week_ns(now))}.{digest}",
-                search_in=int(np.clip(len(seen) // 2, *_SEARCH_WEEKS)) if search else state.search_in - 1,
-                outliers=tuple(outliers),
-                past=past,
-            )
+        baseline = Baseline(channel=self._channel, band=self._band, week_ns=week_ns(now), status="fitted")
+        view = state
+        if episode := state.episode:
+            view = closing.for_training(state, episode, now, self._needs_its_weeks(start, episode))
+        weeks, levels = self._usable.between(start, now + 1, view.past)
+        baseline.weeks, due = len(weeks), state.kernel is None or state.refit_in <= 1
+        state = replace(state, refit_in=state.refit_in - 1, search_in=state.search_in - 1)
+        if due:
+            try:
+                state = self._refit(now, weeks, levels, view, state)
+            except (LinAlgError, ArithmeticError) as error:
+                baseline.status, baseline.note = "failed", str(error)
+                state = replace(state, search_in=0)
         baseline.model = state.model or None
         values = zip(Kernel._fields, state.kernel or (), strict=False)
         baseline.parameters = {name: round(value, 4) for name, value in values}
         return state, baseline
 
-    def _count(self, start: int, end: int) -> int:
-        return int(np.isfinite(self._levels[start - self._origin : end - self._origin]).sum())
+    def _refit(
+        self, now: int, weeks: np.ndarray, levels: np.ndarray, view: SeriesState, state: SeriesState
+    ) -> SeriesState:
+        from hydrowatch.noise.forecaster.training import train  # a series that is learning needs no compiled code
 
-    def _history(
-        self, start: int, now: int, hidden: tuple[tuple[int, int], ...], outliers: list[int]
-    ) -> Array:
-        levels = self._levels[start - self._origin : now + 1 - self._origin].copy()
-        for first, end in (*hidden, *((week, week + 1) for week in outliers)):
-            levels[max(first - start, 0) : max(end - start, 0)] = np.nan
-        return levels
+        if len(weeks) < _MIN_WEEKS:
+            raise ArithmeticError(f"only {len(weeks)} weeks lie outside episodes")
+        previous, search = Kernel(*state.kernel) if state.kernel else None, state.search_in <= 0
+        fitted = train(weeks, levels, self._usable.effects(now, view), previous, search)
+        digest = sha256(repr([f"{value:.3g}" for value in fitted.kernel]).encode()).hexdigest()[:6]
+        # The latest weeks may yet turn out to be a step.
+        undecided = min(weeks[-2], state.episode.raised if state.episode else now)
+        return replace(
+            state,
+            kernel=tuple(fitted.kernel),
+            model=f"{iso_date(week_ns(now))}.{digest}",
+            refit_in=int(np.clip(len(weeks) // 6, *_REFIT_WEEKS)),
+            search_in=int(np.clip(len(weeks), *_SEARCH_WEEKS)) if search else state.search_in,
+            outliers=tuple(fitted.outliers[fitted.outliers < undecided].tolist()),
+            tail_weight=fitted.tail_weight,
+            wander=fitted.wander,
+        )
 
     def _alert(self, episode: Episode, outcome: wording.Outcome, now: int) -> Alert:
         return wording.episode_alert(self._channel, self._band, episode, outcome, now, self._weeks)
 
 
-def _within(steps: tuple[int, ...], start: int) -> list[int]:
-    return [step - start for step in steps if step > start]
+def _hidden(state: SeriesState) -> list[tuple[int, int]]:
+    return [*state.past, *((week, week + 1) for week in state.outliers)]

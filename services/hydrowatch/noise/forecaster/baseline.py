@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from hydrowatch.core.errors import InputError
 from hydrowatch.noise.forecaster.gp import GaussianProcess
 from hydrowatch.noise.forecaster.kernel import Array
-from hydrowatch.noise.forecaster.training import EXACT, MIN_WEEKS, ROUGH, train
+from hydrowatch.noise.forecaster.paper_fit import MIN_WEEKS, fit
 
 MAX_YEARS = 100
 _WEEK = pd.Timedelta(weeks=1)
@@ -76,9 +76,9 @@ def fit_baseline(series: pd.Series, *, previous: FittedBaseline | None = None) -
     levels[weeks] = observed
     with _THREADS.limit(limits=1):  # more threads do not speed up matrices this small
         if previous is None:
-            return FittedBaseline(train(levels, search=True, tolerance=EXACT), observed)
+            return FittedBaseline(fit(levels)[0], observed)
         levels[weeks[previous.outliers.reindex(observed.index) == observed]] = np.nan
-        return FittedBaseline(train(levels, (), previous.kernel, search=False, tolerance=ROUGH), observed)
+        return FittedBaseline(fit(levels, previous.kernel)[0], observed)
 
 
 def _clean(series: pd.Series) -> pd.Series:

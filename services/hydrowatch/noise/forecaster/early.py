@@ -4,12 +4,14 @@ The week's running P10 cannot be used, because a rise that begins on Wednesday n
 """
 
 from collections.abc import Iterable, Sequence
-from math import sqrt
+from math import hypot, sqrt
 from typing import NamedTuple
 
 from scipy.special import ndtri
 
+from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import DAY
+from hydrowatch.noise.forecaster import tails
 from hydrowatch.noise.forecaster.records import Day, Week
 
 SCATTER_WEEKS = 26
@@ -17,7 +19,7 @@ SCATTER_WEEKS = 26
 _MIN_MINUTES = 360
 _DAY_MINUTES = 1440
 _PRIOR_DAYS, _PRIOR_OFFSET_DB, _PRIOR_SCATTER_DB = 7, 0.3, 1.0
-_SHARE_OF_FALSE_ALERTS = 0.25
+_SHARE_OF_FALSE_ALERTS = 0.1
 _FADED_U = 2
 
 
@@ -49,13 +51,16 @@ def warn(
     days: Sequence[Day],
     known: tuple[float, float],
     u_db: float,
+    tail_weight: float,
     scatter: tuple[float, float],
-    false_alerts_per_year: float,
-    min_shift_db: float,
+    settings: ForecasterSettings,
 ) -> EarlyWarning | None:
     """Find the first run of days well outside ``known``: the expected level and an open episode's."""
     days = [day for day in days if day.minutes >= _MIN_MINUTES]
-    needed = -ndtri(_SHARE_OF_FALSE_ALERTS * false_alerts_per_year / 365.25 / 2)
+    chance = _SHARE_OF_FALSE_ALERTS * settings.false_alerts_per_year / 365.25 / 2
+    needed = -ndtri(chance)
+    # A week that strays takes all its days along, so heavy tails widen the week's share of u.
+    week_u_db = u_db * max(1, tails.quantile(7 * chance, tail_weight) / needed)
 
     def run(first: int, last: int) -> tuple[float, EarlyWarning]:
         part = days[first : last + 1]
@@ -63,11 +68,11 @@ def warn(
         level = sum(day.p10 * day.minutes for day in part) / minutes - scatter[0]
         # Weather lasts for days, so more of them help less than independent ones would.
         length = minutes / _DAY_MINUTES
-        u = sqrt(u_db**2 + scatter[1] / min(length, sqrt(length)))
+        days_u_db = sqrt(scatter[1] / min(length, sqrt(length)))
         beyond = level - min(max(level, min(known)), max(known))
         until_ns = part[-1].until_ns
-        warning = EarlyWarning(part[0].start_ns, until_ns, until_ns, level - known[0], u)
-        return beyond / u * (abs(beyond) >= min_shift_db), warning
+        warning = EarlyWarning(part[0].start_ns, until_ns, until_ns, level - known[0], hypot(u_db, days_u_db))
+        return beyond / hypot(week_u_db, days_u_db) * (abs(beyond) >= settings.min_shift_db), warning
 
     for last in range(len(days)):
         first = max(range(last + 1), key=lambda first: abs(run(first, last)[0]))

@@ -1,30 +1,21 @@
 """A Gaussian process on a weekly grid, for given kernel parameters."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-
 import numpy as np
 
 from hydrowatch.noise.forecaster.kernel import Array, Indices, Kernel
-from hydrowatch.noise.forecaster.precision import Precision, autocorrelation, invert, toeplitz_products
+from hydrowatch.noise.forecaster.precision import autocorrelation, invert, toeplitz_products
 
 OUTLIER_U = 3
 
 
-@lru_cache(maxsize=1)
-def _precision(kernel: Kernel, seen: bytes, steps: tuple[int, ...]) -> Precision:
-    """The result is cached, because a week's forecast and its training mostly need the same matrix."""
-    return invert(kernel.by_lag(len(seen)), np.frombuffer(seen, bool), steps)
-
-
 class GaussianProcess:
-    """``levels`` has one value a week, NaN if missing. Accepted shifts start at ``steps``."""
+    """``levels`` has one value a week, NaN if missing. ``effects`` has a row for each further shape."""
 
-    def __init__(self, kernel: Kernel, levels: Array, steps: Sequence[int] = ()) -> None:
+    def __init__(self, kernel: Kernel, levels: Array, effects: Array | None = None) -> None:
         self.kernel, self.levels, self.seen = kernel, levels, ~np.isnan(levels)
         self.mean = float(levels[self.seen].mean())
         centred = np.where(self.seen, levels - self.mean, 0)
-        self.precision = _precision(kernel, self.seen.tobytes(), tuple(steps))
+        self.precision = invert(kernel.by_lag(len(levels)), self.seen, effects)
         self.weights = self.precision.solve(centred) * self.seen
         self.log_likelihood = -0.5 * float(
             centred @ self.weights + self.precision.log_det + self.seen.sum() * np.log(2 * np.pi)
@@ -48,7 +39,6 @@ class GaussianProcess:
         variance = 2 * noise - noise**2 * self.precision.diagonal()
         return np.flatnonzero(self.seen & (self.residuals() ** 2 > OUTLIER_U**2 * variance))
 
-    def left_out(self, weeks: Indices) -> tuple[Array, Array]:
-        """The mean and covariance of some observed weeks, given all the others."""
-        covariance: np.ndarray = np.linalg.inv(self.precision.rows(weeks)[:, weeks])
-        return self.levels[weeks] - covariance @ self.weights[weeks], covariance
+    def scores(self) -> Array:
+        """Each week's deviation from what all the others predict, in standard uncertainties."""
+        return self.weights / np.sqrt(np.maximum(self.precision.diagonal(), 1e-12))

@@ -1,13 +1,11 @@
 """The inverse covariance of a weekly series with gaps, in O(n²) and without forming it.
 
 On a weekly grid the covariance matrix is Toeplitz, and one vector gives its whole inverse
-(Gohberg and Semencul). A missing week is an unknown offset to one week, and an accepted shift an
+(Gohberg and Semencul). A missing week is an unknown offset to one week, and an effect an
 unknown offset to many: both come off that inverse as a correction of low rank.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from numba import njit
@@ -42,8 +40,8 @@ class Precision(ABC):
         """The sum along each upper diagonal, shape (n,)."""
 
 
-def invert(by_lag: Array, seen: NDArray[np.bool_], steps: Sequence[int] = ()) -> Precision:
-    """The precision of the ``seen`` weeks. ``steps`` cut them into stretches, each at a free level."""
+def invert(by_lag: Array, seen: NDArray[np.bool_], effects: Array | None = None) -> Precision:
+    """The precision of the ``seen`` weeks. Rows H of ``effects`` add HᵀH to their covariance."""
     missing = np.flatnonzero(~seen)
     precision: Precision
     if 2 * len(missing) > len(seen):
@@ -53,12 +51,9 @@ def invert(by_lag: Array, seen: NDArray[np.bool_], steps: Sequence[int] = ()) ->
         if len(missing):
             rows = precision.rows(missing)
             precision = _WithFreeOffsets(precision, rows, rows[:, missing])
-    if steps:
-        grid = np.arange(len(seen))
-        stretches = [seen & (grid >= start) & (grid < end) for start, end in pairwise([0, *steps, len(seen)])]
-        offsets = np.array([stretch for stretch in stretches if stretch.any()], dtype=float)
-        solved = precision.solve(offsets)
-        precision = _WithFreeOffsets(precision, solved, solved @ offsets.T)
+    if effects is not None:
+        solved = precision.solve(effects)
+        precision = _WithFreeOffsets(precision, solved, solved @ effects.T + np.eye(len(effects)))
     return precision
 
 
@@ -104,7 +99,10 @@ class _Toeplitz(Precision):
 
 
 class _WithFreeOffsets(Precision):
-    """P − P H (Hᵀ P H)⁻¹ Hᵀ P is the precision when each column of H has an unknown coefficient."""
+    """P − P H (Hᵀ P H)⁻¹ Hᵀ P is the precision when each column of H has an unknown coefficient.
+
+    With the identity added to that Gram matrix, the coefficients are drawn from N(0, 1).
+    """
 
     def __init__(self, base: Precision, solved: Array, gram: Array) -> None:
         whitener, log_det = _whitener(gram)

@@ -1,0 +1,89 @@
+"""What the live baseline adds to the paper's kernel: shapes of known form and unknown size.
+
+Each effect is a row over some weeks, scaled so that its coefficient is drawn from N(0, 1). Rows H add
+HᵀH to the covariance. An effect is "free" if its scale is so large that the data alone decide its size.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Array, Indices
+
+FREE_DB = 100.0
+FOR_EVER = 10**6
+"""This week ends a ramp that goes on."""
+SEASON_BINS = 52
+
+_TREND_DB_PER_YEAR = 0.7
+"""Real deep-ocean trends are a few tenths of a decibel a year."""
+_WANDER_WEEKS = 26
+"""A season's timing is independent of its timing twice this many weeks before."""
+
+
+class Link(NamedTuple):
+    """Two sources' levels in the same weeks differ by this much: the second's minus the first's."""
+
+    first: int
+    second: int
+    offset_db: float
+    u_db: float
+
+
+class Effects(NamedTuple):
+    steps: tuple[int, ...] = ()
+    """The weeks in which the level steps by a free amount."""
+    ramps: tuple[tuple[int, int], ...] = ()
+    """The first and after-last week of drifts at a free rate."""
+    sources: tuple[tuple[int, int], ...] = ((0, 0),)
+    """The week from which each source is in use, and its number. Each source has a free level."""
+    links: tuple[Link, ...] = ()
+    wander: bytes = b""
+
+    def over(self, weeks: Indices) -> tuple[Array, Array]:
+        """Return the effects' mean, shape (n,), and their rows, shape (k, n)."""
+        mean, levels = self._source_levels(weeks)
+        free = [steps(weeks, [step for step in self.steps if step > weeks[0]])]
+        free += [ramps(weeks, [first], end) for first, end in self.ramps if end > weeks[0]]
+        trend = _TREND_DB_PER_YEAR * (weeks - weeks[0]) / WEEKS_PER_YEAR
+        timing = wandering(weeks, np.frombuffer(self.wander, "<f2")) if self.wander else levels[:0]
+        return mean, np.vstack([levels, FREE_DB * np.vstack(free), trend, timing])
+
+    def _source_levels(self, weeks: Indices) -> tuple[Array, Array]:
+        """The sources' levels are free, but for what the links say of their differences."""
+        firsts, numbers = np.array(self.sources).T
+        unit = np.eye(numbers.max() + 1)
+        member = unit[:, numbers[np.maximum(np.searchsorted(firsts, weeks, "right") - 1, 0)]]
+        precision, pull = unit / FREE_DB**2, np.zeros(len(unit))
+        for link in self.links:
+            difference = unit[link.second] - unit[link.first]
+            precision += np.outer(difference, difference) / link.u_db**2
+            pull += difference * link.offset_db / link.u_db**2
+        covariance: np.ndarray = np.linalg.inv(precision)
+        return covariance @ pull @ member, np.linalg.cholesky(covariance).T @ member
+
+
+def steps(weeks: Indices, onsets: ArrayLike) -> Array:
+    """Return a step of 1 dB at each onset, shape (onsets, weeks)."""
+    return (weeks >= np.asarray(onsets)[:, None]).astype(float)
+
+
+def ramps(weeks: Indices, onsets: ArrayLike, ends: Sequence[int] | Indices | int = FOR_EVER) -> Array:
+    """Return a drift of 1 dB a year from each onset. From its end on, it holds the level that it reached."""
+    moving = np.minimum(weeks + 1, np.asarray(ends)[..., None]) - np.asarray(onsets)[:, None]
+    shapes: Array = np.maximum(moving, 0) / WEEKS_PER_YEAR
+    return shapes
+
+
+def wandering(weeks: Indices, errors_db: np.ndarray) -> Array:
+    """Return rows that let the season come early or late, by a different amount each year."""
+    knots = np.arange(weeks[0] // _WANDER_WEEKS, weeks[-1] // _WANDER_WEEKS + 2)
+    distances = np.abs(weeks / _WANDER_WEEKS - knots[:, None])
+    rows: Array = np.sqrt(np.maximum(1 - distances, 0)) * errors_db[season_bin(weeks)]
+    return rows
+
+
+def season_bin(weeks: Indices) -> Indices:
+    return (weeks / WEEKS_PER_YEAR % 1 * SEASON_BINS).astype(np.intp)

@@ -1,0 +1,54 @@
+"""The paper's fit: maximise the likelihood, drop the outliers, and maximise it again."""
+
+import numpy as np
+
+from hydrowatch.noise.forecaster.gp import GaussianProcess
+from hydrowatch.noise.forecaster.kernel import Array, Kernel
+from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, Objective
+
+MIN_WEEKS = 8
+
+_GROSS = 25
+"""Outliers that cost this much log-likelihood may have led the search to the wrong optimum."""
+
+# The optima differ in which component explains what, so the starts differ in their length scales.
+_STARTS = (
+    # long_years, season_years, season_width, short_years, short_alpha
+    (3.0, 10.0, 1.0, 0.04, 1.0),
+    (1.2, 40.0, 0.4, 0.02, 3.0),
+    (15.0, 3.0, 0.5, 0.3, 0.3),
+    (8.0, 30.0, 2.0, 0.1, 0.2),
+    (1.5, 2.0, 1.5, 0.015, 0.5),
+    (1.2, 1.5, 0.15, 0.1, 0.2),
+)
+
+
+def fit(levels: Array, previous: Kernel | None = None) -> tuple[GaussianProcess, list[Kernel]]:
+    """Return the best fit, in whose levels the outliers are NaN, and the other optima that were found.
+
+    With ``previous``, the fit goes on from that kernel and does not search.
+    """
+    tolerance = ROUGH if previous else EXACT
+    best, *others = Objective(levels).optima([previous] if previous else _starts(levels), ROUGH)
+    if not previous:
+        best = Objective(levels).optimise(best.kernel, tolerance)
+    if len(outliers := best.outliers()):
+        levels = levels.copy()
+        levels[outliers] = np.nan
+        if GaussianProcess(best.kernel, levels).log_likelihood - best.log_likelihood > _GROSS:
+            best, *others = Objective(levels).optima([best.kernel, *_starts(levels)], ROUGH)
+        best = Objective(levels).optimise(best.kernel, tolerance)
+    return best, [other.kernel for other in others]
+
+
+def _starts(levels: Array) -> list[Kernel]:
+    """The amplitudes are the rough sizes of the variation between years, within one, and between weeks."""
+    weeks = np.flatnonzero(~np.isnan(levels))
+    values, years = levels[weeks], weeks // 52
+    yearly = np.bincount(years, values)[years] / np.bincount(years)[years]
+    weekly, within = 0.6 * np.abs(np.diff(values)).mean(), (values - yearly).std()
+    long_db, season_db, noise_db = np.maximum([max(yearly.std(), within / 2), within, weekly], 0.05)
+    return [
+        Kernel(long_db, long_years, season_db, season_years, width, noise_db, short_years, alpha, noise_db)
+        for long_years, season_years, width, short_years, alpha in _STARTS
+    ]
