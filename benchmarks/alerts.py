@@ -1,91 +1,110 @@
-"""False alerts and detection on simulated series, with fitted parameters and default settings.
+"""False alerts and detection on simulated series, at default settings. Each series has its own kernel.
 
 python -m benchmarks.alerts [SCENARIO ...] [--series N] [--seed S] [--rate FALSE_ALERTS_PER_YEAR]
 """
 
 import argparse
 import os
+from collections import Counter, defaultdict
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from scipy.signal import lfilter
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import DAY, HOUR
-from hydrowatch.noise.forecaster.backtest import histories, onsets_to_plant, plant, run_live
+from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
 from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.records import Day, Week, direction, week_ns, week_number
-from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, weekly_series
+from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, drawn_kernel, weekly_series, whale_season
 
-TEST_WEEKS = 261
-DAY_SCATTER_DB = 0.8
 SCENARIOS = {
-    "standard": (418, {}),
-    "heavy-tailed": (418, {"tail_dof": 3}),
-    "noisy": (418, {"kernel": DEEP_OCEAN._replace(noise_db=0.6, short_db=0.6)}),
-    "quiet": (418, {"kernel": DEEP_OCEAN._replace(noise_db=0.1, short_db=0.15)}),
-    "trend-and-gaps": (418, {"trend_db_per_year": -2, "missing": 0.1}),
-    "young": (52, {}),
+    "gaussian": {},
+    "heavy-tailed": {"tail_dof": 3},
+    "whales": {},
+    "trend-and-gaps": {"trend_db_per_year": -1, "missing": 0.1},
+    "deep-ocean": {"kernel": DEEP_OCEAN},
 }
+CHANGES = {  # each ends with the week by which it should be found
+    "2 dB step by week 2": np.full(2, 2.0),
+    "1.5 dB step by week 4": np.full(4, 1.5),
+    "2 dB dip over 26 weeks by week 13": 2 * np.sin(np.pi * np.arange(1, 14) / 26),
+    "1.5 dB ramp over 8 weeks by week 13": 1.5 * np.minimum(np.arange(1, 14) / 8, 1),
+    "4 dB a year by week 26": 4 * np.arange(1, 27) / WEEKS_PER_YEAR,
+}
+AGES = {"year 1": (0, 52), "years 2 and 3": (52, 157), "later": (157, 470)}
 
 
-def warning_hours(history, onset, shift_db, random):
-    """Hours from a shift that begins at a random midnight to its early warning. Days are simulated."""
-    fork, first_day = history.fork(onset), int(random.integers(6))
-    starts = range(week_ns(onset), week_ns(onset) + (first_day + 2) * DAY, DAY)
-    levels = history.weeks[onset].p10 + 0.3 + random.normal(0, DAY_SCATTER_DB, len(starts))
-    levels[first_day:] += shift_db
-    days = tuple(Day(start, start + DAY, float(db), 1440) for start, db in zip(starts, levels, strict=True))
-    fork.weeks[onset] = Week(closed=False, days=days)
+def simulated(name, seed, weeks, settings):
+    """Return a history with days, so that early warnings are counted too. Their weather lasts for days."""
+    random = np.random.default_rng([seed, 1])
+    levels = weekly_series(weeks, seed, **{"kernel": drawn_kernel(random)} | SCENARIOS[name])
+    if name == "whales":
+        levels += whale_season(levels.index, random)
+    weather = lfilter([0.87], [1, -0.5], random.normal(0, random.uniform(0.4, 1), (len(levels), 7)))
+    rows = as_weeks(levels)
+    for row, days in zip(rows, weather, strict=True):
+        row.daily_p10, row.daily_minutes = (row.p10 + 0.3 + days).tolist(), [1440] * 7
+    return next(histories(rows, settings)), week_number(levels.index[0].value)
+
+
+def warning_hours(history, onset, shift_db, first_day):
+    """Return the hours from a shift that begins at a midnight to its early warning."""
+    fork, days = history.fork(onset), history.weeks[onset].days[: first_day + 2]
+    shifted = [Day(*day[:2], day.p10 + shift_db * (i >= first_day), 1440) for i, day in enumerate(days)]
+    fork.weeks[onset] = Week(closed=False, days=tuple(shifted))
     fork.mark_stale(onset)
     fork.advance({})
     raised = [a.raised_ns for a in fork.assessed[onset].alerts if a.direction == direction(shift_db)]
-    return (raised[0] - starts[first_day]) / HOUR if raised else np.inf
+    return (raised[0] - week_ns(onset) - first_day * DAY) / HOUR if raised else np.inf
+
+
+def is_quiet(history, week):
+    return week in history.weeks and not history.assessed[week].state.episode
 
 
 def study(name, series, first_seed, settings):
-    history, options = SCENARIOS[name]
-    test_weeks = 104 if name == "young" else TEST_WEEKS
-    alerts, scored, covered, hours, plantings = 0, 0, 0, [], {2: [], 1.5: []}
-    for seed in range(first_seed, first_seed + series):
-        levels, random = weekly_series(history + test_weeks, seed, **options), np.random.default_rng(seed)
-        start = week_number(levels.index[0].value) + history
-        (history,) = histories(as_weeks(levels), settings)
-        test = run_live(history, start, {})
-        alerts += sum(alert.raised_ns > week_ns(start) for alert in test.alerts)
-        skill = test.skill()
-        scored, covered = scored + skill.weeks, covered + skill.coverage * skill.weeks
-        for i, onset in enumerate(onsets_to_plant(test)):
-            size, sign = (2, 1.5)[i % 2], (-1, 1)[i // 2 % 2]
-            plantings[size].append(plant(history, onset, sign * size, {}))
-            hours.append(warning_hours(history, onset, sign * 6, random))
-
-    def found(size, by_week):
-        share = np.mean([(trial.found_in_week or np.inf) <= by_week for trial in plantings[size]])
-        return f"{share:.1%} of {len(plantings[size])}"
-
-    years = series * test_weeks / WEEKS_PER_YEAR
-    print(f"{name}: {years:.0f} series-years after {history} weeks of history")
-    print(f"  false alerts per series-year  {alerts / years:.3f}")
-    print(f"  weeks within ±2u              {covered / scored:.1%}")
-    print(f"  2 dB found by week 2          {found(2, 2)}")
-    print(f"  1.5 dB found by week 4        {found(1.5, 4)}")
-    for size, trials in plantings.items():
-        hits = [trial for trial in trials if trial.found_in_week]
-        cleared = np.array([trial.cleared_in_week or np.inf for trial in hits if trial.flagged > 0])
-        print(f"  {size:3} dB open for the rest      {np.nanmean([trial.flagged for trial in hits]):.1%}")
+    """Only every third series runs for nine years, because first years are cheap and need more trials."""
+    false, weeks, covered, found = defaultdict(Counter), Counter(), defaultdict(list), defaultdict(list)
+    for seed in range(first_seed, first_seed + 3 * series):
+        length, sign = 52 if seed % 3 else 470, (-1, 1)[seed % 2]
+        history, first = simulated(name, seed, length, settings)
+        test = run_live(history, first, {})
+        for age, (start, end) in AGES.items():
+            span = range(week_ns(first + start), week_ns(first + end))
+            weeks[age] += max(min(end, length) - start, 0)
+            false[age].update(alert.pattern for alert in test.alerts if alert.raised_ns - 1 in span)
+            rows = [row for row in test.forecasts if row.week_ns in span and row.u_db]
+            covered[age] += [abs(row.observed_db - row.expected_db) <= 2 * row.u_db for row in rows]
+        trial = plant(history, first + 17, [3 * sign] * 4, {})
+        found["3 dB step in week 18 by week 4"].append(bool(trial.found_in_week))
+        for i, onset in enumerate(range(first + 260, first + length - 30, 45)):
+            if is_quiet(history, onset):
+                sign = -sign
+                for label, change in CHANGES.items():
+                    found[label].append(bool(plant(history, onset, sign * change, {}).found_in_week))
+                found["6 dB warned of within 48 hours"].append(warning_hours(history, onset, 6 * sign, i) <= 48)
+                if i == 0 and (trial := plant(history, onset, [1.5 * sign] * 20, {}, 4)).flagged >= 0:
+                    found["later weeks of 1.5 dB for 20 flagged"].append(trial.flagged)
+                    found["and cleared within 4 weeks"].append(bool(trial.cleared_in_week))
+    print(name)
+    for age, counts in false.items():
+        years = weeks[age] / WEEKS_PER_YEAR
         print(
-            f"  {size:3} dB cleared by week 4      {np.mean(cleared <= 4):.0%}, median {np.median(cleared)}"
+            f"  {age:14} {counts.total() / years:.3f} false alerts a year in {years:.0f} series-years,"
+            f" {np.mean(covered[age]):.1%} within ±2u  {dict(counts)}"
         )
-    print(f"  6 dB warned of within 48 h    {np.mean(np.array(hours) <= 48):.1%}")
+    for label, hits in found.items():
+        print(f"  {label:38} {np.mean(hits):.1%} of {len(hits)}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=f"any of {', '.join(SCENARIOS)}")
     parser.add_argument("--series", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=9000)
     parser.add_argument("--rate", type=float, default=ForecasterSettings().false_alerts_per_year)
     arguments = parser.parse_args()
-    for scenario in arguments.scenarios or ["standard", "heavy-tailed"]:
+    for scenario in arguments.scenarios or SCENARIOS:
         study(scenario, arguments.series, arguments.seed, ForecasterSettings(arguments.rate))

@@ -4,7 +4,7 @@ A week's result depends only on the state after the previous week, the weeks up 
 operator's log, and accepts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.times import iso_date
 from hydrowatch.noise.forecaster import closing, detection, early, episodes, wording
 from hydrowatch.noise.forecaster.deviations import Outlook, RecentDeviations
+from hydrowatch.noise.forecaster.earlier_ids import inherited_id, is_accepted
 from hydrowatch.noise.forecaster.effects import FREE_DB
 from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Kernel
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
@@ -58,10 +59,11 @@ class WeekAssessor:
         accepts: Mapping[str, int],
         settings: ForecasterSettings,
         log: OperatorLog,
+        inherited: Sequence[Alert],
     ) -> None:
         self._channel, self._band, self._weeks, self._accepts = channel, band, weeks, accepts
         self._settings, self._span = settings, round(settings.history_years * WEEKS_PER_YEAR)
-        self._log, self._usable, self._origin = log, UsableWeeks(weeks, log), min(weeks)
+        self._usable, self._origin, self._inherited = UsableWeeks(weeks, log), min(weeks), inherited
         self._needed = min(settings.judge_from_weeks, settings.learning_weeks)
         self._outlook: tuple[object, Outlook] | None = None
 
@@ -138,17 +140,22 @@ class WeekAssessor:
                 given = (weeks[:old], levels[:old], np.arange(first, end), float(levels[0]))
                 self._outlook = key, Outlook.given(Kernel(*state.kernel), effects, *given)
             latest = self._outlook[1].deviations(
-                np.append(weeks[old:], now), np.append(levels[old:], placeholder_db)
+                np.append(weeks[old:], now), np.append(levels[old:], placeholder_db), int(weeks[:_MIN_WEEKS][-1])
             )
         except LinAlgError:
             return None
-        # A drift may be as old as the series, whose first weeks then stand for the normal level.
-        normal = latest.without(max(episode.start, weeks[:_MIN_WEEKS][-1]), now) if episode else latest
+        normal = latest.since_normal(episode.start, now) if episode else latest
         deviation, u_db = normal.last_given_rest()
         return _Prediction(placeholder_db - deviation, u_db, latest, placeholder_db)
 
     def _score(
-        self, now: int, start: int, week: Week, prediction: _Prediction, state: SeriesState, alerts: list[Alert]
+        self,
+        now: int,
+        start: int,
+        week: Week,
+        prediction: _Prediction,
+        state: SeriesState,
+        alerts: list[Alert],
     ) -> tuple[SeriesState, Margins]:
         """Return the state after this week, and add the episodes and warnings that ended in it to alerts."""
         warning, margins = self._warn(now, week, prediction, state), Margins()
@@ -169,8 +176,15 @@ class WeekAssessor:
                     latest = self._observed(now, start, state, week.p10) or latest
             if not state.episode:
                 state, margins = self._detect(now, start, latest, state, rule, young)
-                if (episode := state.episode) and warning and direction(warning.shift_db) == episode.direction:
-                    state, warning = replace(state, episode=replace(episode, warned_ns=warning.raised_ns)), None
+                if (
+                    (episode := state.episode)
+                    and warning
+                    and direction(warning.shift_db) == episode.direction
+                ):
+                    state, warning = (
+                        replace(state, episode=replace(episode, warned_ns=warning.raised_ns)),
+                        None,
+                    )
         if warning:
             alerts.append(wording.warning_alert(self._channel, self._band, warning, state.model, self._weeks))
         return state, margins
@@ -181,9 +195,17 @@ class WeekAssessor:
         return prediction and prediction.latest
 
     def _detect(
-        self, now: int, start: int, latest: RecentDeviations, state: SeriesState, rule: detection.Rule, young: bool
+        self,
+        now: int,
+        start: int,
+        latest: RecentDeviations,
+        state: SeriesState,
+        rule: detection.Rule,
+        young: bool,
     ) -> tuple[SeriesState, Margins]:
-        if episode := detection.detect(latest, state.settled, None if young else closing.drifts_from(state), rule):
+        if episode := detection.detect(
+            latest, state.settled, None if young else closing.drifts_from(state), rule
+        ):
             if corrected := closing.not_a_season(state, episode):
                 return corrected, Margins()
             young = episode.drift_from is None and self._young(start, episode.onset)
@@ -193,14 +215,20 @@ class WeekAssessor:
             state = replace(state, outliers=(*state.outliers, int(latest.weeks[worst])))
         return state, detection.margins(latest, rule, not young)
 
-    def _warn(self, now: int, week: Week, prediction: _Prediction, state: SeriesState) -> early.EarlyWarning | None:
-        days = [day for day in week.days if not self._log.touches(day.start_ns, day.until_ns)]
-        if not days:
+    def _warn(
+        self, now: int, week: Week, prediction: _Prediction, state: SeriesState
+    ) -> early.EarlyWarning | None:
+        if not week.days:
             return None
         earlier = range(now - early.SCATTER_WEEKS, now)
-        scatter = early.day_scatter(self._weeks[n] for n in earlier if n in self._weeks and n not in self._usable.excluded)
-        known = (prediction.expected_db, prediction.expected_db + (state.episode.shift_db if state.episode else 0))
-        return early.warn(days, known, prediction.u_db, state.tail_weight, scatter, self._settings)
+        scatter = early.day_scatter(
+            self._weeks[n] for n in earlier if n in self._weeks and n not in self._usable.excluded
+        )
+        known = (
+            prediction.expected_db,
+            prediction.expected_db + (state.episode.shift_db if state.episode else 0),
+        )
+        return early.warn(week.days, known, prediction.u_db, state.tail_weight, scatter, self._settings)
 
     def _young(self, start: int, week: int) -> bool:
         learned = self._usable.count(start, week) >= self._settings.learning_weeks
@@ -215,7 +243,7 @@ class WeekAssessor:
         return self._usable.count(since, now + 1) >= self._settings.accept_after_weeks
 
     def _outcome(self, now: int, episode: Episode) -> wording.Outcome:
-        if self._accepts and closing.is_accepted(self._alert(episode, "open", now), self._accepts):
+        if self._accepts and is_accepted(self._alert(episode, "open", now), self._accepts):
             return "accepted"
         return "lasted" if self._lasted(now, episode) else "open"
 
@@ -224,7 +252,7 @@ class WeekAssessor:
         view = state
         if episode := state.episode:
             view = closing.for_training(state, episode, now, self._needs_its_weeks(start, episode))
-        weeks, levels = self._usable.between(start, now + 1, view.past)
+        weeks, levels = self._usable.between(start, now + 1, set(view.past) - set(view.marginal))
         baseline.weeks, due = len(weeks), state.kernel is None or state.refit_in <= 1
         state = replace(state, refit_in=state.refit_in - 1, search_in=state.search_in - 1)
         if due:
@@ -241,7 +269,9 @@ class WeekAssessor:
     def _refit(
         self, now: int, weeks: np.ndarray, levels: np.ndarray, view: SeriesState, state: SeriesState
     ) -> SeriesState:
-        from hydrowatch.noise.forecaster.training import train  # a series that is learning needs no compiled code
+        from hydrowatch.noise.forecaster.training import (
+            train,
+        )  # a series that is learning needs no compiled code
 
         if len(weeks) < _MIN_WEEKS:
             raise ArithmeticError(f"only {len(weeks)} weeks lie outside episodes")
@@ -262,7 +292,9 @@ class WeekAssessor:
         )
 
     def _alert(self, episode: Episode, outcome: wording.Outcome, now: int) -> Alert:
-        return wording.episode_alert(self._channel, self._band, episode, outcome, now, self._weeks)
+        alert = wording.episode_alert(self._channel, self._band, episode, outcome, now, self._weeks)
+        alert.id = inherited_id(episode, self._inherited) or alert.id
+        return alert
 
 
 def _hidden(state: SeriesState) -> list[tuple[int, int]]:

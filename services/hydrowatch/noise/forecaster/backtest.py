@@ -1,6 +1,6 @@
 """A backtest runs the live forecaster, or the paper's frozen analysis, over past weeks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
@@ -142,25 +142,41 @@ def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
     return roomy[:: max(4, -(-len(roomy) // _PLANTINGS))]
 
 
-def plant(history: SeriesHistory, onset: int, shift_db: float, accepts: dict[str, int]) -> Planting:
-    """Shift some weeks in a copy of a history that has been run, and see what the forecaster says."""
-    fork, end = history.fork(onset), onset + PLANTED_WEEKS
+def plant(
+    history: SeriesHistory, onset: int, change_db: Sequence[float], accepts: dict[str, int], after: int = 0
+) -> Planting:
+    """Add a change to the weeks from ``onset`` in a copy of a history that has been run.
+
+    The copy runs for ``after`` weeks beyond the change. An alert that the history raises by itself is no find.
+    """
+    fork, end = history.fork(onset), onset + len(change_db)
     fork.mark_stale(onset)
     for number, week in history.weeks.items():
-        if onset <= number < end + PLANTED_WEEKS // 2 and week.p10 is not None:
-            fork.weeks[number] = replace(week, p10=week.p10 + shift_db * (number < end), days=())
+        if onset <= number < end + after and week.p10 is not None:
+            added_db = change_db[number - onset] if number < end else 0
+            fork.weeks[number] = replace(week, p10=week.p10 + added_db, days=())
     fork.advance(accepts)
-    flags = {
-        number: result.forecast.alert == direction(shift_db)
-        for number, result in sorted(fork.assessed.items())
-        if number >= onset and result.forecast and result.forecast.status == "scored"
-    }
+    sign = direction(sum(change_db))
+    flags, own = _flags(fork, onset, sign), _flags(history, onset, sign)
     found = next((number for number in flags if flags[number] and number < end), None)
-    if found is None:
+    if found is None or own.get(found):
         return Planting(week_ns(onset), None, np.nan, None)
     later = [flag for number, flag in flags.items() if found < number < end]
     cleared = next((number - end + 1 for number in flags if number >= end and not flags[number]), None)
     return Planting(week_ns(onset), found - onset + 1, float(np.mean(later)) if later else np.nan, cleared)
+
+
+def plant_shift(history: SeriesHistory, onset: int, shift_db: float, accepts: dict[str, int]) -> Planting:
+    return plant(history, onset, [shift_db] * PLANTED_WEEKS, accepts, PLANTED_WEEKS // 2)
+
+
+def _flags(history: SeriesHistory, onset: int, sign: str) -> dict[int, bool]:
+    """Say for each scored week from ``onset`` on whether an alert of this direction was open."""
+    return {
+        number: result.forecast.alert == sign
+        for number, result in sorted(history.assessed.items())
+        if number >= onset and result.forecast and result.forecast.status == "scored"
+    }
 
 
 def planting_summary(plantings: list[Planting], shift_db: float) -> str:

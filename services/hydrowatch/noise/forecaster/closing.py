@@ -4,15 +4,13 @@ They are left out of the baseline, so that the event is not expected again a yea
 an episode at a time of year that has not been seen before: it may be the season, so its weeks are learned.
 """
 
-from collections.abc import Mapping
-
 from msgspec.structs import replace
 
-from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.times import WEEK, iso_date
 from hydrowatch.noise.forecaster.effects import FOR_EVER
 from hydrowatch.noise.forecaster.records import SENSOR_CHANGE_DB, Episode, SeriesState
 
+_MARGINAL_U = 5
+"""If the kernel never saw weaker episodes, each false alert would make it surer, and the next one likelier."""
 _ECHO_WEEKS = range(52 - 4, 52 + 9)
 """An episode that begins this many weeks after a supposed season did, and undoes it, is its absence."""
 
@@ -24,7 +22,8 @@ def end(state: SeriesState, episode: Episode, end: int, learned: bool) -> Series
         # As an outlier, it still counts towards the weight of the tails.
         return replace(state, outliers=(*state.outliers, episode.start))
     if not learned:
-        return replace(state, past=(*state.past, (episode.start, end)))
+        span, marginal = (episode.start, end), abs(episode.shift_db) < _MARGINAL_U * episode.shift_u_db
+        return replace(state, past=(*state.past, span), marginal=state.marginal + (span,) * marginal)
     if episode.drift_from is not None:
         return replace(state, ramps=(*state.ramps, (episode.drift_from, min(end, episode.level_from + 1))))
     supposed = (episode.start, end, episode.shift_db)
@@ -75,17 +74,3 @@ def drifts_from(state: SeriesState) -> int:
     """Return the first week in which a new drift can begin, so that no change is announced twice."""
     ends = [end for _, end in state.past] + [end for _, end, _ in state.supposed_seasons]
     return max([0, *ends, *(min(end, state.settled) for _, end in state.ramps)])
-
-
-def is_accepted(alert: Alert, accepts: Mapping[str, int]) -> bool:
-    """Say whether an operator has accepted this episode, under its id or under an earlier one.
-
-    An id is the week that raised it, and a digest of the series and direction. When history is judged
-    again, that week may move, and the accept must not be lost.
-    """
-    digest, earliest = alert.id.partition("-")[2], iso_date(alert.onset_ns).replace("-", "")
-    return any(
-        as_of_ns <= alert.updated_ns
-        and (other == alert.id or (other.endswith(digest) and other >= earliest and as_of_ns > alert.onset_ns + WEEK))
-        for other, as_of_ns in accepts.items()
-    )

@@ -24,7 +24,7 @@ _STEP_SHARE, _DRIFT_SHARE = 0.55, 0.35
 """The shares of the false alerts. Early warnings have the rest."""
 _STEP_TESTS, _DRIFT_TESTS = 0.3, 0.04
 """In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
-_YOUNG_RATE = 3
+_YOUNG_RATE = 5
 """A young series may raise this many times the false alerts, or it would find little."""
 
 

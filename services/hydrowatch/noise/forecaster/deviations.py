@@ -4,7 +4,7 @@ Testing each week by itself does not work. A frozen baseline grows stale and rai
 retrained one has learned a shift by its second week. A test for a change of unknown onset has neither fault.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -53,11 +53,11 @@ class Outlook(NamedTuple):
         gains = known[:, 1:]
         return cls(weeks, mean[n:] + known[:, 0] @ gains, covariance[n:, n:] - gains.T @ gains)
 
-    def deviations(self, weeks: Indices, levels: Array) -> "RecentDeviations":
+    def deviations(self, weeks: Indices, levels: Array, first_after_normal: int) -> "RecentDeviations":
         at = weeks - self.weeks[0]
         factor = cholesky(self.covariance[at][:, at], lower=True, check_finite=False)
         whitener = dtrtri(factor, lower=True, overwrite_c=True)[0]
-        return RecentDeviations(weeks, levels - self.mean[at], whitener.T @ whitener)
+        return RecentDeviations(weeks, levels - self.mean[at], whitener.T @ whitener, first_after_normal)
 
 
 @dataclass(frozen=True)
@@ -70,24 +70,29 @@ class RecentDeviations:
     weeks: Indices
     deviations: Array
     precision: Array
+    first_after_normal: int
+    """The series' weeks before this one are normal by definition."""
 
     def only(self, kept: NDArray[np.bool_]) -> "RecentDeviations":
         if kept.all():
             return self
         rows = self.precision[~kept]
         explained = rows[:, kept].T @ np.linalg.solve(rows[:, ~kept], rows[:, kept])
-        return RecentDeviations(
-            self.weeks[kept], self.deviations[kept], self.precision[kept][:, kept] - explained
-        )
+        precision = self.precision[kept][:, kept] - explained
+        return replace(self, weeks=self.weeks[kept], deviations=self.deviations[kept], precision=precision)
 
     def without(self, start: int, end: int) -> "RecentDeviations":
         return self.only((self.weeks < start) | (self.weeks >= end))
+
+    def since_normal(self, start: int, end: int) -> "RecentDeviations":
+        """Leave out an episode's weeks. If it is as old as the series, the first few stand for the normal."""
+        return self.without(max(start, self.first_after_normal), end)
 
     def beside(self, shape: Array) -> "RecentDeviations":
         """Leave the size of one shape free, so that others are fitted on top of it."""
         weighted = self.precision @ shape
         explained = np.outer(weighted, weighted / (weighted @ shape + FREE_DB**-2))
-        return RecentDeviations(self.weeks, self.deviations, self.precision - explained)
+        return replace(self, precision=self.precision - explained)
 
     def last_given_rest(self) -> tuple[float, float]:
         """Return the last week's deviation from what the others predict, and its standard uncertainty."""

@@ -5,6 +5,7 @@ The week's running P10 cannot be used, because a rise that begins on Wednesday n
 
 from collections.abc import Iterable, Sequence
 from math import hypot, sqrt
+from statistics import median
 from typing import NamedTuple
 
 from scipy.special import ndtri
@@ -16,7 +17,8 @@ from hydrowatch.noise.forecaster.records import Day, Week
 
 SCATTER_WEEKS = 26
 
-_MIN_MINUTES = 360
+_FEWEST_MINUTES = 100
+"""A day counts with a quarter of its usual minutes, but never with fewer than these."""
 _DAY_MINUTES = 1440
 _PRIOR_DAYS, _PRIOR_OFFSET_DB, _PRIOR_SCATTER_DB = 7, 0.3, 1.0
 _SHARE_OF_FALSE_ALERTS = 0.1
@@ -33,18 +35,28 @@ class EarlyWarning(NamedTuple):
     """Later days went back to normal."""
 
 
-def day_scatter(weeks: Iterable[Week]) -> tuple[float, float]:
-    """Return the mean and variance of a day's P10 minus its week's. With few days, a prior decides."""
+class DayScatter(NamedTuple):
+    """How a day's P10 differs from its week's."""
+
+    mean_db: float
+    variance: float
+    minutes: float
+    """The usable minutes of a usual day, which are fewer under a duty cycle."""
+
+
+def day_scatter(weeks: Iterable[Week]) -> DayScatter:
+    """With few days, a prior decides."""
     from river import stats
 
-    offsets = stats.Var(ddof=0)
+    offsets, minutes = stats.Var(ddof=0), []
     for sign in (-1, 1):
         offsets.update(_PRIOR_OFFSET_DB + sign * _PRIOR_SCATTER_DB, w=_PRIOR_DAYS / 2)
     for week in weeks:
         for day in week.days:
-            if week.p10 is not None and day.minutes >= _MIN_MINUTES:
-                offsets.update(day.p10 - week.p10, w=day.minutes / _DAY_MINUTES)
-    return offsets.mean.get(), offsets.get()
+            if week.p10 is not None and day.minutes >= _FEWEST_MINUTES:
+                offsets.update(day.p10 - week.p10, w=day.minutes / max(d.minutes for d in week.days))
+                minutes.append(day.minutes)
+    return DayScatter(offsets.mean.get(), offsets.get(), median(minutes or [_DAY_MINUTES]))
 
 
 def warn(
@@ -52,11 +64,11 @@ def warn(
     known: tuple[float, float],
     u_db: float,
     tail_weight: float,
-    scatter: tuple[float, float],
+    scatter: DayScatter,
     settings: ForecasterSettings,
 ) -> EarlyWarning | None:
     """Find the first run of days well outside ``known``: the expected level and an open episode's."""
-    days = [day for day in days if day.minutes >= _MIN_MINUTES]
+    days = [day for day in days if day.minutes >= max(_FEWEST_MINUTES, scatter.minutes / 4)]
     chance = _SHARE_OF_FALSE_ALERTS * settings.false_alerts_per_year / 365.25 / 2
     needed = -ndtri(chance)
     # A week that strays takes all its days along, so heavy tails widen the week's share of u.
@@ -65,10 +77,10 @@ def warn(
     def run(first: int, last: int) -> tuple[float, EarlyWarning]:
         part = days[first : last + 1]
         minutes = sum(day.minutes for day in part)
-        level = sum(day.p10 * day.minutes for day in part) / minutes - scatter[0]
+        level = sum(day.p10 * day.minutes for day in part) / minutes - scatter.mean_db
         # Weather lasts for days, so more of them help less than independent ones would.
-        length = minutes / _DAY_MINUTES
-        days_u_db = sqrt(scatter[1] / min(length, sqrt(length)))
+        length = minutes / scatter.minutes
+        days_u_db = sqrt(scatter.variance / min(length, sqrt(length)))
         beyond = level - min(max(level, min(known)), max(known))
         until_ns = part[-1].until_ns
         warning = EarlyWarning(part[0].start_ns, until_ns, until_ns, level - known[0], hypot(u_db, days_u_db))

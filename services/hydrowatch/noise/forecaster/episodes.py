@@ -5,19 +5,22 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from hydrowatch.noise.forecaster.detection import STEP_WEEKS, Rule, drift_onsets, drifting
+from hydrowatch.noise.forecaster.detection import Rule, drift_onsets, drifting
 from hydrowatch.noise.forecaster.deviations import RecentDeviations
 from hydrowatch.noise.forecaster.effects import ramps, steps
+from hydrowatch.noise.forecaster.kernel import Array, Indices
 from hydrowatch.noise.forecaster.records import Episode
 
 _CLEARLY = 5
 """Twice the log-likelihood ratio by which a new account of an episode must beat the present one."""
-_GONE_U = 1.5
+_GONE_U, _MOVING_U = 1.5, 2
 _FADE_WEEKS, _FADED_U, _FADED_SHARE = 4, 1.0, 0.3
-_STAGES_WEEKS = 2
+_STAGES_WEEKS, _SUDDEN_WEEKS = 2, 3
 _NEW_EVENT_DB = 3
 _LEVEL_WEEKS = 4
-"""A drift has stopped only once the level has held for this long."""
+"""A drift has stopped only once the level has held for these weeks, and for as long as it had moved."""
+_UNDONE_SHARE, _UNMISTAKABLE = 0.7, 1.7
+"""A jump back ends a drift if it undoes this share, or is this many times the threshold in one week."""
 
 
 class Ending(NamedTuple):
@@ -33,7 +36,7 @@ def follow(
 ) -> Episode | Ending:
     """Update or end an open episode after one more week. Its onset stays as it was announced.
 
-    With ``last_chance`` it is about to be accepted, so it counts as a drift unless it is clearly none.
+    With ``last_chance`` it is about to be accepted, so less evidence makes it a drift.
     """
     if episode.drift_db_per_year is not None:
         return _follow_drift(episode, latest, drifts_from, rule)
@@ -42,9 +45,37 @@ def follow(
         return outcome
     onset, going_on = _likeliest_drift(episode, latest, drifts_from)
     change = outcome.end if isinstance(outcome, Ending) else outcome.level_from
-    held = max(_likeliest_stop(episode, latest, onset)[1], _as_stages(episode, latest, change))
-    if going_on > _GONE_U and going_on**2 - held**2 > (-1 if last_chance else _CLEARLY / 2):
+    lead = going_on**2 - _score_as_shift(episode, latest, change) ** 2
+    better = going_on > _GONE_U and lead > (0 if last_chance else _CLEARLY / 2)
+    if better or (last_chance and _still_moving(episode, latest, _shape(episode, latest), episode.level_from)):
+        if _stop(episode, latest, onset, _CLEARLY / 2) is None:
+            return drifting(episode, latest, onset)
+    return outcome
+
+
+def _follow_drift(
+    episode: Episode, latest: RecentDeviations, drifts_from: int | None, rule: Rule
+) -> Episode | Ending:
+    weeks, sign, now = latest.weeks, np.sign(episode.shift_db), int(latest.weeks[-1])
+    onset, going_on = _likeliest_drift(episode, latest, drifts_from)
+    sudden = weeks[weeks > episode.raised][-_SUDDEN_WEEKS:]
+    on_top = latest.beside(ramps(weeks, [onset])[0])
+    if jump := _jump(on_top, sudden, rule):
+        week, size_db = jump
+        unmistakable = -sign * on_top.scores()[-1] > _UNMISTAKABLE * rule.step_u
+        undone = -sign * size_db > (_NEW_EVENT_DB if unmistakable else _UNDONE_SHARE * abs(episode.shift_db))
+        if undone or sign * size_db > max(_NEW_EVENT_DB, abs(episode.shift_db)):
+            return Ending(replace(episode, last=int(weeks[weeks < week][-1])), week, overtaken=not undone)
+    if going_on < _GONE_U:
+        return Ending(episode, now)
+    if end := _faded(episode, latest, weeks[weeks > episode.raised]):
+        return Ending(replace(episode, last=int(weeks[weeks < end][-1])), end)
+    if (stop := _stop(episode, latest, onset, _CLEARLY)) is None:
         return drifting(episode, latest, onset)
+    level = replace(episode, level_from=stop, drift_from=onset, drift_db_per_year=None)
+    outcome = _follow_shift(level, latest, rule)
+    if isinstance(outcome, Ending):
+        return outcome._replace(episode=replace(episode, level_from=stop, last=outcome.episode.last))
     return outcome
 
 
@@ -60,53 +91,48 @@ def _likeliest_drift(episode: Episode, latest: RecentDeviations, earliest: int |
     return int(onsets[scores.argmax()]), float(scores.max())
 
 
-def _likeliest_stop(episode: Episode, latest: RecentDeviations, onset: int) -> tuple[int, float]:
-    """Return the first level week and the score of the best drift that has stopped. A step is one too."""
-    weeks = latest.weeks
+def _stop(episode: Episode, latest: RecentDeviations, onset: int, lead: float) -> int | None:
+    """Return the week from which a drift has been level, if that fits better by ``lead`` than its going on."""
+    weeks, sign = latest.weeks, np.sign(episode.shift_db)
     ends = weeks[weeks > max(onset, episode.onset)][:-_LEVEL_WEEKS]
-    if not len(ends):
-        return episode.onset, 0
-    shapes = np.vstack([ramps(weeks, [onset], ends), ramps(weeks, [episode.onset], ends)])
-    scores = np.sign(episode.shift_db) * latest.fit(shapes).scores
-    return int(ends[scores.argmax() % len(ends)]) - 1, max(float(scores.max()), 0)
+    ends = ends[weeks[-1] - ends >= ends - onset]
+    shapes = np.vstack([ramps(weeks, [onset], ends), ramps(weeks, [episode.onset], ends), ramps(weeks, [onset])])
+    scores = np.maximum(sign * latest.fit(shapes).scores, 0)
+    if scores[best := scores.argmax()] ** 2 - scores[-1] ** 2 <= lead:
+        return None
+    end = int(ends[best % len(ends)])
+    return None if _still_moving(episode, latest, shapes[best], end) else int(weeks[weeks < end][-1])
 
 
-def _as_stages(episode: Episode, latest: RecentDeviations, change: int) -> float:
-    """Return the score of a step at the onset and another at ``change``, less the price of the second."""
-    first, second = steps(latest.weeks, [episode.onset, change])
-    (one,), (other,) = latest.fit(first[None]).scores, latest.beside(first).fit(second[None]).scores
+def _still_moving(episode: Episode, latest: RecentDeviations, shape: Array, week: int) -> bool:
+    """Say whether the level goes on moving away after ``week``, on top of a shape that is level there."""
+    (score,) = latest.beside(shape).fit(ramps(latest.weeks, [week])).scores
+    return bool(np.sign(episode.shift_db) * score > _MOVING_U)
+
+
+def _shape(episode: Episode, latest: RecentDeviations) -> Array:
+    if episode.drift_from is None:
+        return steps(latest.weeks, [episode.onset]).ravel()
+    return ramps(latest.weeks, [episode.drift_from], episode.level_from + 1).ravel()
+
+
+def _score_as_shift(episode: Episode, latest: RecentDeviations, change: int) -> float:
+    """Return the score of the episode as it was, with a step at ``change``, less the price of that step."""
+    shape = _shape(episode, latest)
+    (one,), (other,) = latest.fit(shape[None]).scores, latest.beside(shape).fit(steps(latest.weeks, [change])).scores
     return float(np.sqrt(one**2 + max(other**2 - _CLEARLY, 0)))
 
 
-def _follow_drift(
-    episode: Episode, latest: RecentDeviations, drifts_from: int | None, rule: Rule
-) -> Episode | Ending:
-    weeks, sign, now = latest.weeks, np.sign(episode.shift_db), int(latest.weeks[-1])
-    onset, going_on = _likeliest_drift(episode, latest, drifts_from)
-    jumps = weeks[weeks > max(episode.raised, now - STEP_WEEKS)]
-    if jump := _jump(latest.beside(ramps(weeks, [onset])[0]), jumps, rule):
-        week, size_db = jump
-        undone = -sign * size_db > max(_NEW_EVENT_DB, abs(episode.shift_db) / 3)
-        if undone or sign * size_db > max(_NEW_EVENT_DB, abs(episode.shift_db)):
-            return Ending(replace(episode, last=int(weeks[weeks < week][-1])), week, overtaken=not undone)
-    if going_on < _GONE_U:
-        return Ending(episode, now)
-    stop, held = _likeliest_stop(episode, latest, onset)
-    if held**2 - going_on**2 > _CLEARLY:
-        level = replace(episode, level_from=stop, drift_from=onset, drift_db_per_year=None)
-        outcome = _follow_shift(level, latest, rule)
-        return outcome._replace(episode=replace(episode, last=outcome.episode.last)) if isinstance(outcome, Ending) else outcome
-    return drifting(episode, latest, onset)
-
-
 def _follow_shift(episode: Episode, latest: RecentDeviations, rule: Rule) -> Episode | Ending:
-    latest = latest.without(episode.start, episode.level_from)
+    latest = latest.since_normal(episode.start, episode.level_from)
     weeks, sign = latest.weeks, np.sign(episode.shift_db)
     level = steps(weeks, [episode.level_from])
     ends = weeks[weeks > max(episode.raised, episode.level_from)]
 
     def ending(episode: Episode, end: int, overtaken: bool = False) -> Ending:
-        return Ending(replace(episode, last=int(weeks[weeks < end].max(initial=episode.onset))), end, overtaken)
+        return Ending(
+            replace(episode, last=int(weeks[weeks < end].max(initial=episode.onset))), end, overtaken
+        )
 
     (shift_db,), (u_db,) = latest.fit(level)
     going_on, pulses = sign * shift_db / u_db, latest.fit(level - steps(weeks, ends))
@@ -116,11 +142,8 @@ def _follow_shift(episode: Episode, latest: RecentDeviations, rule: Rule) -> Epi
         if over > 0:
             episode = replace(episode, shift_db=float(pulses.sizes[best]), shift_u_db=float(pulses.us[best]))
         return ending(episode, int(ends[best]))
-    if len(ends) >= _FADE_WEEKS:
-        # A sharp onset stays significant for ever, even after the level has crept back.
-        left_db, left_u_db = _level(latest, episode.start, end := int(ends[-_FADE_WEEKS]))
-        if sign * left_db < max(_FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db)):
-            return ending(episode, end)
+    if end := _faded(episode, latest, ends):
+        return ending(episode, end)
     if jump := _jump(latest.beside(level[0]), weeks[weeks > episode.level_from], rule):
         change, size_db = jump
         apart = change > max(episode.raised, episode.onset + _STAGES_WEEKS)
@@ -133,14 +156,23 @@ def _follow_shift(episode: Episode, latest: RecentDeviations, rule: Rule) -> Epi
     return replace(episode, last=int(weeks[-1]), shift_db=float(shift_db), shift_u_db=float(u_db))
 
 
+def _faded(episode: Episode, latest: RecentDeviations, ends: Indices) -> int | None:
+    """Return the week from which the level has crept back. A sharp onset stays significant even then."""
+    if len(ends) < _FADE_WEEKS:
+        return None
+    left_db, left_u_db = _level(latest, episode.start, end := int(ends[-_FADE_WEEKS]))
+    least_db = max(_FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db))
+    return end if np.sign(episode.shift_db) * left_db < least_db else None
+
+
 def _level(latest: RecentDeviations, start: int, week: int) -> tuple[float, float]:
     """Return how far the weeks from ``week`` on lie from what those before ``start`` predict, and its u."""
-    latest = latest.without(start, week)
+    latest = latest.since_normal(start, week)
     (size_db,), (u_db,) = latest.fit(steps(latest.weeks, [week]))
     return float(size_db), float(u_db)
 
 
-def _jump(latest: RecentDeviations, onsets: np.ndarray, rule: Rule) -> tuple[int, float] | None:
+def _jump(latest: RecentDeviations, onsets: Indices, rule: Rule) -> tuple[int, float] | None:
     """Return the week and size of the likeliest step at one of these onsets, if it passes the rule."""
     shapes = steps(latest.weeks, onsets)
     if not rule.passing(latest, shapes, rule.step_u).any():

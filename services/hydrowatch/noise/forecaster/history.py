@@ -29,6 +29,8 @@ class _Page(Struct, array_like=True):
     revisions: dict[int, int] = {}
     assessed: dict[int, WeekResult] = {}
     announced: dict[str, Alert] = {}
+    inherited: list[Alert] | None = None
+    """The alerts that version 0.1.0 announced. None on a page that it saved, where that is all of them."""
 
 
 class SeriesHistory:
@@ -42,6 +44,7 @@ class SeriesHistory:
         """The first week that still has to be assessed, or assessed again."""
         self.log = OperatorLog()
         """Assign this only after ``load``, with the log that the saved results rest on."""
+        self._inherited: list[Alert] = []
         self._revisions: dict[int, int] = {}
         self._unsaved: set[int] = set()
 
@@ -73,7 +76,9 @@ class SeriesHistory:
         """
         if self.stale_from is None:
             return [], 0
-        assessor = WeekAssessor(self.channel, self.band, self.weeks, accepts, self.settings)
+        assessor = WeekAssessor(
+            self.channel, self.band, self.weeks, accepts, self.settings, self.log, self._inherited
+        )
         numbers = sorted(self.weeks)
         if self.weeks[numbers[-1]].closed:
             numbers.append(numbers[-1] + 1)
@@ -103,6 +108,7 @@ class SeriesHistory:
             self._revisions |= page.revisions
             self.assessed |= page.assessed
             self.alerts |= page.announced
+            self._inherited += page.announced.values() if page.inherited is None else page.inherited
 
     def save(self, state: State) -> set[int]:
         """Write the pages that changed, and return their numbers."""
@@ -114,6 +120,7 @@ class SeriesHistory:
                 {n: self._revisions[n] for n in span if n in self._revisions},
                 {n: self.assessed[n] for n in span if n in self.assessed},
                 {alert.id: alert for alert in self.alerts.values() if _page(alert) == number},
+                [alert for alert in self._inherited if _page(alert) == number],
             )
             state.put(f"{self.band}/{number}", page)
         return written

@@ -26,13 +26,16 @@ class Prior(NamedTuple):
     precision: Array
 
 
+_FLAT = Prior(np.zeros(len(LOWEST)), np.zeros(len(LOWEST)))
+
+
 @dataclass
 class Objective:
     """The log-likelihood, plus any log prior, over the logarithms of the parameters."""
 
     levels: Array
     effects: Array | None = None
-    prior: Prior = Prior(np.zeros(len(LOWEST)), np.zeros(len(LOWEST)))
+    prior: Prior = _FLAT
 
     def optima(self, starts: Sequence[Kernel], tolerance: float) -> list[GaussianProcess]:
         """Return the optimum that each start leads to, best first."""

@@ -37,6 +37,8 @@ class Week(Struct, frozen=True, array_like=True, gc=False):
     coverage: float | None = None
     unusable_minutes: int = 0
     days: tuple[Day, ...] = ()
+    imported_p10: float | None = None
+    imported_from: str = ""
 
     @classmethod
     def of(cls, levels: WeeklyLevels) -> Self:
@@ -110,6 +112,8 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     """The first and the after-last week of drifts that are part of the baseline, at a free rate."""
     supposed_seasons: tuple[tuple[int, int, float], ...] = ()
     """The first and after-last week and the size of young episodes, which were learned as season."""
+    marginal: tuple[tuple[int, int], ...] = ()
+    """The spans of ``past`` that may have been chance. The kernel is fitted to their weeks too."""
 
 
 class Margins(NamedTuple):

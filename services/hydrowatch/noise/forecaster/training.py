@@ -15,12 +15,14 @@ from hydrowatch.noise.forecaster.kernel import Array, Indices, Kernel
 from hydrowatch.noise.forecaster.optimiser import Objective, Prior
 
 _TOLERANCE = 0.1
-_PRIOR_SPREAD = np.array(Kernel(0.6, 0.6, 0.7, 0.7, 0.6, 0.6, 0.6, 0.8, 0.5))
+_PRIOR_SPREAD = np.array(Kernel(0.6, 0.6, 0.7, 0.8, 0.6, 0.6, 0.6, 0.8, 0.5))
 """The standard deviations of the parameters' logarithms."""
-_UNSURE_WEEKS = (26, 52, 104)
+_UNSURE_WEEKS = (39, 104)
 """Drifts may have begun this long ago. They are free in the fit, so that they cannot stretch the kernel."""
 _GROSS_SCATTERS, _GROSS_DB = 7, 3
 _WANDERS_WEEKS = np.array([0, 0.5, 1, 1.5, 2, 3, 4])
+_UNBLUR = 1.3
+"""The fitted season is an average of early and late ones, so its slopes are too gentle."""
 _WANDER_PRIOR = np.array([4, 2, 2, 1.5, 1.5, 1, 0.5])
 
 
@@ -76,7 +78,9 @@ def _prior_centre(weeks: Indices, values: Array, effects: Effects) -> Kernel:
     within = (values - np.bincount(groups, values)[groups] / np.bincount(groups)[groups]).std()
     noise_db = 0.85 * _scatter(values)
     least = min(1.0, 8 * noise_db)
-    return Kernel(max(0.7 * least, noise_db), 4, max(within, 1.2 * least), 12, 0.9, noise_db, 0.04, 1.2, noise_db)
+    return Kernel(
+        max(0.8 * least, 1.3 * noise_db), 2.5, max(within, 1.2 * least), 10, 0.9, noise_db, 0.04, 0.8, noise_db
+    )
 
 
 def _wander(process: GaussianProcess, grid: Indices, effects: Effects) -> bytes:
@@ -93,5 +97,5 @@ def _wander(process: GaussianProcess, grid: Indices, effects: Effects) -> bytes:
     growth = 1 + variances * information
     log_likelihood = 0.5 * (variances * pulls / growth - np.log(growth)).sum(axis=1)
     posterior = _WANDER_PRIOR * np.exp(log_likelihood - log_likelihood.max())
-    wander_weeks = np.sqrt(posterior @ _WANDERS_WEEKS**2 / posterior.sum())
+    wander_weeks = _UNBLUR * np.sqrt(posterior @ _WANDERS_WEEKS**2 / posterior.sum())
     return bytes((wander_weeks * slopes).astype("<f2").tobytes())

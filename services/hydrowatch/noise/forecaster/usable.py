@@ -22,7 +22,7 @@ _SAME_SEASON_WEEKS = 4
 
 class UsableWeeks:
     def __init__(self, weeks: Mapping[int, Week], log: OperatorLog) -> None:
-        self.excluded = log.excluded_weeks(min(weeks), max(weeks) + 1)
+        self.excluded = log.mixed_weeks()
         self._sensors = log.sensor_weeks()
         self._sources: list[tuple[int, int]] = []
         self._overlaps: list[tuple[int, int, int, float]] = []

@@ -17,7 +17,7 @@ from hydrowatch.noise.forecaster.records import (
     week_number,
 )
 
-Outcome = Literal["open", "ended", "overtaken", "accepted", "lasted", "lapsed"]
+Outcome = Literal["open", "ended", "overtaken", "accepted", "lasted", "lapsed", "replaced"]
 
 _USUAL_WEEKS = 13
 _UNUSABLE_MINUTES = 500
@@ -29,6 +29,7 @@ _OUTCOMES: dict[Outcome, str] = {
     "accepted": ", accepted as the new normal by an operator",
     "lasted": ", accepted as the new normal because it lasted",
     "lapsed": ", until the baseline had to be learned anew",
+    "replaced": ", until the sensor or the source of the levels changed",
 }
 
 
@@ -55,13 +56,21 @@ def episode_alert(
         status = "raised" if now == episode.raised else "updated"
     elif outcome in ("accepted", "lasted"):
         status = "accepted"
-    size = _size(episode.shift_db, episode.shift_u_db)
+    size, rate = _size(episode.shift_db, episode.shift_u_db), episode.drift_db_per_year
+    account = f"{tense} {size} {when}"
+    if rate is not None:
+        since = f"since about the week of {iso_date(week_ns(episode.drift_from or episode.onset))}"
+        drift = f"{'down' if rate < 0 else 'up'} by {abs(rate):.1f} dB a year {since}"
+        account = (
+            f"drifted {drift}, to {size}" if tense == "was" else f"has drifted {drift}, and is now {size}"
+        )
+    caveat = "; the series is young, so this may be a season not yet seen" if episode.young else ""
     return Alert(
         id=alert_id(channel, band, episode.raised, episode.shift_db),
         channel=channel,
         band=band,
         kind="instrument" if fault else "ocean",
-        pattern="extreme-week" if single else "shift",
+        pattern="drift" if rate is not None else "extreme-week" if single else "shift",
         status=status,
         direction=episode.direction,
         onset_ns=week_ns(episode.onset),
@@ -70,8 +79,10 @@ def episode_alert(
         cleared_ns=None if outcome == "open" else week_ns(now + 1),
         shift_db=round(episode.shift_db, 2),
         shift_u_db=round(episode.shift_u_db, 2),
+        drift_db_per_year=None if rate is None else round(rate, 2),
+        young=episode.young,
         model=episode.model,
-        summary=f"{channel} at {band} Hz {tense} {size} {when}{_OUTCOMES[outcome]}"
+        summary=f"{channel} at {band} Hz {account}{_OUTCOMES[outcome]}{caveat}"
         f"{_cause(fault, episode.shift_db)}.",
     )
 
