@@ -84,7 +84,9 @@ def study(name, series, first_seed, settings):
                 sign = -sign
                 for label, change in CHANGES.items():
                     found[label].append(bool(plant(history, onset, sign * change, {}).found_in_week))
-                found["6 dB warned of within 48 hours"].append(warning_hours(history, onset, 6 * sign, i) <= 48)
+                found["6 dB warned of within 48 hours"].append(
+                    warning_hours(history, onset, 6 * sign, i) <= 48
+                )
                 if i == 0 and (trial := plant(history, onset, [1.5 * sign] * 20, {}, 4)).flagged >= 0:
                     found["later weeks of 1.5 dB for 20 flagged"].append(trial.flagged)
                     found["and cleared within 4 weeks"].append(bool(trial.cleared_in_week))

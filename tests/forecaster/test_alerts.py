@@ -19,10 +19,10 @@ def quiet():
 
 
 def test_a_young_series_learns_and_a_quiet_one_stays_quiet(quiet):
-    assert list(column(quiet, "status", 0, None)) == ["learning"] * 52 + ["scored"] * 138 + ["pending"]
+    assert list(column(quiet, "status", 0, None)) == ["learning"] * 12 + ["scored"] * 178 + ["pending"]
     assert standing(quiet, Alert) == []
     models = {row.week_ns: row.model for row in standing(quiet, Baseline)}
-    assert list(column(quiet, "model", 52, None)) == [models[monday(week)] for week in range(51, 190)]
+    assert list(column(quiet, "model", 12, None)) == [models[monday(week)] for week in range(11, 190)]
 
 
 @pytest.mark.parametrize(("shift_db", "direction"), [(-2.5, "low"), (2.5, "high")])
@@ -82,24 +82,6 @@ def test_a_shift_of_40_weeks_is_accepted_by_itself():
     assert np.std(column(bench, "expected_db", 160, 175) - QUIET[160:175] - 4) < 0.7
 
 
-@pytest.mark.parametrize(
-    ("week", "change", "cause"),
-    [
-        (80, {"calibrations": ["new"]}, "response epoch"),
-        (79, {"calibrations": ["old", "new"]}, "response epoch"),
-        (80, {"unusable_minutes": 2000}, "unusable minutes"),
-        (80, {"coverage": 0.6}, "loss of data"),
-        (70, {"calibrations": ["new"], "unusable_minutes": 2000}, None),
-    ],
-)
-def test_a_shift_that_comes_with_instrument_trouble_says_so(week, change, cause):
-    weeks = measured(shifted(80, 83, -5)[:83])
-    weeks[week] = replace(weeks[week], **change)
-    (alert,) = standing(forecaster(weeks), Alert)
-    assert alert.kind == ("instrument" if cause else "ocean")
-    assert (cause or "baseline") in alert.summary
-
-
 def test_a_constant_series_raises_an_alert_only_for_a_real_change():
     series = shifted(70, 80, -1, shifted(60, 80, 0.2, QUIET * 0 + 80))[:75]
     (alert,) = standing(forecaster(measured(series)), Alert)
@@ -110,16 +92,16 @@ def test_a_failed_fit_keeps_the_last_good_model_and_says_so(monkeypatch, caplog)
     def fail(*_, **__):
         raise np.linalg.LinAlgError("not positive definite")
 
-    weeks = measured(QUIET[:64])
-    bench = forecaster(weeks[:60])
+    weeks = measured(QUIET[:18])
+    bench = forecaster(weeks[:14])
     with monkeypatch.context() as patch:
         patch.setattr(training, "train", fail)
-        bench.feed(weeks[60:62])
-    bench.feed(weeks[62:])
+        bench.feed(weeks[14:16])
+    bench.feed(weeks[16:])
 
     good, failed, _, recovered, _ = standing(bench, Baseline)[-5:]
     assert (failed.status, failed.note, failed.model) == ("failed", "not positive definite", good.model)
-    assert list(column(bench, "model", 60, 64)) == [good.model] * 3 + [recovered.model]
+    assert list(column(bench, "model", 14, 18)) == [good.model] * 3 + [recovered.model]
     assert "stays in use" in caplog.text
 
 

@@ -38,7 +38,7 @@ def test_any_gaps_and_steps_give_the_dense_gradient_and_forecast(seed, weeks, mi
     kernel = Kernel(*np.array(DEEP_OCEAN) * random.uniform(0.3, 3, 9))
     levels = np.where(random.random(weeks) < missing, np.nan, random.normal(80, 1, weeks))
     levels[[0, -2, -1]] = 79, 80, 81
-    steps = [weeks // 2] * stepped
+    steps = 30.0 * stepped * (np.arange(weeks) >= weeks // 2)[None]
     process, seen = GaussianProcess(kernel, levels, steps), np.flatnonzero(np.isfinite(levels))
 
     nudged = [
@@ -49,11 +49,11 @@ def test_any_gaps_and_steps_give_the_dense_gradient_and_forecast(seed, weeks, mi
     assert_allclose(process.slope_and_curvature()[0], slope, atol=1e-4, rtol=1e-5)
 
     late = seen >= weeks // 2
-    full = toeplitz(kernel.by_lag(weeks))[seen][:, seen] + stepped * 1e7 * (late[:, None] == late)
+    full = toeplitz(kernel.by_lag(weeks))[seen][:, seen] + stepped * 900 * np.outer(late, late)
     gains = np.linalg.solve(full[:-1, :-1], full[-1, :-1])
-    mean, variance = process.left_out(seen[-1:])
-    assert mean[0] == pytest.approx(process.mean + gains @ (levels[seen[:-1]] - process.mean), abs=1e-4)
-    assert variance[0, 0] == pytest.approx(full[-1, -1] - gains @ full[-1, :-1], abs=1e-4)
+    deviation = levels[-1] - process.mean - gains @ (levels[seen[:-1]] - process.mean)
+    u = np.sqrt(full[-1, -1] - gains @ full[-1, :-1])
+    assert process.scores()[-1] == pytest.approx(deviation / u, abs=1e-4)
 
 
 @pytest.mark.parametrize(("seed", "trend"), [(0, 0), (1, 1), (2, -2), (3, 5)])

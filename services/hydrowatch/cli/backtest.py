@@ -89,7 +89,7 @@ def backtest(
         test = run.run_frozen(history, first) if frozen else run.run_live(history, first, accepts)
         if plant_db:
             onsets = run.onsets_to_plant(test, None if onset_ns is None else week_number(onset_ns))
-            test.plantings = [run.plant(history, onset, plant_db, accepts) for onset in onsets]
+            test.plantings = [run.plant_shift(history, onset, plant_db, accepts) for onset in onsets]
         tests.append(test)
     written = write_results(tests, output, Path(source).name, frozen, plant_db)
     for test in tests:

@@ -1,4 +1,4 @@
-"""This module draws weekly P10 from the kind of process that the baseline assumes, and departures from it."""
+"""This module draws weekly P10 from the process that the baseline assumes, and departures from it."""
 
 import numpy as np
 import pandas as pd
@@ -50,12 +50,15 @@ def weekly_series(
 
 def drawn_kernel(random: np.random.Generator) -> Kernel:
     """Draw each parameter log-uniformly, over a range of three to ten times."""
-    low, high = Kernel(0.3, 2, 0.5, 5, 0.5, 0.15, 0.02, 0.5, 0.15), Kernel(1.2, 10, 3, 40, 2, 0.5, 0.08, 5, 0.5)
+    low, high = (
+        Kernel(0.3, 2, 0.5, 5, 0.5, 0.15, 0.02, 0.5, 0.15),
+        Kernel(1.2, 10, 3, 40, 2, 0.5, 0.08, 5, 0.5),
+    )
     return Kernel(*np.exp(random.uniform(np.log(low), np.log(high))).tolist())
 
 
 def whale_season(index: pd.DatetimeIndex, random: np.random.Generator, wander_weeks: float = 3) -> np.ndarray:
-    """Return a yearly peak of 3 to 8 dB that comes up to ``wander_weeks`` early or late. No kernel has this."""
+    """Return a yearly peak of 3 to 8 dB that comes up to ``wander_weeks`` early or late."""
     weeks = (index - index[0]).days.to_numpy() / 7
     years = np.arange(-1, weeks[-1] / WEEKS_PER_YEAR + 1)
     peaks = (years + random.random()) * WEEKS_PER_YEAR + random.uniform(-1, 1, len(years)) * wander_weeks

@@ -140,7 +140,9 @@ class WeekAssessor:
                 given = (weeks[:old], levels[:old], np.arange(first, end), float(levels[0]))
                 self._outlook = key, Outlook.given(Kernel(*state.kernel), effects, *given)
             latest = self._outlook[1].deviations(
-                np.append(weeks[old:], now), np.append(levels[old:], placeholder_db), int(weeks[:_MIN_WEEKS][-1])
+                np.append(weeks[old:], now),
+                np.append(levels[old:], placeholder_db),
+                int(weeks[:_MIN_WEEKS][-1]),
             )
         except LinAlgError:
             return None
@@ -292,7 +294,7 @@ class WeekAssessor:
         )
 
     def _alert(self, episode: Episode, outcome: wording.Outcome, now: int) -> Alert:
-        alert = wording.episode_alert(self._channel, self._band, episode, outcome, now, self._weeks)
+        alert = wording.episode_alert(self._channel, self._band, episode, outcome, now)
         alert.id = inherited_id(episode, self._inherited) or alert.id
         return alert
 

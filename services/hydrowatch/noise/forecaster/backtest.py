@@ -126,9 +126,7 @@ def run_frozen(history: SeriesHistory, start: int) -> Backtest:
             )
             now = numbers[run[-1] + 1] if over else last
             test.alerts.append(
-                episode_alert(
-                    history.channel, history.band, episode, "ended" if over else "open", now, history.weeks
-                )
+                episode_alert(history.channel, history.band, episode, "ended" if over else "open", now)
             )
     return test
 
@@ -147,7 +145,7 @@ def plant(
 ) -> Planting:
     """Add a change to the weeks from ``onset`` in a copy of a history that has been run.
 
-    The copy runs for ``after`` weeks beyond the change. An alert that the history raises by itself is no find.
+    The copy runs for ``after`` weeks beyond the change. An alert that the history had anyway is no find.
     """
     fork, end = history.fork(onset), onset + len(change_db)
     fork.mark_stale(onset)

@@ -10,7 +10,7 @@ from hydrowatch.noise.forecaster.effects import FOR_EVER
 from hydrowatch.noise.forecaster.records import SENSOR_CHANGE_DB, Episode, SeriesState
 
 _MARGINAL_U = 5
-"""If the kernel never saw weaker episodes, each false alert would make it surer, and the next one likelier."""
+"""If the kernel never saw weaker episodes, each false alert would make it surer, and another likelier."""
 _ECHO_WEEKS = range(52 - 4, 52 + 9)
 """An episode that begins this many weeks after a supposed season did, and undoes it, is its absence."""
 

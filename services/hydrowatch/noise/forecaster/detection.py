@@ -104,6 +104,7 @@ def drifting(episode: Episode, latest: RecentDeviations, onset: int) -> Episode:
         shift_u_db=float(u * shape[0, -1]),
         drift_from=onset,
         drift_db_per_year=float(rate),
+        young=False,
     )
 
 

@@ -47,9 +47,9 @@ def follow(
     change = outcome.end if isinstance(outcome, Ending) else outcome.level_from
     lead = going_on**2 - _score_as_shift(episode, latest, change) ** 2
     better = going_on > _GONE_U and lead > (0 if last_chance else _CLEARLY / 2)
-    if better or (last_chance and _still_moving(episode, latest, _shape(episode, latest), episode.level_from)):
-        if _stop(episode, latest, onset, _CLEARLY / 2) is None:
-            return drifting(episode, latest, onset)
+    moving = last_chance and _still_moving(episode, latest, _shape(episode, latest), episode.level_from)
+    if (better or moving) and _stop(episode, latest, onset, _CLEARLY / 2) is None:
+        return drifting(episode, latest, onset)
     return outcome
 
 
@@ -68,7 +68,9 @@ def _follow_drift(
             return Ending(replace(episode, last=int(weeks[weeks < week][-1])), week, overtaken=not undone)
     if going_on < _GONE_U:
         return Ending(episode, now)
-    if end := _faded(episode, latest, weeks[weeks > episode.raised]):
+    # The first few weeks of a series are too little to say what level is normal in another season.
+    has_normal = episode.start > latest.first_after_normal
+    if has_normal and (end := _faded(episode, latest, weeks[weeks > episode.raised])):
         return Ending(replace(episode, last=int(weeks[weeks < end][-1])), end)
     if (stop := _stop(episode, latest, onset, _CLEARLY)) is None:
         return drifting(episode, latest, onset)
@@ -92,11 +94,13 @@ def _likeliest_drift(episode: Episode, latest: RecentDeviations, earliest: int |
 
 
 def _stop(episode: Episode, latest: RecentDeviations, onset: int, lead: float) -> int | None:
-    """Return the week from which a drift has been level, if that fits better by ``lead`` than its going on."""
+    """Return the week from which a drift has been level, if that beats its going on by ``lead``."""
     weeks, sign = latest.weeks, np.sign(episode.shift_db)
     ends = weeks[weeks > max(onset, episode.onset)][:-_LEVEL_WEEKS]
     ends = ends[weeks[-1] - ends >= ends - onset]
-    shapes = np.vstack([ramps(weeks, [onset], ends), ramps(weeks, [episode.onset], ends), ramps(weeks, [onset])])
+    shapes = np.vstack(
+        [ramps(weeks, [onset], ends), ramps(weeks, [episode.onset], ends), ramps(weeks, [onset])]
+    )
     scores = np.maximum(sign * latest.fit(shapes).scores, 0)
     if scores[best := scores.argmax()] ** 2 - scores[-1] ** 2 <= lead:
         return None
@@ -119,7 +123,10 @@ def _shape(episode: Episode, latest: RecentDeviations) -> Array:
 def _score_as_shift(episode: Episode, latest: RecentDeviations, change: int) -> float:
     """Return the score of the episode as it was, with a step at ``change``, less the price of that step."""
     shape = _shape(episode, latest)
-    (one,), (other,) = latest.fit(shape[None]).scores, latest.beside(shape).fit(steps(latest.weeks, [change])).scores
+    (one,), (other,) = (
+        latest.fit(shape[None]).scores,
+        latest.beside(shape).fit(steps(latest.weeks, [change])).scores,
+    )
     return float(np.sqrt(one**2 + max(other**2 - _CLEARLY, 0)))
 
 

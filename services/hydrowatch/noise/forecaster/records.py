@@ -51,7 +51,8 @@ class Week(Struct, frozen=True, array_like=True, gc=False):
             if p10 is not None
         )
         p10 = levels.p10 if closed else None
-        return cls(p10, closed, tuple(levels.calibrations), levels.coverage, levels.unusable_minutes, days)
+        state = (tuple(levels.calibrations), levels.coverage, levels.unusable_minutes)
+        return cls(p10, closed, *state, days, levels.imported_p10, levels.imported_from)
 
 
 class Episode(Struct, frozen=True, array_like=True, gc=False):

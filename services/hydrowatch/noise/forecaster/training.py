@@ -79,7 +79,15 @@ def _prior_centre(weeks: Indices, values: Array, effects: Effects) -> Kernel:
     noise_db = 0.85 * _scatter(values)
     least = min(1.0, 8 * noise_db)
     return Kernel(
-        max(0.8 * least, 1.3 * noise_db), 2.5, max(within, 1.2 * least), 10, 0.9, noise_db, 0.04, 0.8, noise_db
+        max(0.8 * least, 1.3 * noise_db),
+        2.5,
+        max(within, 1.2 * least),
+        10,
+        0.9,
+        noise_db,
+        0.04,
+        0.8,
+        noise_db,
     )
 
 

@@ -1,15 +1,16 @@
-"""This module turns an episode into an alert, with its id, its kind and a one-sentence summary."""
+"""This module turns an episode into an alert, with its id and a one-sentence summary.
+
+The incidents service decides whether it is the ocean's or the instrument's.
+"""
 
 from collections.abc import Mapping
 from hashlib import sha256
-from statistics import median
 from typing import Literal
 
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.times import iso_date
 from hydrowatch.noise.forecaster.early import EarlyWarning
 from hydrowatch.noise.forecaster.records import (
-    SENSOR_CHANGE_DB,
     Episode,
     Week,
     direction,
@@ -19,9 +20,6 @@ from hydrowatch.noise.forecaster.records import (
 
 Outcome = Literal["open", "ended", "overtaken", "accepted", "lasted", "lapsed", "replaced"]
 
-_USUAL_WEEKS = 13
-_UNUSABLE_MINUTES = 500
-_COVERAGE_DROP = 0.2
 _OUTCOMES: dict[Outcome, str] = {
     "open": "",
     "ended": "",
@@ -39,9 +37,7 @@ def alert_id(channel: str, band: str, raised: int, shift_db: float) -> str:
     return f"{iso_date(week_ns(raised)).replace('-', '')}-{digest}"
 
 
-def episode_alert(
-    channel: str, band: str, episode: Episode, outcome: Outcome, now: int, weeks: Mapping[int, Week]
-) -> Alert:
+def episode_alert(channel: str, band: str, episode: Episode, outcome: Outcome, now: int) -> Alert:
     """The alert as it stands when week ``now`` closes."""
     single, since = episode.onset == episode.last, iso_date(week_ns(episode.onset))
     if single:
@@ -50,7 +46,6 @@ def episode_alert(
         tense, when = "has been", f"since the week of {since}"
     else:
         tense, when = "was", f"from the week of {since} to that of {iso_date(week_ns(episode.last))}"
-    fault = instrument_cause(weeks, episode.onset, now) or instrument_cause(weeks, episode.level_from, now)
     status: Literal["raised", "updated", "cleared", "accepted"] = "cleared"
     if outcome == "open":
         status = "raised" if now == episode.raised else "updated"
@@ -69,7 +64,7 @@ def episode_alert(
         id=alert_id(channel, band, episode.raised, episode.shift_db),
         channel=channel,
         band=band,
-        kind="instrument" if fault else "ocean",
+        kind="ocean",
         pattern="drift" if rate is not None else "extreme-week" if single else "shift",
         status=status,
         direction=episode.direction,
@@ -82,8 +77,7 @@ def episode_alert(
         drift_db_per_year=None if rate is None else round(rate, 2),
         young=episode.young,
         model=episode.model,
-        summary=f"{channel} at {band} Hz {account}{_OUTCOMES[outcome]}{caveat}"
-        f"{_cause(fault, episode.shift_db)}.",
+        summary=f"{channel} at {band} Hz {account}{_OUTCOMES[outcome]}{caveat}.",
     )
 
 
@@ -92,7 +86,7 @@ def warning_alert(
 ) -> Alert:
     """The alert for an early warning that no whole week has confirmed."""
     now = week_number(warning.onset_ns)
-    cleared_ns, fault = None, instrument_cause(weeks, now, now)
+    cleared_ns = None
     when = f"since {iso_date(warning.onset_ns)}, judged on part of a week"
     if warning.faded or weeks[now].closed:
         cleared_ns = warning.updated_ns if warning.faded else week_ns(now + 1)
@@ -104,7 +98,7 @@ def warning_alert(
         id=alert_id(channel, band, now, warning.shift_db),
         channel=channel,
         band=band,
-        kind="instrument" if fault else "ocean",
+        kind="ocean",
         pattern="early-warning",
         status="cleared"
         if cleared_ns
@@ -119,36 +113,11 @@ def warning_alert(
         shift_db=round(warning.shift_db, 2),
         shift_u_db=round(warning.shift_u_db, 2),
         model=model,
-        summary=f"Provisional: {channel} at {band} Hz {'was' if cleared_ns else 'has been'} {size} {when}"
-        f"{_cause(fault, warning.shift_db)}.",
+        summary=f"Provisional: {channel} at {band} Hz {'was' if cleared_ns else 'has been'} {size} {when}.",
     )
-
-
-def instrument_cause(weeks: Mapping[int, Week], onset: int, now: int) -> str:
-    """Say what happened to the instrument around an onset, up to week ``now``, or return ""."""
-    before = [weeks[number] for number in sorted(weeks) if number < onset]
-    # A change late in the last good week, or in thin weeks after it, shows only at the onset.
-    start = max((i for i, week in enumerate(before) if week.p10 is not None), default=0)
-    around = before[start:] + [weeks[n] for n in (onset, onset + 1) if n <= now and n in weeks]
-    if len({epoch for week in around for epoch in week.calibrations}) > 1:
-        return "a new response epoch"
-    usual = [week for week in before[:start][-_USUAL_WEEKS:] if week.coverage is not None]
-    unusable = median([week.unusable_minutes for week in usual] or [0])
-    if any(week.unusable_minutes > unusable + _UNUSABLE_MINUTES for week in around):
-        return "many unusable minutes"
-    coverages = [week.coverage for week in around if week.closed and week.coverage is not None]
-    if usual and min(coverages, default=1) < median(week.coverage or 0 for week in usual) - _COVERAGE_DROP:
-        return "a loss of data"
-    return ""
 
 
 def _size(shift_db: float, u_db: float) -> str:
     return (
         f"{abs(shift_db):.1f} ± {max(u_db, 0.1):.1f} dB {'below' if shift_db < 0 else 'above'} its baseline"
     )
-
-
-def _cause(fault: str, shift_db: float) -> str:
-    if fault:
-        return f"; likely an instrument fault, as it coincides with {fault}"
-    return "; at this size, check the sensor first" if abs(shift_db) >= SENSOR_CHANGE_DB else ""
