@@ -19,6 +19,8 @@ _PRIOR_SPREAD = np.array(Kernel(0.6, 0.6, 0.7, 0.8, 0.6, 0.6, 0.6, 0.8, 0.5))
 """The standard deviations of the parameters' logarithms."""
 _UNSURE_WEEKS = (39, 104)
 """Drifts may have begun this long ago. They are free in the fit, so that they cannot stretch the kernel."""
+_LEAST_NOISE_DB = 0.08
+"""No real weekly P10 is steadier than this."""
 _GROSS_SCATTERS, _GROSS_DB = 7, 3
 _WANDERS_WEEKS = np.array([0, 0.5, 1, 1.5, 2, 3, 4])
 _UNBLUR = 1.3
@@ -55,13 +57,14 @@ def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | No
             centre._replace(long_years=1.5, short_years=0.15),
         ]
     best = Objective(levels, rows, Prior(np.log(centre), _PRIOR_SPREAD**-2)).optima(starts, _TOLERANCE)[0]
+    kernel = best.kernel._replace(noise_db=max(best.kernel.noise_db, _LEAST_NOISE_DB))
     # A deployment's first week is often bad, which says nothing of the weeks to come.
-    return Training(best.kernel, weeks[outliers], tails.learn(sizes[1:]), _wander(best, grid, effects))
+    return Training(kernel, weeks[outliers], tails.learn(sizes[1:]), _wander(best, grid, effects))
 
 
 def _scatter(values: Array) -> float:
     """The noise of a week, from the median difference between neighbours, which one bad week cannot move."""
-    return max(float(np.median(np.abs(np.diff(values)))) / 0.954, 0.05)
+    return max(float(np.median(np.abs(np.diff(values)))) / 0.954, _LEAST_NOISE_DB)
 
 
 def _gross(values: Array) -> np.ndarray:

@@ -64,7 +64,8 @@ class UsableWeeks:
 
     def changes(self, after: int, until: int) -> list[int]:
         """Return the weeks after one, up to another, in which a new sensor or source began."""
-        weeks = [*self._sensors, *(week for week, _ in self._sources[1:])]
+        firsts = {source: week for week, source in reversed(self._sources) if source}
+        weeks = [*self._sensors, *firsts.values()]
         return sorted(week for week in weeks if after < week <= until)
 
     def effects(self, now: int, state: SeriesState) -> Effects:
