@@ -31,7 +31,12 @@ def packed(levels_db):
 def incident(channel, **fields):
     its = alert(channel)
     usual = {name: getattr(its, name) for name in Incident.__struct_fields__ if hasattr(its, name)}
-    usual |= {"id": f"incident-{channel}", "site": channel, "shift_u_db": 0.3, "alerts": [its.id]}
+    usual |= {
+        "id": f"incident-{channel.replace(HOSTILE, 'hostile')}",
+        "site": channel,
+        "shift_u_db": 0.3,
+        "alerts": [its.id],
+    }
     return Incident(**usual | {"channels": [channel], "bands": [its.band]} | fields)
 
 
@@ -128,7 +133,7 @@ def observatory():
         yield health(channel)
     yield from weeks(HOSTILE, 10, bands={HOSTILE: 80})
     for channel in (changed, HOSTILE):
-        yield alert(channel, incident=f"incident-{channel}")
+        yield alert(channel, incident=incident(channel).id)
         yield incident(channel, site=HOSTILE)
         yield SiteMember(channel=channel, site=HOSTILE, source="table")
         yield Event.of(channel, "note", NOW - 30 * MINUTE, text=HOSTILE)

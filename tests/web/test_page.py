@@ -1,18 +1,28 @@
 """The page, in headless Chromium."""
 
+import json
+import shlex
 import signal
 import subprocess
 from contextlib import contextmanager
+from io import StringIO
+from itertools import product
 from urllib.parse import urlencode
 
+import numpy as np
+import pandas as pd
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from hydrowatch.core import config
 from hydrowatch.core.messages.detections import AirgunExposure
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.times import HOUR, MINUTE, WEEK
+from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso
+from hydrowatch.results.api import open as open_results
 from hydrowatch.results.store.database import Database
+from hydrowatch.web.data import FIGURES
 from hydrowatch.web.server import monitored
 from tests.support import command, hydrowatch
 from tests.web.browser import DESKTOP, PHONE, chromium
@@ -22,11 +32,13 @@ from tests.web.stored import (
     THIS_WEEK,
     alert,
     health,
+    incident,
     minute,
     observatory,
     packed,
     store,
     weeks,
+    windows,
 )
 from tests.web.test_metrics import get
 
@@ -34,10 +46,10 @@ expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def serving(location, messages):
+def serving(location, messages, refresh_s=60):
     with Database(location, create=True) as database:
         store(database, messages)
-        settings = config.load(db=str(location), http_port=0, http_refresh_s=0.5, levels_silence_s=3000)
+        settings = config.load(db=str(location), http_port=0, http_refresh_s=refresh_s)
         with monitored("run", settings, results=True) as probe:
             probe.ready()
             yield probe, database
@@ -58,38 +70,54 @@ def url(postgres):
 @contextmanager
 def visit(browser, url, viewport=DESKTOP):
     """Fails on any console message, script error, or request to another server."""
-    with browser.new_context(viewport=viewport) as context:
+    with browser.new_context(viewport=viewport, timezone_id="Pacific/Auckland") as context:
         page, complaints = context.new_page(), []
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
-        page.on("request", lambda r: r.url.startswith((url, "data:")) or complaints.append(r.url))
+        page.on("request", lambda r: r.url.startswith((url, "data:", "blob:")) or complaints.append(r.url))
         page.goto(url)
         yield page
         assert complaints == []
 
 
+def point(page, trace_name, time_ns, level):
+    """Give the place on the screen of a time and level, after checking that this trace has it."""
+    place = """([name, time, level]) => {
+        const plot = document.querySelector(".plot"), box = plot.getBoundingClientRect();
+        const trace = plot.data.find((one) => one.name === name), { xaxis, yaxis } = plot._fullLayout;
+        if (trace.y[trace.x.indexOf(time)] !== level || level > yaxis.range[1]) return null;
+        return [box.left + xaxis._offset + xaxis.d2p(time), box.top + yaxis._offset + yaxis.d2p(level)];
+    }"""
+    page.locator(".plot").first.scroll_into_view_if_needed()
+    return page.evaluate(place, [trace_name, iso(time_ns).replace("Z", ".000"), level])
+
+
+def figure(url, name, **query):
+    return json.loads(get(f"{url}data/{name}.json?{urlencode(query)}")[1])
+
+
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
 def test_every_view_draws_and_fits_and_a_hostile_name_stays_text(browser, url, viewport):
-    def check(figures, *texts):
-        expect(page.locator("figure svg")).to_have_count(figures)
+    def check(charts, *texts):
+        page.wait_for_selector("body[data-drawn]")
+        expect(page.locator(".js-plotly-plot")).to_have_count(charts)
         for text in texts:
             expect(page.locator("main")).to_contain_text(text)
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
         assert page.evaluate("window.broken") is None
-        assert page.locator("main img").count() == 0
-        scales = "[...document.querySelectorAll('figure svg')].map(svg => svg.getScreenCTM().a)"
-        assert all(scale > 1 for scale in page.evaluate(scales)), "text would be too small to read"
+        assert page.locator("main img, .plot a").count() == 0
 
     with visit(browser, url, viewport) as page:
         check(0, HOSTILE)
         expect(page.locator(".verdict strong")).to_have_text(["Quieter", "1 in trouble", "Up to date"])
-        page.locator(".alerts a", has_text=HOSTILE).click()  # from an alert to its evidence
+        page.locator(".alerts a", has_text="incident-hostile").click()
+        check(2, f"Incident at {HOSTILE}", "The operator's log")
+        expect(page.locator(".legendtext", has_text=HOSTILE)).to_have_count(1)
+        accept = shlex.split(page.locator(".command code").first.text_content())
+        assert accept[:4] == ["hydrowatch", "incidents", "accept", "incident-hostile"]
+        page.locator(".alerts a").click()
         expect(page.locator("h1")).to_have_text(HOSTILE)
-        expect(page.get_by_label("Band").locator("[aria-current]")).to_have_text("10-40 Hz")
-        check(3, "quieter than expected")
-        page.get_by_label("Band").get_by_text(HOSTILE).click()
-        check(3)
-        page.get_by_label("Band").get_by_text("10-40").click()
+        check(4, "quieter than expected")
         page.get_by_role("link", name="Minutes", exact=True).click()
         check(1, HOSTILE, "All 90 minutes", "6 clipped")
         page.get_by_role("link", name="Spectrum").click()
@@ -98,80 +126,162 @@ def test_every_view_draws_and_fits_and_a_hostile_name_stays_text(browser, url, v
         check(0, HOSTILE, "cleared")
         page.get_by_role("link", name="Calls").click()
         page.get_by_label("Site").get_by_text(HOSTILE).click()
-        check(1, f"Call density at {HOSTILE}")
+        check(1, f"Calls at {HOSTILE}")
 
 
-def test_a_sample_is_called_one_and_days_can_be_stepped_through(browser, url):
-    with visit(browser, url) as page:
-        page.goto(f"{url}station/minutes?channel=XX.SIM2..EDH&span=week")
+def test_one_loud_minute_in_a_year_is_seen_and_leads_to_its_time_and_level(browser, db_url):
+    times = range(NOW - 365 * DAY, NOW, 173 * MINUTE)
+    levels = np.random.default_rng(0).normal(80, 1, len(times)).round(2).tolist()
+    loud = minute("A", NOW - 200 * DAY + 7 * MINUTE, 99.37)
+    year = [*map(minute, "A" * len(times), times, levels), loud]
+    with serving(db_url, year) as (probe, _), visit(browser, probe.url) as page:
+        page.get_by_role("link", name="A", exact=True).click()  # without a baseline, it opens on its minutes
+        page.get_by_label("Span").get_by_text("year").click()
         caption = page.locator("figcaption")
-        expect(caption).to_contain_text("A sample: one minute in every 3")
-        page.get_by_label("Span").get_by_text("day").click()
-        expect(caption).to_contain_text("All 1,440 minutes")
-        newest = caption.text_content()
-        for _ in range(3):
-            page.get_by_text("‹ earlier").click()  # noqa: RUF001
-        expect(caption).to_contain_text("All 680 minutes")
-        for _ in range(3):
-            page.get_by_text("later ›").click()  # noqa: RUF001
-        expect(caption).to_have_text(newest)
+        expect(caption).to_contain_text(f"All {len(year):,} minutes count, summarized by day")
+        page.wait_for_selector("body[data-drawn]")
+        with page.expect_download() as download:
+            page.get_by_text("Download CSV").click()
+        shown = pd.read_csv(download.value.path(), parse_dates=["time"], index_col="time")
+        with open_results(db_url) as results:
+            exported = results.levels().set_index("time")["spsdl_db"].resample("D")
+        np.testing.assert_allclose(
+            shown[["p90", "max"]], np.c_[exported.quantile(0.9), exported.max()], atol=1e-3
+        )
+
+        place = point(page, "loudest minute", loud.time_ns, 99.37)
+        page.mouse.move(*place)
+        expect(page.locator(".hovertext")).to_contain_text("99.37 dB")
+        page.mouse.click(*place)
+        expect(page.get_by_label("From, in UTC")).to_have_value(
+            iso(loud.time_ns - 30 * MINUTE)[:16].replace("T", " ")
+        )
+        expect(caption).not_to_contain_text("by day")
+        page.wait_for_selector("body[data-drawn]")
+        x, y = point(page, "minute", loud.time_ns, 99.37)
+        page.mouse.move(x, y)
+        expect(page.locator(".hovertext")).to_contain_text(f"{iso(loud.time_ns)[11:16]} UTC99.37 dB")
+
+        before = page.url
+        page.mouse.move(x - 100, y + 60)
+        page.mouse.down()
+        page.mouse.move(x + 100, y + 62, steps=4)
+        page.mouse.up()
+        expect(page).not_to_have_url(before)
+        start, end = (
+            pd.Timestamp(part.split("=")[1].replace("%3A", ":")).value for part in page.url.split("&")[-2:]
+        )
+        assert loud.time_ns - 10 * MINUTE < start < loud.time_ns < end < loud.time_ns + 10 * MINUTE
 
 
-def test_it_updates_itself_and_says_when_it_cannot(browser, tmp_path):
+def test_a_copied_link_keeps_its_time_while_the_view_follows_new_data(browser, tmp_path):
+    old = [minute("A", NOW - (20 - i) * MINUTE) for i in range(5)]
+    with serving(tmp_path / "a.db", old, 0.3) as (probe, database), visit(browser, probe.url) as page:
+        page.goto(f"{probe.url}station/minutes?channel=A")
+        expect(page.locator("figcaption")).to_contain_text("All 5 minutes")
+        copied = page.url
+        store(database, [minute("A", NOW - 15 * MINUTE)])
+        expect(page.locator("figcaption")).to_contain_text("All 6 minutes")
+        other = page.context.new_page()
+        other.goto(copied)
+        expect(other.locator("figcaption")).to_contain_text("All 5 minutes")
+        other.get_by_label("From, in UTC").fill(iso(NOW - 17 * MINUTE))
+        other.get_by_role("button", name="Show").click()
+        expect(other.locator("figcaption")).to_contain_text("All 2 minutes")
+
+
+def test_it_updates_itself_and_nothing_is_green_once_it_cannot(browser, tmp_path):
     with browser.new_context() as context:
         page = context.new_page()
         verdicts = page.locator(".verdict strong")
-        with serving(tmp_path / "a.db", []) as (probe, database):
+        with serving(tmp_path / "a.db", [], 0.3) as (probe, database):
             page.goto(probe.url)
             expect(verdicts).to_have_text(["Learning", "No fault on record", "No data yet"])
-            store(database, [*weeks("A", 3), *map(health, "ABCDEFGHIJK")])
+            store(database, [*weeks("A", 3), *map(health, "AB")])
             expect(verdicts).to_have_text(["As expected", "All working", "Up to date"])
+            green = verdicts.last.evaluate("tile => getComputedStyle(tile).color")
             page.get_by_label("Find a channel").fill("half typed")
             store(database, [alert("A", direction="high")])
             expect(verdicts).to_have_text(["Louder", "All working", "Up to date"])
             expect(page.locator("input:focus")).to_have_value("half typed")
-            late = [health(name, data_end_ns=NOW - 3 * HOUR) for name in "ABCDEFGHIJK"]
-            store(database, [*late, minute("A", NOW - 3 * HOUR - MINUTE, quality="dead")])
-            expect(verdicts).to_have_text(["Cannot tell", "1 in trouble", "3 h behind"])
-            probe.waiting("the disk is full")
-            expect(page.locator(".verdict").last).to_contain_text("the disk is full")
         expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        expect(verdicts.last).not_to_have_css("color", green)
 
 
-@pytest.mark.parametrize("tab", ["baseline", "minutes", "spectrum"])
-def test_odd_addresses_and_thin_data_give_a_page(tmp_path, tab):
-    empty = {"levels": {}, "spectrum": b"", "quality": "no-response"}
-    no_first_band = packed([-327.68, 70, 60])
+def test_the_worst_incident_comes_first_and_the_search_takes_patterns(tmp_path):
+    sizes = {"IM.H11N1..EDH": -2.0, "IM.H11S1..EDH": 3.0, "XX.OTHER..EDH": -14.0}
+    stored = [
+        m for name, db in sizes.items() for m in (alert(name), incident(name, shift_db=db), health(name))
+    ]
+    with serving(tmp_path / "a.db", stored) as (probe, _):
+        for view in ("", "alerts"):
+            for search, expected in {"": [2, 1, 0], "im.h11?1.*": [1, 0], "other": [2], "H11*": []}.items():
+                text = get(f"{probe.url}{view}?{urlencode({'q': search})}")[1]
+                places = {i: text.find(f"/incident/incident-{name}") for i, name in enumerate(sizes)}
+                assert sorted((i for i in places if places[i] > 0), key=places.get) == expected
+
+
+def test_thin_data_gives_every_figure_and_odd_addresses_say_what_is_wrong(tmp_path):
     thin = [
-        minute("one", NOW, spectrum=no_first_band),
-        minute("uncalibrated", NOW, **empty),
+        minute("one", NOW - HOUR, spectrum=packed([-327.68, 70, 60])),
+        minute("uncalibrated", NOW - HOUR, levels={}, spectrum=b"", quality="no-response"),
+        minute("1 Hz", NOW - HOUR, spectrum=packed([70])),
         *weeks("imported", 1),
         health("new"),
     ]
-    with serving(tmp_path / "a.db", [*thin, minute("1 Hz", NOW, spectrum=packed([70]))]) as (probe, _):
-        asked = [{"channel": name} for name in ("one", "uncalibrated", "imported", "new", "1 Hz")]
-        odd = [
-            {"band": "\0"},
-            {"band": "x"},
-            {"span": "x"},
-            {"until": "x"},
-            {"until": "9999-01-01"},
-            {"until": "1900-01-01"},
-        ]
-        for query in [*asked, *({"channel": "one"} | choice for choice in odd)]:
-            assert get(f"{probe.url}station/{tab}?{urlencode(query)}")[0] == 200, query
-        code, text = get(f"{probe.url}station/{tab}?channel=nobody")
-        assert (code, "There is no channel nobody" in text) == (404, True)
+    with serving(tmp_path / "a.db", thin) as (probe, _):
+        for channel in ("one", "uncalibrated", "imported", "new", "1 Hz"):
+            for tab in ("baseline", "minutes", "spectrum"):
+                assert get(f"{probe.url}station/{tab}?{urlencode({'channel': channel})}")[0] == 200
+            for name, start_ns in product(FIGURES, (NOW - DAY, 0)):
+                query = urlencode(
+                    {"channel": channel, "band": "10-40", "from": iso(start_ns), "until": iso(NOW)}
+                )
+                assert get(f"{probe.url}data/{name}.json?{query}")[0] == 200, (name, query)
+        for path, (code, words) in {
+            "station/minutes?channel=nobody": (404, "no channel nobody"),
+            "station/minutes?channel=one&band=5-7": (404, "no band 5-7"),
+            "station/minutes?channel=one&until=8.3.2024": (400, "is not a time"),
+            "station/minutes?channel=one&until=1900-01-01": (400, "between 1970 and 2200"),
+            "station/minutes?channel=one&span=x": (400, "is not a span"),
+            "station/minutes?channel=one&until=9999-01-01": (200, "2200-01-01"),
+            "calls?site=nowhere": (404, "no site nowhere"),
+            "incident/%00": (404, "no incident"),
+        }.items():
+            found, text = get(probe.url + path)
+            assert (found, words in text) == (code, True), path
 
 
-def test_an_early_warning_shows_its_days_and_an_old_week_reassures_nobody(tmp_path):
+def test_every_download_is_a_table_of_values(url):
+    asked = {"channel": "XX.SIM2..EDH", "band": "10-40", "site": "north", "until": iso(NOW)}
+    for name, span in product(
+        ("p10", "percentiles", "site", "levels", "spectrogram", "distribution"), ("day", "year")
+    ):
+        if span == "year" or name not in ("p10", "percentiles", "site"):
+            table = pd.read_csv(StringIO(get(f"{url}data/{name}.csv?{urlencode(asked)}&span={span}")[1]))
+            assert table.select_dtypes("float").iloc[:, :3].notna().any().all(), (name, span)
+            assert len(table) > 3, (name, span)
+
+
+def test_an_early_warning_shows_its_days_and_the_log_shows_on_the_plot(tmp_path):
     days = {"daily_p10": [90.0, *[None] * 6], "daily_minutes": [1440, *[0] * 6]}
     coming = WeeklyLevels(channel="A", band="10-40", week_ns=THIS_WEEK, status="provisional", **days)
-    with serving(tmp_path / "a.db", [*weeks("A", 3), coming]) as (probe, database):
-        assert "days of this week" in get(f"{probe.url}station/baseline?channel=A")[1]
-        assert "As expected" in get(probe.url)[1]
-        store(database, [health("A", data_end_ns=NOW + 3 * WEEK)])
-        assert "As expected" not in get(probe.url)[1]
+    event = Event.of("A", "note", THIS_WEEK - WEEK, text="<a href='x'>cable</a> %{x}")
+    with serving(tmp_path / "a.db", [*weeks("A", 3), coming, event]) as (probe, _):
+        traces = {t["name"]: t for t in figure(probe.url, "p10", channel="A", band="10-40")["chart"]["data"]}
+    assert traces["days of this week"]["y"] == [90]
+    assert traces["operator's log"]["text"][0] == "A, note: &lt;a href='x'&gt;cable&lt;/a&gt; %&#123;x}"
+
+
+def test_every_window_of_calls_can_be_reached_and_none_claims_a_correction_it_lacks(tmp_path):
+    found = [replace(window, status="near-range", effort_minutes=600) for window in windows("north", 120)]
+    with serving(tmp_path / "a.db", found) as (probe, _):
+        text = "".join(get(f"{probe.url}calls?page={page}")[1] for page in (1, 2, 3))
+        shown = figure(probe.url, "density", site="north")
+    assert all(f"<td>{iso(window.window_start_ns)[:10]}</td>" in text for window in found)
+    assert text.count(">partial<") == len(found)
+    assert "No window here is corrected" in shown["caption"]
+    assert "corrected" not in {trace["name"] for trace in shown["chart"]["data"]}
 
 
 def test_the_command_serves_until_interrupted_and_refuses_a_missing_database(tmp_path):
@@ -188,14 +298,14 @@ def test_the_command_serves_until_interrupted_and_refuses_a_missing_database(tmp
     assert process.returncode == 0
 
 
-def test_airgun_exposure_is_drawn_for_the_site_and_week_that_have_pulses(tmp_path):
+def test_airgun_exposure_is_drawn_for_the_site_that_has_pulses(tmp_path):
     series = [
         AirgunExposure(
             site="north", time_ns=NOW - i * 5 * MINUTE, pulses=i % 3, csel_db=120 if i % 3 else None
         )
-        for i in range(50)
+        for i in range(9)
     ]
     quiet = AirgunExposure(site="south", time_ns=NOW, pulses=0)
     with serving(tmp_path / "a.db", [*series, quiet]) as (probe, _):
-        assert "dB re 1 µPa²s" in get(f"{probe.url}calls?site=north")[1]
-        assert "Airgun exposure" not in get(f"{probe.url}calls?site=south")[1]
+        assert figure(probe.url, "airguns", site="north")["chart"]["data"][0]["y"] == [120] * 6
+        assert figure(probe.url, "airguns", site="south")["chart"] is None

@@ -59,8 +59,8 @@ def axis(title: str, **options: Any) -> Spec:
 
 
 def text(words: str) -> str:
-    """Plotly reads tags in its labels, so all that comes from users passes through here."""
-    return escape(words, quote=False).replace("%{", "%&#123;")
+    """Plotly reads tags and formulas in its labels, so all that comes from users passes through here."""
+    return escape(words, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
 def faint(color: str, opacity: float) -> str:

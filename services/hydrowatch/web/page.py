@@ -21,9 +21,9 @@ _VIEWS = {
     "fleet": "/",
     "alerts": "/alerts",
     "calls": "/calls",
-    "incident": "/incident/<path:name>",
+    "incident": "/incident/<name>",
     "station": "/station/<any(baseline, minutes, spectrum):tab>",
-    "channel": "/station/<path:name>",
+    "channel": "/station",
 }
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "

@@ -88,12 +88,14 @@ class Views:
             commands=self._commands(incident),
         )
 
-    def channel(self, name: str) -> Response:
+    def channel(self) -> Response:
         """Open a channel on its baseline if it has one, and else on its minutes."""
-        channel = self._channel(name.replace("\0", ""))
+        channel = self._channel(argument("channel"))
         judged = any(week.status == "scored" for week in channel.weeks.values())
         tab = "baseline" if judged or (channel.weeks and not channel.minute) else "minutes"
-        return flask.redirect(flask.url_for(".station", tab=tab, channel=name, band=argument("band") or None))
+        return flask.redirect(
+            flask.url_for(".station", tab=tab, channel=channel.name, band=argument("band") or None)
+        )
 
     def station(self, tab: str) -> str:
         channel = self._channel(argument("channel"))
