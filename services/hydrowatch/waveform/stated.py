@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +18,6 @@ class Curve(NamedTuple):
 
     hz: tuple[float, ...]
     db: tuple[float, ...]
-
-    @property
-    def digest(self) -> str:
-        return sha256(np.rint(np.array(self) * 1000).astype("<i8").tobytes()).hexdigest()[:8]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,12 +1,11 @@
 """Settings of the levels and percentiles services."""
 
-from math import log10
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from hydrowatch.core.config.base import Fraction, Positive, Section
-from hydrowatch.core.names import band_edges, band_name
+from hydrowatch.core.names import band_around, band_edges, band_name
 
 LOWEST_HZ = 1.0
 
@@ -14,11 +13,12 @@ LOWEST_HZ = 1.0
 class LevelsSettings(Section, frozen=True):
     bands: tuple[str, ...] = ("1-10", "10-40", "40-70", "70-100", "10-100")
     decidecades: tuple[Positive, ...] = ()
-    """Nominal centres in hertz of further, decidecade bands."""
+    """Nominal centres in hertz of decidecade bands that get a baseline too. Exports have them all."""
     channels: tuple[str, ...] = ()
     """Patterns such as ``IM.H11*``. If given, exactly these are taken for hydrophones."""
     min_coverage: Fraction = 0.5
-    spectrum_max_hz: Annotated[int, Meta(ge=0, le=100_000)] = 2000
+    spectrum_max_hz: Annotated[int, Meta(ge=0, le=1_000_000)] = 1_000_000
+    """Each minute's spectrum ends here, or where the anti-alias filter begins. 0 keeps no spectra."""
     response_conflict: Literal["refuse", "stages", "sensitivity"] = "refuse"
     """Which to believe if a response's stages and its stated sensitivity disagree."""
     wait_s: Positive = 60
@@ -42,9 +42,8 @@ class LevelsSettings(Section, frozen=True):
         """Each band's edges in hertz, by its name. Decidecades follow IEC 61260-1, base ten."""
         bands = {band_name(*edges): edges for edges in map(band_edges, self.bands)}
         for nominal in self.decidecades:
-            index = round(10 * log10(nominal))
-            low, high = 10 ** ((index - 0.5) / 10), 10 ** ((index + 0.5) / 10)
-            bands[band_name(float(f"{low:.3g}"), float(f"{high:.3g}"))] = (low, high)
+            name, low_hz, high_hz = band_around(nominal)
+            bands[name] = (low_hz, high_hz)
         return bands
 
 

@@ -117,13 +117,12 @@ def _joined(clips: Iterable[Clip], fixed: Mapping[tuple[str, int], int]) -> list
     joined: list[Clip] = []
     named_ns = 0
     for clip in sorted(clips, key=lambda clip: (clip.start_ns, clip.file.url)):
+        precise = joined and clip.start_ns % SECOND != named_ns % SECOND
+        named_ns, within_ns = clip.start_ns, _FRACTION_NS if precise else SECOND - 1000
         # A file may be there twice, so the one that it continues need not be the last.
         ends_ns = [before.end_ns for before in joined[-4:] if before.header.rate_hz == clip.header.rate_hz]
-        end_ns = min(ends_ns, key=lambda end_ns: abs(end_ns - clip.start_ns), default=0)
-        precise = joined and clip.start_ns % SECOND != named_ns % SECOND
-        named_ns = clip.start_ns
-        continues = abs(end_ns - named_ns) < (_FRACTION_NS if precise else SECOND - 1000)
-        start_ns = fixed.get((clip.file.url, named_ns), end_ns if continues else named_ns)
+        start_ns = max((end_ns for end_ns in ends_ns if abs(end_ns - named_ns) < within_ns), default=named_ns)
+        start_ns = fixed.get((clip.file.url, named_ns), start_ns)
         joined.append(clip._replace(start_ns=start_ns))
     return sorted(joined, key=lambda clip: clip.start_ns)
 

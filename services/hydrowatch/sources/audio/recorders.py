@@ -61,7 +61,9 @@ class Recorder:
     def calibration(self) -> str:
         """What its minutes carry as their ``calibration``. The baseline takes each for another sensor."""
         name = times.iso(self.start_ns) if self.start_ns else re.sub(r"\s", "_", self.files)[-100:]
-        return f"deployment:{name}/{self.curve.digest}"
+        # With another skip, a minute must replace the stored one although less of it is left.
+        digest = sha256(repr((np.round(self.curve, 3).tolist(), self.skip_s)).encode()).hexdigest()
+        return f"deployment:{name}/{digest[:8]}"
 
     @cached_property
     def method(self) -> str:
