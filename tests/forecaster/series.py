@@ -5,7 +5,7 @@ from msgspec import structs
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.alerts import Alert, Finding
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.service import Context
@@ -38,6 +38,8 @@ def forecaster(messages=(), live=False, **settings):
 
 
 def standing(bench, kind):
+    """The forecaster publishes its alerts as findings."""
+    kind = Finding if kind is Alert else kind
     return [structs.replace(row, revision=0) for row in bench.latest(kind) if row.status != "withdrawn"]
 
 

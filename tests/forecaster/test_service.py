@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.noise.forecaster.assessment import WeekAssessor
@@ -83,7 +83,7 @@ def test_a_correction_withdraws_its_alert_and_repeats_no_other():
     bench.restart()
     assert bench.feed(measured(SERIES)) + bench.finish() == []
     results = bench.feed(measured(QUIET[70:80], revision=1)) + bench.finish()
-    assert [(a.id, a.status) for a in results if isinstance(a, Alert)] == [(second.id, "withdrawn")]
+    assert [(a.id, a.status) for a in results if isinstance(a, Finding)] == [(second.id, "withdrawn")]
     assert min(row.week_ns for row in results if isinstance(row, Forecast)) == monday(70)
     assert standing(bench, Alert) == [first]
 
@@ -94,7 +94,7 @@ def test_a_live_import_is_worked_off_in_bounded_turns_and_tells_no_stale_news():
     assert len(bench.latest(Forecast)) == WEEKS_PER_TURN
     bench.restart()
     settle(bench)
-    assert [alert.status for alert in bench.results if isinstance(alert, Alert)] == ["cleared"]
+    assert [alert.status for alert in bench.results if isinstance(alert, Finding)] == ["cleared"]
     assert len(bench.latest(Forecast)) == 191 + 61
     assert bench.wait(1) == []
 

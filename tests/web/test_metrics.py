@@ -15,7 +15,7 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.times import DAY, HOUR, WEEK
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
-from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.runtime.kafka.serve import NAMES
 from hydrowatch.web.server import PORTS, monitored
 from tests.web.stored import HOSTILE, NOW, THIS_WEEK, alert, health, minute, store, weeks, windows
 
@@ -73,7 +73,7 @@ def test_counts_use_no_label_from_the_input():
 
 
 def test_workers_on_one_host_get_ports_of_their_own(monkeypatch):
-    assert set(PORTS) >= {*SERVICES, "ingest", "recorder"}
+    assert set(PORTS) >= set(NAMES)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         monkeypatch.setitem(PORTS, "levels", port)

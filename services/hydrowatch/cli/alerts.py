@@ -1,26 +1,25 @@
 """``hydrowatch alerts``: list, follow and accept them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
 
-from hydrowatch.cli.app import Config, Db, Kafka, app
-from hydrowatch.cli.output import say
+from hydrowatch.cli.app import Config, Db, Kafka, app, config_of
+from hydrowatch.cli.following import changes
+from hydrowatch.cli.output import counted, say
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import AcceptShift, Alert
-from hydrowatch.core.names import channel_name
+from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.names import matches
 from hydrowatch.core.times import iso
 
 if TYPE_CHECKING:
     from hydrowatch.results.reader import Reader
-
-POLL_S = 1
 
 alerts_app = typer.Typer()
 app.add_typer(alerts_app, name="alerts")
@@ -39,104 +38,95 @@ def alerts(
     kafka: Kafka = None,
     config_file: Config = None,
 ) -> None:
-    """List alerts, oldest first, or follow them. With --kafka, --follow reads the bus."""
+    """List alerts by incident, oldest first, or follow them. With --kafka, --follow reads the bus."""
     context.obj = (db, kafka, config_file)
     if context.invoked_subcommand:
         return
-    settings, shown = config.load(config_file, db=db, kafka_servers=kafka), 0
-    with suppress(KeyboardInterrupt):
-        for alert in _from_bus(settings) if follow and settings.kafka.servers else _stored(settings, follow):
-            if fnmatchcase(alert.channel, channel_name(channel)) and not (only_open and alert.cleared_ns):
-                say(msgspec.json.encode(alert).decode() if as_json else describe(alert))
-                shown += 1
-    if not (shown or follow or as_json):
+    settings = config.load(config_file, db=db, kafka_servers=kafka)
+    wanted = (
+        alert
+        for alert in changes(settings, Alert, follow)
+        if matches(alert.channel, [channel]) and not (only_open and alert.cleared_ns)
+    )
+    if follow or as_json:
+        with suppress(KeyboardInterrupt):
+            for alert in wanted:
+                say(msgspec.json.encode(alert).decode() if as_json else _with_incident(alert))
+    elif found := list(wanted):
+        say_by_incident(found, changes(settings, Incident, follow=False))
+    else:
         say("No open alerts." if only_open else "No alerts.")
 
 
 @alerts_app.command()
 def accept(
     context: typer.Context,
-    alert_id: Annotated[str, typer.Argument(metavar="ID", help="As `hydrowatch alerts` lists it.")],
+    name: Annotated[str, typer.Argument(metavar="ID", help="Of an incident, or of one alert.")],
     db: Db = None,
     kafka: Kafka = None,
     config_file: Config = None,
 ) -> None:
-    """Take an alert's shift into the baseline as the new normal. The learned season is kept."""
+    """Take a shift as the new normal. Accepting an incident accepts its alerts. The season is kept."""
     from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.deliver import deliver
 
-    outer_db, outer_kafka, outer_file = context.obj
-    settings = config.load(config_file or outer_file, db=db or outer_db, kafka_servers=kafka or outer_kafka)
+    settings = config_of(context, db, kafka, config_file)
     with Reader.open(settings.db).including_withdrawn() as reader:
-        if not (found := reader.read(Alert, id=alert_id.strip())):
-            raise InputError(
-                f"{reader.database.name} has no alert {alert_id!r}: `hydrowatch alerts` lists the ids"
-            )
-        (alert,) = found
-        if alert.status == "accepted":
-            say(f"Already accepted: {describe(alert)}")
+        subject = _find(reader, name)
+        called = f"{type(subject).__name__.lower()} {subject.id}"
+        if subject.status == "accepted":
+            say(f"Already accepted: {describe(subject)}")
             return
-        if alert.cleared_ns:
-            raise InputError(f"alert {alert.id} is {alert.status}, so there is no shift to accept")
-        if alert.pattern not in ("shift", "extreme-week"):
-            raise InputError(f"alert {alert.id} ({alert.pattern}) rests on no whole week: nothing to accept")
-        delivery = deliver(
-            settings, [AcceptShift(channel=alert.channel, alert_id=alert.id, as_of_ns=alert.updated_ns)]
+        if subject.cleared_ns:
+            raise InputError(f"{called} is {subject.status}, so there is no shift to accept")
+        members = (
+            reader.read(Alert, id=subject.alerts, cleared_ns=None)
+            if isinstance(subject, Incident)
+            else [subject]
         )
-        (alert,) = reader.read(Alert, id=alert.id)
-    if alert.status == "accepted":
-        say(describe(alert))
+        accepts = [
+            AcceptShift(channel=a.channel, alert_id=a.id, as_of_ns=a.updated_ns, accepted_ns=time.time_ns())
+            for a in members
+            if a.pattern in ("shift", "drift", "extreme-week")
+        ]
+        if not accepts:
+            raise InputError(f"{called} ({subject.pattern}) rests on no whole week: nothing to accept")
+        delivery = deliver(settings, accepts, as_last_judged=True)
+        subject = _find(reader, name)
+    if subject.status == "accepted":
+        say(describe(subject))
     else:
-        say(f"Accepted {alert.id} ({delivery.route}): it takes effect when the forecaster has read it.")
+        say(f"Accepted {subject.id} ({delivery.route}): it takes effect when the forecaster has read it.")
+    if warnings := len(members) - len(accepts):
+        say(f"It stays open for {counted(warnings, 'early warning')}: accept it again next week.")
 
 
-def describe(alert: Alert) -> str:
-    state = alert.status if alert.cleared_ns else "open"
-    what = f"{state:9} {alert.kind:10} {alert.direction or '':4}"
-    return f"{alert.id}  {iso(alert.raised_ns)}  {what}  {alert.summary}"
+def describe(news: Alert | Incident) -> str:
+    state = news.status if news.cleared_ns else "open"
+    what = f"{state:9} {news.kind:10} {news.direction or '':4}"
+    return f"{news.id}  {iso(news.raised_ns)}  {what}  {news.summary}"
 
 
-def _stored(settings: config.Settings, follow: bool) -> Iterator[Alert]:
-    from hydrowatch.results.reader import Reader
-
-    with Reader.open(settings.db) as reader:
-        everything = reader.including_withdrawn()  # whoever follows an alert is told of its withdrawal
-        revisions, rows = _revisions(everything), reader.read(Alert)
-        yield from _in_order(rows)
-        if follow:
-            yield from _without_repeats(_changes(everything, revisions), rows)
-
-
-def _revisions(reader: "Reader") -> set[tuple[str, int]]:
-    return {(row.id, row.revision) for row in reader.rows(Alert, ("id", "revision"))}
+def say_by_incident(found: Iterable[Alert], incidents: Iterable[Incident]) -> None:
+    """An incident of several alerts has a line of its own, with its alerts below it."""
+    several = {incident.id: incident for incident in incidents if len(incident.alerts) > 1}
+    groups: dict[str, list[Alert]] = {}
+    for alert in found:
+        groups.setdefault(alert.incident or alert.id, []).append(alert)
+    for name, members in groups.items():
+        if name in several:
+            say(describe(several[name]))
+        for alert in members:
+            say(f"  {describe(alert)}" if name in several else _with_incident(alert))
 
 
-def _changes(reader: "Reader", revisions: set[tuple[str, int]]) -> Iterator[Alert]:
-    while True:
-        time.sleep(POLL_S)
-        latest = _revisions(reader)
-        yield from _in_order(
-            [alert for name, _ in latest - revisions for alert in reader.read(Alert, id=name)]
+def _with_incident(alert: Alert) -> str:
+    return f"{describe(alert)}  [{alert.incident}]" if alert.incident else describe(alert)
+
+
+def _find(reader: "Reader", name: str) -> Alert | Incident:
+    if not (found := reader.read(Incident, id=name.strip()) or reader.read(Alert, id=name.strip())):
+        raise InputError(
+            f"{reader.database.name} has no alert {name!r} or such an incident: `hydrowatch alerts` lists ids"
         )
-        revisions = latest
-
-
-def _from_bus(settings: config.Settings) -> Iterator[Alert]:
-    from hydrowatch.runtime.deliver import subscribe
-
-    return _without_repeats(subscribe(settings, Alert), [])
-
-
-def _without_repeats(alerts: Iterator[Alert], known: list[Alert]) -> Iterator[Alert]:
-    """Leave out what a restarted service repeats, and what is stale."""
-    latest = {alert.id: alert for alert in known}
-    for alert in alerts:
-        before = latest.get(alert.id)
-        if before is None or alert.revision >= before.revision:
-            latest[alert.id] = alert
-            if before is None or msgspec.structs.replace(before, revision=alert.revision) != alert:
-                yield alert
-
-
-def _in_order(alerts: list[Alert]) -> list[Alert]:
-    return sorted(alerts, key=lambda alert: (alert.raised_ns, alert.channel, alert.band))
+    return found[0]

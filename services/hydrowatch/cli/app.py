@@ -5,12 +5,15 @@ Command modules import anything heavy inside their functions, to keep ``--help``
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from hydrowatch.core.errors import without_passwords
+
+if TYPE_CHECKING:
+    from hydrowatch.core.config import Settings
 
 
 class _Commands(TyperGroup):
@@ -42,6 +45,14 @@ Inventory = Annotated[
     ),
 ]
 Kafka = Annotated[str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Kafka bootstrap servers.")]
+
+
+def config_of(context: typer.Context, db: str | None, kafka: str | None, file: Path | None) -> "Settings":
+    """Load a subcommand's settings. These options may also stand before it, where its group keeps them."""
+    from hydrowatch.core.config import load
+
+    outer_db, outer_kafka, outer_file = context.obj
+    return load(file or outer_file, db=db or outer_db, kafka_servers=kafka or outer_kafka)
 
 
 def _show_version(asked: bool) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from math import log10
+from math import inf, log10
 from typing import NamedTuple
 
 from hydrowatch.core.errors import InputError
@@ -36,6 +36,15 @@ def band_edges(text: str) -> tuple[float, float]:
     if not match or not 0 < float(match[1]) < float(match[2]):
         raise InputError(f"{text!r} is not a band: write its edges in hertz, lower first, as 10-40")
     return float(match[1]), float(match[2])
+
+
+def band_order(band: str) -> tuple[float, float, str]:
+    """Sort bands from low to high, with a wide band after those within it. Other names come last."""
+    try:
+        low, high = band_edges(band)
+    except InputError:
+        return inf, inf, band
+    return high, -low, band
 
 
 def band_name(low_hz: float, high_hz: float) -> str:

@@ -37,8 +37,8 @@ class Reader:
     with_withdrawn: bool = False
 
     @classmethod
-    def open(cls, location: str | Path) -> Self:
-        database = Database(location)
+    def open(cls, location: str | Path, *, create: bool = False) -> Self:
+        database = Database(location, create=create)
         if not database.path:
             # PostgreSQL overrates index walks, and would spend longer compiling them than running them.
             sql.event.listen(database.engine, "begin", lambda c: c.exec_driver_sql("SET LOCAL jit = off"))

@@ -11,7 +11,7 @@ from hydrowatch.core.messages import Message, wire
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database, WriterBusyError
 from hydrowatch.results.store.recorder import record
-from hydrowatch.runtime.embedded import inbox
+from hydrowatch.runtime.embedded import inbox, judging
 from hydrowatch.runtime.embedded.pipeline import Pipeline, stamp_input
 from hydrowatch.runtime.registry import SERVICES
 
@@ -25,13 +25,19 @@ class Delivery(NamedTuple):
     """What the messages led to, if this process did the work."""
 
 
-def deliver(settings: Settings, messages: Iterable[Message], wait_s: float = 10) -> Delivery:
-    """Give input to the services: on the bus if one is set, else to ``run`` if it is up, else here."""
+def deliver(
+    settings: Settings, messages: Iterable[Message], wait_s: float = 10, *, as_last_judged: bool = False
+) -> Delivery:
+    """Give input to the services: on the bus if one is set, else to ``run`` if it is up, else here.
+
+    With ``as_last_judged``, settings that are not given are those by which the stored weeks were judged.
+    """
     batch = stamp_input(list(messages), time.time_ns())
     if settings.kafka.servers:
         _publish(settings, batch)
         return Delivery("published", [])
     with Database(settings.db, create=True) as database:
+        settings = judging.as_last_judged(database, settings) if as_last_judged else settings
         with suppress(WriterBusyError):
             return _process(database, settings, batch)
         with database.transaction() as connection:

@@ -11,12 +11,14 @@ from hydrowatch.core.errors import InputError, StoreError
 from hydrowatch.core.messages import Message, RawMessage
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Changes, Context, SavedState, Service, State
-from hydrowatch.runtime.registry import service_class
+from hydrowatch.runtime.registry import SERVICES, service_class
 
 log = logging.getLogger(__name__)
 
 OWN_KEY = ""
 """The key under which a runner saves its own state. No message has it."""
+_FLEET = "fleet"
+"""The one key of a service that takes the messages of all keys."""
 UNFINISHED = "unfinished"
 """The keys that a replay has fed and not yet finished. If it is cut short, the next one finishes them."""
 _UNSAVED_BATCHES = 2**20
@@ -34,7 +36,7 @@ class Host:
 
     def __init__(self, name: str, context: Context, saved: SavedState, now_ns: int) -> None:
         self.name, self._context, self._saved = name, context, saved
-        self._kind = service_class(name)
+        self._kind, self._whole_fleet = service_class(name), SERVICES[name].whole_fleet
         self.provisional = False
         """The state may have been lost, so results must not replace any that were made with it."""
         self._changes: Changes = {}
@@ -48,7 +50,7 @@ class Host:
     def handle(self, messages: Iterable[Message], now_ns: int) -> list[Message]:
         batches: dict[str, list[Message]] = defaultdict(list)
         for message in messages:
-            batches[message.key].append(message)
+            batches[_FLEET if self._whole_fleet else message.key].append(message)
         if not self._context.live:
             self._unfinished.update(batches)
         return self._stamp(
@@ -59,6 +61,10 @@ class Host:
         """Tell every key, also those only known from saved state, that time has passed."""
         dormant, self._dormant = sorted(self._dormant), set()
         return self._tell([*self._instances, *dormant], "tick", now_ns)
+
+    def wake(self) -> None:
+        """Have the next ``finish`` tell also the keys that are only known from saved state."""
+        self._unfinished |= self._dormant
 
     def finish(self, now_ns: int, keys: Iterable[str] | None = None) -> list[Message]:
         """Tell these keys that their input has ended. By default, tell all keys that had any input."""
@@ -148,6 +154,7 @@ class RestoringHost(Host):
 
     def restore(self, key: str, rows: list[Message], now_ns: int) -> list[Message]:
         """Take a key's next rows. If it is a new key, return the results of the one before."""
+        key = _FLEET if self._whole_fleet else key
         finished = self.finish_key(now_ns) if key != self._key else []
         self._key = key
         self._revision = max([self._revision, *(row.revision for row in rows if row.revision < 2**62)])

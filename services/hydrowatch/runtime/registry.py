@@ -16,6 +16,10 @@ class Entry(NamedTuple):
     topics: Iterable[str]
     restored_from: Sequence[Stored] | None = None
     """The rows that ``Service.restore`` gets, in this order. By default they are the stored input."""
+    whole_fleet: bool = False
+    """One instance takes the messages of all keys. On Kafka, one worker reads all partitions."""
+    served_with: str | None = None
+    """On Kafka it has no process of its own, and runs in that of this other service."""
 
     @property
     def stored(self) -> Sequence[Stored]:
@@ -25,6 +29,7 @@ class Entry(NamedTuple):
 
 
 _MINUTES = Stored("levels.minute", without=("spectrum",))
+_OF_SITES = ("levels.weekly", "findings", "alerts.accepted", "events", "positions")
 
 
 # Upstream first: the embedded runner makes one pass in this order.
@@ -40,7 +45,16 @@ SERVICES = {
         [_MINUTES, Stored("events"), Stored("levels.weekly")],
     ),
     "forecaster": Entry(
-        "hydrowatch.noise.forecaster.service:Forecaster", ["levels.weekly", "alerts.accepted"]
+        "hydrowatch.noise.forecaster.service:Forecaster",
+        ["levels.weekly", "alerts.accepted", "events"],
+        [Stored(topic) for topic in ("findings", "levels.weekly", "alerts.accepted", "events")],
+    ),
+    "incidents": Entry(
+        "hydrowatch.noise.incidents.service:Incidents",
+        _OF_SITES,
+        [Stored(topic) for topic in (*_OF_SITES, "anomalies", "incidents", "sites")],
+        whole_fleet=True,
+        served_with="forecaster",
     ),
     "router": Entry("hydrowatch.whales.detector.router:Router", ["seed.packets"]),
     "detector": Entry(

@@ -1,20 +1,22 @@
-"""The forecaster service reads weekly levels and accepts, and writes forecasts, baselines and alerts."""
+"""The forecaster service reads weekly levels, accepts and events, and writes forecasts and findings."""
 
 import logging
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.alerts import AcceptShift
+from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
 from hydrowatch.core.messages.baselines import Baseline
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import LATEST, WEEK, iso, week_start
 from hydrowatch.noise.forecaster.history import SeriesHistory
+from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import week_number
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,9 @@ class _Index(Struct):
     bands: dict[str, _Band] = {}
     accepts: dict[str, int] = {}
     """When each accepted alert takes effect, by id."""
+    events: dict[str, Event] = {}
+    handed_over: bool = False
+    """False in state saved by 0.1.0, whose alerts the incidents service has not been given."""
 
 
 class _WorkBudget:
@@ -48,7 +53,7 @@ class Forecaster(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
         settings = context.settings.forecaster
-        self._index = state.get("index", _Index) or _Index(settings)
+        self._index = state.get("index", _Index) or _Index(settings, handed_over=True)
         self._histories: dict[str, SeriesHistory] = {}
         self._used: set[str] = set()
         self._failed: set[str] = set()
@@ -58,10 +63,12 @@ class Forecaster(Service):
             for band in self._index.bands:
                 self._series(band).mark_stale(0)
 
-    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift], now_ns: int) -> list[Message]:
+    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift | Event], now_ns: int) -> list[Message]:
         for message in messages:
             if isinstance(message, AcceptShift):
                 self._accept(message)
+            elif isinstance(message, Event):
+                self._note(message)
             elif message.week_ns != week_start(message.week_ns) or message.week_ns > LATEST - 2 * WEEK:
                 raise InputError(f"{iso(message.week_ns)} is not the start of a week")
             else:
@@ -76,7 +83,7 @@ class Forecaster(Service):
     def tick(self, now_ns: int) -> list[Message]:
         if _WorkBudget.now_ns != now_ns:
             _WorkBudget.now_ns, _WorkBudget.weeks = now_ns, WEEKS_PER_TURN
-        results: list[Message] = []
+        results = self._hand_over()
         for band in self._stale_bands():
             if _WorkBudget.weeks > 0:
                 more, weeks = self._advance(band, now_ns, _WorkBudget.weeks)
@@ -85,7 +92,17 @@ class Forecaster(Service):
         return results
 
     def finish(self, now_ns: int) -> list[Message]:
-        return [result for band in self._stale_bands() for result in self._advance(band, now_ns)[0]]
+        results = self._hand_over()
+        return results + [result for band in self._stale_bands() for result in self._advance(band, now_ns)[0]]
+
+    def restore(
+        self, rows: Sequence[WeeklyLevels | AcceptShift | Event | Finding], now_ns: int
+    ) -> list[Message]:
+        """The stored findings come back too, so that one that is not found again is withdrawn."""
+        for row in rows:
+            if isinstance(row, Finding) and row.status != "withdrawn":
+                self._series(row.band).alerts[row.id] = Alert(**structs.asdict(row))
+        return self.handle([row for row in rows if not isinstance(row, Finding)], now_ns)
 
     def save(self) -> None:
         for band in self._used:
@@ -109,6 +126,25 @@ class Forecaster(Service):
                     if any(alert.id == accept.alert_id for alert in result.alerts):
                         history.mark_stale(max(number, week_number(accept.as_of_ns) - 1))
 
+    def _note(self, event: Event) -> None:
+        """Only new sensors matter here, because the percentiles have left the other logged time out."""
+        if event.kind == "new-sensor" and event.revision >= self._index.events.get(event.id, event).revision:
+            histories = [self._series(band) for band in self._index.bands]
+            self._index.events[event.id] = event
+            self.state.put("index", self._index)
+            for history in histories:
+                history.set_log(self._log())
+
+    def _log(self) -> OperatorLog:
+        logged = [event for event in self._index.events.values() if event.status == "logged"]
+        return OperatorLog(new_sensors=tuple(sorted(event.start_ns for event in logged)))
+
+    def _hand_over(self) -> list[Message]:
+        if self._index.handed_over:
+            return []
+        self._index.handed_over = True
+        return [_finding(alert) for band in self._index.bands for alert in self._series(band).alerts.values()]
+
     def _advance(self, band: str, now_ns: int, limit: int | None = None) -> tuple[list[Message], int]:
         history, series = self._series(band), f"{self.key} {band} Hz"
         try:
@@ -123,7 +159,7 @@ class Forecaster(Service):
             log.warning(
                 "%s: training failed (%s), so baseline %s stays in use", series, last.note, last.model
             )
-        return results, weeks
+        return [_finding(row) if isinstance(row, Alert) else row for row in results], weeks
 
     def _stale_bands(self) -> list[str]:
         bands = {band: self._histories.get(band, saved) for band, saved in self._index.bands.items()}
@@ -134,7 +170,11 @@ class Forecaster(Service):
             saved = self._index.bands.setdefault(band, _Band())
             history = SeriesHistory(self.key, band, self._index.settings)
             history.load(self.state, saved.pages)
-            history.stale_from = saved.stale_from
+            history.stale_from, history.log = saved.stale_from, self._log()
             self._histories[band] = history
         self._used.add(band)
         return self._histories[band]
+
+
+def _finding(alert: Alert) -> Finding:
+    return Finding(**{name: getattr(alert, name) for name in Finding.__struct_fields__})

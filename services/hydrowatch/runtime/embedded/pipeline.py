@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from sqlalchemy import select
 
 from hydrowatch.core.messages import Message
-from hydrowatch.core.service import Context
+from hydrowatch.core.service import Changes, Context
 from hydrowatch.results.store import state
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
 from hydrowatch.results.store.schema import state as table
-from hydrowatch.runtime.embedded import inbox
+from hydrowatch.runtime.embedded import inbox, judging
 from hydrowatch.runtime.host import OWN_KEY, UNFINISHED, Host
 from hydrowatch.runtime.registry import SERVICES
 
@@ -48,6 +48,8 @@ class Pipeline:
         self._unstored: list[Message] = []
         self._for_others: list[Message] = []
         self._taken: set[inbox.Slot] = set()
+        self._new_settings = judging.changes(database, context.settings)
+        self._applied_settings: Changes = {}
 
     def push(self, messages: Iterable[Message]) -> list[Message]:
         """Feed input, and return all that it led to."""
@@ -64,10 +66,16 @@ class Pipeline:
         return results
 
     def tick(self) -> list[Message]:
+        self._note_settings()
         return self._pass([], lambda name, now_ns: self._host(name).tick(now_ns))
 
     def finish(self) -> list[Message]:
+        """End a replay's input. If the settings have changed, all stored weeks are judged again."""
+        changed = self._note_settings()
+
         def finish(name: str, now_ns: int) -> list[Message]:
+            if changed and name in judging.SERVICES and state.StoredState(self.database, name).keys():
+                self._host(name).wake()
             fed = name in self._hosts or state.StoredState(self.database, name).read(OWN_KEY, UNFINISHED)
             return self._host(name).finish(now_ns) if fed else []
 
@@ -88,6 +96,7 @@ class Pipeline:
     def commit(self, positions: Mapping[str, bytes | None] | None = None) -> None:
         """Store results, state and the sources' positions in one transaction."""
         changes = {name: host.checkpoint() for name, host in self._hosts.items()}
+        changes[judging.OWNER] = self._applied_settings
         changes[_SOURCES] = {(_POSITIONS, name): at for name, at in (positions or {}).items()}
         with self.database.writing() as connection:
             record(connection, self._unstored)
@@ -96,11 +105,19 @@ class Pipeline:
             inbox.remove(connection, self._taken)
             inbox.post(connection, self._others, self._for_others)
         self._unstored, self._for_others, self._taken = [], [], set()
+        self._applied_settings = {}
         for host in self._hosts.values():
             host.saved()
 
     def positions(self) -> dict[str, bytes]:
         return saved_values(self.database, _SOURCES, _POSITIONS)
+
+    def _note_settings(self) -> bool:
+        """Tell whether the settings are new, and have the next commit save them."""
+        new, self._new_settings = self._new_settings, {}
+        if "incidents" in self._services:
+            self._applied_settings |= new
+        return bool(new)
 
     def _host(self, name: str) -> Host:
         if name not in self._hosts:

@@ -22,10 +22,11 @@ Records = Mapping[TopicPartition, Fetched]
 class Partition(ABC):
     """The work of one partition number, across all the topics that a service reads."""
 
-    def __init__(self, bus: Bus, topics: Iterable[str], number: int, probe: Probe) -> None:
+    def __init__(self, bus: Bus, topics: Iterable[str], number: int | None, probe: Probe) -> None:
+        """With None for a ``number``, it reads every partition."""
         self._bus, self._number, self._probe = bus, number, probe
         self._publisher = Publisher(bus)
-        self.restore_place = restore.place_of(bus, number)
+        self.restore_place = restore.place_of(bus, number or 0)
         self.topics = {place: topic for topic in topics for place in bus.topics.partitions(topic, number)}
         self.topics[self.restore_place] = RestorePart.topic
         self.offsets: dict[TopicPartition, int] = {}

@@ -13,14 +13,14 @@ from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.feeder import Feeder
 from hydrowatch.runtime.kafka.membership import Membership
 from hydrowatch.runtime.kafka.recorder import RecorderPartition, bind
-from hydrowatch.runtime.kafka.service_partition import ServicePartition
+from hydrowatch.runtime.kafka.service_partition import ServicePartition, state_topic
 from hydrowatch.runtime.kafka.worker import Worker
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES, service_class
 from hydrowatch.runtime.supervisor import LoopStatus, supervise
 
 INGEST = "ingest"
-NAMES = (INGEST, *SERVICES, RECORDER)
+NAMES = (INGEST, *(name for name, entry in SERVICES.items() if not entry.served_with), RECORDER)
 
 
 def serve(name: str, settings: Settings, probe: Probe) -> None:
@@ -32,16 +32,18 @@ def serve(name: str, settings: Settings, probe: Probe) -> None:
     elif name == RECORDER:
         loops = {name: partial(_record, settings)}
     else:
-        service_class(name)  # imported before joining, so that the group does not wait for it
+        names = [name, *(other for other, entry in SERVICES.items() if entry.served_with == name)]
+        for each in names:
+            service_class(each)  # imported before joining, so that the group does not wait for it
         context = Context(settings, live=True)
         inventory = InventoryWatch(context) if reads_waveforms(name) else None
-        loops = {name: partial(_compute, context, inventory)}
+        loops = dict.fromkeys(names, partial(_compute, context, inventory))
     supervise(loops, probe, settings.kafka.connect_s)
 
 
 def _compute(context: Context, inventory: InventoryWatch | None, status: LoopStatus) -> None:
     with connect(context.settings.kafka) as bus:
-        group = Membership(bus, status.name, bus.topics.state(status.name))
+        group = Membership(bus, status.name, state_topic(bus, status.name))
         worker = Worker(
             bus, status, group, lambda n: ServicePartition(bus, status.name, n, status.probe, context)
         )

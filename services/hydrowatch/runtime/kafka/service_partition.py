@@ -47,9 +47,10 @@ class ServicePartition(Partition):
     """
 
     def __init__(self, bus: Bus, service: str, number: int, probe: Probe, context: Context) -> None:
-        super().__init__(bus, SERVICES[service].topics, number, probe)
+        entry = SERVICES[service]
+        super().__init__(bus, entry.topics, None if entry.whole_fleet else number, probe)
         self._service, self._context = service, context
-        self._state = TopicPartition(bus.topics.state(service), number)
+        self._state = TopicPartition(state_topic(bus, service), number)
         self._checkpoints = CheckpointLog(bus, self._state, probe.beat)
         self.watched.append(self._state)
         saved = self._checkpoints.read(*_PROGRESS)
@@ -98,7 +99,7 @@ class ServicePartition(Partition):
                     "%s: partition %d has no saved state, and no recorder answers. Until one does, "
                     "its results are provisional, and replace none that are stored",
                     self._service,
-                    self._number,
+                    self._state.partition,
                 )
         elif not self.obstacle and self._pace.tick_due(caught_up):
             self._emit(0, self._host.tick(time.time_ns()))
@@ -130,7 +131,9 @@ class ServicePartition(Partition):
         for place, fetched in records.items():
             topic = self.topics[place]
             reading = read(self._service, TOPICS[topic], place, fetched)
-            strays = {key for key in {m.key for m in reading.messages} if home(key) != self._number}
+            strays = {
+                key for key in {m.key for m in reading.messages} if self._number not in (None, home(key))
+            }
             mine += [m for m in reading.messages if m.key not in strays] if strays else reading.messages
             ended |= reading.ended - strays
             if self._service == _first_reader(topic):  # once is enough for all of a topic's readers
@@ -176,7 +179,9 @@ class ServicePartition(Partition):
                 self.checkpoint()
                 self._host = Host(self._service, self._context, self._checkpoints, time.time_ns())
                 self._pace = Pace(self._context.settings, resumed=True)
-                log.warning("%s: partition %d is restored from the database", self._service, self._number)
+                log.warning(
+                    "%s: partition %d is restored from the database", self._service, self._state.partition
+                )
             self._request, self._host.provisional, self.obstacle = None, False, None
             self._host.reserve()
             self.checkpoint()
@@ -195,6 +200,11 @@ class ServicePartition(Partition):
             except InputError as error:
                 log.error("%s: a message for %s cannot be sent: %s", self._service, message.key, error)
                 self._publisher.send(reject(self._service, message, str(error)))
+
+
+def state_topic(bus: Bus, service: str) -> str:
+    """Return the topic of a service's state. Its partitions are what the service's workers share out."""
+    return bus.topics.state(service, 1 if SERVICES[service].whole_fleet else None)
 
 
 def _first_reader(topic: str) -> str:

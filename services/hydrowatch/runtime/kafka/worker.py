@@ -70,9 +70,12 @@ class Worker:
 
     def _read(self, timeout_s: float) -> None:
         offsets = {p: at for partition in self._partitions.values() for p, at in partition.to_read.items()}
+        readers = {
+            place: number for number, partition in self._partitions.items() for place in partition.topics
+        }
         by_number: dict[int, dict[TopicPartition, Fetched]] = defaultdict(dict)
         for place, fetched in self._fetcher.fetch(offsets, timeout_s).items():
-            by_number[place.partition % self._bus.topics.width][place] = fetched
+            by_number[readers[place]][place] = fetched
         for number, records in by_number.items():
             partition = self._partitions[number]
             for place, fetched in records.items():

@@ -1,0 +1,156 @@
+"""``hydrowatch events``: the operator's log."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, get_args
+
+import msgspec
+import typer
+
+from hydrowatch.cli.app import Config, Db, Kafka, app, config_of
+from hydrowatch.cli.output import say, say_table
+from hydrowatch.core import config
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.incidents import MAX_EVENT_TEXT, Event, EventKind
+from hydrowatch.core.names import channel_name, matches
+from hydrowatch.core.times import iso, parse
+
+if TYPE_CHECKING:
+    from hydrowatch.results.reader import Reader
+
+_EFFECTS: dict[EventKind, str] = {
+    "maintenance": "This time is left out, and nobody is told of the channel's alerts during it.",
+    "exclude": "This time is left out.",
+    "new-sensor": "The level may step by any amount at this time.",
+    "note": "It changes no result.",
+}
+
+events_app = typer.Typer()
+app.add_typer(events_app, name="events")
+
+
+@events_app.callback(invoke_without_command=True)
+def events(
+    context: typer.Context,
+    channel: Annotated[str, typer.Option(metavar="PATTERN", help="Such as 'IM.H11*'.")] = "*",
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON message a line.")] = False,
+    db: Db = None,
+    kafka: Kafka = None,
+    config_file: Config = None,
+) -> None:
+    """List the operator's log: maintenance, new sensors, excluded time and notes."""
+    context.obj = (db, kafka, config_file)
+    if context.invoked_subcommand:
+        return
+    from hydrowatch.results.incidents import read_events
+    from hydrowatch.results.reader import Reader
+
+    with Reader.open(config.load(config_file, db=db).db) as reader:
+        found = [event for event in read_events(reader) if matches(event.channel, [channel])]
+    if as_json:
+        for event in found:
+            say(msgspec.json.encode(event).decode())
+    elif found:
+        rows = [(e.id, e.channel, e.kind, iso(e.start_ns), e.end_ns and iso(e.end_ns), e.text) for e in found]
+        say_table(("id", "channel", "kind", "from", "to", "text"), rows)
+    else:
+        say("No events.")
+
+
+@events_app.command()
+def add(
+    context: typer.Context,
+    channel: Annotated[str, typer.Argument(help="A channel, a site, or a pattern such as 'IM.H11N*'.")],
+    kind: Annotated[str, typer.Argument(help="maintenance, new-sensor, exclude or note.")],
+    start: Annotated[str, typer.Option("--from", metavar="DATE", help="When it began, in UTC.")],
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="DATE", help="Up to, not including, this. Default: no end.")
+    ] = None,
+    text: Annotated[str, typer.Option(help="What was done, or seen.")] = "",
+    db: Db = None,
+    kafka: Kafka = None,
+    config_file: Config = None,
+) -> None:
+    """Log an event, and revise the results that it touches. The same channel, kind and start replace one."""
+    from hydrowatch.results.reader import Reader
+
+    settings, event_kind = config_of(context, db, kafka, config_file), _kind(kind)
+    start_ns, end_ns = parse(start), parse(end) if end else None
+    if start_ns < 0:
+        raise InputError(f"--from {start} is before 1970")
+    if end_ns is not None and end_ns <= start_ns:
+        raise InputError(
+            f"--to {end} must be after --from {start}: a date stands for its first moment, in UTC"
+        )
+    if len(text := text.encode(errors="replace").decode()) > MAX_EVENT_TEXT:
+        raise InputError(f"--text has {len(text):,} characters, and the limit is {MAX_EVENT_TEXT:,}")
+    if event_kind == "note" and not text:
+        raise InputError("a note needs --text")
+    with Reader.open(settings.db, create=not settings.kafka.servers) as reader:
+        entries = [Event.of(name, event_kind, start_ns, end_ns, text) for name in _channels(reader, channel)]
+    for entry in entries:
+        entry.logged_ns = time.time_ns()
+    outcome = _deliver(settings, entries)
+    for entry in entries:
+        until = f" to {iso(end_ns)}" if end_ns else " on" * bool(entry.left_out)
+        say(f"Logged {entry.id}: {entry.kind} of {entry.channel} from {iso(start_ns)}{until}.")
+    ending = " To end it, add it again with --to." * bool(entries[0].left_out and not end_ns)
+    say(f"{_EFFECTS[event_kind]}{ending}{outcome * (event_kind != 'note')}")
+
+
+@events_app.command()
+def remove(
+    context: typer.Context,
+    event_id: Annotated[str, typer.Argument(metavar="ID", help="As `hydrowatch events` lists it.")],
+    db: Db = None,
+    kafka: Kafka = None,
+    config_file: Config = None,
+) -> None:
+    """Take an event out of the log, and revise the results that it touched."""
+    from hydrowatch.results.reader import Reader
+
+    settings = config_of(context, db, kafka, config_file)
+    with Reader.open(settings.db) as reader:
+        if not (found := reader.read(Event, id=event_id.strip())):
+            raise InputError(
+                f"{reader.database.name} has no event {event_id!r}: `hydrowatch events` lists the ids"
+            )
+    outcome = _deliver(settings, [msgspec.structs.replace(found[0], status="withdrawn", revision=0)])
+    say(f"Removed {found[0].id}.{outcome * (found[0].kind != 'note')}")
+
+
+def _kind(text: str) -> EventKind:
+    kinds: dict[str, EventKind] = {kind.replace("-", ""): kind for kind in get_args(EventKind)}
+    if kind := kinds.get("".join(filter(str.isalpha, text.lower()))):
+        return kind
+    raise InputError(f"{text!r} is not a kind of event: choose from {', '.join(kinds.values())}")
+
+
+def _channels(reader: "Reader", name: str) -> list[str]:
+    """A channel that has no data yet may have events too, but a slip of the hand looks the same."""
+    from hydrowatch.core.messages.levels import WeeklyLevels
+    from hydrowatch.core.messages.stream import StreamHealth
+    from hydrowatch.results.incidents import read_sites
+
+    known = {*reader.keys(WeeklyLevels), *(row.channel for row in reader.read(StreamHealth, skipped=False))}
+    found = {channel for channel in known if matches(channel, [name])} or {
+        member.channel
+        for site, members in read_sites(reader).items()
+        if matches(site, [name])
+        for member in members
+    }
+    if found:
+        return sorted(found)
+    if len(name.split(".")) != 4 or len(name) > 200 or not name.isprintable() or set(name) & set("*?["):
+        raise InputError(
+            f"{reader.database.name} has no channel or site {name!r}: `hydrowatch status` lists them"
+        )
+    say(f"{reader.database.name} has no data of {channel_name(name)} yet. Check the name.", err=True)
+    return [channel_name(name)]
+
+
+def _deliver(settings: config.Settings, entries: list[Event]) -> str:
+    from hydrowatch.runtime.deliver import deliver
+
+    if deliver(settings, entries, as_last_judged=True).route == "stored":
+        return " Results are revised."
+    return " Results are revised when the services have read it."

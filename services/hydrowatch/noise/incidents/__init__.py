@@ -1,0 +1,1 @@
+"""The incidents service compares the hydrophones of a site, and gathers their alerts into incidents."""

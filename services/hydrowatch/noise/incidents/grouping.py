@@ -1,0 +1,62 @@
+"""These rules gather a site's alerts into incidents.
+
+Alerts are taken in the order in which they were raised, and their sizes play no part, so that an alert
+stays in its incident as its size is refined.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.times import LATEST, WEEK, iso_date, week_start
+
+_SAME_ONSET_NS = 4 * WEEK
+"""A small change is dated only to within some weeks."""
+
+
+def group(site: str, alerts: Iterable[Alert]) -> dict[str, list[Alert]]:
+    """Return the alerts of each incident, by its id."""
+    incidents: dict[str, list[Alert]] = {}
+    for alert in sorted(alerts, key=lambda alert: (alert.raised_ns, alert.channel, alert.band, alert.id)):
+        known = (name for name, members in reversed(incidents.items()) if _belongs(alert, members))
+        incidents.setdefault(next(known, None) or _incident_id(site, alert), []).append(alert)
+    return incidents
+
+
+def _incident_id(site: str, first: Alert) -> str:
+    """The id does not depend on which band or hydrophone of an ocean incident reported first."""
+    subject = first.channel if first.kind == "instrument" else first.direction
+    digest = sha256(f"{site}\0{first.kind}\0{subject}".encode()).hexdigest()[:8]
+    return f"I{iso_date(week_start(first.raised_ns - 1)).replace('-', '')}-{digest}"
+
+
+def _belongs(alert: Alert, members: list[Alert]) -> bool:
+    first = members[0]
+    if alert.kind != first.kind or alert.onset_ns > max(member.cleared_ns or LATEST for member in members):
+        return False
+    if any(_supersedes(alert, member) for member in members):
+        return False
+    together = abs(alert.onset_ns - first.onset_ns) <= WEEK
+    if alert.kind == "instrument":
+        if all(alert.channel != member.channel for member in members):
+            return together and alert.direction == first.direction
+    elif alert.direction != first.direction:
+        return together and all(alert.band != m.band or alert.direction == m.direction for m in members)
+    if alert.onset_ns <= first.raised_ns + _SAME_ONSET_NS:
+        return True
+    # A slow or small change is noticed at different times in different series.
+    going_on = [member for member in members if (member.cleared_ns or LATEST) > alert.onset_ns]
+    return any(
+        member.direction == alert.direction
+        and (member.band == alert.band or "drift" in (member.pattern, alert.pattern))
+        for member in going_on
+    )
+
+
+def _supersedes(alert: Alert, earlier: Alert) -> bool:
+    """Tell whether an alert is a new change in a series: it took over from one, or followed an accept."""
+    same_test = bool(alert.compared_with) == bool(earlier.compared_with)
+    if (alert.channel, alert.band) != (earlier.channel, earlier.band) or not same_test:
+        return False
+    took_over = earlier.pattern != "early-warning" and (earlier.cleared_ns or LATEST) >= alert.raised_ns
+    return took_over or earlier.status == "accepted"

@@ -1,0 +1,62 @@
+"""A review turns all that is known of a site into its alerts and incidents. It keeps no state."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.times import LATEST
+from hydrowatch.noise.incidents import grouping, labelling, wording
+from hydrowatch.noise.incidents.comparison import Comparison
+from hydrowatch.noise.incidents.differences import SHARED_WEEKS
+from hydrowatch.noise.incidents.records import Hydrophone
+
+
+class Review(NamedTuple):
+    alerts: list[Alert]
+    incidents: list[Incident]
+    compared_with: dict[str, list[str]]
+    """For each channel, those with which it has shared enough weeks in some band."""
+
+
+def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSettings) -> Review:
+    bands = Counter(band for hydrophone in site for band, weeks in hydrophone.series.items() if weeks)
+    comparisons = {band: Comparison(site, band, settings) for band in sorted(bands) if bands[band] > 1}
+    departures = {band: comparison.departures() for band, comparison in comparisons.items()}
+    alerts = [
+        wording.departure_alert(one, comparisons[band]) for band in departures for one in departures[band]
+    ]
+    labels = {}
+    for hydrophone in site:
+        for finding in hydrophone.findings:
+            band = finding.band
+            labels[finding.id] = labelling.label(
+                finding, hydrophone, comparisons.get(band), departures.get(band, ())
+            )
+            alerts.append(wording.labelled_alert(finding, labels[finding.id]))
+    accepts = {name: accept for hydrophone in site for name, accept in hydrophone.accepts.items()}
+    for alert in alerts:
+        if alert.status == "accepted" and alert.id in accepts:
+            alert.accepted_ns = accepts[alert.id].accepted_ns
+    incidents = []
+    for incident_id, members in grouping.group(name, alerts).items():
+        incidents.append(wording.incident_of(incident_id, name, members, labels))
+        for alert in members:
+            alert.incident = incident_id
+    partners = {
+        hydrophone.name: _partners(hydrophone.name, list(comparisons.values())) for hydrophone in site
+    }
+    return Review(alerts, incidents, partners)
+
+
+def _partners(channel: str, comparisons: list[Comparison]) -> list[str]:
+    return sorted(
+        {
+            partner.name
+            for comparison in comparisons
+            for partner in comparison.partners(channel)
+            if len(comparison.shared_before(channel, partner.name, LATEST)) >= SHARED_WEEKS
+        }
+    )
