@@ -44,5 +44,5 @@ def why_not_judged(reader: Reader, channel: str | None = None) -> dict[Series, s
 
 def _weeks_with_p10(reader: Reader, only: dict[str, Any]) -> dict[Series, int]:
     query = reader.query(WeeklyLevels, ["channel", "band"], **only).group_by("channel", "band")
-    rows = reader.database.rows(query.add_columns(sql.func.count(TABLES[WeeklyLevels].c.p10)))
-    return {(channel, band): count for channel, band, count in rows}
+    rows = reader.database.rows(query.add_columns(sql.func.count(TABLES[WeeklyLevels].c.p10).label("weeks")))
+    return {(row.channel, row.band): row.weeks for row in rows}

@@ -78,11 +78,11 @@ class Incidents(Service):
     def restore(self, rows: Sequence[Message], now_ns: int) -> list[Message]:
         """What was published comes back too, so that what no longer holds is withdrawn."""
         for row in rows:
-            if isinstance(row, Alert | Incident):
-                if row.status != "withdrawn" and (isinstance(row, Incident) or row.incident):
-                    slot = f"{row.topic}/{row.key}"
-                    known = self.state.get(slot, dict[str, type(row)]) or {}  # type: ignore[misc]
-                    self.state.put(slot, known | {row.id: replace(row, revision=0)})
+            if isinstance(row, Alert):
+                if row.incident:
+                    self._remember(Alert, row)
+            elif isinstance(row, Incident):
+                self._remember(Incident, row)
             elif isinstance(row, SiteMember):
                 self._fleet.members[row.channel] = replace(row, revision=0)
             elif isinstance(row, WeeklyLevels | Finding | AcceptShift | Event | Position):
@@ -168,12 +168,18 @@ class Incidents(Service):
 
     def _changes(self, kind: type[Result], key: str, rows: list[Result]) -> list[Result]:
         """Return what differs from the rows that were last published under a key, and remember these."""
-        slot, new = f"{kind.topic}/{key}", {row.id: row for row in rows}
-        old: dict[str, Result] = self.state.get(slot, dict[str, kind]) or {}  # type: ignore[valid-type]
+        old, new = self._published(kind, key), {row.id: row for row in rows}
         if new != old:
-            self.state.put(slot, new)
+            self.state.put(f"{kind.topic}/{key}", new)
         withdrawn = [_withdrawn(row) for row in old.values() if row.id not in new]
         return withdrawn + [row for row in rows if row != old.get(row.id)]
+
+    def _remember(self, kind: type[Result], row: Result) -> None:
+        if row.status != "withdrawn":
+            self._changes(kind, row.key, [*self._published(kind, row.key).values(), replace(row, revision=0)])
+
+    def _published(self, kind: type[Result], key: str) -> dict[str, Result]:
+        return self.state.get(f"{kind.topic}/{key}", dict[str, kind]) or {}  # type: ignore[valid-type]
 
 
 def _withdrawn(row: Result) -> Result:

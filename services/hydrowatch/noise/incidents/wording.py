@@ -27,10 +27,10 @@ _PATTERNS = ("drift", "shift", "extreme-week", "early-warning")
 
 def labelled_alert(finding: Finding, label: Label) -> Alert:
     """Make an alert of a finding. One that 0.1.0 called a fault says so already, and stays one."""
-    fields = structs.asdict(finding) | {"revision": 0}
+    alert = Alert(**structs.asdict(structs.replace(finding, revision=0)))
     if finding.kind == "ocean":
-        fields |= {"kind": label.kind, "summary": f"{_statement(finding)}{_because(label, finding)}."}
-    return Alert(**fields)
+        alert.kind, alert.summary = label.kind, f"{_statement(finding)}{_because(label, finding)}."
+    return alert
 
 
 def departure_alert(departure: Departure, comparison: Comparison) -> Alert:
