@@ -125,7 +125,10 @@ def _with_incident(alert: Alert) -> str:
 
 
 def _find(reader: "Reader", name: str) -> Alert | Incident:
-    found: list[Alert | Incident] = [*reader.read(Incident, id=name.strip()), *reader.read(Alert, id=name.strip())]
+    found: list[Alert | Incident] = [
+        *reader.read(Incident, id=name.strip()),
+        *reader.read(Alert, id=name.strip()),
+    ]
     if not found:
         raise InputError(
             f"{reader.database.name} has no alert {name!r} or such an incident: `hydrowatch alerts` lists ids"

@@ -20,6 +20,7 @@ from hydrowatch.core.config.levels import LevelsSettings, PercentilesSettings
 from hydrowatch.core.config.live import IngestSettings, KafkaSettings
 from hydrowatch.core.config.monitor import HttpSettings
 from hydrowatch.core.config.notify import NotifySettings
+from hydrowatch.core.config.sites import SitesSettings
 from hydrowatch.core.errors import InputError
 
 PREFIX = "HYDROWATCH_"
@@ -38,6 +39,7 @@ class Settings(Section, frozen=True):
     levels: LevelsSettings = LevelsSettings()
     percentiles: PercentilesSettings = PercentilesSettings()
     forecaster: ForecasterSettings = ForecasterSettings()
+    sites: SitesSettings = SitesSettings()
     detector: DetectorSettings = DetectorSettings()
     locator: LocatorSettings = LocatorSettings()
     calls: CallsSettings = CallsSettings()
