@@ -1,5 +1,7 @@
 """Real recordings and real bearings."""
 
+import shutil
+
 import pandas as pd
 import pytest
 from obspy import read, read_inventory
@@ -10,6 +12,7 @@ from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
 from hydrowatch.waveform import records
 from tests.array.chain import Chain
+from tests.support import hydrowatch
 
 
 def run(recording, inventory, sensors, preset, **options):
@@ -38,6 +41,41 @@ def test_the_blue_whale_calls_at_mars_are_found_and_nothing_else(data):
         band = trace.copy().detrend().filter("bandpass", freqmin=call.low_hz, freqmax=call.high_hz, corners=6)
         heard = band.data[int(start_s * 2000) : int((start_s + call.duration_s) * 2000)] * 1e6
         assert (heard**2).mean() == pytest.approx(10 ** ((call.background_db + call.snr_db) / 10), rel=0.2)
+
+
+CLIPS = {  # The call type, the start and length in seconds, and the band, as the IWC-SORP library gives them.
+    "abw_a": ("antarctic", 10, 10, 24, 28),
+    "abw_b": ("antarctic", 13, 12, 20, 28),
+    "abw_z": ("antarctic", 17, 21, 17, 28),
+    "abw_d": ("d", 11, 4, 44, 72),
+    "bp_40": ("40-hz", 8, 2, 32, 61),
+    "bp_20": ("20-hz", 7, 4, 15, 35),
+    # These two have no annotations, and are model-labelled from their spectrograms.
+    "MB01": ("song", 39, 12, 40, 46),
+    "OC02": ("20-hz", 13, 1.5, 20, 60),
+}
+
+
+def test_real_clips_are_found_when_replayed_as_wav(data, tmp_path):
+    for hour, name in enumerate(CLIPS):
+        (clip,) = (data / "audio/whales").glob(f"{name}*.wav")
+        shutil.copyfile(clip, tmp_path / f"clip_20200101_0{hour}0000.wav")
+    sites = [
+        f"[detector.sites.{name}]\npreset = '{name}'\nsensors.{name} = 'XX.A..HDH'\n"
+        for name in ("blue", "fin")
+    ]
+    (tmp_path / "sites.toml").write_text("".join(sites))
+    options = ["--as", "XX.A..HDH", "--sensitivity", "-170", "--config", "sites.toml"]
+    hydrowatch("replay", *tmp_path.glob("*.wav"), *options, cwd=tmp_path)
+    hydrowatch("export", "detections", "-o", "found.csv", cwd=tmp_path)
+    found = pd.read_csv(tmp_path / "found.csv", parse_dates=["time"])
+    middle_s = (found["time"] - pd.Timestamp("2020-01-01", tz="UTC")).dt.total_seconds() + found[
+        "duration_s"
+    ] / 2
+    middle_hz = (found["low_hz"] + found["high_hz"]) / 2
+    for hour, (name, (kind, start_s, length_s, low_hz, high_hz)) in enumerate(CLIPS.items()):
+        inside = (middle_s - 3600 * hour - start_s).between(0, length_s) & middle_hz.between(low_hz, high_hz)
+        assert list(found["call_type"][inside]).count(kind) == 1, name
 
 
 @pytest.mark.parametrize("preset", ["bowhead", "fin", "blue"])

@@ -98,6 +98,11 @@ def test_a_mistyped_site_is_refused(tmp_path, typed):
         sensors(tmp_path, typed, "North", "North")
 
 
+def test_a_stray_full_stop_in_a_calls_site_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"line 3: the site 'North\.' looks like a mistyped 'North'"):
+        read(tmp_path, JOINED.assign(site=["North", "North.", "North"]))
+
+
 def test_sites_that_only_look_different_are_one_and_neighbours_stay_apart(tmp_path):
     assert len(sensors(tmp_path, "Ré", "Re\u0301", "\uff32É")) == 1
     assert len(sensors(tmp_path, "Site 1", "Site 1", "Site 11", "Wake N", "Wake N", "Wake S")) == 4

@@ -65,7 +65,8 @@ def distribution_charts(cells: pd.DataFrame, floor_db: float) -> list[Chart]:
     charts, overall = [], Chart(axis(_SOURCE), axis("Share of calls per dB", hoverformat=".3f"))
     for unmasked, own in cells.groupby("unmasked"):
         name, color = ("unmasked", BLUE) if unmasked else ("as heard", ORANGE)
-        grid = own.pivot_table("conditional", "source_level_db", "noise_db")
+        filled = own[own.groupby("noise_db")["calls"].transform("sum") >= min(20, own["calls"].max())]
+        grid = filled.pivot_table("conditional", "source_level_db", "noise_db")
         chart = Chart(axis(_ALONG["noise"]), axis(_SOURCE, range=source[[0, -1]]), 340)
         shares = 100 * grid.reindex(index=source[:-1], columns=noise[:-1])
         chart.image(noise, source, shares, f"% of calls per dB, {name}", zmin=0, zmax=12)

@@ -43,7 +43,10 @@ PRESETS: dict[str, Preset] = {
     ),
     "blue": (
         CallType("song", 10, 100, 8, 30, 12, frame_s=2.048, smoothing=(5, 3)),
-        CallType("antarctic", 16, 30, 4, 25, 12, 2.048, (5, 1), 7, tone_hz=(24.5, 29), trail_s=8),
+        # The Antarctic tone was near 28 Hz in 2002, and sinks by over 0.1 Hz a year.
+        CallType("antarctic", 16, 30, 4, 25, 12, 2.048, (5, 1), 7, tone_hz=(23.5, 29), trail_s=8),
+        # Song units last 10 s or more, but fading can put most of their energy into half of that.
+        CallType("song", 10, 100, 5, 8, 5, frame_s=2.048, smoothing=(5, 3), threshold_db=13),
         CallType("d", 25, 110, 0.7, 8, 70, frame_s=0.512, threshold_db=7, min_fall=2.5),
     ),
 }

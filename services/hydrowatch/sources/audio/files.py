@@ -25,6 +25,8 @@ _PLAIN = {
 """For each encoding that is read as it lies in a WAV file: a sample's bytes, and the type that holds it."""
 _BITS = {"PCM_24": 24, "PCM_32": 32}
 _HEADER_BYTES, _BLOCK_BYTES = 2**16, 2**19
+_HARP_OF_ONE_PART = 88
+"""A HARP's header has 56 bytes, and 32 for each part. Clips cut from such files keep one part."""
 _MOST_CHUNKS = 1000
 _UNKNOWN_LENGTH = 2**36
 """FLAC cannot state this many frames."""
@@ -75,7 +77,7 @@ def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
     for _ in range(_MOST_CHUNKS):
         name, length = _chunk_at(stream, at)
         at += 8
-        if name == b"harp":
+        if name == b"harp" and length > _HARP_OF_ONE_PART:
             raise InputError("it is a HARP's x.wav, whose parts each have their own time: convert it to WAV")
         if name == b"data":
             end = at + header.frames * frame_bytes

@@ -23,10 +23,15 @@ class _Quantity(NamedTuple):
 
 _QUANTITIES = (
     _Quantity(
-        "source_level", "Source level", "louder", "more softly", "how loud", lambda x: f"{10 * x:+.1f} dB"
+        "source_level",
+        "Source level",
+        "louder",
+        "more softly",
+        "how loud",
+        lambda x: f"{10 * x:+z.1f}\N{NO-BREAK SPACE}dB",
     ),
     _Quantity(
-        "log_density", "Call density", "more", "less", "how much", lambda x: f"{expm1(min(10 * x, 9)):+,.0%}"
+        "log_density", "Call density", "more", "less", "how much", lambda x: f"{expm1(min(10 * x, 9)):+z,.0%}"
     ),
 )
 

@@ -1,6 +1,7 @@
 """Reading a table of localized calls: CSV, or a Raven selection table with the needed columns added."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def read_calls(path: Path | str, start_ns: int | None = None) -> pd.DataFrame:
         raise InputError(f"{path}: no levels: it needs the column source_level_db or received_level_db")
     table["time_ns"] = table.pop("time").astype("int64")
     table["site"] = _sites(table)
+    _refuse_mistyped_sites(path, table["site"])
     calls = _drop_repeats(table)
     calls.attrs["repeats"] = len(table) - len(calls)
     return calls
@@ -78,6 +80,18 @@ def _sites(table: pd.DataFrame) -> pd.Categorical:
     codes, written = pd.factorize(table["site"]) if "site" in table else (np.zeros(len(table), np.int8), [""])
     spellings = {site_key(name): name or DEFAULT_SITE for name in sorted(written, reverse=True)}
     return pd.Categorical([spellings[site_key(name)] for name in written]).take(codes)
+
+
+def _refuse_mistyped_sites(path: Path | str, sites: pd.Series) -> None:
+    """Where the sensors table names no site, a stray full stop would make a site of its own."""
+    usual: dict[tuple[str, ...], str] = {}
+    for name in map(str, sites.value_counts().index):
+        if (
+            meant := usual.setdefault(tuple(re.findall(r"\d+|[^\W\d_]", site_key(name))) or (name,), name)
+        ) != name:
+            raise InputError(
+                f"{path}, line {(sites == name).idxmax()}: the site {name!r} looks like a mistyped {meant!r}"
+            )
 
 
 def _drop_repeats(table: pd.DataFrame) -> pd.DataFrame:
