@@ -16,12 +16,13 @@ route:
       repeat_interval: 4d
 
 inhibit_rules:
-  - source_matchers: ['kind="instrument"']
+  # Data that is only late is still right.
+  - source_matchers: ['kind="instrument"', 'alertname!="ChannelLate"']
     target_matchers: ['kind="ocean"']
     equal: [channel]
   # A silent channel has no minutes to judge or to learn from.
-  - source_matchers: ['alertname="ChannelSilent"']
-    target_matchers: ['alertname=~"ChannelUnusable|BaselineNotLearning"']
+  - source_matchers: ['alertname=~"ChannelSilent|ChannelOutOfStep"']
+    target_matchers: ['alertname="BaselineNotLearning"']
     equal: [channel]
 
 # Nobody is notified until a receiver is given a way to reach them, such as:

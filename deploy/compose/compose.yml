@@ -26,7 +26,7 @@ x-hydrowatch: &hydrowatch
     start_period: 1m
 
 x-database: &database
-  environment:
+  environment: &connection
     <<: *settings
     HYDROWATCH_DB: postgresql://hydrowatch@postgres/hydrowatch
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
@@ -47,6 +47,17 @@ services:
     <<: [*database, *hydrowatch]
     command: serve recorder
     ports: ["127.0.0.1:8470:8470"]
+  # Put the addresses in .env: docs/notifications.md says how to write them.
+  notifier:
+    <<: [*database, *hydrowatch]
+    profiles: [notify]
+    command: serve notifier
+    environment:
+      <<: *connection
+      HYDROWATCH_NOTIFY_URLS: ${NOTIFY_URLS:-}
+      HYDROWATCH_NOTIFY_OCEAN: ${NOTIFY_OCEAN:-}
+      HYDROWATCH_NOTIFY_INSTRUMENT: ${NOTIFY_INSTRUMENT:-}
+      HYDROWATCH_NOTIFY_PAGE_URL: ${NOTIFY_PAGE_URL:-http://127.0.0.1:8470}
 
   # For single commands: docker compose run --rm cli status
   cli:

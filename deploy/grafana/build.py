@@ -115,11 +115,13 @@ def fleet():
         SELECT count(*) AS channels FROM (
             SELECT channel FROM alerts WHERE cleared_ns IS NULL AND kind = 'instrument'
             UNION SELECT channel FROM health
-            WHERE NOT skipped AND latency_s IS NOT NULL AND quality NOT IN ('ok', 'sensitivity-only')
+            WHERE condition <> 'history' AND valid_until_ns < extract(epoch FROM now()) * 1e9
         ) troubled"""
     firing = 'count(ALERTS{kind="pipeline", alertstate="firing"}) or 0 * count(up{job="hydrowatch"})'
     channels = """
         SELECT channel AS "Channel", to_timestamp(data_end_ns / 1e9) AS "Newest data", latency_s AS "Delay",
+            CASE WHEN condition <> 'history' AND valid_until_ns < extract(epoch FROM now()) * 1e9
+                THEN 'not checked' ELSE coalesce(condition, 'history') END AS "Feed",
             quality AS "Quality", coverage AS "Coverage", problem AS "Problem"
         FROM health WHERE NOT skipped ORDER BY data_end_ns NULLS FIRST"""
     last_week = f"""{EACH_SERIES}
@@ -142,7 +144,7 @@ def fleet():
         verdict(
             "Ocean", sql(f"{opened} 'ocean'", "table"), "No change found", "orange", "Open ocean alerts."
         ),
-        verdict("Instruments", sql(troubled, "table"), "No fault", "red", "Channels in trouble."),
+        verdict("Instruments", sql(troubled, "table"), "No fault", "red", "In trouble, or not checked."),
         verdict("Pipeline", promql(firing, instant=True), "Running", "red", "Pipeline alerts that fire."),
         table(
             "Open alerts",

@@ -135,3 +135,13 @@ items:
       selector:
         matchLabels: &recorder {app.kubernetes.io/name: hydrowatch, app.kubernetes.io/component: recorder}
       template: {metadata: {labels: *recorder}, spec: *pod}
+
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: hydrowatch-notifier}
+    spec:
+      # Set this to 1 once the secret has HYDROWATCH_NOTIFY_URLS.
+      replicas: 0
+      selector:
+        matchLabels: &notifier {app.kubernetes.io/name: hydrowatch, app.kubernetes.io/component: notifier}
+      template: {metadata: {labels: *notifier}, spec: *pod}

@@ -26,8 +26,9 @@ def main() -> None:
     given = parser.parse_args()
     if absent := missing_programs():
         sys.exit(f"error: the broker needs Java 17 and Maven, and {' and '.join(absent)} cannot be found")
-    ingest = config.load(given.config, ingest_seedlink=given.seedlink, ingest_watch=given.watch).ingest
-    names = [name for name in NAMES if name != INGEST or ingest.seedlink or ingest.watch]
+    settings = config.load(given.config, ingest_seedlink=given.seedlink, ingest_watch=given.watch)
+    names = [name for name in NAMES if name != INGEST or settings.ingest.seedlink or settings.ingest.watch]
+    names += ["notifier"] if settings.notify.wanted else []
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

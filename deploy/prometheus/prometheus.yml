@@ -20,6 +20,6 @@ scrape_configs:
   - job_name: hydrowatch
     # One address per worker, so that "docker compose up --scale levels=3" is followed.
     dns_sd_configs:
-      - names: [ingest, levels, percentiles, forecaster, router, detector, locator, calls, recorder]
+      - names: [ingest, levels, percentiles, forecaster, router, detector, locator, calls, recorder, notifier]
         type: A
         port: 8470

@@ -64,8 +64,47 @@ tests:
           hydrowatch_alert_open_timestamp_seconds{instance="2", id="e", channel="C", band="1-10",
           kind="ocean", pattern="early-warning", direction="high", summary="Loud so far."}
         values: 7+60x5
+      - series: >-
+          hydrowatch_alert_open_timestamp_seconds{instance="2", id="clock", channel="D", kind="instrument",
+          pattern="clock", summary="At fault."}
+        values: 7+60x5
+      - series: >-
+          hydrowatch_alert_open_timestamp_seconds{instance="2", id="late", channel="D", kind="instrument",
+          pattern="late", summary="At fault."}
+        values: 7+60x5
+      - series: >-
+          hydrowatch_alert_open_timestamp_seconds{instance="2", id="unusable", channel="D", kind="instrument",
+          pattern="unusable", summary="At fault."}
+        values: 7+60x5
     alert_rule_test:
       - {eval_time: 3m, alertname: OceanAnomaly}
+      - eval_time: 3m
+        alertname: ChannelOutOfStep
+        exp_alerts:
+          - exp_labels: {id: clock, channel: D, kind: instrument, severity: critical}
+            exp_annotations:
+              summary: At fault.
+              evidence: http://page/station/minutes?channel=D
+              dashboard: http://grafana/d/hydrowatch-station?var-channel=D
+              runbook: docs/runbook.md#channeloutofstep
+      - eval_time: 3m
+        alertname: ChannelLate
+        exp_alerts:
+          - exp_labels: {id: late, channel: D, kind: instrument, severity: warning}
+            exp_annotations:
+              summary: At fault.
+              evidence: http://page/station/minutes?channel=D
+              dashboard: http://grafana/d/hydrowatch-station?var-channel=D
+              runbook: docs/runbook.md#channellate
+      - eval_time: 3m
+        alertname: ChannelUnusable
+        exp_alerts:
+          - exp_labels: {id: unusable, channel: D, kind: instrument, severity: warning}
+            exp_annotations:
+              summary: At fault.
+              evidence: http://page/station/minutes?channel=D
+              dashboard: http://grafana/d/hydrowatch-station?var-channel=D
+              runbook: docs/runbook.md#channelunusable
       - eval_time: 3m
         alertname: ChannelSilent
         exp_alerts:
@@ -101,25 +140,12 @@ tests:
       - {series: 'hydrowatch_channel_live{channel="A"}', values: 1x130}
       - {series: 'hydrowatch_channel_live{channel="brief"}', values: 1x130}
       - {series: 'hydrowatch_channel_live{channel="replayed"}', values: 0x130}
-      - {series: 'hydrowatch_minute_usable{channel="A"}', values: 1x60 0x70}
-      - {series: 'hydrowatch_minute_usable{channel="brief"}', values: 1x80 0x20 1x30}
-      - {series: 'hydrowatch_minute_usable{channel="replayed"}', values: 0x130}
       - {series: 'hydrowatch_model_failed{channel="A", band="1-10"}', values: 1x130}
       - {series: 'hydrowatch_model_failed{channel="A", band="10-40"}', values: 0x130}
       - {series: 'hydrowatch_model_age_seconds{channel="A", band="10-40"}', values: 2500000x130}
       - {series: 'hydrowatch_model_age_seconds{channel="brief", band="10-40"}', values: 600000x130}
       - {series: 'hydrowatch_model_age_seconds{channel="replayed", band="10-40"}', values: 9000000x130}
     alert_rule_test:
-      - {eval_time: 100m, alertname: ChannelUnusable}
-      - eval_time: 120m
-        alertname: ChannelUnusable
-        exp_alerts:
-          - exp_labels: {channel: A, kind: instrument, severity: warning}
-            exp_annotations:
-              summary: Most recent minutes of A are unusable.
-              evidence: http://page/station/minutes?channel=A
-              dashboard: http://grafana/d/hydrowatch-station?var-channel=A
-              runbook: docs/runbook.md#channelunusable
       - {eval_time: 50m, alertname: BaselineNotLearning}
       - eval_time: 70m
         alertname: BaselineNotLearning
@@ -242,7 +268,26 @@ tests:
     input_series:
       - {series: hydrowatch_store_up, values: 1x4 0x4 1x4 stale}
       - {series: 'hydrowatch_metrics_left_out{what="channels"}', values: 0x4 12x20}
+      - {series: hydrowatch_pipeline_stalled, values: 0x2 1x20}
+      - {series: 'hydrowatch_unused_minutes{channel="A"}', values: 3091x70}
     alert_rule_test:
+      - {eval_time: 4m, alertname: PipelineStalled}
+      - eval_time: 9m
+        alertname: PipelineStalled
+        exp_alerts:
+          - exp_labels: {kind: pipeline, severity: critical}
+            exp_annotations:
+              summary: No report comes on some live channels, so their faults cannot be seen.
+              dashboard: *pipeline
+              runbook: docs/runbook.md#pipelinestalled
+      - eval_time: 65m
+        alertname: LateDataUnused
+        exp_alerts:
+          - exp_labels: {kind: pipeline, severity: info}
+            exp_annotations:
+              summary: 3091 minutes have data that only a replay can take in.
+              dashboard: *pipeline
+              runbook: docs/runbook.md#latedataunused
       - {eval_time: 4m, alertname: ResultsUnreadable}
       - {eval_time: 4m, alertname: MetricsLeftOut}
       - eval_time: 9m

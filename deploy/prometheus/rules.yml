@@ -28,20 +28,35 @@ groups:
             with $labels.band }}&var-band={{ . | urlquery }}{{ end }}
           runbook: docs/runbook.md#channelsilent
 
-      - alert: ChannelUnusable
-        expr: |
-          max by (channel) (avg_over_time(hydrowatch_minute_usable[1h])) < 0.5
-            and on (channel) hydrowatch:channel_live
-        for: 15m
+      - alert: ChannelOutOfStep
+        expr: group by (id, channel) (hydrowatch:alert_open{pattern=~"stuck|clock"})
+        labels: {kind: instrument, severity: critical}
+        annotations:
+          summary: *summary
+          evidence: *minutes
+          dashboard: *dashboard
+          runbook: docs/runbook.md#channeloutofstep
+
+      - alert: ChannelLate
+        expr: group by (id, channel) (hydrowatch:alert_open{pattern="late"})
         labels: {kind: instrument, severity: warning}
         annotations:
-          summary: Most recent minutes of {{ $labels.channel }} are unusable.
+          summary: *summary
+          evidence: *minutes
+          dashboard: *dashboard
+          runbook: docs/runbook.md#channellate
+
+      - alert: ChannelUnusable
+        expr: group by (id, channel) (hydrowatch:alert_open{pattern="unusable"})
+        labels: {kind: instrument, severity: warning}
+        annotations:
+          summary: *summary
           evidence: *minutes
           dashboard: *dashboard
           runbook: docs/runbook.md#channelunusable
 
       - alert: InstrumentShift
-        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="instrument", pattern!="silence"})
+        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="instrument", band!=""})
         labels: {kind: instrument, severity: warning}
         annotations:
           summary: *summary
@@ -137,6 +152,24 @@ groups:
           summary: Results cannot be read, so no ocean or instrument alert can start or end.
           dashboard: *pipeline
           runbook: docs/runbook.md#resultsunreadable
+
+      - alert: PipelineStalled
+        expr: max(hydrowatch_pipeline_stalled) == 1
+        for: 3m
+        labels: {kind: pipeline, severity: critical}
+        annotations:
+          summary: No report comes on some live channels, so their faults cannot be seen.
+          dashboard: *pipeline
+          runbook: docs/runbook.md#pipelinestalled
+
+      - alert: LateDataUnused
+        expr: sum(max by (channel) (last_over_time(hydrowatch_unused_minutes[1h]))) > 0
+        for: 1h
+        labels: {kind: pipeline, severity: info}
+        annotations:
+          summary: '{{ $value }} minutes have data that only a replay can take in.'
+          dashboard: *pipeline
+          runbook: docs/runbook.md#latedataunused
 
       - alert: InputRejected
         expr: |

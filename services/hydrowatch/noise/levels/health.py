@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import pairwise
-from typing import cast
 
 from msgspec import structs
 
@@ -11,7 +10,7 @@ from hydrowatch.core.config import Settings
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
-from hydrowatch.core.messages.stream import DeadLetter, FeedPattern, StreamHealth, Unused
+from hydrowatch.core.messages.stream import DeadLetter, StreamHealth, Unused
 from hydrowatch.core.messages.stretches import MeasuredStretch, Run
 from hydrowatch.core.service import State
 from hydrowatch.core.times import DAY, MINUTE, SECOND, iso
@@ -202,7 +201,7 @@ class Health:
                 id=sha256(f"{name} {found.condition} {found.onset_ns} {now_ns}".encode()).hexdigest()[:12],
                 channel=name,
                 kind="instrument",
-                pattern=cast(FeedPattern, found.condition),
+                pattern=found.condition,
                 status="raised",
                 onset_ns=min(found.onset_ns, raised_ns),
                 raised_ns=raised_ns,
