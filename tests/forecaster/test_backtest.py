@@ -26,7 +26,7 @@ def saved(series, path, channel="XX.SIM..EDH"):
 def test_forecasts_of_the_real_series_are_calibrated_and_beat_last_year(data):
     weeks = [w for w in read_weekly(data / "series/mars_weekly.csv") if w.week_ns >= parse("2017-06-19")]
     for history in histories(weeks, ForecasterSettings()):
-        skill = run_live(history, week_number(parse("2020-01-06")), {}).skill()
+        skill = run_live(history, week_number(parse("2020-01-06")), {}).skill
         assert 0.90 <= skill.coverage <= 0.99
         assert skill.rmse_db <= 0.7 * skill.last_year_rmse_db
 
@@ -84,7 +84,8 @@ def test_backtest_writes_its_tables_and_a_self_contained_report(tmp_path):
     assert list(alerts["onset"]) == ["2012-03-19T00:00:00Z"]
 
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert re.findall(r"<figcaption>Figure (\d)", page) == list("234567")
+    assert re.findall(r"<figcaption><b>Figure (\d)", page) == list("123456")
+    assert re.search(r"Findings.*1 alert<.*would notice a step of <b>\d\.\d dB", page, re.DOTALL)
     assert "<script>$a$" not in page
     assert "&lt;script&gt;$a$" in page
     assert not re.search(r'(src|href)="(?!#|data:)', page[: page.index("<script>")])

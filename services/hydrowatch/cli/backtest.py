@@ -16,7 +16,7 @@ from hydrowatch.core.names import band_edges, band_name, channel_name
 from hydrowatch.core.times import LATEST, WEEK, iso_date, parse
 
 if TYPE_CHECKING:
-    from hydrowatch.noise.forecaster.backtest import Backtest
+    from hydrowatch.noise.forecaster.backtest import Backtest, Noticeable
 
 
 def _date(name: str, text: str) -> typer.models.OptionInfo:
@@ -43,6 +43,7 @@ def backtest(
         ),
     ] = None,
     plant_at: Annotated[str | None, _date("--plant-at", "Plant it here, not at many onsets in turn.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to use.")] = 1,
     db: Db = None,
     config_file: Config = None,
 ) -> None:
@@ -80,20 +81,29 @@ def backtest(
     from hydrowatch.figures.backtest_report import write_results
     from hydrowatch.noise.forecaster import backtest as run
     from hydrowatch.noise.forecaster.records import week_number
+    from hydrowatch.noise.forecaster.study import Study
 
-    tests, first, console = [], week_number(start_ns + WEEK - 1), Console(stderr=True)
+    onset = None if onset_ns is None else week_number(onset_ns)
+    study, console = (
+        Study(week_number(start_ns + WEEK - 1), accepts, frozen, plant_db, onset),
+        Console(stderr=True),
+    )
     series = list(run.histories(weeks, settings.forecaster))
-    for history in track(
-        series, "Backtest", console=console, transient=True, disable=not console.is_terminal
-    ):
-        test = run.run_frozen(history, first) if frozen else run.run_live(history, first, accepts)
-        if plant_db:
-            onsets = run.onsets_to_plant(test, None if onset_ns is None else week_number(onset_ns))
-            test.plantings = [run.plant_shift(history, onset, plant_db, accepts) for onset in onsets]
-        tests.append(test)
-    written = write_results(tests, output, Path(source).name, frozen, plant_db)
-    for test in tests:
+    results = list(
+        track(
+            study.run(series, jobs),
+            "Backtest",
+            len(series),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+    )
+    written = write_results(study, results, output, Path(source).name)
+    for test, _ in results:
         say(f"{test.history.channel} {test.history.band} Hz: {_outcome(test)}")
+        if test.noticeable:
+            say(f"  {_noticeable(test.noticeable)}")
         if plant_db:
             say(f"  {run.planting_summary(test.plantings, plant_db)}")
     say(f"Wrote {', '.join(written)} to {output}")
@@ -113,10 +123,18 @@ def _history(file: Path | None, settings: config.Settings) -> tuple[str, list[We
 
 
 def _outcome(test: "Backtest") -> str:
-    if not (skill := test.skill()):
+    if not (skill := test.skill):
         return test.why_unscored()
     rival = f" (same week last year: {skill.last_year_rmse_db:.2f})" if skill.last_year_rmse_db >= 0 else ""
     return (
         f"{counted(skill.weeks, 'week')}, {skill.coverage:.0%} within ±2u, "
         f"RMSE {skill.rmse_db:.2f} dB{rival}, {counted(len(test.alerts), 'alert')}"
     )
+
+
+def _noticeable(found: "Noticeable") -> str:
+    from hydrowatch.noise.forecaster.detection import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
+
+    step, rate = f"a step of {found.step_db:.1f} dB within {MARGIN_STEP_WEEKS} weeks", found.drift_db_per_year
+    drift = f", and a drift of {rate:.1f} dB a year within {MARGIN_DRIFT_WEEKS}" if rate else ""
+    return f"Nine times in ten it would find {step}{drift}."

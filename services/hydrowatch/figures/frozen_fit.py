@@ -1,84 +1,83 @@
 """Figures 2 to 7 of Robinson et al. (2023), for any series: one fit, frozen at a date, and what followed."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from hydrowatch.figures.baseline import draw_band, draw_limits, draw_points
-from hydrowatch.figures.figure import BLUE, GREY, INK, LEVEL_UNIT, ORANGE, RED
+from hydrowatch.figures.chart import BLUE, GREY, INK, LEVEL_UNIT, ORANGE, RED, Chart, axis
+from hydrowatch.figures.weekly import add_band, weekly_chart
 from hydrowatch.noise.forecaster.diagnostics import correlations, normal_quantiles
 from hydrowatch.noise.forecaster.frozen_fit import FrozenFit
 
 _LEAD_IN = pd.Timedelta(weeks=104)
+_HEIGHT = 260
 
 
-def draw_fit(axes: Axes, fit: FrozenFit) -> None:
-    _levels(axes, fit, fit.curves[: fit.last_fitted])
-    draw_points(axes, fit.baseline.outliers.index.values, fit.baseline.outliers.values, ORANGE, "outlier")
+def fit_chart(fit: FrozenFit) -> Chart:
+    chart = _levels(fit, fit.curves[: fit.last_fitted])
+    _dots(chart, fit.baseline.outliers, "outlier", ORANGE, 6)
+    return chart
 
 
-def draw_prediction(axes: Axes, fit: FrozenFit) -> None:
-    _levels(axes, fit, fit.curves[fit.last_fitted - _LEAD_IN :])
-    draw_points(axes, fit.later.index.values, fit.later.values, RED, "after the fit")
+def prediction_chart(fit: FrozenFit) -> Chart:
+    chart = _levels(fit, fit.curves[fit.last_fitted - _LEAD_IN :])
+    _dots(chart, fit.later, "after the fit", RED)
+    return chart
 
 
-def draw_deviations(axes: Axes, fit: FrozenFit) -> None:
+def deviations_chart(fit: FrozenFit, title: str = "Deviation, dB") -> Chart:
     recent = fit.baseline.observed[fit.last_fitted - _LEAD_IN :]
-    for levels, color, label in ((recent, INK, "fitted"), (fit.later, RED, "after the fit")):
-        deviations = levels - fit.curves["predictable_db"][levels.index]
-        draw_points(axes, levels.index.values, deviations.values, color, label)
-    draw_limits(axes, 2 * fit.baseline.kernel.noise_db)
-    axes.set_ylabel("Deviation, dB")
+    chart = weekly_chart(_ns(recent.index.append(fit.later.index)), title, 220)
+    for levels, name, color in ((recent, "fitted", INK), (fit.later, "after the fit", RED)):
+        _dots(chart, levels - fit.curves["predictable_db"].reindex(levels.index), name, color)
+    _limits(chart, 2 * fit.baseline.kernel.noise_db)
+    return chart
 
 
-def draw_components(axes: Axes, fit: FrozenFit) -> None:
-    curves = fit.curves[: fit.last_fitted]
-    weeks, mean_db = curves.index.values, fit.baseline.mean_db
-    axes.plot(
-        weeks,
-        curves["long_term_db"] - mean_db,
-        color=INK,
-        zorder=3,
-        label=f"long term − {mean_db:.1f} dB",
-    )
-    axes.plot(weeks, curves["seasonal_db"], color=BLUE, label="seasonal")
-    axes.plot(weeks, curves["short_term_db"], color=RED, linewidth=0.8, label="short term")
-    axes.set_ylabel("Component, dB")
+def components_chart(fit: FrozenFit) -> Chart:
+    curves, mean_db = fit.curves[: fit.last_fitted], fit.baseline.mean_db
+    weeks = _ns(curves.index)
+    chart = weekly_chart(weeks, "Component, dB", _HEIGHT)
+    chart.line(weeks, curves["short_term_db"].round(2), "short term", RED, line={"width": 0.8})
+    chart.line(weeks, curves["seasonal_db"].round(2), "seasonal", BLUE)
+    chart.line(weeks, (curves["long_term_db"] - mean_db).round(2), f"long term − {mean_db:.1f} dB", INK)
+    return chart
 
 
-def draw_residuals(figure: Figure, fit: FrozenFit) -> None:
+def residual_charts(fit: FrozenFit) -> list[Chart]:
+    """Return the histogram, the QQ plot, the autocorrelation and the partial autocorrelation."""
     residuals = fit.baseline.residuals()
-    histogram, quantiles, *stems = figure.subplots(1, 4)
-    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.2, top=0.88, wspace=0.38)
     reach = max(4, residuals.abs().max())
-    histogram.stairs(*np.histogram(residuals, 25, (-reach, reach), density=True), fill=True, alpha=0.5)
-    x = np.linspace(-4, 4, 81)
-    histogram.plot(x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), color=INK)
-    histogram.set(title="Histogram", xlabel="Residual / σ0")
-    draw_points(quantiles, normal_quantiles(len(residuals)), np.sort(residuals), BLUE)
-    quantiles.axline((0, 0), slope=1, color=GREY, linewidth=1)
-    quantiles.set(title="QQ plot", xlabel="Quantile of N(0, 1)")
-    for axes, (name, values) in zip(stems, correlations(residuals).items(), strict=True):
-        axes.vlines(values.index, 0, values, linewidth=2)
-        draw_limits(axes, 1.96 / np.sqrt(len(residuals)))
-        axes.set(title=name.upper(), xlabel="Lag, weeks")
+    density, edges = np.histogram(residuals, 25, (-reach, reach), density=True)
+    histogram, x = Chart(axis("Residual / σ0"), axis("Density"), 200), np.linspace(-4, 4, 41)
+    histogram.add("bar", (edges[1:] + edges[:-1]) / 2, density, "", marker={"color": BLUE}, opacity=0.5)
+    histogram.line(x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), "", INK)
+    quantiles = Chart(axis("Quantile of N(0, 1)"), axis("Residual / σ0"), 200)
+    quantiles.line([-3, 3], [-3, 3], "", GREY)
+    quantiles.dots(normal_quantiles(len(residuals)).round(2), np.sort(residuals).round(2), "", BLUE, 3.5)
+    charts, table = [histogram, quantiles], correlations(residuals)
+    for column, title in (("acf", "Autocorrelation"), ("pacf", "Partial autocorrelation")):
+        charts.append(chart := Chart(axis("Lag, weeks"), axis(title), 200))
+        chart.add("bar", table.index, table[column], "", marker={"color": BLUE})
+        _limits(chart, 1.96 / np.sqrt(len(residuals)))
+    return charts
 
 
-def _levels(axes: Axes, fit: FrozenFit, curves: pd.DataFrame) -> None:
-    draw_band(axes, curves.index.values, curves["expected_db"].values, curves["u_db"].values)
-    observed = fit.baseline.observed[curves.index[0] :]
-    draw_points(axes, observed.index.values, observed.values)
-    axes.set_ylabel(f"P10, {LEVEL_UNIT}")
+def _levels(fit: FrozenFit, curves: pd.DataFrame) -> Chart:
+    weeks = _ns(curves.index)
+    chart = weekly_chart(weeks, f"P10, {LEVEL_UNIT}", _HEIGHT)
+    add_band(chart, weeks, curves["expected_db"].to_numpy().round(2), curves["u_db"].to_numpy().round(2))
+    _dots(chart, fit.baseline.observed[curves.index[0] :], "observed", INK)
+    return chart
 
 
-def draw_bands(figure: Figure, fits: Mapping[str, FrozenFit]) -> None:
-    """Draw the deviations of all of a channel's bands, one above the other."""
-    rows = figure.subplots(len(fits), sharex=True, squeeze=False)[:, 0]
-    margin = 0.35 / figure.get_figheight()
-    figure.subplots_adjust(left=0.08, right=0.98, bottom=margin, top=1 - margin, hspace=0.3)
-    for axes, (band, fit) in zip(rows, fits.items(), strict=True):
-        draw_deviations(axes, fit)
-        axes.set_title(f"{band} Hz", y=1)
+def _dots(chart: Chart, values: pd.Series, name: str, color: str, size: float = 3.5) -> None:
+    chart.dots(_ns(values.index), values.round(2), name, color, size)
+
+
+def _limits(chart: Chart, limit: float) -> None:
+    chart.rule(y=-limit)
+    chart.rule(y=limit)
+
+
+def _ns(index: pd.Index) -> np.ndarray:
+    return index.to_numpy("datetime64[ns]").astype(np.int64)

@@ -21,6 +21,11 @@ class ForecasterSettings(Section, frozen=True):
     judge_from_weeks: Annotated[int, Meta(ge=12, le=520)] = 12
     """A series is not judged at all until it has this many weeks with a P10, or `learning_weeks` if fewer."""
 
+    @property
+    def first_judged(self) -> int:
+        """The number of weeks with a P10 that a forecast needs."""
+        return min(self.judge_from_weeks, self.learning_weeks)
+
     def __post_init__(self) -> None:
         if self.learning_weeks > 26 * self.history_years:
             raise ValueError("learning_weeks must be at most half of history_years")

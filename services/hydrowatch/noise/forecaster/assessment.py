@@ -64,7 +64,6 @@ class WeekAssessor:
         self._channel, self._band, self._weeks, self._accepts = channel, band, weeks, accepts
         self._settings, self._span = settings, round(settings.history_years * WEEKS_PER_YEAR)
         self._usable, self._origin, self._inherited = UsableWeeks(weeks, log), min(weeks), inherited
-        self._needed = min(settings.judge_from_weeks, settings.learning_weeks)
         self._outlook: tuple[object, Outlook] | None = None
 
     def assess(self, now: int, state: SeriesState) -> WeekResult:
@@ -84,7 +83,7 @@ class WeekAssessor:
             forecast.status = "excluded"
             return WeekResult(state, forecast, None, tuple(alerts))
         known, margins = self._usable.count(start, now), Margins()
-        prediction = self._predict(now, start, state) if known >= self._needed else None
+        prediction = self._predict(now, start, state) if known >= self._settings.first_judged else None
         # The first week of a new sensor or source shows its level, and cannot be judged.
         if prediction and prediction.u_db < FREE_DB / 3:
             forecast.status, forecast.model = "pending" if week.p10 is None else "scored", state.model
@@ -102,7 +101,7 @@ class WeekAssessor:
             if outcome != "open":
                 state = closing.accept(state, episode, now)
         baseline = None
-        if known + 1 >= self._needed:
+        if known + 1 >= self._settings.first_judged:
             state, baseline = self._train(now, start, state)
         return WeekResult(state, forecast, baseline, tuple(alerts), margins)
 

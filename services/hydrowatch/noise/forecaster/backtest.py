@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from statistics import median_high
@@ -17,11 +18,13 @@ from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.history import SeriesHistory
+from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.records import Episode, direction, week_ns, week_number
 from hydrowatch.noise.forecaster.wording import episode_alert
 
 PLANTED_WEEKS = 20
 _PLANTINGS = 12
+_FOUND_SHARES = (0.9, 0.5)
 
 
 class Skill(NamedTuple):
@@ -31,6 +34,20 @@ class Skill(NamedTuple):
     rmse_db: float
     last_year_rmse_db: float
     """The error of "same week last year". Both errors cover the weeks that have such a week, if any has."""
+
+    @property
+    def years(self) -> float:
+        return self.weeks / WEEKS_PER_YEAR
+
+
+class Noticeable(NamedTuple):
+    """The smallest changes that would have been found at nine in ten onsets, and at an even chance."""
+
+    step_db: float
+    even_step_db: float
+    drift_db_per_year: float | None
+    """None if the series is too young for drifts to be judged."""
+    even_drift_db_per_year: float | None
 
 
 class Planting(NamedTuple):
@@ -61,8 +78,22 @@ class Backtest:
     def why_unscored(self) -> str:
         if not self.forecasts:
             return "no week in the test period"
-        return f"learning: a forecast needs {self.history.settings.learning_weeks} earlier weeks"
+        settings = self.history.settings
+        needed = settings.first_judged if self.history.assessed else settings.learning_weeks
+        return f"learning: a forecast needs {needed} earlier weeks"
 
+    @cached_property
+    def noticeable(self) -> Noticeable | None:
+        margins = [result.margins for week, result in self.history.assessed.items() if week >= self.start]
+        steps = [margin.step_db for margin in margins if margin.step_db]
+        drifts = [margin.drift_db_per_year for margin in margins if margin.drift_db_per_year]
+        if not steps:
+            return None
+        drift, even_drift = np.quantile(drifts, _FOUND_SHARES).tolist() if drifts else (None, None)
+        step, even_step = np.quantile(steps, _FOUND_SHARES).tolist()
+        return Noticeable(step, even_step, drift, even_drift)
+
+    @cached_property
     def skill(self) -> Skill | None:
         scored = [row for row in self.forecasts if row.status == "scored"]
         if not scored:

@@ -16,7 +16,7 @@ from hydrowatch.noise.forecaster.records import Episode, Margins
 STEP_WEEKS, DRIFT_WEEKS = 13, 104
 """How far back the onsets of steps and of drifts are looked for."""
 MIN_DRIFT_WEEKS = 6
-MARGIN_STEP_WEEKS, MARGIN_DRIFT_WEEKS = 4, 26
+MARGIN_STEP_WEEKS, MARGIN_DRIFT_WEEKS = 4, 52
 """Margins are the changes that would have been found within these times."""
 
 _DRIFT_AGES = np.array([DRIFT_WEEKS, 88, 74, 62, 52, 43, 36, 30, 26, 21, 17, 14, 11, 9, 7, MIN_DRIFT_WEEKS])

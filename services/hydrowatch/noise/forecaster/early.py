@@ -8,7 +8,7 @@ from math import hypot, sqrt
 from statistics import median
 from typing import NamedTuple
 
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import DAY
@@ -22,6 +22,8 @@ _FEWEST_MINUTES = 100
 _DAY_MINUTES = 1440
 _PRIOR_DAYS, _PRIOR_OFFSET_DB, _PRIOR_SCATTER_DB = 7, 0.3, 1.0
 _SHARE_OF_FALSE_ALERTS = 0.1
+_SCATTER_DOF = 50
+"""The scatter of days is itself an estimate, from days that are not independent."""
 _FADED_U = 2
 
 
@@ -70,7 +72,7 @@ def warn(
     """Find the first run of days well outside ``known``: the expected level and an open episode's."""
     days = [day for day in days if day.minutes >= max(_FEWEST_MINUTES, scatter.minutes / 4)]
     chance = _SHARE_OF_FALSE_ALERTS * settings.false_alerts_per_year / 365.25 / 2
-    needed = -ndtri(chance)
+    needed = -stdtrit(_SCATTER_DOF, chance)
     # A week that strays takes all its days along, so heavy tails widen the week's share of u.
     week_u_db = u_db * max(1, tails.quantile(7 * chance, tail_weight) / needed)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from hydrowatch.noise.forecaster.backtest import Backtest
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.records import week_ns
+from hydrowatch.noise.forecaster.usable import UsableWeeks
 
 
 @dataclass
@@ -36,9 +37,10 @@ def frozen_fit(test: Backtest) -> FrozenFit | None:
         return FrozenFit(test.frozen, levels.iloc[cut:])
     if len(levels) < needed:
         return None
-    # The paper's model has no steps, so it starts after the last accepted one that leaves it enough weeks.
+    # The paper's model has no steps, so it starts after the last one that leaves it enough weeks.
     assessed, cut = test.history.assessed, max(cut, needed)
     steps = assessed[max(assessed)].state.steps if assessed else ()
+    steps += tuple(UsableWeeks(test.history.weeks, test.history.log).changes(0, max(test.history.weeks)))
     starts = [int(levels.index.searchsorted(pd.Timestamp(week_ns(step)))) for step in steps]
     first = max((start for start in starts if cut - start >= needed), default=0)
     return FrozenFit(fit_baseline(levels.iloc[first:cut]), levels.iloc[cut:])
