@@ -109,10 +109,10 @@ def test_new_settings_apply_to_the_whole_series():
 
 def test_a_series_is_learned_anew_after_a_gap_longer_than_its_history():
     weeks = measured(SERIES) + [
-        replace(w, week_ns=monday(400 + i)) for i, w in enumerate(measured(QUIET[:54]))
+        replace(w, week_ns=monday(400 + i)) for i, w in enumerate(measured(QUIET[:14]))
     ]
     bench = forecaster(weeks, history_years=3)
-    assert [row.status for row in standing(bench, Forecast)[80:]] == ["learning"] * 52 + ["scored"] * 2 + [
+    assert [row.status for row in standing(bench, Forecast)[80:]] == ["learning"] * 12 + ["scored"] * 2 + [
         "pending"
     ]
     assert standing(bench, Alert)[-1].cleared_ns == monday(401)
