@@ -14,7 +14,7 @@ from hydrowatch.cli.output import counted, progress_bar, say, say_table
 from hydrowatch.cli.replay import import_app
 from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.names import Band, band_around, band_edges, band_name, channel_name
+from hydrowatch.core.names import Band, channel_name, read_band
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
@@ -65,7 +65,7 @@ def import_levels(
     choices = Choices(
         [Band(name, *edges) for name, edges in settings.levels.edges().items()],
         settings.levels.min_coverage,
-        [_band(text) for text in band or []],
+        [read_band(text) for text in band or []],
         channel and channel_name(channel),
         kind,
         _seconds(step) if step else None,
@@ -93,12 +93,6 @@ def import_levels(
         say(f"error: {failure}", err=True)
     if failures or not messages:
         raise InputError(failures[-1] if failures else "there is no level to import")
-
-
-def _band(text: str) -> Band:
-    if re.fullmatch(r"[1-9]\d{0,5}(\.\d+)?", text):
-        return band_around(float(text))
-    return Band(band_name(*band_edges(text)), *band_edges(text))
 
 
 def _seconds(length: str) -> int:

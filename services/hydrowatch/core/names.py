@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hydrowatch.core.errors import InputError
 
 _BAND = re.compile(r"(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*(\d+(?:\.\d+)?)\s*(?:hz)?", re.IGNORECASE)
+_CENTRE = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(k?)(?:hz)?", re.IGNORECASE)
 
 
 class Band(NamedTuple):
@@ -30,11 +31,31 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name.upper(), channel_name(pattern).upper()) for pattern in patterns)
 
 
+def read_band(text: str) -> Band:
+    """Read a band by its edges, as ``10-40``, or a decidecade by its nominal centre, as ``63``."""
+    if not (centre := _CENTRE.fullmatch(text.strip())) or not float(centre[1]):
+        return Band(band_name(*_edges(text)), *_edges(text))
+    hz = float(centre[1]) * (1000 if centre[2] else 1)
+    if abs(10 * log10(hz) - round(10 * log10(hz))) > 0.17:
+        raise InputError(
+            f"{text!r} is not a band, as no decidecade has that centre: write one such as 50, 63 or 80, "
+            "or both edges in hertz, as 10-40"
+        )
+    return band_around(hz)
+
+
 def band_edges(text: str) -> tuple[float, float]:
-    """The lower and upper edge in hertz of a band such as ``10-40``."""
+    """Return the lower and upper edge in hertz, as the band's name gives them."""
+    return _edges(text if _BAND.fullmatch(text) else read_band(text).name)
+
+
+def _edges(text: str) -> tuple[float, float]:
     match = _BAND.fullmatch(text.strip())
     if not match or not 0 < float(match[1]) < float(match[2]):
-        raise InputError(f"{text!r} is not a band: write its edges in hertz, lower first, as 10-40")
+        raise InputError(
+            f"{text!r} is not a band: write its edges in hertz, lower first, as 10-40, "
+            "or a decidecade's centre, as 63"
+        )
     return float(match[1]), float(match[2])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self, get_args
 
 import pandas as pd
 
@@ -11,7 +11,8 @@ from hydrowatch.core.config.levels import PercentilesSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import CallBearing
 from hydrowatch.core.names import band_edges
-from hydrowatch.results.export import imported, levels, rates, tables
+from hydrowatch.results.export import decidecades, imported, levels, rates, tables
+from hydrowatch.results.export.levels import Period
 from hydrowatch.results.reader import Reader
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ class Results:
     """The tables of ``hydrowatch export``, with the same columns.
 
     ``channel`` is a name, a pattern such as ``"IM.H11*"``, or a list of those. ``band`` is a name such as
-    ``"10-40"``, or a list. ``start`` is included and ``end`` is not; a time without a zone is UTC.
+    ``"10-40"``, 63 for that decidecade, or a list.
+    ``start`` is included and ``end`` is not; a time without a zone is UTC.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -58,14 +60,25 @@ class Results:
 
     def weekly(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
-        period: Literal["day", "week", "month"] = "week",
+        period: Period = "week",
         min_coverage: float = PercentilesSettings().min_coverage,
     ) -> pd.DataFrame:  # fmt: skip
-        """Return the percentiles of each period. ``min_coverage`` applies to days and months."""
-        if period not in ("day", "week", "month"):
-            raise InputError(f"{period!r} is not a period: choose day, week or month")
+        """Return the percentiles of each period. ``min_coverage`` applies to days, months and years."""
+        _check(period)
         frame = levels.percentiles_frame(self._select(channel, band, start, end), period, min_coverage)
         return frame.astype({period: "datetime64[ns]"})
+
+    def decidecades(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
+        period: Period | None = None,
+        min_coverage: float = PercentilesSettings().min_coverage,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Return decidecade densities and band levels by minute, or their means and percentiles by period."""
+        reader = self._select(channel, band, start, end)
+        if period is None:
+            return pd.concat(decidecades.by_minute(reader), ignore_index=True)
+        _check(period)
+        return decidecades.by_period(reader, period, min_coverage).astype({period: "datetime64[ns]"})
 
     def forecast(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
@@ -121,6 +134,11 @@ class Results:
         # Dates and times of pandas, NumPy and ObsPy all print as ISO 8601.
         span = (None if time is None else str(time) for time in (start, end))
         return self._reader.select(_texts(channel), _texts(band), *span)
+
+
+def _check(period: str) -> None:
+    if period not in get_args(Period):
+        raise InputError(f"{period!r} is not a period: choose day, week, month or year")
 
 
 def _texts(names: Names) -> list[str]:

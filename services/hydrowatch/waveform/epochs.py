@@ -44,6 +44,8 @@ class Epoch:
     """The response stops short of the digitizer, so it fits no samples in counts."""
     known_hz: tuple[float, float] = (0.0, np.inf)
     """Outside these frequencies a listed response would be extrapolated."""
+    position: tuple[float, float, float | None] | None = None
+    """The latitude, the longitude and the depth below sea level in metres."""
 
     @classmethod
     def of(cls, channel: Any, on_conflict: str) -> Self:
@@ -52,6 +54,7 @@ class Epoch:
         end_ns = min(channel.end_date.ns, times.LATEST) if channel.end_date else times.LATEST
         azimuth_deg = None if channel.azimuth is None else float(channel.azimuth)
         bare = cls(start_ns, end_ns, rate_hz=float(channel.sample_rate or 0) or None, azimuth_deg=azimuth_deg)
+        bare = replace(bare, position=_position(channel))
         response = channel.response
         stated = response and response.instrument_sensitivity
         stages = response.response_stages if response else []
@@ -175,6 +178,14 @@ class Epoch:
         """Tell whether a gain lies in the stop band, or on the anti-alias filter's slope toward it."""
         on_slope = frequency_hz > self._probes_hz[-1] and _db(gain) < self._probe_db[-1] - CONFLICT_DB
         return bool(on_slope or _db(gain) < self._probe_db.max() - _STOP_BAND_DB)
+
+
+def _position(channel: Any) -> tuple[float, float, float | None] | None:
+    """Inventories write zeros where the place is not known, and give a depth by either of two fields."""
+    if not (channel.latitude or channel.longitude):
+        return None
+    depth_m = -float(channel.elevation) if channel.elevation < 0 else float(channel.depth)
+    return float(channel.latitude), float(channel.longitude), depth_m if 0 < depth_m < 11_000 else None
 
 
 def _listed_range(stages: list[Any]) -> tuple[float, float]:

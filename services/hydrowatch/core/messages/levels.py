@@ -48,6 +48,21 @@ class MinuteLevels(Message, kw_only=True):
     and the first starts at 1 Hz. If a last byte of 1 follows, those after 434 Hz are millidecades."""
 
 
+class Placement(Message, kw_only=True):
+    """Where a hydrophone lay during one deployment or response epoch."""
+
+    topic = "levels.placements"
+    table = "placements"
+    identity = ("channel", "calibration")
+
+    channel: Name
+    calibration: Name
+    """As in the minutes that were recorded there."""
+    latitude: Annotated[float, Meta(ge=-90, le=90)]
+    longitude: Annotated[float, Meta(ge=-180, le=180)]
+    depth_m: float | None = None
+
+
 class WeeklyLevels(Message, kw_only=True):
     """Percentiles of one band's usable minutes in one week. They are null while coverage is thin."""
 

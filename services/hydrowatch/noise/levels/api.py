@@ -81,7 +81,9 @@ def _settings(bands: Any) -> LevelsSettings:
         listed = [bands] if isinstance(bands, str) else list(bands)
         if isinstance(bands, tuple) and len(bands) == 2 and all(isinstance(edge, Real) for edge in bands):
             listed = [bands]
-        return LevelsSettings(bands=tuple(b if isinstance(b, str) else band_name(*b) for b in listed))
+        return LevelsSettings(
+            bands=tuple(str(b) if isinstance(b, str | Real) else band_name(*b) for b in listed)
+        )
     except TypeError:
         raise InputError(f'bands must be a list such as ["10-40", (40, 70)], and not {bands!r}') from None
     except ValueError as error:

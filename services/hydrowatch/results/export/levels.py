@@ -1,9 +1,10 @@
-"""Minute levels, and their percentiles by day, week or month."""
+"""Minute levels, and their percentiles and means by day, week, month or year."""
 
 import glob
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import log10
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +14,17 @@ from msgspec import structs
 from hydrowatch.core import times
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, WeeklyLevels
+from hydrowatch.core.names import matches
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
+from hydrowatch.results.decidecades import DECIDECADES, decidecade_levels
 from hydrowatch.results.reader import Reader
 from hydrowatch.tables.levels import FIELDS, levels_frame
 
+Period = Literal["day", "week", "month", "year"]
+
+_UNITS = {"day": "datetime64[D]", "month": "datetime64[M]", "year": "datetime64[Y]"}
+_SPECTRA_A_PAGE = 2000
 _LEVELS = ["p10", *(f"p{p}" for p in PERCENTILES if p != 10)]
 _SUMMARY = dict.fromkeys(_LEVELS, "float64") | {"minutes": "Int64", "coverage": "float64"}
 _UNUSABLE = "unusable"
@@ -35,42 +42,60 @@ def minute_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFra
     channels, wanted = reader.keys(MinuteLevels), dict[str, Any]() if unusable else {"quality": USABLE}
     yield levels_frame([])
     for channel in channels:
-        for page in reader.pages(MinuteLevels, FIELDS, channel=channel, **wanted):
+        for page in _pages(reader, channel, wanted):
             frame = levels_frame(page)
             yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
 
 
-def percentiles_frame(
-    reader: Reader, period: Literal["day", "week", "month"], min_coverage: float
-) -> pd.DataFrame:
-    """Weeks are stored. Days and months come whole from the stored minutes, through the weeks' sketch."""
-    if period == "week":
-        weeks = [structs.asdict(week) | {"week": week.week_ns} for week in reader.read(WeeklyLevels)]
-        return _frame(weeks, "week", _SUMMARY | _OF_WEEKS)
-    unit = {"day": "datetime64[D]", "month": "datetime64[M]"}[period]
-    span = reader.between(*(_next_start(time_ns, unit) for time_ns in (reader.start_ns, reader.end_ns)))
-    rows = [
+def _pages(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[Sequence[Sequence[Any]]]:
+    """A selected decidecade that was not measured as a band of its own comes from the spectrum."""
+    if not (names := [band for band in reader.bands if band in DECIDECADES]):
+        yield from reader.pages(MinuteLevels, FIELDS, channel=channel, **wanted)
+        return
+    for page in reader.pages(MinuteLevels, (*FIELDS, "spectrum"), _SPECTRA_A_PAGE, channel=channel, **wanted):
+        derived = decidecade_levels([row.spectrum for row in page], names)
+        yield [(*row[:2], more | row.levels, *row[3:-1]) for row, more in zip(page, derived, strict=True)]
+
+
+def percentiles_frame(reader: Reader, period: Period, min_coverage: float) -> pd.DataFrame:
+    """Weeks are stored, but for those of a decidecade that has no baseline."""
+    if period != "week":
+        return summarize_minutes(reader, period, min_coverage)
+    weeks = [structs.asdict(week) | {"week": week.week_ns} for week in reader.read(WeeklyLevels)]
+    stored = {week["band"] for week in weeks}
+    others = [band for band in reader.bands if band in DECIDECADES and band not in stored]
+    if others and any(
+        matches(name, reader.patterns or "*") for name in replace(reader, patterns=()).keys(MinuteLevels)
+    ):
+        weeks += _rows(replace(reader, bands=others), period, min_coverage)
+    return _frame(weeks, "week", _SUMMARY | _OF_WEEKS)
+
+
+def summarize_minutes(reader: Reader, period: Period, min_coverage: float) -> pd.DataFrame:
+    """Return each period that starts within the selection, whole, from the stored minutes."""
+    return _frame(_rows(reader, period, min_coverage), period, _SUMMARY | {"mean_db": "float64"})
+
+
+def _rows(reader: Reader, period: Period, min_coverage: float) -> list[dict[str, Any]]:
+    span = reader.between(*(_next_start(time_ns, period) for time_ns in (reader.start_ns, reader.end_ns)))
+    return [
         row
         for channel in span.keys(MinuteLevels)
-        for row in _summaries(
-            replace(span, patterns=[glob.escape(channel)]), channel, period, unit, min_coverage
-        )
+        for row in _summaries(replace(span, patterns=[glob.escape(channel)]), channel, period, min_coverage)
     ]
-    return _frame(rows, period, _SUMMARY)
 
 
-def _summaries(
-    reader: Reader, channel: str, period: str, unit: str, min_coverage: float
-) -> Iterator[dict[str, Any]]:
+def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float) -> Iterator[dict[str, Any]]:
     """Yield one channel's percentiles by band and period, under the rules that weeks follow."""
     spans = coverage.left_out(reader.between().read(Event, channel=channel))
     sketches: dict[tuple[str, int], Sketch] = defaultdict(Sketch)
     minutes_ns: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
+    power: dict[tuple[str, int], float] = defaultdict(float)
     for frame in minute_frames(reader, unusable=True):
         moments = frame["time"].to_numpy("datetime64[ns]")
         frame = frame.assign(
             at=moments.astype("int64"),
-            start=moments.astype(unit).astype("datetime64[ns]").astype("int64"),
+            start=_starts_ns(moments.astype("int64"), period),
             band=frame["band"].where(frame["quality"].isin(USABLE), _UNUSABLE),
         )
         for start_ns, end_ns in spans:
@@ -79,16 +104,27 @@ def _summaries(
             minutes_ns[slot].append(part["at"].unique())
             if slot[0] != _UNUSABLE:
                 sketches[slot].add(to_steps(part["spsdl_db"].to_numpy()))
+                power[slot] += float((10 ** (part["spsdl_db"].to_numpy() / 10)).sum())
     for (band, start_ns), sketch in sorted(sketches.items()):
-        period_ns = times.DAY * (1 if period == "day" else pd.Timestamp(start_ns).days_in_month)
+        period_ns = _next_start(start_ns + 1, period) - start_ns
         usable, unusable = (np.concatenate(minutes_ns[name, start_ns] or [[]]) for name in (band, _UNUSABLE))
         spread = coverage.spread(usable, times.MINUTE, period_ns, unusable)
         summary = coverage.summarize(sketch, spread, period_ns, min_coverage)
+        # The mean is that of the squared pressure. It is given for any period, beside its coverage.
+        summary["mean_db"] = round(10 * log10(power[band, start_ns] / len(sketch)), 3)
         yield {"channel": channel, "band": band, period: start_ns} | summary
 
 
-def _next_start(time_ns: int, unit: str) -> int:
-    following = np.datetime64(time_ns - 1, "ns").astype(unit) + 1
+def _starts_ns(times_ns: np.ndarray, period: Period) -> np.ndarray:
+    if period == "week":
+        return times_ns - (times_ns - times.FIRST_MONDAY) % times.WEEK
+    return times_ns.astype("datetime64[ns]").astype(_UNITS[period]).astype("datetime64[ns]").astype("int64")
+
+
+def _next_start(time_ns: int, period: Period) -> int:
+    if period == "week":
+        return min(times.week_start(time_ns - 1) + times.WEEK, times.LATEST)
+    following = np.datetime64(time_ns - 1, "ns").astype(_UNITS[period]) + 1
     return min(int(following.astype("datetime64[s]").astype("int64")) * times.SECOND, times.LATEST)
 
 

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.levels import MinuteLevels, Placement
 from hydrowatch.core.spectra import band_centres_hz, band_edges_hz, unpack
 from hydrowatch.core.times import DAY, MINUTE, SECOND, iso, iso_date
+from hydrowatch.results.export.attributes import Attributes, geospatial
 from hydrowatch.results.minutes import spectrum_widths
 from hydrowatch.results.reader import Reader, Row
 from hydrowatch.tables.files import replacing
@@ -61,7 +62,7 @@ _ATTRIBUTES: dict[str, dict[str, object]] = {
         "long_name": "data quality",
         "flag_values": np.array([1, 2, 3, 4], np.int8),
         "flag_meanings": "good not_evaluated questionable unusable",
-        "comment": "2: calibrated by sensitivity alone. 3: too little of the minute.",
+        "comment": "2: the inventory gives a sensitivity but no response. 3: too little of the minute.",
         "coverage_content_type": "qualityInformation",
     },
 }
@@ -80,7 +81,7 @@ def spectra_dataset(reader: Reader) -> "xr.Dataset":
     return xr.load_dataset(memory, engine="h5netcdf", decode_timedelta=False)
 
 
-def write_spectra(reader: Reader, path: Path) -> int:
+def write_spectra(reader: Reader, path: Path, attributes: Attributes | None = None) -> int:
     """Write the selected minutes, and count them.
 
     ``{channel}`` and ``{date}`` in the name give a file for each, as SoundCoop keeps them.
@@ -102,6 +103,7 @@ def write_spectra(reader: Reader, path: Path) -> int:
                 taken.add(name)
                 with replacing(name) as draft, h5netcdf.File(draft, "w") as file:
                     written += _fill(file, reader, group, all_times_ns[part], width)
+                    file.attrs.update(attributes or {})
     if not written:
         raise InputError(_NO_SPECTRA.format(reader.database.name))
     return written
@@ -163,6 +165,8 @@ def _fill(
         time_coverage_end=iso(times_ns[-1] + MINUTE),
         time_coverage_resolution="PT60S",
     )
+    positions = reader.between().read(Placement, channel=channels)
+    file.attrs.update(geospatial(one for one in positions if one.calibration in calibrations))
     return count
 
 

@@ -19,7 +19,7 @@ from hydrowatch.results.store.schema import TABLES, state
 M = TypeVar("M", bound=Message)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-HEAD = "0006"
+HEAD = "0007"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003

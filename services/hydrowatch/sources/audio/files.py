@@ -2,7 +2,7 @@
 
 import re
 import struct
-from bisect import bisect_left
+from contextlib import suppress
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ _BITS = {"PCM_24": 24, "PCM_32": 32}
 _HEADER_BYTES, _BLOCK_BYTES = 2**16, 2**19
 _HARP_OF_ONE_PART = 88
 """A HARP's header has 56 bytes, and 32 for each part. Clips cut from such files keep one part."""
+_SMALLEST_BLOCK = 4096
 _MOST_CHUNKS = 1000
 _UNKNOWN_LENGTH = 2**36
 """FLAC cannot state this many frames."""
@@ -100,24 +101,37 @@ def _chunk_at(stream: IO[bytes], at: int) -> tuple[bytes, int]:
 
 
 def _with_flac_length(stream: IO[bytes], header: Header) -> Header:
-    def is_missing(frame: int) -> bool:
-        return not _decode(stream, frame, np.empty((1, header.tracks), np.float32))
+    if 0 < header.frames < _UNKNOWN_LENGTH:
+        with suppress(soundfile.LibsndfileError), _Decoder(stream) as decoder:
+            decoder.seek(header.frames - 1)
+            if decoder.fill(np.empty((1, header.tracks), np.float32)):
+                return header
+    with _Decoder(stream) as decoder:
+        decoder.pass_over(_UNKNOWN_LENGTH)
+        return header._replace(frames=decoder.tell(), unfinished=decoder.tell() != header.frames)
 
-    if header.frames < _UNKNOWN_LENGTH and not is_missing(max(header.frames - 2, 0)):
-        return header
-    frames = bisect_left(range(min(header.frames, _UNKNOWN_LENGTH)), True, key=is_missing)
-    return header._replace(frames=frames, unfinished=True)
 
+class _Decoder(soundfile.SoundFile):
+    """Decodes a stream from its start. It is useless after an error."""
 
-def _decode(stream: IO[bytes], first: int, out: Counts) -> bool:
-    """Tell whether ``out`` could be filled. Each try has a new decoder, as one is useless after an error."""
-    stream.seek(0)
-    try:
-        with soundfile.SoundFile(stream) as sound:
-            sound.seek(first)
-            return len(sound.read(out=out)) == len(out)
-    except soundfile.LibsndfileError:
+    def __init__(self, stream: IO[bytes]) -> None:
+        stream.seek(0)
+        super().__init__(stream)
+
+    def seekable(self) -> bool:
+        """Else soundfile seeks after each read, which is slow in FLAC and fails if the file is cut short."""
         return False
+
+    def fill(self, out: Counts) -> bool:
+        try:
+            return len(self.read(len(out), out=out)) == len(out)
+        except soundfile.LibsndfileError:
+            return False
+
+    def pass_over(self, frames: int) -> None:
+        spare = np.empty((_SMALLEST_BLOCK, self.channels), np.float32)
+        while frames > 0 and self.fill(spare[:frames]):
+            frames -= len(spare)
 
 
 class Track:
@@ -125,11 +139,17 @@ class Track:
 
     def __init__(self, stream: IO[bytes], header: Header, track: int, full_count: int) -> None:
         self._stream, self._header, self._track, self._full_count = stream, header, track, full_count
+        self._decoder: _Decoder | None = None
+
+    def close(self) -> None:
+        if self._decoder is not None:
+            self._decoder.close()
+            self._decoder = None
 
     def read(self, first: int, out: Counts) -> bool:
         """Fill ``out`` from frame ``first`` on, and tell whether all could be read. The rest is NaN."""
         if self._header.offset is None:
-            return self._read_coded(first, out, _BLOCK_BYTES * 8 // self._header.tracks)
+            return self._read_coded(first, out, _BLOCK_BYTES // 4 // self._header.tracks)
         width, kind = _PLAIN[self._header.encoding]
         frame_bytes, spare = width * self._header.tracks, np.dtype(kind).itemsize - width
         block = _BLOCK_BYTES // frame_bytes
@@ -155,10 +175,21 @@ class Track:
         for at in range(0, len(out), block):
             part = out[at : at + block]
             frames = np.empty((len(part), self._header.tracks), np.float32)
-            if _decode(self._stream, first + at, frames):
+            if self._decode(first + at, frames):
                 np.multiply(frames[:, self._track], self._full_count, out=part)
-            elif len(part) > 4096:
+            elif len(part) > _SMALLEST_BLOCK:
                 whole &= self._read_coded(first + at, part, len(part) // 8 + 1)
             else:
                 part[:], whole = np.nan, False
         return whole
+
+    def _decode(self, first: int, out: Counts) -> bool:
+        with suppress(soundfile.LibsndfileError):
+            if self._decoder is None or self._decoder.tell() != first:
+                self.close()
+                self._decoder = _Decoder(self._stream)
+                (self._decoder.pass_over if self._header.unfinished else self._decoder.seek)(first)
+            if self._decoder.tell() == first and self._decoder.fill(out):
+                return True
+        self.close()
+        return False

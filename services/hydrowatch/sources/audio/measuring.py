@@ -9,6 +9,7 @@ import numpy as np
 from hydrowatch.core.config import Settings
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.levels import Placement
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.noise.levels import minutes
@@ -33,6 +34,16 @@ def measure(stretch: Stretch, settings: Settings, replayed: bool) -> Measured:
     result = MeasuredStretch(channel=channel, replayed=replayed, runs=_runs(stretch))
     finished: dict[int, FinishedMinute] = {}
     messages: list[Message] = [result]
+    if recorder.latitude is not None and recorder.longitude is not None:
+        messages.append(
+            Placement(
+                channel=channel,
+                calibration=recorder.calibration,
+                depth_m=recorder.depth_m,
+                latitude=recorder.latitude,
+                longitude=recorder.longitude,
+            )
+        )
     with ClipReader(recorder, stretch.clips) as reader:
         epoch = _epoch(recorder.curve, recorder.calibration, reader.full_count)
         responses = Responses([], settings.levels, {channel: [epoch]})

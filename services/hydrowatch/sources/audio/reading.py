@@ -1,7 +1,7 @@
 """A recorder's clips as the front end's series: without calibration tones, and joined only where they fit."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -66,7 +66,10 @@ class ClipReader(ExitStack):
         if clip not in self._open:
             own = self.enter_context(ExitStack())
             stream, track = own.enter_context(clip.file.open()), (self._recorder.track or 1) - 1
-            self._open[clip] = own, Track(stream, clip.header, track, self.full_count)
+            self._open[clip] = (
+                own,
+                own.enter_context(closing(Track(stream, clip.header, track, self.full_count))),
+            )
         samples = np.empty(stop - first, np.float32)
         if not self._open[clip][1].read(first, samples):
             at_ns, self.damaged = clip.time_ns(first + int(np.isnan(samples).argmax())), True
