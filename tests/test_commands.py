@@ -13,7 +13,7 @@ import pytest
 from hydrowatch.core import times
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.kafka.recorder import bind
-from hydrowatch.simulate import observatory, station
+from hydrowatch.simulate import observatory, station, triplet
 from tests.levels.ocean import CHANNEL, START, noise, oracle, records_of
 from tests.support import command, hydrowatch
 
@@ -119,15 +119,17 @@ def test_a_replay_that_is_stopped_and_repeated_counts_each_minute_once(tmp_path,
     assert (month.month, month.minutes, np.isnan(month.p10)) == ("2020-01-01", 5 * 1440, True)
 
 
-def test_the_demo_finds_its_drop_and_every_table_exports(tmp_path):
+def test_the_demo_finds_its_two_incidents_and_every_table_exports(tmp_path):
     done = hydrowatch("demo", cwd=tmp_path)
     assert "below its baseline" in done.stdout
     db = tmp_path / "hydrowatch-demo.db"
-    alerts = exported("alerts", db)
-    alerts = alerts[alerts.cleared.isna() & (alerts.band != "1-10")]
-    assert sorted(alerts.band) == ["10-100", "10-40", "40-70", "70-100"]
-    np.testing.assert_allclose(alerts.shift_db, -observatory.DROP_DB, atol=1)
-    assert "4 open alerts" in hydrowatch("status", "--db", db).stdout
+    incidents = exported("incidents", db)
+    failure, ocean = incidents[incidents.cleared.isna()].itertuples()
+    assert (failure.kind, failure.channels) == ("instrument", triplet.FAILING)
+    assert (ocean.kind, ocean.channels.split()) == ("ocean", list(triplet.CHANNELS))
+    assert failure.shift_db == pytest.approx(-triplet.LOSS_DB, abs=0.5)
+    assert ocean.shift_db == pytest.approx(-observatory.DROP_DB, abs=1)
+    assert "open" in hydrowatch("status", "--db", db).stdout
     for table in ("weekly", "forecast", "density", "baselines", "calls", "health"):
         assert len(exported(table, db, ending="parquet")) > 0, table
     for table in ("detections", "exposure", "dead-letters"):

@@ -1,7 +1,6 @@
 """``demo``: a simulated observatory through the whole pipeline."""
 
 import time
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 _OWN_DB = "hydrowatch-demo.db"
 _CALL_WEEKS = 6
-_BLOCKS_PER_PACKET = 36
 
 
 @app.command()
@@ -27,7 +25,7 @@ def demo(
     kafka: Kafka = None,
     config: Config = None,
 ) -> None:
-    """Simulate a station whose noise drops, and see the alert. With --kafka, feed it live."""
+    """Simulate a triplet whose ocean falls quieter and whose hydrophone fails. --kafka feeds it live."""
     from tempfile import TemporaryDirectory
 
     from hydrowatch.core.config import Settings, load
@@ -51,36 +49,51 @@ def demo(
 
 
 def _run_embedded(settings: "Settings") -> None:
-    from hydrowatch.core.messages.alerts import Alert
+    from hydrowatch.core.messages.levels import MinuteLevels
     from hydrowatch.core.messages.stream import Packet
     from hydrowatch.core.service import Context
+    from hydrowatch.noise.levels.job import measure_stretch
+    from hydrowatch.results.incidents import read_incidents
     from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.embedded.pipeline import open_pipeline
-    from hydrowatch.simulate import calls, observatory, station
+    from hydrowatch.simulate import calls, observatory, station, triplet
+    from hydrowatch.waveform.responses import responses_of
 
-    now_ns = time.time_ns()
-    site = observatory.Observatory(now_ns)
-    start_ns, end_ns = site.drop_ns - times.WEEK, now_ns - 10 * times.MINUTE
-    station.inventory([station.channel_epoch(observatory.CHANNEL)], Path(settings.inventory[0]))
+    now_ns, context = time.time_ns(), Context(settings)
+    site = triplet.Triplet(now_ns)
+    start_ns, last_hour_ns = site.failure_ns - 2 * times.WEEK, (now_ns // times.HOUR - 1) * times.HOUR
+    station.inventory(map(station.channel_epoch, triplet.CHANNELS), Path(settings.inventory[0]))
     localized = calls.demo_calls(Path(settings.calls.sensors or ""), _first_call_ns(now_ns), now_ns)
-    with open_pipeline(Context(settings)) as pipeline:
-        say(f"Importing 8 years of simulated weekly levels of {observatory.CHANNEL}.")
+
+    def measure(block: bytes) -> list[MinuteLevels]:
+        packets = [Packet(channel=observatory.CHANNEL, data=block)]
+        stretch = measure_stretch(
+            observatory.CHANNEL, packets, responses_of(context), settings.levels, now_ns
+        )
+        return [minute.result for minute in stretch.minutes]
+
+    with open_pipeline(context) as pipeline:
+        say(f"Importing {triplet.HISTORY_YEARS} years of simulated weekly levels of three hydrophones.")
         pipeline.push(site.history(start_ns))
         say(
-            f"Replaying its simulated miniSEED from {times.iso_date(start_ns)} on. "
-            f"From {times.iso_date(site.drop_ns)} it is {observatory.DROP_DB:g} dB quieter above 10 Hz."
+            f"Simulating their minutes from {times.iso_date(start_ns)} on. "
+            f"{triplet.FAILING} loses {triplet.LOSS_DB:g} dB on {times.iso_date(site.failure_ns)}, and from "
+            f"{times.iso_date(site.ocean.drop_ns)} the ocean is {observatory.DROP_DB:g} dB quieter above 10 Hz."
         )
-        blocks = site.recordings(start_ns, end_ns)
-        with progress_bar("Replaying", (end_ns - start_ns) // (10 * times.MINUTE)) as advance:
-            while batch := list(islice(blocks, _BLOCKS_PER_PACKET)):
-                pipeline.push([Packet(channel=observatory.CHANNEL, data=b"".join(batch))])
-                advance(len(batch))
+        with progress_bar("Simulating", 3 * (last_hour_ns - start_ns) // times.MINUTE) as advance:
+            for minutes in site.minutes(start_ns, last_hour_ns, measure):
+                pipeline.push(minutes)
+                pipeline.flush()
+                advance(len(minutes))
+        for channel in triplet.CHANNELS:
+            blocks = site.recordings(channel, last_hour_ns, now_ns - 10 * times.MINUTE)
+            pipeline.push([Packet(channel=channel, data=b"".join(blocks), replayed=True)])
         say(f"Estimating density from {len(localized):,} simulated calls.")
         pipeline.push(localized)
         pipeline.finish()
         pipeline.commit()
-        for alert in Reader(pipeline.database).read(Alert, cleared_ns=None):
-            say(f"Alert {alert.id}: {alert.summary}")
+        for incident in read_incidents(Reader(pipeline.database), cleared_ns=None):
+            say(f"Incident {incident.id}: {incident.summary}")
         say(f"Look at the results with `hydrowatch page --db {pipeline.database.name}`.")
 
 
@@ -88,7 +101,7 @@ def _feed_bus(settings: "Settings") -> None:
     """Publish history up to this week, the last hour's recordings, and then each minute when it is due."""
     from hydrowatch.core.messages.stream import Packet
     from hydrowatch.runtime.deliver import deliver
-    from hydrowatch.simulate import calls, observatory, station
+    from hydrowatch.simulate import calls, station, triplet
     from hydrowatch.waveform import records
 
     folder = Path(settings.inventory[0]) if settings.inventory else None
@@ -97,8 +110,8 @@ def _feed_bus(settings: "Settings") -> None:
             "set HYDROWATCH_INVENTORY to a folder that the services read, for the demo's StationXML"
         )
     now_ns = time.time_ns()
-    site = observatory.Observatory(now_ns)
-    station.inventory([station.channel_epoch(observatory.CHANNEL)], folder / "simulated-station.xml")
+    site = triplet.Triplet(now_ns)
+    station.inventory(map(station.channel_epoch, triplet.CHANNELS), folder / "simulated-station.xml")
     deliver(settings, site.history(times.week_start(now_ns)))
     sensors = Path(settings.calls.sensors or "")
     if sensors.parent == folder and (
@@ -107,13 +120,17 @@ def _feed_bus(settings: "Settings") -> None:
         deliver(
             settings, calls.demo_calls(sensors, _first_call_ns(now_ns), now_ns)
         )  # never over a real table
-    say(f"Feeding the simulated {observatory.CHANNEL} in real time. Stop with Ctrl-C.")
-    for block in site.recordings(now_ns - times.HOUR, times.LATEST):
-        table = records.scan(block)
+    say(f"Feeding the simulated {', '.join(triplet.CHANNELS)} in real time. Stop with Ctrl-C.")
+    feeds = [site.recordings(channel, now_ns - times.HOUR, times.LATEST) for channel in triplet.CHANNELS]
+    for blocks in zip(*feeds, strict=True):
         for minute in range(10):
-            rows = table[table["start_ns"] // times.MINUTE % 10 == minute]
-            time.sleep(max(0, int(rows["end_ns"][-1]) - time.time_ns()) / times.SECOND)
-            deliver(settings, [Packet(channel=observatory.CHANNEL, data=records.gather(block, rows))])
+            packets = []
+            for channel, block in zip(triplet.CHANNELS, blocks, strict=True):
+                table = records.scan(block)
+                rows = table[table["start_ns"] // times.MINUTE % 10 == minute]
+                time.sleep(max(0, int(rows["end_ns"][-1]) - time.time_ns()) / times.SECOND)
+                packets.append(Packet(channel=channel, data=records.gather(block, rows)))
+            deliver(settings, packets)
 
 
 def _first_call_ns(now_ns: int) -> int:

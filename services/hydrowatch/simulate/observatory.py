@@ -1,6 +1,6 @@
-"""The demo's simulated station has years of weekly history, then recordings in which the noise drops."""
+"""A simulated station has years of weekly history, then recordings in which the noise drops."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -50,13 +50,27 @@ class Observatory:
         past = self._p10[self._p10.index < pd.Timestamp(until_ns)].round(2)
         return [week for band in past for week in as_weeks(past[band], CHANNEL, band)]
 
-    def recordings(self, start_ns: int, end_ns: int) -> Iterator[bytes]:
+    def recordings(
+        self,
+        start_ns: int,
+        end_ns: int,
+        channel: str = CHANNEL,
+        gain_db: Callable[[int], float] | None = None,
+    ) -> Iterator[bytes]:
         """Yield miniSEED in blocks of ten minutes, from the block that holds ``start_ns``."""
         for at_ns in range(start_ns - start_ns % _BLOCK_NS, end_ns, _BLOCK_NS):
-            traffic = np.roll(_traffic(), at_ns // DAY * 37 % 144)[at_ns % DAY // _BLOCK_NS]
-            yield retimed(self._block(times.week_start(at_ns), int(traffic)), at_ns)
+            kind = times.week_start(at_ns), int(self.traffic(np.array(at_ns)))
+            yield retimed(self._block(*kind, channel, gain_db(at_ns) if gain_db else 0), at_ns)
 
-    def _make_block(self, week_ns: int, traffic: int) -> bytes:
+    def kinds_of_block(self, week_ns: int) -> list[bytes]:
+        """Return the week's block for each density of traffic, all dated at the start of the week."""
+        return [retimed(self._block(week_ns, n, CHANNEL, 0), week_ns) for n in range(len(_SHIPS_DB))]
+
+    @staticmethod
+    def traffic(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
+        return _traffic()[(times_ns % DAY // _BLOCK_NS - times_ns // DAY * 37) % 144]
+
+    def _make_block(self, week_ns: int, traffic: int, channel: str, gain_db: float) -> bytes:
         count = RATE_HZ * _BLOCK_NS // times.SECOND
         hz = fft.rfftfreq(count, 1 / RATE_HZ)
         p10 = self._p10.iloc[self._p10.index.get_indexer([pd.Timestamp(week_ns)], "nearest")[0]]
@@ -72,7 +86,7 @@ class Observatory:
         density += 1e14 * _spectral_line(hz, 0.2, 0.05)
         white = np.random.default_rng([week_ns, traffic]).standard_normal(count)
         counts = fft.irfft(fft.rfft(white) * np.sqrt(density * RATE_HZ / 2) * station.gain(hz), count)
-        return b"".join(station.miniseed(CHANNEL, 0, RATE_HZ, counts))
+        return b"".join(station.miniseed(channel, 0, RATE_HZ, counts * 10 ** (gain_db / 20)))
 
 
 def retimed(block: bytes, start_ns: int) -> bytes:
