@@ -78,7 +78,8 @@ def _run_embedded(settings: "Settings") -> None:
         say(
             f"Simulating their minutes from {times.iso_date(start_ns)} on. "
             f"{triplet.FAILING} loses {triplet.LOSS_DB:g} dB on {times.iso_date(site.failure_ns)}, and from "
-            f"{times.iso_date(site.ocean.drop_ns)} the ocean is {observatory.DROP_DB:g} dB quieter above 10 Hz."
+            f"{times.iso_date(site.ocean.drop_ns)} the ocean is {observatory.DROP_DB:g} dB quieter "
+            "above 10 Hz."
         )
         with progress_bar("Simulating", 3 * (last_hour_ns - start_ns) // times.MINUTE) as advance:
             for minutes in site.minutes(start_ns, last_hour_ns, measure):

@@ -1,4 +1,4 @@
-"""The long-term spectrogram and the spectral probability density."""
+"""Charts by frequency: the long-term spectrogram, the spectral probability density, and a change."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core.spectra import Floats, Spectra, band_edges_hz
-from hydrowatch.figures.chart import INK, LEVEL_UNIT, ORANGE, RED, Chart, axis, frequency_axis, time_axis
+from hydrowatch.figures.chart import (
+    INK,
+    LEVEL_UNIT,
+    ORANGE,
+    PALETTE,
+    RED,
+    Chart,
+    axis,
+    frequency_axis,
+    time_axis,
+)
 from hydrowatch.figures.levels import mark_coverage
 from hydrowatch.results.level_counts import STEP_DB, LevelCounts
 from hydrowatch.results.minutes import Steps
@@ -75,6 +85,15 @@ def distribution_chart(found: LevelCounts, lines: Mapping[str, tuple[Floats, Flo
     for name, (hz, levels) in lines.items():
         chart.line(hz, levels, name, *_LINES[name], line={"width": 1.1}, hovertemplate="%{y:.2f} dB")
     chart.layout["hovermode"] = "x unified"
+    return chart
+
+
+def change_chart(hz: Floats, changes_db: Mapping[str, Floats]) -> Chart:
+    """Draw how much each frequency changed, against each of several references."""
+    chart = Chart(frequency_axis(hz[0], hz[-1]), axis("Change of P10, dB", rangemode="tozero"), 290)
+    for (name, change_db), color in zip(changes_db.items(), PALETTE, strict=False):
+        chart.line(hz, change_db, name, color, hovertemplate="%{x} Hz<br>%{y:+.1f} dB<extra></extra>")
+    chart.rule(y=0)
     return chart
 
 

@@ -20,6 +20,7 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import matches
 from hydrowatch.core.times import DAY, MINUTE, WEEK, iso_date
 from hydrowatch.results import minutes, verdicts
+from hydrowatch.results.explanation import explain
 from hydrowatch.results.fleet import Channel, read_channels
 from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
 from hydrowatch.results.reader import Reader
@@ -79,6 +80,7 @@ class Views:
         return flask.render_template(
             "incident.html",
             incident=incident,
+            resembles=explain(self.reader, incident).sentence,
             alerts=sorted(alerts, key=lambda alert: -abs(alert.shift_db or 0)),
             period=period,
             around=Period(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hydrowatch.web.data import calls, minutes, weeks
+from hydrowatch.web.data import calls, incidents, minutes, weeks
 from hydrowatch.web.data.figure import Asked, Figure
 
 FIGURES: dict[str, Callable[[Asked], Figure]] = {
@@ -11,6 +11,7 @@ FIGURES: dict[str, Callable[[Asked], Figure]] = {
     "percentiles": weeks.percentiles,
     "site": weeks.site,
     "differences": weeks.differences,
+    "change": incidents.change,
     "levels": minutes.levels,
     "spectrogram": minutes.spectrogram,
     "distribution": minutes.distribution,
