@@ -11,6 +11,7 @@ import typer
 from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
+from hydrowatch.cli.unjudged import say_not_judged
 from hydrowatch.core import times
 from hydrowatch.core.errors import HydrowatchError, InputError
 
@@ -119,7 +120,7 @@ def replay(
         most_at_once=settings.archive.connections if fdsn else None,
         progress_bar=partial(progress_bar, "Replaying"),
     )
-    _report(tally, [fdsn] if fdsn else paths or [], time.monotonic() - started_s)
+    _report(tally, settings, [fdsn] if fdsn else paths or [], time.monotonic() - started_s)
     if refused:
         raise InputError("\n".join(["some files were left out:", *refused]))
 
@@ -168,7 +169,7 @@ def _pieces(
     return pieces(context, url, patterns, times.parse(start), times.parse(end) if end else None)
 
 
-def _report(tally: "Tally", sources: list[str], took_s: float) -> None:
+def _report(tally: "Tally", settings: "Settings", sources: list[str], took_s: float) -> None:
     for problem in [*tally.problems, *([] if tally.absent or tally.failures else tally.missing_days())]:
         say(f"warning: {problem}", err=True)
     for channel, spans in tally.absent.items():
@@ -181,6 +182,7 @@ def _report(tally: "Tally", sources: list[str], took_s: float) -> None:
     if tally.found_data and tally.skipped:
         say(f"Skipped {counted(tally.skipped, 'unchanged part')} of the archive. --again reads all.")
     _summarize(tally)
+    _judgement(tally, settings)
     for failure in tally.failures:
         say(f"failed: {failure}", err=True)
     if tally.failures:
@@ -218,9 +220,25 @@ def _summarize(tally: "Tally") -> None:
     if skipped:
         records = counted(sum(tally.records[channel] for channel in skipped), "record")
         say(f"Levels skipped {counted(len(skipped), 'channel')} ({records}): not hydrophones, or too slow.")
-    for alert in tally.alerts.values():
-        if alert.status != "withdrawn":
-            say(f"Alert {alert.id} ({alert.status}): {alert.summary}")
+
+
+def _judgement(tally: "Tally", settings: "Settings") -> None:
+    """Say what the replay's weeks led to: alerts by incident, and the series that are not judged."""
+    from hydrowatch.results.fleet import read_channels
+    from hydrowatch.results.incidents import read_incidents
+    from hydrowatch.results.reader import Reader
+
+    if not tally.found_data:
+        return
+    with Reader.open(settings.db) as reader:
+        several = {incident.id: incident for incident in read_incidents(reader) if len(incident.alerts) > 1}
+        for alert in sorted(tally.alerts.values(), key=lambda alert: (alert.incident or "", alert.raised_ns)):
+            if incident := several.pop(alert.incident or "", None):
+                say(f"Incident {incident.id} ({incident.status}): {incident.summary}")
+            if alert.status != "withdrawn":
+                say(f"Alert {alert.id} ({alert.status}): {alert.summary}")
+        channels = read_channels(reader, settings.http.history_days)
+        say_not_judged(channel for channel in channels if channel.name in tally.health or not tally.health)
 
 
 def _onto_bus(settings: "Settings", paths: list[str], speed: float | None, backfill: bool) -> None:
@@ -255,5 +273,6 @@ def import_weekly(
     series = len({(week.channel, week.band) for week in weeks})
     say(f"{counted(len(weeks), 'week')} of {series:,} series {delivery.route}.")
     alerts = {result.id: result for result in delivery.results if isinstance(result, Alert)}
-    if count := sum(alert.status != "withdrawn" for alert in alerts.values()):
-        say(f"This history holds {counted(count, 'alert')}: see `hydrowatch alerts`.")
+    if standing := [alert for alert in alerts.values() if alert.status != "withdrawn"]:
+        incidents = counted(len({alert.incident for alert in standing}), "incident")
+        say(f"This history holds {counted(len(standing), 'alert')} in {incidents}: see `hydrowatch alerts`.")

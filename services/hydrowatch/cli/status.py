@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from hydrowatch.cli.alerts import say_by_incident
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say, say_table
+from hydrowatch.cli.unjudged import say_not_judged
 from hydrowatch.core import times
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ def status(db: Db = None, config: Config = None) -> None:
     from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.core.messages.stream import DeadLetter
     from hydrowatch.results.fleet import read_channels
+    from hydrowatch.results.incidents import read_incidents
     from hydrowatch.results.reader import Reader
 
     settings = load(config, db=db)
@@ -27,12 +30,12 @@ def status(db: Db = None, config: Config = None) -> None:
         channels = read_channels(reader, settings.http.history_days)
         _fleet(channels)
         _channels(reader, channels)
-        _series(reader)
+        _series(reader, channels)
+        _sites(reader)
         _rates(reader)
         alerts = reader.read(Alert, cleared_ns=None)
         say(f"{counted(len(alerts), 'open alert')}{':' if alerts else '.'}")
-        for alert in alerts:
-            say(f"  {alert.id}  {alert.summary}")
+        say_by_incident(alerts, read_incidents(reader, cleared_ns=None))
         if letters := reader.count(DeadLetter):
             say(f"{counted(letters, 'dead letter')}: see `hydrowatch export dead-letters`.")
 
@@ -111,17 +114,35 @@ def _rates(reader: "Reader") -> None:
     say("")
 
 
-def _series(reader: "Reader") -> None:
+def _sites(reader: "Reader") -> None:
+    from hydrowatch.noise.incidents.differences import SHARED_WEEKS
+    from hydrowatch.results.incidents import read_sites
+
+    sites = {site: members for site, members in read_sites(reader).items() if len(members) > 1}
+    for site, members in sites.items():
+        waiting = ", ".join(member.channel for member in members if not member.compared_with)
+        note = f" Not compared until they have shared {SHARED_WEEKS} weeks with another: {waiting}." * bool(
+            waiting
+        )
+        say(f"Site {site} (by {members[0].source}): {', '.join(m.channel for m in members)}.{note}")
+    if sites:
+        say("")
+
+
+def _series(reader: "Reader", channels: list["Channel"]) -> None:
     from hydrowatch.core.messages.baselines import Forecast
     from hydrowatch.core.messages.levels import WeeklyLevels
 
     judged = reader.newest(Forecast, unless=["pending"])
+    thin = {(channel.name, band) for channel in channels for band in channel.thin}
     forecasts = {(row.channel, row.band): row for row in judged}
     rows = []
     for week in reader.newest(WeeklyLevels):
         level_db = week.provisional_p10 if week.status == "provisional" else week.p10
         forecast, verdict = forecasts.get((week.channel, week.band)), "learning"
-        if forecast and forecast.status == "scored" and forecast.u_db is not None:
+        if (week.channel, week.band) in thin or (forecast and forecast.status == "excluded"):
+            verdict = "not judged"
+        elif forecast and forecast.status == "scored" and forecast.u_db is not None:
             verdict = (
                 f"{times.iso_date(forecast.week_ns)}: {forecast.observed_db:.2f}, expected "
                 f"{forecast.expected_db:.2f} ± {2 * forecast.u_db:.2f} {forecast.alert or ''}"
@@ -130,4 +151,5 @@ def _series(reader: "Reader") -> None:
         rows.append((week.channel, week.band, times.iso_date(week.week_ns), level, week.status, verdict))
     if rows:
         say_table(("channel", "band", "week", "P10 dB", "", "baseline (± 2u)"), rows)
+        say_not_judged(channels)
         say("")

@@ -2,21 +2,20 @@
 
 import time
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from math import inf
+from functools import cached_property
 from typing import Any, Literal
 
 import sqlalchemy as sql
 
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.messages.levels import USABLE, MinuteLevels
+from hydrowatch.core.messages.levels import USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import Condition, StreamHealth
-from hydrowatch.core.names import band_edges
+from hydrowatch.core.names import band_order
 from hydrowatch.core.times import DAY, MINUTE, SECOND, WEEK, iso
 from hydrowatch.results.incidents import under_maintenance
+from hydrowatch.results.newest import newest_identities
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.schema import TABLES
 
@@ -33,6 +32,8 @@ class Channel:
     """The newest, leaving out the ragged end of a file and minutes in the future."""
     weeks: dict[str, Forecast] = field(default_factory=dict)
     """By band, the last week that has a P10."""
+    thin: dict[str, WeeklyLevels] = field(default_factory=dict)
+    """By band, the last closed week, if that has no P10."""
     alerts: list[Alert] = field(default_factory=list)
     """The alerts that are open."""
     accepted: dict[str, Alert] = field(default_factory=dict)
@@ -64,18 +65,19 @@ class Channel:
         if self.health and self.health.data_end_ns:
             return min(self.health.data_end_ns, self.health.received_ns or self.now_ns, self.now_ns)
         ends = [week.week_ns + WEEK for week in self.weeks.values()]
+        ends += [week.week_ns + WEEK for week in self.thin.values()]
         ends += [self.minute.time_ns + MINUTE] if self.minute and not self.live else []
         return min(max(ends), self.now_ns) if ends else None
 
     @property
     def bands(self) -> list[str]:
-        return sorted({*self.weeks, *(self.minute.levels if self.minute else ())}, key=_band_order)
+        return sorted({*self.weeks, *self.thin, *(self.minute.levels if self.minute else ())}, key=band_order)
 
     @property
     def present_bands(self) -> list[str]:
         """The bands that are measured now, or for history all of them."""
         return (
-            sorted(self.minute.levels, key=_band_order)
+            sorted(self.minute.levels, key=band_order)
             if self.live and self.minute and self.minute.levels
             else self.bands
         )
@@ -107,16 +109,6 @@ class Channel:
         )
 
 
-@lru_cache(maxsize=1000)
-def _band_order(band: str) -> tuple[float, float, str]:
-    """Sort bands from low to high, with a wide band after those within it. Other names come last."""
-    try:
-        low, high = band_edges(band)
-    except InputError:
-        return inf, inf, band
-    return high, -low, band
-
-
 def read_feeds(reader: Reader, history_days: float, now_ns: int | None = None, **only: Any) -> list[Channel]:
     """Read only each channel's health, open alerts and maintenance, which is all that notifying takes."""
     return _Fleet(reader, history_days, now_ns or time.time_ns(), only).in_order()
@@ -132,6 +124,8 @@ def read_channels(
         fleet[minute.channel].minute = minute
     for week in reader.newest(Forecast, unless=["pending"], **only):
         fleet[week.channel].weeks[week.band] = week
+    for thin in _thin_weeks(reader, only):
+        fleet[thin.channel].thin[thin.band] = thin
     for alert in sorted(reader.read(Alert, status="accepted", **only), key=lambda alert: alert.onset_ns):
         fleet[alert.channel].accepted[alert.band] = alert
     return fleet.in_order()
@@ -155,6 +149,12 @@ class _Fleet(dict[str, Channel]):
 
     def in_order(self) -> list[Channel]:
         return [self[name] for name in sorted(self)]
+
+
+def _thin_weeks(reader: Reader, only: dict[str, Any]) -> list[WeeklyLevels]:
+    table = TABLES[WeeklyLevels]
+    last_closed = newest_identities(table, [table.c.status != "provisional"], only)
+    return reader.database.read(WeeklyLevels, sql.tuple_(*table.primary_key).in_(last_closed), status="thin")
 
 
 def _reported_minutes(reader: Reader, only: dict[str, Any]) -> list[MinuteLevels]:

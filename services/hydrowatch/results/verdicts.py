@@ -63,12 +63,30 @@ def of_series(channel: Channel, band: str) -> Verdict:
     return verdict
 
 
+def why_not_judged(channel: Channel, band: str) -> Verdict | None:
+    """Say why a band's last closed week was not compared with a baseline, however long ago that was."""
+    if thin := channel.thin.get(band):
+        cause = thin.reason or "it has too few usable minutes"
+        return Verdict(
+            "quiet", "not-judged", "Not judged", f"The week of {iso_date(thin.week_ns)} has no P10: {cause}."
+        )
+    if not (week := channel.weeks.get(band)):
+        return Verdict("quiet", "learning", "Learning", f"{band} Hz has no full week yet.")
+    if week.status == "excluded":
+        reason = f"The week of {iso_date(week.week_ns)} spans two sensors or deployments."
+        return Verdict("quiet", "not-judged", "Week left out", reason)
+    if week.status != "scored":
+        return Verdict("quiet", "learning", "Learning", f"{band} Hz has too few weeks for a baseline.")
+    return None
+
+
 def _of_weeks(channel: Channel, band: str) -> Verdict:
     if alerts := [alert for alert in channel.alerts if alert.band == band]:
         return _of_alerts(alerts)
-    week = channel.weeks.get(band)
-    if not week:
-        return Verdict("quiet", "learning", "Learning", f"{band} Hz has no full week yet.")
+    week, unjudged = channel.weeks.get(band), why_not_judged(channel, band)
+    if unjudged and (band in channel.thin or not week):
+        return unjudged
+    assert week
     date = iso_date(week.week_ns)
     if channel.now_ns - week.week_ns - WEEK > RECENT_NS:
         if channel.live:
@@ -76,11 +94,8 @@ def _of_weeks(channel: Channel, band: str) -> Verdict:
             return Verdict("quiet", "not-judged", "No recent week", reason)
         label = f"Ended {iso_date((channel.data_end_ns or week.week_ns + WEEK) - 1)}"
         return Verdict("quiet", "ended", label, f"The last full week is that of {date}, and no feed is live.")
-    if week.status == "excluded":
-        reason = f"The week of {date} is left out by the operator's log, or spans two sensors."
-        return Verdict("quiet", "not-judged", "Week left out", reason)
-    if week.status != "scored":
-        return Verdict("quiet", "learning", "Learning", f"{band} Hz has too few weeks for a baseline.")
+    if unjudged:
+        return unjudged
     accepted = channel.accepted.get(band)
     if accepted and channel.now_ns - (accepted.accepted_ns or accepted.updated_ns) < _ACCEPTED_NS:
         reason = f"The week of {date} is as expected only since {_acceptance(accepted)}."

@@ -13,9 +13,12 @@ from hydrowatch.core.errors import HydrowatchError
 from hydrowatch.core.messages.alerts import FEED_PATTERNS
 from hydrowatch.core.messages.baselines import Baseline
 from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.times import SECOND, WEEK
 from hydrowatch.results.fleet import Channel, read_channels
+from hydrowatch.results.incidents import read_incidents
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.upgrade import Inherited
 from hydrowatch.results.verdicts import of_pipeline
 
 log = logging.getLogger(__name__)
@@ -28,6 +31,8 @@ MEANINGS = {
     "store_up": "1 if the database could be read.",
     "store_read_timestamp_seconds": "When it was read.",
     "alert_open_timestamp_seconds": "The same time, for each open alert that should reach a person.",
+    "incident_open_timestamp_seconds": "The same time, for each open incident that should reach a person.",
+    "open_incidents": "Open incidents. Those of history, or from before an upgrade, have news=no.",
     "open_alerts": "Open alerts. Those of replayed or imported history have news=no.",
     "metrics_left_out": "Channels, bands, sites or alerts past the limits on label values.",
     "channel_live": "1 for a channel fed live, 0 for replayed or imported history.",
@@ -72,13 +77,18 @@ class StoredGauges(Collector):
             channels = read_channels(self._reader(), self._http.history_days)
             models = {(model.channel, model.band): model for model in self._reader().newest(Baseline)}
             sites = self._reader().newest(CallDensity)
+            incidents, inherited = (
+                read_incidents(self._reader(), cleared_ns=None),
+                Inherited.read(self._reader()),
+            )
         except HydrowatchError as error:
             log.warning("no gauges of results: %s", error)
             yield "store_up", {}, 0
             return
         yield "store_up", {}, 1
         yield "pipeline_stalled", {}, of_pipeline(channels).state == "stalled"
-        yield from _alerts(channels, now_s)
+        yield from _incidents(incidents, channels, inherited, now_s)
+        yield from _alerts(channels, inherited, now_s)
         for channel in sorted(channels, key=lambda channel: not channel.live)[:limit]:
             yield from _channel(channel, models, now_s)
         for window in sites[:limit]:
@@ -89,7 +99,31 @@ class StoredGauges(Collector):
         yield "metrics_left_out", {"what": "bands"}, sum(len(c.bands[MAX_BANDS:]) for c in live)
 
 
-def _alerts(channels: list[Channel], now_s: float) -> Iterator[Reading]:
+def _incidents(
+    incidents: list[Incident], channels: list[Channel], inherited: Inherited, now_s: float
+) -> Iterator[Reading]:
+    by_name = {channel.name: channel for channel in channels}
+    news = [
+        incident
+        for incident in incidents
+        if any(by_name[name].is_news(incident.updated_ns) for name in incident.channels if name in by_name)
+        and not inherited.covers(incident)
+    ]
+    for kind in ("ocean", "instrument"):
+        count, total = (sum(incident.kind == kind for incident in found) for found in (news, incidents))
+        yield "open_incidents", {"kind": kind, "news": "yes"}, count
+        yield "open_incidents", {"kind": kind, "news": "no"}, total - count
+    for incident in news[:MAX_ALERTS]:
+        labels = {
+            name: getattr(incident, name)
+            for name in ("id", "site", "kind", "pattern", "direction", "summary")
+        }
+        # One hydrophone's trouble mutes the ocean incidents with its name, so a site's own have none.
+        alone = incident.kind == "instrument" or incident.channels == [incident.site]
+        yield "incident_open_timestamp_seconds", labels | {"channel": incident.channels[0] * alone}, now_s
+
+
+def _alerts(channels: list[Channel], inherited: Inherited, now_s: float) -> Iterator[Reading]:
     alerts = [
         (a, channel.is_news(a.updated_ns, a.pattern in FEED_PATTERNS))
         for channel in channels
@@ -101,9 +135,12 @@ def _alerts(channels: list[Channel], now_s: float) -> Iterator[Reading]:
         yield "open_alerts", {"kind": kind, "news": "no"}, counts[kind, False]
     # Oldest first: a flood of new alerts must not push out, and so resolve, those already sent.
     news = sorted((alert for alert, is_news in alerts if is_news), key=lambda a: (a.raised_ns, a.id))
-    fields = ("id", "channel", "band", "kind", "pattern", "direction", "summary")
+    fields = ("id", "channel", "band", "kind", "pattern", "direction", "incident", "summary")
     for alert in news[:MAX_ALERTS]:
-        yield "alert_open_timestamp_seconds", {name: getattr(alert, name) or "" for name in fields}, now_s
+        labels = {name: getattr(alert, name) or "" for name in fields}
+        if kind_then := inherited.open_alerts.get(alert.id):  # It goes on as Alertmanager knows it.
+            labels |= {"kind": kind_then, "incident": ""}
+        yield "alert_open_timestamp_seconds", labels, now_s
     yield "store_read_timestamp_seconds", {}, now_s
     yield "metrics_left_out", {"what": "alerts"}, len(news[MAX_ALERTS:])
 

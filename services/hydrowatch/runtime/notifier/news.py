@@ -13,6 +13,7 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.times import iso
 from hydrowatch.results.fleet import Channel
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.upgrade import Inherited
 from hydrowatch.results.verdicts import FEEDS
 
 MOST_APART = 5
@@ -92,12 +93,13 @@ class Newsdesk:
                 )
                 outbox.waiting.append(self._of_incident(incident, headline))
             outbox.incidents = {name: told for name, told in outbox.incidents.items() if name in still_open}
+        inherited = Inherited.read(reader)
         for incident in still_open.values():
             headline, told = _headline(incident), outbox.incidents.get(incident.id)
             is_news = incident.kind in self._kinds and any(
                 channels[name].is_news(incident.updated_ns) for name in incident.channels if name in channels
             )
-            if told != headline and (told or is_news):
+            if told != headline and (told or (is_news and not inherited.covers(incident))):
                 outbox.incidents[incident.id] = headline
                 outbox.waiting.append(self._of_incident(incident, headline))
 

@@ -1,7 +1,9 @@
 """Add sites, incidents and the operator's log."""
 
+import json
+
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, PrimaryKeyConstraint, Text, false
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, PrimaryKeyConstraint, Text, false, text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.types import TypeEngine
 
@@ -49,6 +51,21 @@ def upgrade() -> None:
     _create("events", (Text(), "id channel kind text status"), (BigInteger(), "start_ns end_ns logged_ns"))
     _create("positions", (Text(), "channel"), (Double(), "latitude longitude"))
     _create("sites", (Text(), "channel site source"), (_DOCUMENT, "compared_with"))
+    _note_what_was_known()
+
+
+def _note_what_was_known() -> None:
+    """Note the open alerts, and how far each channel had been judged, so that the upgrade pages nobody."""
+    run = op.get_bind().execute
+    weeks = run(text("SELECT channel, max(week_ns) FROM forecasts WHERE observed_db IS NOT NULL GROUP BY 1"))
+    last_weeks = {row[0]: row[1] for row in weeks}
+    alerts = run(text("SELECT id, kind FROM alerts WHERE cleared_ns IS NULL AND band != ''"))
+    known = {"last_weeks": last_weeks, "open_alerts": {row.id: row.kind for row in alerts}}
+    if last_weeks:
+        statement = text(
+            "INSERT INTO state (service, key, name, value) VALUES ('upgrade', '0.1.0', 'known', :known)"
+        )
+        run(statement, {"known": json.dumps(known).encode()})
 
 
 def _create(table: str, *groups: tuple[TypeEngine, str]) -> None:
