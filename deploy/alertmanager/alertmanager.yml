@@ -8,10 +8,16 @@ route:
     # A cut cable silences many channels at once: one notification names them all.
     - matchers: ['kind="instrument"']
       group_by: [alertname]
+    - matchers: ['kind="ocean"', 'site!=""']
+      receiver: scientists
+      group_by: [id]
+      # Long enough for an instrument fault from the same data to arrive first.
+      group_wait: 2m
+      repeat_interval: 4d
+    # Alerts that were open at the upgrade from 0.1.0 stay in their groups, and so are not sent again.
     - matchers: ['kind="ocean"']
       receiver: scientists
       group_by: [channel]
-      # Long enough for an instrument fault from the same data to arrive first.
       group_wait: 2m
       repeat_interval: 4d
 

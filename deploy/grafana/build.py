@@ -32,7 +32,8 @@ WINDOWS = """site = ${site:sqlstring} AND status != 'withdrawn'
 WEEKLY = {"insertNulls": 8 * 86_400_000}  # a missing week breaks the line
 ALERT_COLUMNS = """
         SELECT channel AS "Channel", band AS "Band", kind AS "Kind", shift_db AS "Shift",
-            to_timestamp(raised_ns / 1e9) AS "Raised", status AS "Status", summary AS "Summary", id AS "Id"
+            to_timestamp(raised_ns / 1e9) AS "Raised", status AS "Status", summary AS "Summary", id AS "Id",
+            incident AS "Incident"
         FROM alerts"""
 DECIBELS = {"unit": "dB", "decimals": 1}
 
@@ -110,7 +111,11 @@ def to_station(*columns):
 
 
 def fleet():
-    opened = "SELECT count(*) AS alerts FROM alerts WHERE cleared_ns IS NULL AND kind ="
+    opened = "SELECT count(*) AS incidents FROM incidents WHERE cleared_ns IS NULL AND kind ="
+    incidents = """
+        SELECT site AS "Site", kind AS "Kind", shift_db AS "Shift", channel AS "Channel", band AS "Band",
+            to_timestamp(raised_ns / 1e9) AS "Raised", summary AS "Summary", id AS "Id"
+        FROM incidents WHERE cleared_ns IS NULL ORDER BY abs(shift_db) DESC"""
     troubled = """
         SELECT count(*) AS channels FROM (
             SELECT channel FROM alerts WHERE cleared_ns IS NULL AND kind = 'instrument'
@@ -142,10 +147,20 @@ def fleet():
     formats = [field("Newest data", unit="dateTimeFromNow"), field("Delay", unit="s")]
     panels = [
         verdict(
-            "Ocean", sql(f"{opened} 'ocean'", "table"), "No change found", "orange", "Open ocean alerts."
+            "Ocean", sql(f"{opened} 'ocean'", "table"), "No change found", "orange", "Open ocean incidents."
         ),
         verdict("Instruments", sql(troubled, "table"), "No fault", "red", "In trouble, or not checked."),
         verdict("Pipeline", promql(firing, instant=True), "Running", "red", "Pipeline alerts that fire."),
+        table(
+            "Open incidents",
+            incidents,
+            about="One row for each event at a site, the largest first. Its alerts are in the next table.",
+            overrides=[
+                to_station("Channel", "Band"),
+                field("Shift", **DECIBELS),
+                field("Summary", custom_width=600),
+            ],
+        ),
         table(
             "Open alerts",
             f"{ALERT_COLUMNS} WHERE cleared_ns IS NULL ORDER BY raised_ns DESC",
@@ -276,15 +291,22 @@ def station():
             overrides=[field("Shift", **DECIBELS), field("Summary", custom_width=600)],
         ),
     ]
-    shading = {
-        "name": "Alerts",
-        "datasource": POSTGRES,
-        "enable": True,
-        "iconColor": "orange",
-        "target": {"refId": "Anno", **sql(episodes, "table")},
-    }
+    events = """
+        SELECT to_timestamp(start_ns / 1e9) AS time, to_timestamp(coalesce(end_ns, start_ns) / 1e9) AS timeend,
+            kind || ' ' || id AS text
+        FROM events WHERE channel = ${channel:sqlstring} AND status != 'withdrawn'"""
+    shading = [
+        {
+            "name": name,
+            "datasource": POSTGRES,
+            "enable": True,
+            "iconColor": colour,
+            "target": {"refId": "Anno", **sql(query, "table")},
+        }
+        for name, colour, query in [("Alerts", "orange", episodes), ("Operator's log", "purple", events)]
+    ]
     return dashboard(
-        "station", "2y", panels, [variable("channel", channels), variable("band", bands)], [shading]
+        "station", "2y", panels, [variable("channel", channels), variable("band", bands)], shading
     )
 
 

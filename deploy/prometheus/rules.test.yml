@@ -42,6 +42,44 @@ tests:
               runbook: docs/runbook.md#oceananomaly
       - {eval_time: 125m, alertname: OceanAnomaly}
 
+  - name: an incident fires once, and its alerts do not
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - {series: hydrowatch_store_read_timestamp_seconds, values: 0+60x9}
+      - series: >-
+          hydrowatch_alert_open_timestamp_seconds{id="a", channel="H1", band="10-40", kind="ocean",
+          pattern="shift", direction="high", incident="I1", summary="H1 is loud."}
+        values: 0+60x5
+      - series: >-
+          hydrowatch_incident_open_timestamp_seconds{id="I1", site="North", kind="ocean", pattern="shift",
+          direction="high", summary="The ocean is loud."}
+        values: 0+60x5
+      - series: >-
+          hydrowatch_incident_open_timestamp_seconds{id="I2", site="North", channel="H2", kind="instrument",
+          pattern="drift", direction="low", summary="H2 fades."}
+        values: 0+60x9
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: OceanAnomaly
+        exp_alerts:
+          - exp_labels: {id: I1, site: North, direction: high, kind: ocean, severity: warning}
+            exp_annotations:
+              summary: The ocean is loud.
+              evidence: http://page/incident/I1
+              dashboard: http://grafana/d/hydrowatch-fleet
+              runbook: docs/runbook.md#oceananomaly
+      - {eval_time: 7m, alertname: OceanAnomaly}
+      - eval_time: 7m
+        alertname: InstrumentShift
+        exp_alerts:
+          - exp_labels: {id: I2, site: North, channel: H2, direction: low, kind: instrument, severity: warning}
+            exp_annotations:
+              summary: H2 fades.
+              evidence: http://page/incident/I2
+              dashboard: http://grafana/d/hydrowatch-station?var-channel=H2
+              runbook: docs/runbook.md#instrumentshift
+
   - name: each kind of episode fires its own rule, once, however many recorders report it
     interval: 1m
     external_labels: *links

@@ -7,8 +7,17 @@ groups:
       # stamp are open. So an episode ends only when a read says so, and not because reads have stopped.
       - record: hydrowatch:alert_open
         expr: |
-          group by (id, channel, band, kind, pattern, direction) (
+          group by (id, channel, band, kind, pattern, direction, incident) (
             max_over_time(hydrowatch_alert_open_timestamp_seconds[7d])
+              >= scalar(max(max_over_time(hydrowatch_store_read_timestamp_seconds[7d])))
+          )
+
+      # A change of level is sent once, as its incident. Only an alert that has none is sent by itself,
+      # as are those that were open when the database was upgraded from 0.1.0.
+      - record: hydrowatch:change_open
+        expr: |
+          hydrowatch:alert_open{band!="", incident=""} or group by (id, site, channel, kind, pattern, direction) (
+            max_over_time(hydrowatch_incident_open_timestamp_seconds[7d])
               >= scalar(max(max_over_time(hydrowatch_store_read_timestamp_seconds[7d])))
           )
 
@@ -20,12 +29,13 @@ groups:
         labels: {kind: instrument, severity: critical}
         annotations:
           summary: &summary >-
-            {{ range printf "topk(1, max_over_time(hydrowatch_alert_open_timestamp_seconds{id=%q}[7d]))" $labels.id
+            {{ $of := "alert" }}{{ if $labels.site }}{{ $of = "incident" }}{{ end }}{{
+            range printf "topk(1, max_over_time(hydrowatch_%s_open_timestamp_seconds{id=%q}[7d]))" $of $labels.id
             | query }}{{ .Labels.summary }}{{ end }}
           evidence: &minutes '{{ $externalLabels.page }}/station/minutes?channel={{ $labels.channel | urlquery }}'
           dashboard: &dashboard >-
-            {{ $externalLabels.grafana }}/d/hydrowatch-station?var-channel={{ $labels.channel | urlquery }}{{
-            with $labels.band }}&var-band={{ . | urlquery }}{{ end }}
+            {{ $externalLabels.grafana }}/d/hydrowatch-{{ with $labels.channel }}station?var-channel={{ . | urlquery }}{{
+            else }}fleet{{ end }}{{ with $labels.band }}&var-band={{ . | urlquery }}{{ end }}
           runbook: docs/runbook.md#channelsilent
 
       - alert: ChannelOutOfStep
@@ -56,19 +66,19 @@ groups:
           runbook: docs/runbook.md#channelunusable
 
       - alert: InstrumentShift
-        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="instrument", band!=""})
+        expr: group without (kind, pattern) (hydrowatch:change_open{kind="instrument"})
         labels: {kind: instrument, severity: warning}
         annotations:
           summary: *summary
           evidence: &baseline >-
-            {{ $externalLabels.page }}/station/baseline?channel={{ $labels.channel | urlquery }}&band={{
-            $labels.band | urlquery }}
+            {{ $externalLabels.page }}/{{ if $labels.site }}incident/{{ $labels.id | urlquery }}{{ else
+            }}station/baseline?channel={{ $labels.channel | urlquery }}&band={{ $labels.band | urlquery }}{{ end }}
           dashboard: *dashboard
           runbook: docs/runbook.md#instrumentshift
 
       # Without the pattern: an extreme week that grows into a shift is still the same alert.
       - alert: OceanAnomaly
-        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="ocean", pattern!="early-warning"})
+        expr: group without (kind, pattern) (hydrowatch:change_open{kind="ocean", pattern!="early-warning"})
         labels: {kind: ocean, severity: warning}
         annotations:
           summary: *summary
@@ -77,7 +87,7 @@ groups:
           runbook: docs/runbook.md#oceananomaly
 
       - alert: OceanEarlyWarning
-        expr: group by (id, channel, band, direction) (hydrowatch:alert_open{kind="ocean", pattern="early-warning"})
+        expr: group without (kind, pattern) (hydrowatch:change_open{kind="ocean", pattern="early-warning"})
         labels: {kind: ocean, severity: info}
         annotations:
           summary: *summary
