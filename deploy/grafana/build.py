@@ -292,8 +292,8 @@ def station():
         ),
     ]
     events = """
-        SELECT to_timestamp(start_ns / 1e9) AS time, to_timestamp(coalesce(end_ns, start_ns) / 1e9) AS timeend,
-            kind || ' ' || id AS text
+        SELECT to_timestamp(start_ns / 1e9) AS time,
+            to_timestamp(coalesce(end_ns, start_ns) / 1e9) AS timeend, kind || ' ' || id AS text
         FROM events WHERE channel = ${channel:sqlstring} AND status != 'withdrawn'"""
     shading = [
         {

@@ -105,7 +105,8 @@ def test_a_planted_shift_fires_and_resolves_and_silence_is_an_instrument_alert(
         assert (fired["channel"], fired["direction"], fired["receiver"]) == (SHIFTED, "low", "scientists")
         assert SHIFTED in fired["summary"]
         link = urlsplit(fired["evidence"])
-        assert fired["id"] in get(f"{urls[-1].rstrip('/')}{link.path}?{link.query}")[1]
+        assert link.path == f"/incident/{fired['id']}"
+        assert SHIFTED in get(urls[-1].rstrip("/") + link.path)[1]
 
         silence = inbox.expect(alertname="ChannelSilent", status="firing", channel=SILENT)
         assert (silence["kind"], silence["receiver"]) == ("instrument", "engineers")

@@ -19,6 +19,7 @@ from deploy.grafana import build
 from hydrowatch.core import config
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.calls import CallBearing, CallDensity
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import DAY, to_datetime
 from hydrowatch.results.api import open as open_results
@@ -48,7 +49,7 @@ def demo(postgres, tmp_path_factory):
     with Database(url) as database, connect() as reader:
         alert = database.read(Alert, cleared_ns=None)[0]
         chosen = {"channel": alert.channel, "band": alert.band, "site": database.read(CallDensity)[0].site}
-        stored.store(database, stored.observatory())
+        stored.store(database, [*stored.observatory(), Event.of(alert.channel, "note", NOW, text="Seen.")])
         for site in (chosen["site"], HOSTILE):
             blocks = detected(0, noise_db=np.linspace(80, 110, 60), site=site, start_ns=NOW - DAY)
             bearing = CallBearing(site=site, time_ns=NOW - DAY, id="A", bearing_deg=20, bearing_error_deg=1)
