@@ -64,7 +64,7 @@ def test_weekly_p10_of_noaas_tables_equals_that_of_pandas(data, site):
 def test_a_backtest_follows_with_no_script_between(data, imported, tmp_path):
     levels = imported(data / "series/NRS11_hourly.csv", "--as", "NRS11", "--band", "63")
     assert set(levels.band) == {"56.2-70.8"}
-    run("backtest", "--db", tmp_path / "a.db", "--from", "2023-01-01", "-o", tmp_path / "out")
+    run("backtest", "--db", tmp_path / "a.db", "--from", "2021-01-01", "-o", tmp_path / "out")
     assert pd.read_csv(tmp_path / "out/forecast.csv").expected.notna().sum() > 20
 
 

@@ -10,6 +10,7 @@ import msgspec
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import StoreError
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.levels import MinuteLevels
 
 T = TypeVar("T")
 
@@ -59,6 +60,9 @@ class Context:
     responses: object = None
     """The instrument responses, which ``waveform.responses.responses_of`` reads on first use. A live runner
     assigns a new object when the files change."""
+    stored_minutes: Callable[[str, int, int], Sequence[MinuteLevels]] | None = None
+    """Reads a channel's stored minutes from a start to an end, without their spectra, or raises
+    ``StoreError``. With it, services need no state for old weeks."""
 
 
 class Service(ABC):

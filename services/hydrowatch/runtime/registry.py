@@ -41,8 +41,8 @@ SERVICES = {
     ),
     "percentiles": Entry(
         "hydrowatch.noise.percentiles.service:Percentiles",
-        ["levels.minute", "levels.imported", "events"],
-        [_MINUTES, Stored("events"), Stored("levels.weekly")],
+        ["levels.minute", "levels.imported", "levels.imported-rows", "events"],
+        [_MINUTES, Stored("levels.imported-rows"), Stored("events"), Stored("levels.weekly")],
     ),
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster",

@@ -32,6 +32,12 @@ class Stored(Struct, frozen=True):
     """The columns that form the service's key when joined by a slash, if that is not the topic's key."""
     latest_ns: int = 0
     """If set, only the rows whose ``time_ns`` is this close to their key's latest are wanted."""
+    only: tuple[str, int, int] | None = None
+    """If set, only this key's rows are wanted, with ``time_ns`` from this start to before this end."""
+
+    @classmethod
+    def minutes(cls, channel: str, start_ns: int, end_ns: int) -> "Stored":
+        return cls("levels.minute", without=("spectrum",), only=(channel, start_ns, end_ns))
 
 
 class RestorePart(Message, kw_only=True):

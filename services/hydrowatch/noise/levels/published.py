@@ -9,7 +9,8 @@ from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stretches import FinishedMinute
 from hydrowatch.core.service import State
-from hydrowatch.core.times import DAY, MINUTE, SECOND
+from hydrowatch.core.times import DAY, MINUTE, SECOND, week_start
+from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
 from hydrowatch.waveform.copies import precedence
 
 # A minute has two saved integers. The first describes its result, and the second the copy that it came from.
@@ -25,7 +26,8 @@ _RECENT_LIVE, _RECENT_REPLAYED = 120, 1500
 class PublishedMinutes:
     """Decides whether a result replaces the one that stands for its minute."""
 
-    def __init__(self, state: State, settings: LevelsSettings) -> None:
+    def __init__(self, state: State, settings: LevelsSettings, kept: KeptWeeks) -> None:
+        self._kept = kept
         self._state, self._min_coverage = state, round(1000 * settings.min_coverage)
         method = f"{settings.edges()} {settings.min_coverage} {settings.spectrum_max_hz}"
         self._settings = zlib.crc32(method.encode())
@@ -88,7 +90,17 @@ class PublishedMinutes:
         self._this_replay.clear()
         self._recent = dict(list(self._recent.items())[-_RECENT_LIVE:])
 
+    def drop_old(self, now_ns: int) -> bool:
+        """Delete what is known of old weeks, and tell whether there was any."""
+        weeks = self._kept.drop_old(now_ns)
+        for day in (day for week_ns in weeks for day in days_of(week_ns)):
+            self._days.pop(day, None)
+            self._this_replay.pop(day, None)
+            self._state.delete(f"ledger/{day}")
+        return bool(weeks)
+
     def save(self) -> None:
+        self._kept.save()
         for day, (results, copies) in self._days.items():
             self._state.put(f"ledger/{day}", zlib.compress(results + copies, 1))
         self._days.clear()
@@ -126,6 +138,9 @@ class PublishedMinutes:
 
     def _slot(self, time_ns: int) -> tuple["array[int]", "array[int]", int]:
         day, into_ns = divmod(time_ns, DAY)
+        if day not in self._days:
+            for result in self._kept.use(week_start(time_ns)) or ():
+                self.restore(result)
         if day not in self._days:
             saved, count = self._state.get(f"ledger/{day}", bytes), DAY // MINUTE
             entries = array("q", (zlib.decompress(saved) if saved else b"").ljust(16 * count, b"\0"))

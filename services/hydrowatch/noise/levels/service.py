@@ -16,6 +16,7 @@ from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import MINUTE, SECOND
+from hydrowatch.noise.kept_weeks import KeptWeeks
 from hydrowatch.noise.levels.health import Health
 from hydrowatch.noise.levels.held import HeldRecords, Worth
 from hydrowatch.noise.levels.job import measure_stretch
@@ -60,7 +61,7 @@ class Levels(Service):
         super().__init__(key, state, context)
         self._settings = context.settings.levels
         self._stream = state.get("stream", _Stream) or _Stream()
-        self._published = PublishedMinutes(state, self._settings)
+        self._published = PublishedMinutes(state, self._settings, KeptWeeks(key, state, context))
         self._held = HeldRecords(state)
         self._health = Health(key, state, context.settings)
         self._unused = UnusedMinutes(state)
@@ -85,12 +86,14 @@ class Levels(Service):
         waited = [minute_ns for minute_ns, held in self._stream.open.items() if held.touched_ns <= since_ns]
         calibrated = self._response_wait.due(responses_of(self.context), _REDONE_PER_TICK)
         results = self._close(waited + calibrated, now_ns)
+        self._unsaved |= self._published.drop_old(now_ns)
         self._health.waited(now_ns)
         return results + self._health.report(now_ns, self.context.live, force=bool(results))
 
     def finish(self, now_ns: int) -> list[Message]:
         results = self._close(list(self._stream.open), now_ns)
         self._published.end_replay()
+        self._unsaved |= self._published.drop_old(now_ns)
         self._trim()
         return results + self._health.report(now_ns, self.context.live, force=True)
 

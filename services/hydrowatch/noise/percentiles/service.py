@@ -1,8 +1,10 @@
 """The service keeps one channel's minutes by day, and publishes a week's percentiles when they change."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -13,11 +15,14 @@ from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
 from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, week_start
+from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, iso_date, week_start
+from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.day import Day, SavedDay
 from hydrowatch.noise.percentiles.imported import ImportedHistory, combine
 from hydrowatch.noise.percentiles.sketch import Sketch
+
+log = logging.getLogger(__name__)
 
 _PUBLISH_MINUTES = 60
 """A live week is published again when this many of its minutes have changed, or its input has paused."""
@@ -39,7 +44,7 @@ class _Progress(Struct):
     """These are the starts of the weeks that have measured minutes."""
     bands: set[str] = set()
     pruned: dict[int, int] = {}
-    """These stored weeks rest on this many minutes, of which some had been deleted before a restore."""
+    """These stored weeks rest on this many minutes, which have left the state and may have been pruned."""
     min_coverage: float | None = None
     """The setting under which the weeks were published."""
     events: dict[str, Event] = {}
@@ -50,7 +55,9 @@ class Percentiles(Service):
         super().__init__(key, state, context)
         saved = state.get("progress", _Progress)
         self._progress, self._imported = saved or _Progress(), ImportedHistory(state, is_new=not saved)
+        self._kept = KeptWeeks(key, state, context, self._progress.weeks)
         self._changed_days: dict[int, Day] = {}
+        self._reported: set[int] = set()
         self._unsaved = False
         self._min_coverage = context.settings.percentiles.min_coverage
         if self._progress.min_coverage != self._min_coverage:
@@ -72,8 +79,12 @@ class Percentiles(Service):
                 if minute.time_ns > usable_ns and minute.quality in USABLE:
                     usable_ns = minute.time_ns
         for number, minutes in days.items():
-            day = self._changed_days[number] = self._day(number)
             week_ns = week_start(number * DAY)
+            if (stored := self._kept.use(week_ns)) is not None:
+                self._changed_days |= _days_from(stored, week_ns)
+                # After a crash these minutes may be stored already, and yet not be in the stored week.
+                progress.unpublished.setdefault(week_ns, 0)
+            day = self._changed_days[number] = self._day(number)
             progress.weeks.add(week_ns)
             if changed := day.put(minutes):
                 progress.unpublished[week_ns] = progress.unpublished.get(week_ns, 0) + changed
@@ -97,10 +108,13 @@ class Percentiles(Service):
                 _LIVE_PAUSE_NS if keeps_up and week_ns >= open_ns else _PAUSE_NS
             ):
                 due.add(week_ns)
+        self._drop_old(now_ns)
         return self._publish({*sorted(due)[:_WEEKS_PER_TICK], max(due)} if due else due)
 
     def finish(self, now_ns: int) -> list[Message]:
-        return self._publish(set(self._progress.unpublished))
+        results = self._publish(set(self._progress.unpublished))
+        self._drop_old(now_ns)
+        return results
 
     def restore(
         self, rows: Sequence[MinuteLevels | WeeklyLevels | ImportedLevels | Event], now_ns: int
@@ -117,11 +131,14 @@ class Percentiles(Service):
             if week.status != "imported" and week.daily_minutes:
                 if week.status != "provisional":
                     self._close_until(week.week_ns + WEEK)
-                if (minutes := (week.minutes or 0) + week.unusable_minutes) > self._count(week.week_ns):
+                if (minutes := (week.minutes or 0) + week.unusable_minutes) > _count(
+                    self._days(week.week_ns)
+                ):
                     self._progress.pruned[week.week_ns] = minutes
         return []
 
     def save(self) -> None:
+        self._kept.save()
         if self._unsaved:
             self.state.put("progress", self._progress)
             for number, day in self._changed_days.items():
@@ -155,27 +172,52 @@ class Percentiles(Service):
         saved = self.state.get(f"day/{number}", SavedDay)
         return Day.restore(saved) if saved else Day()
 
-    def _count(self, week_ns: int) -> int:
-        return sum(self._day(week_ns // DAY + i).minutes() for i in range(7))
+    def _days(self, week_ns: int) -> list[Day]:
+        if (stored := self._kept.stored(week_ns)) is not None:
+            return list(_days_from(stored, week_ns).values())
+        return [self._day(number) for number in days_of(week_ns)]
+
+    def _drop_old(self, now_ns: int) -> None:
+        progress = self._progress
+        for week_ns in self._kept.drop_old(now_ns, busy=progress.unpublished):
+            count = _count([self._day(number) for number in days_of(week_ns)])
+            progress.pruned[week_ns], self._unsaved = max(count, progress.pruned.get(week_ns, 0)), True
+            for number in days_of(week_ns):
+                self._changed_days.pop(number, None)
+                self.state.delete(f"day/{number}")
+
+    def _report_pruned(self, weeks: set[int]) -> None:
+        if unreported := sorted(weeks - self._reported):
+            self._reported.update(unreported)
+            log.warning(
+                "%s: %d of the weeks from %s to %s cannot be revised, as their minutes were pruned. "
+                "Replay them whole, with --again",
+                *(self.key, len(unreported), iso_date(unreported[0]), iso_date(unreported[-1])),
+            )
 
     def _publish(self, weeks: set[int]) -> list[Message]:
         results: dict[tuple[int, str], WeeklyLevels] = {}
         spans = coverage.left_out(self._progress.events.values())
-        for week_ns in sorted(weeks):
+        lacking = set()
+        for week_ns in sorted(weeks & self._progress.weeks | weeks & self._progress.pruned.keys()):
+            days = self._days(week_ns)
+            if _count(days) < self._progress.pruned.get(week_ns, 0):
+                lacking.add(week_ns)  # A part of its minutes must not replace the stored week.
+            else:
+                results |= {(week_ns, week.band): week for week in self._measured(week_ns, days, spans)}
+        for week_ns in weeks:
             self._unsaved = True
             self._progress.unpublished.pop(week_ns, None)
-            if (pruned := self._progress.pruned.get(week_ns)) and self._count(week_ns) < pruned:
-                weeks = weeks - {week_ns}  # A part of its minutes must not replace the stored week.
-            elif week_ns in self._progress.weeks:
-                results |= {(week_ns, week.band): week for week in self._measured(week_ns, spans)}
+        self._report_pruned(lacking)
+        weeks = weeks - lacking
         for slot, week in self._imported.weeks(weeks, spans, self._min_coverage).items():
             results[slot] = combine(results.get(slot), week)
         return [results[slot] for slot in sorted(results)]
 
-    def _measured(self, week_ns: int, spans: Sequence[coverage.Span]) -> list[WeeklyLevels]:
+    def _measured(self, week_ns: int, days: list[Day], spans: Sequence[coverage.Span]) -> list[WeeklyLevels]:
         days = [
-            self._day(day_ns // DAY).without([(start - day_ns, end - day_ns) for start, end in spans])
-            for day_ns in range(week_ns, week_ns + WEEK, DAY)
+            day.without([(start - day_ns, end - day_ns) for start, end in spans])
+            for day, day_ns in zip(days, range(week_ns, week_ns + WEEK, DAY), strict=True)
         ]
         unusable_ns = _times([day.unusable() for day in days])
         unusable, touched = len(unusable_ns), coverage.touched(week_ns, spans)
@@ -215,6 +257,17 @@ class Percentiles(Service):
                 )
             )
         return weeks
+
+
+def _days_from(minutes: Sequence[MinuteLevels], week_ns: int) -> dict[int, Day]:
+    days = {number: Day() for number in days_of(week_ns)}
+    for number, own in groupby(minutes, lambda minute: minute.time_ns // DAY):
+        days[number].put(list(own))
+    return days
+
+
+def _count(days: list[Day]) -> int:
+    return sum(day.minutes() for day in days)
 
 
 def _p10(sketch: Sketch) -> float | None:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from time import time_ns
 
 from hydrowatch.core.messages import Message
@@ -11,7 +12,7 @@ from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch
 from hydrowatch.core.service import Changes, Context
-from hydrowatch.results.store import state
+from hydrowatch.results.store import restoring, state
 from hydrowatch.results.store.database import Database, WriterBusyError
 from hydrowatch.results.store.recorder import record
 from hydrowatch.runtime.archive import memory
@@ -57,6 +58,7 @@ class RunningServices:
 
     def __init__(self, database: Database, context: Context) -> None:
         self._database, self._settings = database, context.settings
+        context.stored_minutes = partial(restoring.minutes, database)
         self._levels = Host("levels", context, state.StoredState(database, _OWN_LEVELS), time_ns())
         self._begun: set[str] = set()
         self._unposted: list[Message] = []

@@ -21,7 +21,7 @@ from hydrowatch.runtime.embedded.pipeline import saved_values
 from hydrowatch.waveform.responses import inventory_files, is_url, responses_of
 
 SERVICE, KEY = "archive", "jobs"
-_BOOKKEEPING = {"wait_s", "silence_s", "late_s", "keep_mb", "keep_days"}
+_BOOKKEEPING = {"wait_s", "silence_s", "late_s", "keep_mb"}
 """These settings change no level and no detection."""
 
 

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from sqlalchemy import select
 
 from hydrowatch.core.messages import Message
 from hydrowatch.core.service import Changes, Context
-from hydrowatch.results.store import state
+from hydrowatch.results.store import restoring, state
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
 from hydrowatch.results.store.schema import state as table
@@ -41,6 +42,7 @@ class Pipeline:
     ) -> None:
         self.database, self._context, self._clock = database, context, clock
         state.refuse_if_on_bus(database)
+        context.stored_minutes = partial(restoring.minutes, database)
         self._services = [name for name in SERVICES if name in services]
         self._others = [name for name in SERVICES if name not in services]
         self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}

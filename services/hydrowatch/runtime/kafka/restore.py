@@ -8,14 +8,17 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 from uuid import uuid4
 
 import msgspec
 from kafka import TopicPartition
+from kafka.errors import KafkaError
 
-from hydrowatch.core.errors import InputError
+from hydrowatch.core.errors import InputError, StoreError
 from hydrowatch.core.messages import TOPICS, Message, wire
 from hydrowatch.core.messages.checkpoints import RestorePart, Stored
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.results.store import restoring
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.state import RECORDER
@@ -59,7 +62,11 @@ def place_of(bus: Bus, number: int) -> TopicPartition:
 
 
 def parts_for(name: str, fetched: Fetched) -> Iterator[RestorePart]:
-    for record in fetched.records:
+    return _parts(name, fetched.records)
+
+
+def _parts(name: str, records: Iterable[Any]) -> Iterator[RestorePart]:
+    for record in records:
         if record.key == name.encode():
             with suppress(InputError):  # not one of ours
                 yield wire.decode(RestorePart, record.value)
@@ -75,13 +82,37 @@ def rows_of(part: RestorePart) -> list[Message]:
     return rows
 
 
+def ask_for_minutes(
+    bus: Bus, service: str, beat: Callable[[], None], channel: str, start_ns: int, end_ns: int
+) -> list[MinuteLevels]:
+    """This is ``Context.stored_minutes`` on the bus. It waits for the recorder's answer."""
+    sender, minutes = f"{service} minutes", list[MinuteLevels]()
+    try:
+        request = Request(bus, sender, [Stored.minutes(channel, start_ns, end_ns)], bus.topics.home(channel))
+        bus.reader.assign([request.place])
+        bus.reader.seek(request.place, request.offset)
+        while time.monotonic() < request.sent_at + bus.settings.session_s:
+            beat()
+            parts = _parts(sender, bus.reader.poll(timeout_ms=500).get(request.place, []))
+            for part in filter(request.is_answered_by, parts):
+                if part.step == "begin":
+                    minutes.clear()
+                elif part.step == "rows":
+                    minutes += [row for row in rows_of(part) if isinstance(row, MinuteLevels)]
+                else:
+                    return minutes
+    except KafkaError as error:  # The service's host would take any other error for a fault of the input.
+        raise StoreError(f"the stored minutes of {channel} cannot be asked for: {error!r}") from None
+    raise StoreError(f"an old week of {channel} needs its stored minutes, and no recorder answers")
+
+
 def answer(bus: Bus, database: Database, request: RestorePart, beat: Callable[[], None]) -> None:
     """Send the rows that were asked for, key by key."""
     publisher, place = Publisher(bus), place_of(bus, request.partition or 0)
     reply = RestorePart(to=request.sender, step="begin", request=request.request, answer=uuid4().hex)
     wanted = [(stored, restoring.keys(database, stored)) for stored in request.wanted]
     keys = {key for _, found in wanted for key in found if request.partition in (None, bus.topics.home(key))}
-    if keys:
+    if keys and not any(stored.only for stored in request.wanted):
         log.info("restoring %d of the keys of %s from %s", len(keys), request.sender, database.name)
     publisher.send_to(place, msgspec.structs.replace(reply, keys=len(keys)))
     for key in sorted(keys):

@@ -13,6 +13,7 @@ from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.feeder import Feeder
 from hydrowatch.runtime.kafka.membership import Membership
 from hydrowatch.runtime.kafka.recorder import RecorderPartition, bind
+from hydrowatch.runtime.kafka.restore import ask_for_minutes
 from hydrowatch.runtime.kafka.service_partition import ServicePartition, state_topic
 from hydrowatch.runtime.kafka.worker import Worker
 from hydrowatch.runtime.probe import Probe
@@ -43,6 +44,7 @@ def serve(name: str, settings: Settings, probe: Probe) -> None:
 
 def _compute(context: Context, inventory: InventoryWatch | None, status: LoopStatus) -> None:
     with connect(context.settings.kafka) as bus:
+        context.stored_minutes = partial(ask_for_minutes, bus, status.name, status.probe.beat)
         group = Membership(bus, status.name, state_topic(bus, status.name))
         worker = Worker(
             bus, status, group, lambda n: ServicePartition(bus, status.name, n, status.probe, context)
