@@ -47,9 +47,8 @@ def main():
         )
         with closing(sqlite3.connect(db)) as connection:
             ((state_bytes,),) = connection.execute("SELECT sum(length(value)) FROM state")
-        print(
-            f"database: {db.stat().st_size / options.days / 1e3:.0f} kB a day; state {state_bytes / 1e6:.2f} MB"
-        )
+        day_kb = db.stat().st_size / options.days / 1e3
+        print(f"database: {day_kb:.0f} kB a day; state: {state_bytes / 1e6:.2f} MB")
         pruned = measure("prune", "--keep-days", 1, "-o", folder / "old", "--db", db)
         print(f"prune, with export: {pruned.cpu_s / options.days:.3f} CPU s a day")
 
