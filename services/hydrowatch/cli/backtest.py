@@ -1,6 +1,5 @@
 """``hydrowatch backtest``: what the forecaster would have said over history."""
 
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +7,13 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
+from hydrowatch.cli.replay import positions_of
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import AcceptShift
+from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.names import band_edges, band_name, channel_name
+from hydrowatch.core.names import band_edges, band_name, matches
 from hydrowatch.core.times import LATEST, WEEK, iso_date, parse
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def backtest(
 ) -> None:
     """Run the forecaster over history, without look-ahead, and write its tables and a report."""
     if file and db:
-        say(f"The history is read from {file}, and the database is not used.", err=True)
+        say(f"The history is read from {file}. Of the database, only the operator's log is used.", err=True)
     if plant_db is not None and (frozen or not 0 < abs(plant_db) <= 100):
         raise InputError("--plant takes a shift of up to 100 dB, such as -1.5, and does not go with --frozen")
     if plant_at and plant_db is None:
@@ -58,14 +59,15 @@ def backtest(
     first_ns, end_ns = parse(train_from) if train_from else 0, parse(end) if end else LATEST
     band, onset_ns = band and band_name(*band_edges(band)), parse(plant_at) if plant_at else None
 
-    source, weeks, accepts = _history(file, settings)
-    weeks = [
-        week
-        for week in weeks
-        if first_ns <= week.week_ns < end_ns
-        and band in (None, week.band)
-        and fnmatchcase(week.channel, channel_name(channel))
+    source, all_weeks, notes = _history(file, settings, with_log=bool(db))
+    events = [note for note in notes if isinstance(note, Event)]
+    accepts = {note.alert_id: note.as_of_ns for note in notes if isinstance(note, AcceptShift)}
+    # The channels that were not asked for still serve for comparison.
+    all_weeks = [
+        week for week in all_weeks if first_ns <= week.week_ns < end_ns and band in (None, week.band)
     ]
+    chosen = {name for name in {week.channel for week in all_weeks} if matches(name, [channel])}
+    weeks = [week for week in all_weeks if week.channel in chosen]
     known = [week.week_ns for week in weeks if week.p10 is not None]
     if not known:
         raise InputError(f"{source} has no week with a P10 in the channels, bands and dates asked for")
@@ -80,15 +82,16 @@ def backtest(
 
     from hydrowatch.figures.backtest_report import write_results
     from hydrowatch.noise.forecaster import backtest as run
-    from hydrowatch.noise.forecaster.records import week_number
+    from hydrowatch.noise.forecaster.records import week_ns, week_number
     from hydrowatch.noise.forecaster.study import Study
+    from hydrowatch.noise.incidents.backtest import review_history
 
     onset = None if onset_ns is None else week_number(onset_ns)
     study, console = (
         Study(week_number(start_ns + WEEK - 1), accepts, frozen, plant_db, onset),
         Console(stderr=True),
     )
-    series = list(run.histories(weeks, settings.forecaster))
+    series = list(run.histories(weeks, settings.forecaster, events))
     results = list(
         track(
             study.run(series, jobs),
@@ -99,27 +102,53 @@ def backtest(
             disable=not console.is_terminal,
         )
     )
-    written = write_results(study, results, output, Path(source).name)
+    tests = [result.test for result in results]
+    findings = [
+        finding for test in tests for finding in (test.alerts if frozen else test.history.alerts.values())
+    ]
+    review = review_history(all_weeks, findings, settings, notes).of(chosen, week_ns(study.start))
+    for test in tests:
+        test.alerts = [
+            a for a in review.alerts if (a.channel, a.band) == (test.history.channel, test.history.band)
+        ]
+    written = write_results(study, results, review.incidents, output, Path(source).name)
     for test, _ in results:
         say(f"{test.history.channel} {test.history.band} Hz: {_outcome(test)}")
         if test.noticeable:
             say(f"  {_noticeable(test.noticeable)}")
         if plant_db:
             say(f"  {run.planting_summary(test.plantings, plant_db)}")
+    if review.incidents:
+        faults = sum(incident.kind == "instrument" for incident in review.incidents)
+        say(f"The alerts make {counted(len(review.incidents), 'incident')}, {faults:,} of an instrument.")
     say(f"Wrote {', '.join(written)} to {output}")
 
 
-def _history(file: Path | None, settings: config.Settings) -> tuple[str, list[WeeklyLevels], dict[str, int]]:
-    """Return the name of the source, its closed weeks, and the shifts that operators accepted."""
-    if file:
-        from hydrowatch.tables.weekly import read_weekly
+def _history(
+    file: Path | None, settings: config.Settings, with_log: bool
+) -> tuple[str, list[WeeklyLevels], list[AcceptShift | Event | Position]]:
+    """Return the name of the source, its closed weeks, and what else is known of its channels."""
+    from hydrowatch.noise.percentiles.coverage import counted as weeks_that_count
 
-        return str(file), list(read_weekly(file)), {}
-    from hydrowatch.results.reader import Reader
+    weeks: list[WeeklyLevels]
+    notes: list[AcceptShift | Event | Position] = []
+    if not file or with_log:
+        from hydrowatch.results.reader import Reader
 
-    with Reader.open(settings.db) as reader:
-        weeks = [week for week in reader.read(WeeklyLevels) if week.status != "provisional"]
-        return reader.database.name, weeks, {row.alert_id: row.as_of_ns for row in reader.read(AcceptShift)}
+        with Reader.open(settings.db) as reader:
+            notes += reader.read(Event)
+            if not file:
+                weeks = [week for week in reader.read(WeeklyLevels) if week.status != "provisional"]
+                return (
+                    reader.database.name,
+                    weeks,
+                    [*notes, *reader.read(AcceptShift), *reader.read(Position)],
+                )
+    from hydrowatch.tables.weekly import read_weekly
+
+    events = [note for note in notes if isinstance(note, Event)]
+    weeks = weeks_that_count(read_weekly(file or ""), events, settings.percentiles.min_coverage)
+    return str(file), weeks, [*notes, *positions_of(settings, {week.channel for week in weeks})]
 
 
 def _outcome(test: "Backtest") -> str:

@@ -17,6 +17,7 @@ from hydrowatch.core.errors import HydrowatchError, InputError
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
+    from hydrowatch.core.messages.incidents import Position
     from hydrowatch.core.service import Context
     from hydrowatch.runtime.archive.jobs import Job
     from hydrowatch.runtime.archive.tally import Tally
@@ -254,6 +255,16 @@ def _onto_bus(settings: "Settings", paths: list[str], speed: float | None, backf
     say(f"Published {counted(sent.records, 'record')} to {settings.kafka.prefix}seed.packets.")
 
 
+def positions_of(settings: "Settings", channels: set[str]) -> list["Position"]:
+    """Look up where channels are, if an inventory is set, so that a weekly table's channels form sites."""
+    if not settings.inventory:
+        return []
+    from hydrowatch.core.service import Context
+    from hydrowatch.waveform.responses import responses_of
+
+    return responses_of(Context(settings)).positions(sorted(channels))
+
+
 @import_app.command("weekly")
 def import_weekly(
     file: Annotated[Path, typer.Argument(help="A table with channel, band, week and p10.", readable=False)],
@@ -269,7 +280,7 @@ def import_weekly(
 
     settings = load(config, db=db, kafka_servers=kafka)
     weeks = read_weekly(file)
-    delivery = deliver(settings, weeks)
+    delivery = deliver(settings, [*positions_of(settings, {week.channel for week in weeks}), *weeks])
     series = len({(week.channel, week.band) for week in weeks})
     say(f"{counted(len(weeks), 'week')} of {series:,} series {delivery.route}.")
     alerts = {result.id: result for result in delivery.results if isinstance(result, Alert)}

@@ -4,6 +4,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.figures import frozen_fit as paper
 from hydrowatch.figures.report import render
 from hydrowatch.figures.weekly import forecast_chart
@@ -12,21 +13,25 @@ from hydrowatch.noise.forecaster.detection import MARGIN_DRIFT_WEEKS, MARGIN_STE
 from hydrowatch.noise.forecaster.records import week_ns
 from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, Studied, Study
 from hydrowatch.tables import replacing, write_table
-from hydrowatch.tables.results import alerts_frame, forecast_frame
+from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_frame
 
 
-def write_results(study: Study, results: list[Studied], folder: Path, source: str) -> list[str]:
+def write_results(
+    study: Study, results: list[Studied], incidents: list[Incident], folder: Path, source: str
+) -> list[str]:
     """Write the tables and the report, and return the names of the files."""
     tests = [result.test for result in results]
     alerts = [alert for test in tests for alert in test.alerts]
     write_table(forecast_frame(row for test in tests for row in test.forecasts), folder / "forecast.csv")
     write_table(alerts_frame(alerts), folder / "alerts.csv")
+    write_table(incidents_frame(incidents), folder / "incidents.csv")
     channels = groupby(results[:PLOTTED_SERIES], lambda result: result.test.history.channel)
     page = render(
         "backtest.html",
         title=f"Backtest of {source}",
         tests=tests,
         alerts=sorted(alerts, key=lambda alert: alert.raised_ns),
+        incidents=sorted(incidents, key=lambda incident: incident.raised_ns),
         channels=[(channel, list(members)) for channel, members in channels],
         plotted=PLOTTED_SERIES,
         start_ns=week_ns(study.start),
@@ -41,4 +46,4 @@ def write_results(study: Study, results: list[Studied], folder: Path, source: st
     )
     with replacing(folder / "report.html") as draft:
         draft.write_text(page, "utf-8")
-    return ["forecast.csv", "alerts.csv", "report.html"]
+    return ["forecast.csv", "alerts.csv", "incidents.csv", "report.html"]

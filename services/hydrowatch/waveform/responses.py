@@ -16,6 +16,7 @@ from hydrowatch.core.config.archive import ArchiveSettings
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.download import WEB, download, without_secrets
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.incidents import Position
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context
 from hydrowatch.waveform.epochs import Epoch
@@ -103,6 +104,18 @@ class Responses:
     def described(self, channel: str) -> list[Any]:
         """Return ObsPy's channel objects, for metadata other than the response."""
         return self._channels.get(channel, [])
+
+    def positions(self, channels: Iterable[str]) -> list[Position]:
+        """Return where each of these channels is in its latest epoch, as far as the inventories say."""
+        found = []
+        for name in channels:
+            if placed := [epoch for epoch in self.described(name) if epoch.latitude is not None]:
+                last = max(placed, key=lambda epoch: epoch.start_date.ns if epoch.start_date else 0)
+                found.append(
+                    Position(channel=name, latitude=float(last.latitude), longitude=float(last.longitude))
+                )
+        # Inventories give 0°N 0°E where the position is unknown or withheld.
+        return [position for position in found if position.latitude or position.longitude]
 
     def periods(self, channel: str, start_ns: int, end_ns: int) -> list[Period]:
         """Return periods that cover the time exactly. The epoch of an unusable one has a ``problem``."""

@@ -294,7 +294,8 @@ class WeekAssessor:
 
     def _alert(self, episode: Episode, outcome: wording.Outcome, now: int) -> Alert:
         alert = wording.episode_alert(self._channel, self._band, episode, outcome, now)
-        alert.id = inherited_id(episode, self._inherited) or alert.id
+        if all(known.id != alert.id for known in self._inherited):
+            alert.id = inherited_id(episode, self._inherited) or alert.id
         return alert
 
 

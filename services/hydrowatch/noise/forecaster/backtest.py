@@ -15,10 +15,12 @@ from msgspec.structs import replace
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
+from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import Episode, direction, week_ns, week_number
 from hydrowatch.noise.forecaster.wording import episode_alert
 
@@ -109,10 +111,13 @@ class Backtest:
         )
 
 
-def histories(weeks: Iterable[WeeklyLevels], settings: ForecasterSettings) -> Iterator[SeriesHistory]:
+def histories(
+    weeks: Iterable[WeeklyLevels], settings: ForecasterSettings, events: Sequence[Event] = ()
+) -> Iterator[SeriesHistory]:
     series = attrgetter("channel", "band")
     for (channel, band), rows in groupby(sorted(weeks, key=series), series):
         history = SeriesHistory(channel, band, settings)
+        history.log = OperatorLog.of(event for event in events if event.channel == channel)
         for row in rows:
             history.put(row)
         yield history

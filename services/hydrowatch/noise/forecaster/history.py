@@ -57,6 +57,12 @@ class SeriesHistory:
                 self.weeks[number] = week
                 self.mark_stale(number)
 
+    def inherit(self, alert: Alert) -> None:
+        """Take over an alert that was published before the state was lost."""
+        self.alerts[alert.id] = alert
+        self._inherited = [*(known for known in self._inherited if known.id != alert.id), alert]
+        self._unsaved.add(_page(alert))
+
     def set_log(self, log: OperatorLog) -> None:
         if (first := self.log.first_difference(log)) is not None and self.weeks:
             self.mark_stale(min(first, max(self.weeks)))

@@ -3,8 +3,12 @@
 Maintenance and excluded spans are not here, because their time is left out of the weekly levels.
 """
 
+from collections.abc import Iterable
+from typing import Self
+
 from msgspec import Struct
 
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.times import HOUR, WEEK
 from hydrowatch.noise.forecaster.records import week_number
 
@@ -15,6 +19,11 @@ _HARMLESS_NS = 5 * HOUR
 class OperatorLog(Struct, frozen=True):
     new_sensors: tuple[int, ...] = ()
     """The times at which the level may step by any amount."""
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Self:
+        logged = (event for event in events if event.kind == "new-sensor" and event.status == "logged")
+        return cls(tuple(sorted(event.start_ns for event in logged)))
 
     def sensor_weeks(self) -> list[int]:
         """Return the first whole week of each new sensor."""

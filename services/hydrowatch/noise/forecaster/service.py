@@ -98,10 +98,10 @@ class Forecaster(Service):
     def restore(
         self, rows: Sequence[WeeklyLevels | AcceptShift | Event | Finding], now_ns: int
     ) -> list[Message]:
-        """The stored findings come back too, so that one that is not found again is withdrawn."""
+        """Stored alerts keep their ids, also those of 0.1.0. One that is not found again is withdrawn."""
         for row in rows:
-            if isinstance(row, Finding) and row.status != "withdrawn":
-                self._series(row.band).alerts[row.id] = Alert(**structs.asdict(row))
+            if isinstance(row, Finding) and row.status != "withdrawn" and row.model is not None:
+                self._series(row.band).inherit(Alert(**structs.asdict(_finding(row))))
         return self.handle([row for row in rows if not isinstance(row, Finding)], now_ns)
 
     def save(self) -> None:
@@ -133,11 +133,7 @@ class Forecaster(Service):
             self._index.events[event.id] = event
             self.state.put("index", self._index)
             for history in histories:
-                history.set_log(self._log())
-
-    def _log(self) -> OperatorLog:
-        logged = [event for event in self._index.events.values() if event.status == "logged"]
-        return OperatorLog(new_sensors=tuple(sorted(event.start_ns for event in logged)))
+                history.set_log(OperatorLog.of(self._index.events.values()))
 
     def _hand_over(self) -> list[Message]:
         if self._index.handed_over:
@@ -170,11 +166,11 @@ class Forecaster(Service):
             saved = self._index.bands.setdefault(band, _Band())
             history = SeriesHistory(self.key, band, self._index.settings)
             history.load(self.state, saved.pages)
-            history.stale_from, history.log = saved.stale_from, self._log()
+            history.stale_from, history.log = saved.stale_from, OperatorLog.of(self._index.events.values())
             self._histories[band] = history
         self._used.add(band)
         return self._histories[band]
 
 
-def _finding(alert: Alert) -> Finding:
+def _finding(alert: Finding) -> Finding:
     return Finding(**{name: getattr(alert, name) for name in Finding.__struct_fields__})

@@ -1,7 +1,7 @@
 """A review turns all that is known of a site into its alerts and incidents. It keeps no state."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
@@ -19,6 +19,12 @@ class Review(NamedTuple):
     incidents: list[Incident]
     compared_with: dict[str, list[str]]
     """For each channel, those with which it has shared enough weeks in some band."""
+
+    def of(self, channels: Collection[str], start_ns: int) -> "Review":
+        """Keep what concerns these channels, and had not ended by ``start_ns``."""
+        alerts = [a for a in self.alerts if a.channel in channels and (a.cleared_ns or LATEST) > start_ns]
+        kept = {alert.incident for alert in alerts}
+        return self._replace(alerts=alerts, incidents=[one for one in self.incidents if one.id in kept])
 
 
 def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSettings) -> Review:

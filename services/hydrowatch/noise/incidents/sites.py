@@ -23,10 +23,7 @@ def assign_sites(
             members[channel] = SiteMember(channel=channel, site=site, source="setting")
         elif named:
             members[channel] = SiteMember(channel=channel, site=named, source="table")
-    # Inventories give 0°N 0°E where the position is unknown or withheld.
-    placed = [
-        p for name, p in sorted(positions.items()) if name in table_sites and (p.latitude or p.longitude)
-    ]
+    placed = [position for name, position in sorted(positions.items()) if name in table_sites]
     clusters = _clusters(placed, settings.within_km) if settings.within_km else []
     names = [_shared_name(cluster) for cluster in clusters]
     taken = Counter([*names, *{member.site for member in members.values()}])
