@@ -263,6 +263,11 @@ def test_every_download_is_a_table_of_values(url):
             assert len(table) > 3, (name, span)
 
 
+def test_the_site_s_hydrophones_are_drawn_up_to_their_last_week(url):
+    traces = figure(url, "site", channel="XX.SIM2..EDH", band="10-40")["chart"]["data"]
+    assert [(len(t["y"]), t["x"][-1] * 10**6) for t in traces[:2]] == [(120, THIS_WEEK - WEEK)] * 2
+
+
 def test_an_early_warning_shows_its_days_and_the_log_shows_on_the_plot(tmp_path):
     days = {"daily_p10": [90.0, *[None] * 6], "daily_minutes": [1440, *[0] * 6]}
     coming = WeeklyLevels(channel="A", band="10-40", week_ns=THIS_WEEK, status="provisional", **days)

@@ -95,7 +95,7 @@ def percentile_chart(weeks: Sequence[WeeklyLevels]) -> Chart:
 
 def site_chart(levels: pd.DataFrame, title: str) -> Chart:
     """Draw a column for each hydrophone. The index holds the weeks, as nanoseconds."""
-    levels = levels.reindex(range(levels.index[0], levels.index[-1] + 1, WEEK))
+    levels = levels.reindex(range(levels.index[0], levels.index[-1] + WEEK, WEEK))
     chart = weekly_chart(levels.index, title, 270)
     for channel, color in zip(levels, cycle(PALETTE)):
         look = {"mode": "lines+markers", "line": {"color": color, "width": 1.2}, "marker": {"size": 4}}

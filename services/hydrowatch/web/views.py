@@ -55,18 +55,18 @@ class Views:
             if _wanted(c.name, sites.get(c.name, ""))
         ]
         rows.sort(key=lambda row: verdicts.WORST_FIRST[row[1].tone])
-        by_site, alerts = self._news()
+        incidents, alerts = self._news()
         return flask.render_template(
-            "fleet.html", verdicts=answers, rows=rows, by_site=by_site, alerts=alerts
+            "fleet.html", verdicts=answers, rows=rows, incidents=incidents, alerts=alerts
         )
 
     def alerts(self) -> str:
-        incidents = read_incidents(self.reader)
-        found: list[Incident | Alert] = [one for one in incidents if _wanted(one.site, *one.channels)]
-        found += _alone(self.reader.read(Alert), incidents)
+        every = read_incidents(self.reader)
+        found: list[Incident | Alert] = [one for one in every if _wanted(one.site, *one.channels)]
+        found += _alone(self.reader.read(Alert), every)
         past = sorted((one for one in found if one.cleared_ns), key=lambda one: -one.raised_ns)
-        by_site, alerts = self._news()
-        return flask.render_template("alerts.html", by_site=by_site, alerts=alerts, past=past)
+        incidents, alerts = self._news()
+        return flask.render_template("alerts.html", incidents=incidents, alerts=alerts, past=past)
 
     def incident(self, name: str) -> str:
         found = read_incidents(self.reader.including_withdrawn(), id=name.replace("\0", ""))
@@ -125,8 +125,10 @@ class Views:
             end_ns = max(end_ns, now_ns)
         if tab != "baseline" and first_ns < now_ns:
             end_ns = min(end_ns, now_ns)
+        incidents = [i for i in read_incidents(self.reader, cleared_ns=None) if channel.name in i.channels]
         return flask.render_template(
             f"{tab}.html",
+            news=[*incidents, *_alone(channel.alerts, incidents)],
             tab=tab,
             channel=channel,
             verdict=verdict,
@@ -187,14 +189,15 @@ class Views:
             return channel
         raise InputError(f"There is no channel {name}.")
 
-    def _news(self) -> tuple[dict[str, list[Incident]], list[Alert]]:
+    def _news(self) -> tuple[list[Incident], list[Alert]]:
         """Return the open incidents by site, worst first, and the open alerts that are part of none."""
         incidents, by_site = read_incidents(self.reader, cleared_ns=None), defaultdict(list)
         for incident in worst_first(incidents):
             if _wanted(incident.site, *incident.channels):
                 by_site[incident.site].append(incident)
         alerts = _alone(self.reader.read(Alert, cleared_ns=None), incidents)
-        return by_site, sorted(alerts, key=lambda alert: (bool(alert.band), -abs(alert.shift_db or 0)))
+        alerts.sort(key=lambda alert: (bool(alert.band), -abs(alert.shift_db or 0)))
+        return [incident for at_site in by_site.values() for incident in at_site], alerts
 
     def _commands(self, incident: Incident) -> dict[str, str]:
         """Each command under what it is for. On Kafka, the settings already say where results are."""
