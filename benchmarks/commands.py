@@ -14,8 +14,12 @@ class Cost(NamedTuple):
 
 
 def measure(*args):
+    return measure_program(sys.executable, "-m", "hydrowatch", *args)
+
+
+def measure_program(*args):
     """Through a small parent process, as a child's peak memory starts from its parent's."""
-    command = [sys.executable, "-m", "hydrowatch", *map(str, args)]
+    command = map(str, args)
     return Cost(*map(float, subprocess.check_output([sys.executable, "-P", __file__, *command]).split()))
 
 

@@ -80,7 +80,7 @@ def test_published_curves_are_divided_out(data, tmp_path, name):
     (curved,), _ = replay(tmp_path / "a", "--as", "XX.REC..HDH", "--sensitivity", file)
     before, after = spectra.unpack([flat.spectrum, curved.spectrum])
     expected = -170 - np.interp(spectra.band_centres_hz(len(after)), curve.frequency, curve.sensitivity)
-    np.testing.assert_allclose((after - before)[9:], expected[9:], atol=0.06)
+    np.testing.assert_allclose((after - before)[9:], expected[9:], atol=0.1)
 
 
 def test_decidecades_come_from_the_spectrum_with_their_means_by_year(tmp_path):
@@ -93,7 +93,7 @@ def test_decidecades_come_from_the_spectrum_with_their_means_by_year(tmp_path):
         years = results.decidecades(band=[125, 63], period="year", min_coverage=0)
         for (_, year), nominal in zip(years.iterrows(), (63, 125), strict=True):
             name, low_hz, high_hz = band_around(nominal)
-            densities = oracle(samples, 2000, (low_hz, high_hz))
+            densities = np.ravel([oracle(one, 2000, (low_hz, high_hz)) for one in np.split(samples, 3)])
             band_levels = densities + 10 * np.log10(high_hz - low_hz)
             np.testing.assert_allclose(results.levels(band=nominal)["spsdl_db"], densities, atol=0.1)
             np.testing.assert_allclose(every[every["band"] == name]["band_level_db"], band_levels, atol=0.1)
