@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from math import inf, log10
 from typing import NamedTuple
 
@@ -59,6 +60,7 @@ def _edges(text: str) -> tuple[float, float]:
     return float(match[1]), float(match[2])
 
 
+@lru_cache(maxsize=1000)
 def band_order(band: str) -> tuple[float, float, str]:
     """Sort bands from low to high, with a wide band after those within it. Other names come last."""
     try:

@@ -47,7 +47,7 @@ SERVICES = {
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster",
         ["levels.weekly", "alerts.accepted", "events"],
-        [Stored(topic) for topic in ("findings", "levels.weekly", "alerts.accepted", "events")],
+        [Stored(topic) for topic in ("anomalies", "findings", "levels.weekly", "alerts.accepted", "events")],
     ),
     "incidents": Entry(
         "hydrowatch.noise.incidents.service:Incidents",

@@ -102,6 +102,7 @@ class Forecaster(Service):
         for row in rows:
             if isinstance(row, Finding) and row.status != "withdrawn" and row.model is not None:
                 self._series(row.band).inherit(Alert(**structs.asdict(_finding(row))))
+                self._index.handed_over &= not isinstance(row, Alert) or row.incident is not None
         return self.handle([row for row in rows if not isinstance(row, Finding)], now_ns)
 
     def save(self) -> None:

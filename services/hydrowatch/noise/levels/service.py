@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.incidents import Position
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
@@ -66,6 +67,7 @@ class Levels(Service):
         self._health = Health(key, state, context.settings)
         self._unused = UnusedMinutes(state)
         self._response_wait = ResponseWait([key], MINUTE, self._held.uncalibrated)
+        self._placed_by: object = None
         self._replayed, self._unsaved = not context.live, False
 
     def handle(self, messages: Sequence[Packet | MeasuredStretch], now_ns: int) -> list[Message]:
@@ -253,7 +255,17 @@ class Levels(Service):
         if minutes:
             self._health.left_unused(self._unused.summary())
             self._health.now.problem = problem
-        return [*results]
+        return [*results, *(self._position() if results else ())]
+
+    def _position(self) -> list[Position]:
+        """Return where the hydrophone is, if the inventory says something new. Nearby ones form a site."""
+        if (responses := responses_of(self.context)) is self._placed_by:
+            return []
+        self._placed_by, found = responses, responses.positions([self.key])
+        if not found or found == self.state.get("position", list[Position]):
+            return []
+        self.state.put("position", found)
+        return found
 
     def _trim(self, room: int = 1) -> None:
         if expired := self._held.trim(room * self._settings.keep_mb * 1e6):

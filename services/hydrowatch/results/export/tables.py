@@ -54,7 +54,12 @@ def alerts(reader: Reader) -> pd.DataFrame:
 
 
 def incidents(reader: Reader) -> pd.DataFrame:
-    return incidents_frame(read_incidents(reader))
+    from hydrowatch.results.explanation import explain
+
+    found = {incident.id: incident for incident in read_incidents(reader)}
+    frame = incidents_frame(found.values())
+    sentences = [explain(reader, found[name]).sentence for name in frame["id"]]
+    return frame.assign(explanation=pd.Series(sentences, dtype="str"))
 
 
 def density(reader: Reader) -> pd.DataFrame:
