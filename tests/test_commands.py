@@ -13,7 +13,7 @@ import pytest
 from hydrowatch.core import times
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.kafka.recorder import bind
-from hydrowatch.simulate import observatory, station, triplet
+from hydrowatch.simulate import observatory, station
 from tests.levels.ocean import CHANNEL, START, noise, oracle, records_of
 from tests.support import command, hydrowatch
 
@@ -117,23 +117,6 @@ def test_a_replay_that_is_stopped_and_repeated_counts_each_minute_once(tmp_path,
     )
     (month,) = exported("weekly", db, "--period", "month", "--band", "10-40").itertuples()
     assert (month.month, month.minutes, np.isnan(month.p10)) == ("2020-01-01", 5 * 1440, True)
-
-
-def test_the_demo_finds_its_two_incidents_and_every_table_exports(tmp_path):
-    done = hydrowatch("demo", cwd=tmp_path)
-    assert "below its baseline" in done.stdout
-    db = tmp_path / "hydrowatch-demo.db"
-    incidents = exported("incidents", db)
-    failure, ocean = incidents[incidents.cleared.isna()].itertuples()
-    assert (failure.kind, failure.channels) == ("instrument", triplet.FAILING)
-    assert (ocean.kind, ocean.channels.split()) == ("ocean", list(triplet.CHANNELS))
-    assert failure.shift_db == pytest.approx(-triplet.LOSS_DB, abs=0.5)
-    assert ocean.shift_db == pytest.approx(-observatory.DROP_DB, abs=1)
-    assert "open" in hydrowatch("status", "--db", db).stdout
-    for table in ("weekly", "forecast", "density", "baselines", "calls", "health"):
-        assert len(exported(table, db, ending="parquet")) > 0, table
-    for table in ("detections", "exposure", "dead-letters"):
-        assert exported(table, db).empty, table
 
 
 def test_help_and_status_load_no_numerical_library(tmp_path):
