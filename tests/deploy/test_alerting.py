@@ -4,7 +4,10 @@ import json
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import count, takewhile
 from urllib.parse import urlsplit
+
+import numpy as np
 
 from deploy.local.broker import free_port
 from hydrowatch.core import config
@@ -16,6 +19,8 @@ from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.publisher import Publisher
 from hydrowatch.simulate.series import as_weeks, weekly_series
+from hydrowatch.simulate.station import miniseed
+from hydrowatch.waveform.records import scan
 from hydrowatch.web.server import monitored
 from tests.bus.harness import Cluster
 from tests.bus.scenario import recording, write_inventory
@@ -44,22 +49,26 @@ def held(router, channel):
 
 @contextmanager
 def feeding(settings):
-    """Yields a function that sends records, and repeats the last one so that its channel is not silent."""
+    """Yields a function that sends records, and goes on with scraps of new data so that there is no fault."""
     done, last = threading.Event(), []
 
-    def repeat():
+    def trickle():
         with connect(settings.kafka) as bus:
             publisher = Publisher(bus)
-            while not done.wait(0.5):
-                publisher.publish(last[-1:])
+            for number in takewhile(lambda _: not done.wait(0.5), count()):
+                for channel, start_ns in last[-1:]:
+                    (scrap,) = miniseed(
+                        channel, start_ns + 5 * MINUTE + number * 8_000_000, 250, np.arange(2)
+                    )
+                    publisher.publish([Packet(channel=channel, data=scrap)])
                 publisher.flush()
 
     def send(channel, records):
         packets = [Packet(channel=channel, data=data) for data in records]
         deliver(settings, packets)
-        last.append(packets[-1])
+        last.append((channel, int(scan(records[0])["start_ns"][0])))
 
-    thread = threading.Thread(target=repeat)
+    thread = threading.Thread(target=trickle)
     thread.start()
     try:
         yield send
@@ -82,6 +91,7 @@ def test_a_planted_shift_fires_and_resolves_and_silence_is_an_instrument_alert(
         "inventory": write_inventory(tmp_path, [SHIFTED, SILENT]),
         "levels_bands": "10-40",
         "levels_silence_s": 10,
+        "levels_late_s": 21 * 86_400,
         "percentiles_min_coverage": 0.0002,
     }
     ports = {name: free_port() for name in ("levels", "percentiles", "forecaster", "recorder")}

@@ -115,6 +115,15 @@ def test_a_clock_that_was_never_right(site, offset_ns, state):
     assert (verdicts.of_channel(channel).state, channel.data_end_ns) == (state, None)
 
 
+def test_a_late_feed_that_falls_weeks_behind_is_not_called_on_time(site):
+    site.stream(17, -21 * DAY + 5 * MINUTE)
+    site.bench.wait(600)
+    site.stream(1, -21 * DAY - 5 * MINUTE)
+    (alert,) = site.bench.latest(Alert)
+    assert (site.says(), alert.status) == ("history", "cleared")
+    assert "21 days old" in alert.summary
+
+
 def test_one_record_from_tomorrow_changes_nothing_and_hides_no_stall(site):
     site.stream(10)
     site.send(site.bench.now + 20 * HOUR, 5)

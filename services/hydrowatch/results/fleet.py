@@ -109,13 +109,13 @@ class Channel:
         )
 
 
-def read_feeds(reader: Reader, history_days: float, now_ns: int | None = None, **only: Any) -> list[Channel]:
+def read_feeds(reader: Reader, history_days: float) -> list[Channel]:
     """Read only each channel's health, open alerts and maintenance, which is all that notifying takes."""
-    return _Fleet(reader, history_days, now_ns or time.time_ns(), only).in_order()
+    return _Fleet(reader, history_days, time.time_ns(), {}).in_order()
 
 
 def read_channels(
-    reader: Reader, history_days: float, now_ns: int | None = None, **only: Any
+    reader: Reader, history_days: float, now_ns: int | None = None, /, **only: Any
 ) -> list[Channel]:
     """Read every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
     fleet = _Fleet(reader, history_days, now_ns or time.time_ns(), only)

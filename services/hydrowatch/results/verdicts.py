@@ -51,8 +51,8 @@ def of_feed(channel: Channel) -> Verdict:
         return Verdict("fault", condition, "Not checked", reason)
     tone, label = FEEDS[condition]
     alerted = (alert.summary for alert in channel.alerts if alert.pattern == condition)
-    reason = health.reason if health.condition == condition else next(alerted)
-    return Verdict(tone, condition, label, reason or f"{label}.")
+    found = health.reason if health.condition == condition else next(alerted)
+    return Verdict(tone, condition, label, found or f"{label}.")
 
 
 def of_series(channel: Channel, band: str) -> Verdict:

@@ -116,10 +116,11 @@ def judge(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int, wai
 def _judge_arriving(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int) -> Finding:
     name, minutes = health.channel, feed.finished()
     faults = {time_ns: quality for time_ns, quality in minutes.items() if quality not in USABLE}
-    if feed.late_at_ns is not None:
-        delay = duration((health.latency_s or 0) * SECOND)
-        if (feed.advanced_at_ns or now_ns) - feed.late_at_ns >= settings.levels.silence_s * SECOND:
-            return Finding("late", f"The data of {name} arrives {delay} late.", feed.late_at_ns)
+    delay, late_at_ns = duration((health.latency_s or 0) * SECOND), feed.late_at_ns
+    if late_at_ns and (feed.advanced_at_ns or now_ns) - late_at_ns >= settings.levels.silence_s * SECOND:
+        return Finding("late", f"The data of {name} arrives {delay} late.", late_at_ns)
+    # The faults within a backlog are over, and a backlog does not end one that is known.
+    if late_at_ns and not (feed.unusable and health.condition == "unusable"):
         return Finding("catching-up", f"The newest data of {name} was {delay} old when it arrived.")
     if feed.unusable and faults:
         ((cause, _),) = Counter(faults.values()).most_common(1)

@@ -187,7 +187,7 @@ class Health:
         if before and before.pattern != found.condition:
             cleared_ns = max(before.raised_ns, (self.now.data_end_ns or 0) if is_history else now_ns)
             summary = f"{name} {_RECOVERIES[before.pattern]} since {iso(before.onset_ns)}."
-            if found.condition in FEED_PATTERNS:
+            if found.condition in FEED_PATTERNS or (is_history and before.pattern == "late"):
                 summary = f"The fault has changed. {found.reason}"
             ended = structs.replace(before, status="cleared", updated_ns=cleared_ns, cleared_ns=cleared_ns)
             alerts.append(structs.replace(ended, summary=summary))
