@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from benchmarks.commands import measure
 from hydrowatch.core import times
@@ -86,6 +87,25 @@ def history(folder, years):
     return "import", "weekly", folder / "weeks.csv", "--db", folder / "a.db"
 
 
+def minute_table(folder, weeks):
+    """Five decidecade bands."""
+    minutes = pd.date_range("2020-01-06", periods=10_080 * weeks, freq="min", name="UTC")
+    levels = np.random.default_rng(0).normal(95, 3, (len(minutes), 5)).round(2)
+    pd.DataFrame(levels, minutes, [f"TOL_{hz}" for hz in (50, 63, 80, 100, 125)]).to_csv(
+        folder / "data/a.csv"
+    )
+    return "import", "levels", folder / "data", "--as", CHANNEL, "--db", folder / "a.db"
+
+
+def daily_spectra(folder, days):
+    """A NetCDF file a day, with 1,000 frequencies."""
+    psd = np.random.default_rng(0).normal(75, 3, (1440, 1000)).astype("f4")
+    for day in range(days):
+        axes = {"time": START_NS // 10**9 + 86_400 * day + 60 * np.arange(1440), "frequency": np.arange(1000)}
+        xr.Dataset({"psd": (("time", "frequency"), psd)}, axes).to_netcdf(folder / f"data/{day}.nc")
+    return "import", "levels", folder / "data", "--as", CHANNEL, "--db", folder / "a.db"
+
+
 def after_replay(*command):
     def days(folder, count):
         measure(*one_file(folder, count))
@@ -104,6 +124,8 @@ CASES = {
     "2-khz": (at_rate(2000), 144, "minutes"),
     "64-khz": (at_rate(64_000), 5, "minutes"),
     "import": (history, 3, "years"),
+    "import-table": (minute_table, 10, "weeks"),
+    "import-netcdf": (daily_spectra, 10, "days"),
     "export-csv": (after_replay("export", "levels", "-o", "OUT.csv"), 3, "days"),
     "export-netcdf": (after_replay("export", "spectra", "-o", "OUT.nc"), 3, "days"),
     "status": (after_replay("status"), 1, "days"),

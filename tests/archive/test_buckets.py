@@ -58,6 +58,18 @@ def test_a_private_bucket_needs_credentials(archive, tmp_path, monkeypatch):
     assert rows(tmp_path / "a.db") == archive.rows
 
 
+def test_audio_from_a_bucket(data, s3, tmp_path):
+    files = sorted((data / "audio/soundtrap").iterdir())
+    headers = {"x-amz-acl": "public-read", "Content-Type": "application/octet-stream"}
+    requests.put(f"{s3}/sound", headers=headers).raise_for_status()
+    for file in files:
+        requests.put(f"{s3}/sound/{file.name}", file.read_bytes(), headers=headers).raise_for_status()
+    options = ("--as", "XX.TRAP..HDH", "--sensitivity", "-172.8", "--anonymous", "--db")
+    run("replay", "s3://sound", *options, tmp_path / "a.db")
+    run("replay", *files, *options, tmp_path / "local.db")
+    assert rows(tmp_path / "a.db") == rows(tmp_path / "local.db") != []
+
+
 def test_google_cloud_storage(archive, tmp_path, monkeypatch):
     with servers.cloud_storage(tmp_path, "open") as url:
         for file in archive.files:
@@ -66,7 +78,5 @@ def test_google_cloud_storage(archive, tmp_path, monkeypatch):
             address = f"{url}/upload/storage/v1/b/open/o"
             requests.post(address, file.read_bytes(), params=query, headers=kind).raise_for_status()
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
-        hydrowatch(
-            "replay", "gs://open/2020", "--anonymous", "--inventory", archive.xml, "--db", tmp_path / "a.db"
-        )
+        run("replay", "gs://open/2020", "--anonymous", "--inventory", archive.xml, "--db", tmp_path / "a.db")
     assert rows(tmp_path / "a.db") == archive.rows

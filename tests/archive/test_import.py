@@ -65,7 +65,7 @@ def test_a_backtest_follows_with_no_script_between(data, imported, tmp_path):
     levels = imported(data / "series/NRS11_hourly.csv", "--as", "NRS11", "--band", "63")
     assert set(levels.band) == {"56.2-70.8"}
     run("backtest", "--db", tmp_path / "a.db", "--from", "2021-01-01", "-o", tmp_path / "out")
-    assert pd.read_csv(tmp_path / "out/forecast.csv").expected.notna().sum() > 20
+    assert pd.read_csv(tmp_path / "out/forecast.csv").expected_db.notna().sum() > 20
 
 
 def test_pbps_spectra_give_the_levels_of_the_definition(data, imported):
@@ -121,6 +121,11 @@ def test_a_spectrum_is_averaged_in_power_and_its_edge_bins_count_half(imported):
     table = f"date,{','.join(f'f{hz}' for hz in range(5, 56))}\n2020-01-06,{','.join(levels)}\n"
     (row,) = imported(table, "--as", "C", "--step", "1d").itertuples()
     assert row.spsdl_db == pytest.approx(10 * np.log10((0.5e10 + 29.5e6) / 30), abs=0.005)
+
+
+def test_a_column_of_densities_outranks_the_name_of_its_band(imported):
+    levels = imported("time,band,spsdl_db\n2020-01-06,TOL_63,80\n2020-01-07,TOL_63,81\n", "--as", "C")
+    assert levels.spsdl_db.tolist() == [80, 81]
 
 
 def test_a_long_table_and_its_export_come_back_the_same(imported, tmp_path):

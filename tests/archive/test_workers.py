@@ -22,7 +22,9 @@ def asked_twice(centre):
     return any(centre.queries.count(query) > 1 for query in centre.queries[:2])
 
 
-def test_a_dask_worker_is_killed(archive, centre, tmp_path):
+def test_a_dask_worker_is_killed(archive, centre, data, tmp_path):
+    audio = ("replay", data / "audio/soundtrap", "--as", "XX.TRAP..HDH", "--sensitivity", "-172.8", "--db")
+    run(*audio, tmp_path / "local audio.db")
     with servers.dask(tmp_path) as (address, workers):
         kill_while_both_fetch(centre, workers[0].kill)
         run("replay", "--fdsn", centre.url, *DAYS, "--scheduler", address, "--db", tmp_path / "a.db")
@@ -30,6 +32,8 @@ def test_a_dask_worker_is_killed(archive, centre, tmp_path):
         assert asked_twice(centre)
         options = ("--inventory", archive.xml, "--scheduler", address, "--db", tmp_path / "b.db")
         run("replay", archive.folder, *options)
+        run(*audio, tmp_path / "audio.db", "--scheduler", address)
+    assert rows(tmp_path / "audio.db") == rows(tmp_path / "local audio.db") != []
     assert rows(tmp_path / "a.db") == rows(tmp_path / "b.db") == archive.rows
 
 

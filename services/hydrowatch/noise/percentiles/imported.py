@@ -90,8 +90,8 @@ class ImportedHistory:
             if week.status == "imported":
                 whole.append(ImportedWeek(**structs.asdict(week)))
             elif week.status == "thin" and week.provisional_p10 is not None:  # It was set aside.
-                undone = {"p10": week.provisional_p10, "provisional_p10": None, "reason": ""}
-                whole.append(ImportedWeek(**structs.asdict(week) | undone))
+                undone = structs.replace(week, p10=week.provisional_p10, provisional_p10=None, reason="")
+                whole.append(ImportedWeek(**structs.asdict(undone)))
         self.add_weeks(whole)
 
     def weeks(

@@ -83,7 +83,8 @@ def pieces(context: Context, url: str, patterns: list[str], start_ns: int, end_n
             source = "the inventory" if settings.inventory else centre.url
             raise InputError(f"{source} lists no hydrophone that matches {pattern} in this time")
         found |= dict.fromkeys(matching)
-    return sorted(found, key=lambda piece: (piece.start_ns, piece.channel))
+    in_order = sorted(found, key=lambda piece: (piece.start_ns, piece.channel))
+    return [*in_order]
 
 
 def _responses(

@@ -71,8 +71,9 @@ def kind_of_unit(text: str) -> Kind | None:
 
 
 def interpret(headings: Iterable[Heading], given: Kind | None, stated: Kind | None = None) -> Meaning:
-    """Settle what each heading holds. The user's ``given`` kind outranks it, and it outranks ``stated``."""
-    found = [heading._replace(kind=given or heading.kind or stated) for heading in headings]
+    """Settle what each heading holds. ``given`` is the user's word, and ``stated`` a long table's."""
+    certain = given or (stated if stated == "density" else None)  # TOL_63 may only name the band
+    found = [heading._replace(kind=certain or heading.kind or stated) for heading in headings]
     clear = [heading for heading in found if heading.kind]
     if not clear:
         raise InputError(

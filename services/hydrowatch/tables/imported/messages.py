@@ -20,6 +20,8 @@ _NETCDF_STARTS = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
 _MINUTE_S, _DAY_S, _WEEK_S = 60, DAY // SECOND, WEEK // SECOND
 _YEARS_NS = times.parse("1970-01-05"), times.parse("2200-01-01")
 _SAME_DB = 0.011
+_ENOUGH_ROWS = 10
+"""An origin with fewer rows takes the step of its whole channel."""
 
 
 def read_levels(path: Path, choices: Choices, notes: list[str], revision: int) -> list[ImportedLevels]:
@@ -62,7 +64,8 @@ def _messages(
     if len(stray := lines[(times_ns < _YEARS_NS[0]) | (times_ns >= _YEARS_NS[1])]):
         raise InputError(f"the time of row {stray[0]} is outside 1970 to 2200")
     seconds = _seconds(rows)
-    step_s = choices.step_s or rows.step_s or _usual_step_s([r for r in series if r.channel == rows.channel])
+    alike = [rows] if len(seconds) >= _ENOUGH_ROWS else [r for r in series if r.channel == rows.channel]
+    step_s = choices.step_s or rows.step_s or _usual_step_s(alike)
     _check_step(seconds, step_s)
     if step_s < _MINUTE_S:
         notes.append(f"Rows of {step_s} s are averaged in power to minutes.")
@@ -108,7 +111,7 @@ def _check_step(seconds: NDArray[np.int64], step_s: int) -> None:
             "Weekly levels go to `import weekly`"
         )
     gaps_s = np.diff(np.unique(seconds))
-    if len(close := gaps_s[gaps_s <= step_s / 2]) > max(1, len(gaps_s) / 10):
+    if len(close := gaps_s[2 * gaps_s <= step_s]) > max(1, len(gaps_s) / 10):
         raise InputError(
             f"many rows are only {np.median(close):g} s apart, and cannot each last {step_s} s: "
             "check --step, and give each averaging time a file of its own"

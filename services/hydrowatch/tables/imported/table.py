@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ def _long_level(names: list[str]) -> tuple[str | None, Kind | None]:
     return (best[0], found[best[0]]) if best else (None, None)
 
 
-def _no_band(text: str, frame: pd.DataFrame) -> None:
+def _no_band(text: str, frame: pd.DataFrame) -> NoReturn:
     line = frame.index[frame["band"] == text][0]
     raise InputError(f"{text!r} on line {line} is not a band: write 10-40, TOL_63 or a frequency in hertz")
 
