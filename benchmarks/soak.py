@@ -50,7 +50,7 @@ def main():
         packets, history, settings = observatory(folder)
         settings |= {"kafka_servers": broker.address, "kafka_partitions": 3, "db": postgres.new_database()}
         settings |= {"detector_wait_s": 10, "locator_wait_s": 10}  # the array's first and last blocks wait
-        running = stack.enter_context(drill(folder, packets, history, given.kills + 15, NAMES, **settings))
+        running = stack.enter_context(drill(folder, packets, history, given.kills + 20, NAMES, **settings))
         faults = {
             "a second worker joins and leaves": lambda: running.join_and_leave("percentiles"),
             "a frozen levels worker wakes": lambda: running.freeze("levels"),
@@ -58,6 +58,7 @@ def main():
             "the database crashes": lambda: running.stop_database(postgres),
             "the broker is killed": lambda: running.restart_broker(broker, down_s=10),
             "the broker comes back empty": lambda: running.empty_broker(broker),
+            "the broker goes back to an earlier copy": lambda: running.roll_broker_back(broker),
         }
         events = list(victims)
         for fault in faults:

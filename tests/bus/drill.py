@@ -90,8 +90,8 @@ class Drill:
         finally:
             broker.start()
 
-    def empty_broker(self, broker):
-        """The broker comes back without its data, at a moment when packets are on their way.
+    def empty_broker(self, broker, earlier=None):
+        """The broker comes back without its data, or with an earlier copy, while packets are on their way.
 
         Imports, and channels that have no minute yet, are known only to the bus, so those are waited for.
         """
@@ -105,10 +105,23 @@ class Drill:
         self.feed(bus_is_up=False)
         broker.kill()
         shutil.rmtree(broker.folder / "data")
+        if earlier:
+            earlier.rename(broker.folder / "data")
         self.feed(bus_is_up=False)
         restored = self.cluster["percentiles"].said().count("is restored")
         broker.start()
         self.cluster["percentiles"].wait_for("is restored", restored + 1)
+
+    def roll_broker_back(self, broker):
+        broker.kill()
+        earlier = shutil.copytree(broker.folder / "data", broker.folder / "earlier")
+        broker.start()
+        db = self.cluster.settings.db
+        count = len(scenario.rows(db, [MinuteLevels])["minutes"])
+        self.feed()
+        self.feed()
+        until(lambda: len(scenario.rows(db, [MinuteLevels])["minutes"]) > count + 10, every_s=1)
+        self.empty_broker(broker, earlier)
 
     def _at_work(self, service):
         return self.cluster[service].wait_for("connected" if service == "ingest" else "took partition")

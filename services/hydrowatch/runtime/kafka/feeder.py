@@ -40,6 +40,8 @@ class Feeder:
         self._settings, self._source = settings, source
         self._name = SOURCE + sha256(source.name.encode()).hexdigest()[:12]
         self._intake: Intake | None = None
+        self._saved: dict[str, bytes | None] = {}
+        """The positions that the intake has moved to, and that the bus has acknowledged."""
 
     def run(self, status: LoopStatus) -> None:
         with connect(self._settings.kafka) as bus:
@@ -63,16 +65,17 @@ class Feeder:
     def _close_intake(self) -> None:
         if self._intake:
             self._intake.close()
-            self._intake = None
+            self._intake, self._saved = None, {}
 
     def _feed(self, bus: Bus, checkpoints: CheckpointLog, group: Membership, status: LoopStatus) -> None:
-        if not checkpoints.values(OWN_KEY):  # The bus is new, or has lost what this process gave it.
-            self._close_intake()
-            if isinstance(self._source, SeedLinkSource):
-                checkpoints.commit({_UNRESTORED: b""})
+        saved = checkpoints.values(OWN_KEY)
+        if any(saved.get(name) != at for name, at in self._saved.items()):
+            self._close_intake()  # The bus may have lost what this process gave it.
+        if not saved and isinstance(self._source, SeedLinkSource):
+            checkpoints.commit({_UNRESTORED: b""})
         stored = _StoredMinutes(bus, self._name) if checkpoints.read(*_UNRESTORED) is not None else None
         # After an outage the intake still holds what the bus never acknowledged.
-        intake = self._intake = self._intake or Intake([self._source], checkpoints.values(OWN_KEY))
+        intake = self._intake = self._intake or Intake([self._source], saved)
         intake.rewind()
         status.probe.measure_lag(status.name, intake.lag)
         publisher, saved_at, leaving, again = Publisher(bus), time.monotonic(), False, False
@@ -90,6 +93,7 @@ class Feeder:
                 publisher.flush()
                 if positions := intake.positions():
                     checkpoints.commit({(OWN_KEY, name): at for name, at in positions.items()})
+                    self._saved |= positions
                 else:
                     checkpoints.verify()
                 bus.topics.refresh()
