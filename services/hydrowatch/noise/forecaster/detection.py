@@ -24,7 +24,11 @@ _STEP_SHARE, _DRIFT_SHARE = 0.55, 0.35
 """The shares of the false alerts. Early warnings have the rest."""
 _STEP_TESTS, _DRIFT_TESTS = 0.3, 0.04
 """In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
-_YOUNG_RATE = 5
+_SMALL_DB, _SMALL_U_PER_DB = 1.2, 2.0
+"""Chance mostly brings small changes, which also matter least. So those need more evidence."""
+_DRIFT_LEAD = 2
+"""Twice the log-likelihood ratio by which a drift must beat a step for a new change to be called one."""
+_YOUNG_RATE = 7
 """A young series may raise this many times the false alerts, or it would find little."""
 
 
@@ -49,14 +53,21 @@ class Rule(NamedTuple):
             tail_weight,
         )
 
-    def passing(self, latest: RecentDeviations, shapes: Array, needed_u: float) -> Array:
-        """Return the evidence for each shape that passes, and zero for the others."""
+    def passes(self, latest: RecentDeviations, shapes: Array, needed_u: float) -> bool:
+        """Say whether any of the shapes shows a change."""
         fits = latest.fit(shapes)
-        passes = (np.abs(fits.scores) > needed_u) & (np.abs(fits.sizes * shapes[:, -1]) >= self.db)
-        if not passes.any():
-            return np.zeros(len(shapes))
-        evidence = latest.evidence(shapes, self.tail_weight)
-        return np.where(passes & (evidence > needed_u), evidence, 0)
+        sizes = np.abs(fits.sizes * shapes[:, -1])
+        needed = np.where(
+            sizes < self.db, np.inf, needed_u + _SMALL_U_PER_DB * np.maximum(_SMALL_DB - sizes, 0)
+        )
+        if not (np.abs(fits.scores) > needed).any():
+            return False
+        return bool((latest.evidence(shapes, self.tail_weight) > needed).any())
+
+    def least_db(self, u_db: Array, needed_u: Array) -> Array:
+        """Return the smallest fitted change that passes, given its standard uncertainty."""
+        small_db = u_db * (needed_u + _SMALL_U_PER_DB * _SMALL_DB) / (1 + _SMALL_U_PER_DB * u_db)
+        return np.maximum(np.maximum(needed_u * u_db, small_db), self.db)
 
 
 @lru_cache(maxsize=4096)
@@ -73,16 +84,14 @@ def detect(latest: RecentDeviations, steps_from: int, drifts_from: int | None, r
     onsets = weeks[weeks >= max(steps_from, now - STEP_WEEKS + 1)]
     starts = weeks[:0] if drifts_from is None else drift_onsets(weeks, drifts_from)
     step_shapes, drift_shapes = steps(weeks, onsets), ramps(weeks, starts)
-    step = rule.passing(latest, step_shapes, rule.step_u).max(initial=0)
-    drift = rule.passing(latest, drift_shapes, rule.drift_u).max(initial=0)
-    if drift > step:
-        onset = int(starts[np.abs(latest.fit(drift_shapes).scores).argmax()])
-        return drifting(Episode(onset, onset, now, now, 0, 0), latest, onset)
-    if not step:
+    if not (rule.passes(latest, step_shapes, rule.step_u) or rule.passes(latest, drift_shapes, rule.drift_u)):
         return None
-    fits = latest.fit(step_shapes)
-    best = (np.abs(fits.scores) * (np.abs(fits.sizes) >= rule.db)).argmax()
-    onset = int(onsets[best])
+    fits, drifts = latest.fit(step_shapes), latest.fit(drift_shapes).scores ** 2
+    scores = fits.scores**2 * (np.abs(fits.sizes) >= rule.db)
+    if drifts.max(initial=0) > (scores.max() + _DRIFT_LEAD if scores.any() else 0):
+        onset = int(starts[drifts.argmax()])
+        return drifting(Episode(onset, onset, now, now, 0, 0), latest, onset)
+    onset = int(onsets[best := scores.argmax()])
     return Episode(onset, onset, now, now, float(fits.sizes[best]), float(fits.us[best]))
 
 
@@ -117,6 +126,6 @@ def margins(latest: RecentDeviations, rule: Rule, drifts: bool) -> Margins:
     onsets = weeks[-1] + 1 - np.array([MARGIN_STEP_WEEKS, MARGIN_DRIFT_WEEKS])
     shapes = np.vstack([steps(weeks, onsets[:1]), ramps(weeks, onsets[1:])])
     fits = latest.fit(shapes)
-    needed = np.maximum(fits.us * (rule.step_u, rule.drift_u), rule.db / shapes[:, -1])
+    needed = rule.least_db(fits.us * shapes[:, -1], np.array([rule.step_u, rule.drift_u])) / shapes[:, -1]
     step, drift = np.round([needed - fits.sizes, needed + fits.sizes], 2).T.tolist()
     return Margins(tuple(step), tuple(drift) if drifts else None)

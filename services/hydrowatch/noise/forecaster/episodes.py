@@ -182,7 +182,7 @@ def _level(latest: RecentDeviations, start: int, week: int) -> tuple[float, floa
 def _jump(latest: RecentDeviations, onsets: Indices, rule: Rule) -> tuple[int, float] | None:
     """Return the week and size of the likeliest step at one of these onsets, if it passes the rule."""
     shapes = steps(latest.weeks, onsets)
-    if not rule.passing(latest, shapes, rule.step_u).any():
+    if not rule.passes(latest, shapes, rule.step_u):
         return None
     fits = latest.fit(shapes)
     best = np.abs(fits.scores).argmax()
