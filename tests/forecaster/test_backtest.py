@@ -91,6 +91,17 @@ def test_backtest_writes_its_tables_and_a_self_contained_report(tmp_path):
     assert not re.search(r'(src|href)="(?!#|data:)', page[: page.index("<script>")])
 
 
+def test_several_processes_write_the_same_files(tmp_path):
+    rows = [shifted(60, 64, db)[:70].to_frame("p10").assign(channel=f"A{db}", band="1-9") for db in (0, 4, 5)]
+    pd.concat(rows).to_csv(tmp_path / "w.csv")
+    for jobs in "12":
+        hydrowatch(
+            "backtest", tmp_path / "w.csv", "--from", "2010-01-04", "-o", tmp_path / jobs, "--jobs", jobs
+        )
+    for name in ("forecast.csv", "alerts.csv", "report.html"):
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "2" / name).read_bytes()
+
+
 def test_one_row_is_a_series_that_is_learning(tmp_path):
     done = hydrowatch(
         "backtest", saved(QUIET[:1], tmp_path / "one.csv"), "--from", "2010-01-04", "-o", tmp_path

@@ -26,8 +26,10 @@ def test_likelihood_and_predictions_equal_the_dense_ones(weeks, missing, trend):
     (long, seasonal, short), u = dense.predict(baseline.kernel, kept, days)
 
     assert baseline.log_likelihood == pytest.approx(dense.log_likelihood(baseline.kernel, kept), abs=1e-6)
-    expected = np.c_[kept.mean() + long + seasonal + short, u]
-    assert_allclose(baseline.predict(days)[["expected_db", "u_db"]], expected, atol=1e-6, rtol=0)
+    predicted, inside = baseline.predict(days), (days >= series.index[0]) & (days <= series.index[-1])
+    assert_allclose(predicted["expected_db"], kept.mean() + long + seasonal + short, atol=1e-6, rtol=0)
+    assert_allclose(predicted["u_db"][inside], u[inside], atol=1e-6, rtol=0)
+    assert (predicted["u_db"] > u - 1e-6).all()
     parts = np.c_[kept.mean() + long, seasonal, short, kept.mean() + long + seasonal]
     assert_allclose(baseline.components(days), parts, atol=1e-6, rtol=0)
 
@@ -72,6 +74,14 @@ def test_the_fit_is_as_good_as_many_random_restarts(seed, trend):
     best = min(minimize(cost, start, jac=True, bounds=bounds).fun for start in starts)
     assert baseline.log_likelihood > -best - 0.05
     assert min(baseline.kernel.long_years, baseline.kernel.season_years) >= 1 >= baseline.kernel.short_years
+
+
+def test_a_year_ahead_on_a_real_trend_allows_for_fits_that_are_about_as_likely():
+    from statsmodels.datasets import co2
+
+    series = co2.load_pandas().data["co2"].dropna()[-700:] - 250
+    predicted = fit_baseline(series[:584]).predict(series.index[584:636])
+    assert ((series[584:636] - predicted["expected_db"]).abs() < 2 * predicted["u_db"]).mean() > 0.9
 
 
 def test_outliers_are_dropped_and_leave_no_trace():

@@ -1,6 +1,7 @@
 """The baseline of one series, as the paper fits it, for use from Python."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from threadpoolctl import ThreadpoolController
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import Array
-from hydrowatch.noise.forecaster.paper_fit import MIN_WEEKS, fit
+from hydrowatch.noise.forecaster.kernel import Array, Kernel
+from hydrowatch.noise.forecaster.paper_fit import MIN_WEEKS, fit, rivals
 
 MAX_YEARS = 100
 _WEEK = pd.Timedelta(weeks=1)
@@ -21,7 +22,8 @@ _THREADS = ThreadpoolController()
 class FittedBaseline:
     """A Gaussian process fitted to weekly levels. Its parameters are in ``kernel``."""
 
-    def __init__(self, process: GaussianProcess, observed: pd.Series) -> None:
+    def __init__(self, process: GaussianProcess, other_optima: list[Kernel], observed: pd.Series) -> None:
+        self._other_optima = other_optima
         self._process, self._first = process, observed.index[0]
         self.kernel = process.kernel
         self.mean_db = process.mean
@@ -33,21 +35,31 @@ class FittedBaseline:
         self.outliers = observed[~self._kept]
 
     def predict(self, index: Any) -> pd.DataFrame:
-        """Return ``expected_db`` and its standard uncertainty ``u_db``, which includes the white noise."""
-        process, index = self._process, _times(index)
-        parts = []
-        for lags in self._lags(index):
-            covariance = self.kernel.signal(lags) * process.seen
-            explained = np.einsum("ij,ij->i", covariance, process.precision.solve(covariance))
-            variance = np.maximum(self.kernel.by_lag(1) - explained, self.kernel.noise_db**2)
-            parts.append(np.c_[self.mean_db + covariance @ process.weights, np.sqrt(variance)])
-        return pd.DataFrame(np.vstack(parts), index, ["expected_db", "u_db"])
+        """Return ``expected_db`` and its standard uncertainty ``u_db``, which includes the white noise.
+
+        Outside the fitted weeks, u also covers what other fits predict that are about as likely.
+        """
+        index = _times(index)
+        weeks = _weeks(index, self._first)
+        expected, variance = _predict(self._process, weeks)
+        if (outside := (weeks < 0) | (weeks > len(self._process.levels) - 1)).any():
+            weights, fits = zip(*self._rivals, strict=True)
+            means, variances = np.stack([_predict(fit, weeks[outside]) for fit in fits], axis=1)
+            spread = np.average(variances + (means - expected[outside]) ** 2, axis=0, weights=weights)
+            variance[outside] = np.maximum(variance[outside], spread)
+        return pd.DataFrame({"expected_db": expected, "u_db": np.sqrt(variance)}, index)
+
+    @cached_property
+    def _rivals(self) -> list[tuple[float, GaussianProcess]]:
+        with _THREADS.limit(limits=1):
+            return rivals(self._process, self._other_optima)
 
     def components(self, index: Any) -> pd.DataFrame:
         """The three parts of ``expected_db``, and the predictable signal: long term plus seasonal."""
         index, terms = _times(index), (self.kernel.long_term, self.kernel.seasonal, self.kernel.short_term)
         parts = [
-            np.transpose([term(lags) @ self._process.weights for term in terms]) for lags in self._lags(index)
+            np.transpose([_at_lags(term, lags) @ self._process.weights for term in terms])
+            for lags in _lags(self._process, _weeks(index, self._first))
         ]
         frame = pd.DataFrame(np.vstack(parts), index, ["long_term_db", "seasonal_db", "short_term_db"])
         frame["long_term_db"] += self.mean_db
@@ -58,10 +70,30 @@ class FittedBaseline:
         values = self._process.residuals()[self._process.seen] / self.kernel.noise_db
         return pd.Series(values, self.observed.index[self._kept], name="residual")
 
-    def _lags(self, index: pd.DatetimeIndex) -> Iterator[Array]:
-        """Weeks from each time to each week of the grid, a chunk of times at once."""
-        grid, weeks = np.arange(len(self._process.levels)), _weeks(index, self._first)
-        return (chunk[:, None] - grid for chunk in np.array_split(weeks, len(weeks) // _CHUNK + 1))
+
+def _predict(process: GaussianProcess, weeks: Array) -> Array:
+    """Return the mean and the variance of an observation at these times, shape (2, times)."""
+    kernel, parts = process.kernel, []
+    for lags in _lags(process, weeks):
+        covariance = _at_lags(kernel.signal, lags) * process.seen
+        explained = np.einsum("ij,ij->i", covariance, process.precision.solve(covariance))
+        variance = np.maximum(kernel.by_lag(1) - explained, kernel.noise_db**2)
+        parts.append([process.mean + covariance @ process.weights, variance])
+    return np.hstack(parts)
+
+
+def _at_lags(term: Callable[[Array], Array], lags: Array) -> Array:
+    """Evaluate a kernel's term. Whole weeks repeat, so it is evaluated once for each."""
+    whole = np.abs(lags).astype(np.intp)
+    if not lags.size or (lags[:, 0] % 1).any():
+        return term(lags)
+    return term(np.arange(whole.max() + 1, dtype=float))[whole]
+
+
+def _lags(process: GaussianProcess, weeks: Array) -> Iterator[Array]:
+    """Weeks from each time to each week of the grid, a chunk of times at once."""
+    grid = np.arange(len(process.levels))
+    return (chunk[:, None] - grid for chunk in np.array_split(weeks, len(weeks) // _CHUNK + 1))
 
 
 def fit_baseline(series: pd.Series, *, previous: FittedBaseline | None = None) -> FittedBaseline:
@@ -76,9 +108,9 @@ def fit_baseline(series: pd.Series, *, previous: FittedBaseline | None = None) -
     levels[weeks] = observed
     with _THREADS.limit(limits=1):  # more threads do not speed up matrices this small
         if previous is None:
-            return FittedBaseline(fit(levels)[0], observed)
+            return FittedBaseline(*fit(levels), observed)
         levels[weeks[previous.outliers.reindex(observed.index) == observed]] = np.nan
-        return FittedBaseline(fit(levels, previous.kernel)[0], observed)
+        return FittedBaseline(fit(levels, previous.kernel)[0], previous._other_optima, observed)
 
 
 def _clean(series: pd.Series) -> pd.Series:

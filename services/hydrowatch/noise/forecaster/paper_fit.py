@@ -3,13 +3,17 @@
 import numpy as np
 
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import Array, Kernel
-from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, Objective
+from hydrowatch.noise.forecaster.kernel import LOWEST, WEEKS_PER_YEAR, Array, Kernel
+from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, Objective, Prior
 
 MIN_WEEKS = 8
 
 _GROSS = 25
 """Outliers that cost this much log-likelihood may have led the search to the wrong optimum."""
+
+_TREND_YEARS = (1.2, 3, 8, 25)
+_TEMPER, _LEAST_WEIGHT = 0.4, 0.03
+"""No kernel is the true one, so differences in log-likelihood count for only this share."""
 
 # The optima differ in which component explains what, so the starts differ in their length scales.
 _STARTS = (
@@ -39,6 +43,27 @@ def fit(levels: Array, previous: Kernel | None = None) -> tuple[GaussianProcess,
             best, *others = Objective(levels).optima([best.kernel, *_starts(levels)], ROUGH)
         best = Objective(levels).optimise(best.kernel, tolerance)
     return best, [other.kernel for other in others]
+
+
+def rivals(best: GaussianProcess, others: list[Kernel]) -> list[tuple[float, GaussianProcess]]:
+    """Return fits that the weeks cannot rule out, with their weights. The best fit is among them.
+
+    They are the other optima, and the best fits with a quicker or slower trend. Such fits agree on the
+    weeks that were seen, and can differ by decibels a year later.
+    """
+    fits = [best, *(GaussianProcess(kernel, best.levels) for kernel in others)]
+    weeks = np.flatnonzero(best.seen)
+    slope = abs(np.polyfit(weeks / WEEKS_PER_YEAR, best.levels[weeks], 1)[0])
+    for years in _TREND_YEARS:
+        size_db = max(slope * years, float(np.nanstd(best.levels)) / 2, LOWEST.long_db)
+        start = best.kernel._replace(long_db=size_db, long_years=years)
+        held = Prior(np.log(start), np.array(Kernel(1, 100, 0, 0, 0, 0, 0, 0, 0)))
+        fits.append(Objective(best.levels, prior=held).optimise(start, 10 * ROUGH))
+    distinct = {round(5 * (fit.log_likelihood - best.log_likelihood)): fit for fit in reversed(fits)}
+    weighted = [
+        (np.exp(_TEMPER * (fit.log_likelihood - best.log_likelihood)), fit) for fit in distinct.values()
+    ]
+    return [(weight, fit) for weight, fit in weighted if weight > _LEAST_WEIGHT]
 
 
 def _starts(levels: Array) -> list[Kernel]:
