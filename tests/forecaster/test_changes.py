@@ -51,7 +51,7 @@ def test_a_drift_that_levels_off_is_accepted_40_weeks_later():
     test = backtest(drifted(100, -12, 120))
     (alert,) = test.alerts
     assert (alert.pattern, alert.status) == ("shift", "accepted")
-    assert monday(155) < alert.cleared_ns < monday(166)
+    assert monday(152) < alert.cleared_ns < monday(166)
     assert abs(errors(test, 166).mean()) < 0.3
 
 
@@ -125,7 +125,10 @@ def test_the_weight_of_the_tails_is_learned():
 def test_where_single_weeks_often_stray_only_a_lasting_change_raises_an_alert():
     series = QUIET + 2.2 * (WEEKS % 11 == 5) * (-1) ** WEEKS
     alerts = backtest(shifted(172, 190, 2.2, series)).alerts
-    assert [alert.onset_ns for alert in alerts if alert.raised_ns > monday(80)] == [monday(172)]
+    assert sum(alert.pattern == "extreme-week" for alert in alerts) <= 2  # of 16 stray weeks
+    (lasting,) = [alert for alert in alerts if alert.pattern != "extreme-week"]
+    assert monday(172) < lasting.raised_ns <= monday(175)
+    assert lasting.cleared_ns is None
 
 
 @pytest.mark.parametrize("day", [0, 3])

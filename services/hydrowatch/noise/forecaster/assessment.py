@@ -99,7 +99,7 @@ class WeekAssessor:
             outcome = self._outcome(now, episode)
             alerts.append(self._alert(episode, outcome, now))
             if outcome != "open":
-                state = closing.accept(state, episode, now)
+                state = closing.accept(state, episode, now, self._needs_its_weeks(start, episode))
         baseline = None
         if known + 1 >= self._settings.first_judged:
             state, baseline = self._train(now, start, state)

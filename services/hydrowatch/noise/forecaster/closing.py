@@ -7,12 +7,15 @@ an episode at a time of year that has not been seen before: it may be the season
 from msgspec.structs import replace
 
 from hydrowatch.noise.forecaster.effects import FOR_EVER
+from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.records import SENSOR_CHANGE_DB, Episode, SeriesState
 
 _MARGINAL_U = 5
 """If the kernel never saw weaker episodes, each false alert would make it surer, and another likelier."""
-_ECHO_WEEKS = range(52 - 4, 52 + 9)
-"""An episode that begins this many weeks after a supposed season did, and undoes it, is its absence."""
+_EDGE_WEEKS = 4
+"""A young series cannot place the edges of a gradual episode better than this."""
+_LASTING_WEEKS = 13
+"""A young episode that lasted this long may be a step, which the season has only come to hide."""
 
 
 def end(state: SeriesState, episode: Episode, end: int, learned: bool) -> SeriesState:
@@ -27,12 +30,19 @@ def end(state: SeriesState, episode: Episode, end: int, learned: bool) -> Series
     if episode.drift_from is not None:
         return replace(state, ramps=(*state.ramps, (episode.drift_from, min(end, episode.level_from + 1))))
     supposed = (episode.start, end, episode.shift_db)
-    return replace(state, supposed_seasons=(*state.supposed_seasons, supposed), refit_in=0, search_in=0)
+    steps = state.steps + (episode.onset,) * (end - episode.onset >= _LASTING_WEEKS)
+    return replace(
+        state, supposed_seasons=(*state.supposed_seasons, supposed), steps=steps, refit_in=0, search_in=0
+    )
 
 
-def accept(state: SeriesState, episode: Episode, now: int) -> SeriesState:
+def accept(state: SeriesState, episode: Episode, now: int, learned: bool) -> SeriesState:
     """Make an episode the new normal: a shift as a free step, and a drift as a free rate."""
     large = episode.drift_db_per_year is None and abs(episode.shift_db) >= SENSOR_CHANGE_DB
+    if episode.drift_from is not None and episode.drift_db_per_year is None and not learned:
+        # Just when a drift stopped is uncertain, so the new normal rests on the later of its level weeks.
+        level_from = (episode.level_from + now) // 2
+        episode = replace(episode, onset=episode.start, level_from=level_from, drift_from=None)
     return replace(
         _with_free_shape(state, episode),
         refit_in=0,
@@ -60,14 +70,21 @@ def _with_free_shape(state: SeriesState, episode: Episode) -> SeriesState:
 
 
 def not_a_season(state: SeriesState, episode: Episode) -> SeriesState | None:
-    """If a new episode is only last year's supposed season staying away, leave that season out after all."""
-    for supposed in state.supposed_seasons:
-        first, end, shift_db = supposed
-        if episode.onset - first in _ECHO_WEEKS and 0.3 < -episode.shift_db / shift_db < 1.6:
-            others = tuple(other for other in state.supposed_seasons if other != supposed)
-            past = (*state.past, (first, end))
-            return replace(state, supposed_seasons=others, past=past, refit_in=0, search_in=0)
-    return None
+    """If a new episode may be last year's supposed season staying away, leave that season out after all.
+
+    A real change at that time of year is then found a week later, against the corrected baseline.
+    """
+    then = episode.onset - round(WEEKS_PER_YEAR)
+    near = [span for span in state.supposed_seasons if span[0] - 2 * _EDGE_WEEKS <= then < span[1]]
+    if not any(shift_db * episode.shift_db < 0 for *_, shift_db in near):
+        return None
+    return replace(
+        state,
+        supposed_seasons=tuple(span for span in state.supposed_seasons if span not in near),
+        past=(*state.past, *((first - _EDGE_WEEKS, end + _EDGE_WEEKS) for first, end, _ in near)),
+        refit_in=0,
+        search_in=0,
+    )
 
 
 def drifts_from(state: SeriesState) -> int:

@@ -114,7 +114,9 @@ class RecentDeviations:
         rows, diagonal = self.precision[latest], self.precision.diagonal()[latest]
         pulls, shared = rows @ self.deviations, shapes @ rows.T
         left = np.maximum(diagonal - (shared * fits.us[:, None]) ** 2, 1e-6 * diagonal)
-        with_shape = (np.abs(pulls - fits.sizes[:, None] * shared) / np.sqrt(left)).max(axis=1)
-        strays = np.append(with_shape, (np.abs(pulls) / np.sqrt(diagonal)).max())
+        strays = np.vstack(
+            [(pulls - fits.sizes[:, None] * shared) / np.sqrt(left), pulls / np.sqrt(diagonal)]
+        )
         excess = strays**2 - tails.as_normal(strays, tail_weight) ** 2
-        return np.sqrt(np.maximum(fits.scores**2 + np.minimum(excess[:-1] - excess[-1], 0), 0))
+        explained = (excess[-1] - excess[:-1]).max(axis=1, initial=0)
+        return np.sqrt(np.maximum(fits.scores**2 - explained, 0))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from hydrowatch.noise.forecaster import tails
 from hydrowatch.noise.forecaster.detection import Rule, drift_onsets, drifting
 from hydrowatch.noise.forecaster.deviations import RecentDeviations
 from hydrowatch.noise.forecaster.effects import ramps, steps
@@ -13,12 +14,15 @@ from hydrowatch.noise.forecaster.records import Episode
 
 _CLEARLY = 5
 """Twice the log-likelihood ratio by which a new account of an episode must beat the present one."""
+_ONE_WEEK_PRICE = 4
+"""One normal week after several shifted ones may be a stray week, so it must be clearer by this much."""
 _GONE_U, _MOVING_U = 1.5, 2
 _FADE_WEEKS, _FADED_U, _FADED_SHARE = 4, 1.0, 0.3
 _STAGES_WEEKS, _SUDDEN_WEEKS = 2, 3
 _NEW_EVENT_DB = 3
 _LEVEL_WEEKS = 4
 """A drift has stopped only once the level has held for these weeks, and for as long as it had moved."""
+_STOP_ONSETS = 7
 _UNDONE_SHARE, _UNMISTAKABLE = 0.7, 1.7
 """A jump back ends a drift if it undoes this share, or is this many times the threshold in one week."""
 
@@ -74,10 +78,11 @@ def _follow_drift(
         return Ending(replace(episode, last=int(weeks[weeks < end][-1])), end)
     if (stop := _stop(episode, latest, onset, _CLEARLY)) is None:
         return drifting(episode, latest, onset)
-    level = replace(episode, level_from=stop, drift_from=onset, drift_db_per_year=None)
+    onset, level_from = stop
+    level = replace(episode, level_from=level_from, drift_from=onset, drift_db_per_year=None)
     outcome = _follow_shift(level, latest, rule)
     if isinstance(outcome, Ending):
-        return outcome._replace(episode=replace(episode, level_from=stop, last=outcome.episode.last))
+        return outcome._replace(episode=replace(episode, level_from=level_from, last=outcome.episode.last))
     return outcome
 
 
@@ -93,19 +98,21 @@ def _likeliest_drift(episode: Episode, latest: RecentDeviations, earliest: int |
     return int(onsets[scores.argmax()]), float(scores.max())
 
 
-def _stop(episode: Episode, latest: RecentDeviations, onset: int, lead: float) -> int | None:
-    """Return the week from which a drift has been level, if that beats its going on by ``lead``."""
+def _stop(episode: Episode, latest: RecentDeviations, onset: int, lead: float) -> tuple[int, int] | None:
+    """Return the weeks in which a drift began and levelled off, if that beats its going on by ``lead``."""
     weeks, sign = latest.weeks, np.sign(episode.shift_db)
-    ends = weeks[weeks > max(onset, episode.onset)][:-_LEVEL_WEEKS]
-    ends = ends[weeks[-1] - ends >= ends - onset]
-    shapes = np.vstack(
-        [ramps(weeks, [onset], ends), ramps(weeks, [episode.onset], ends), ramps(weeks, [onset])]
-    )
+    starts = np.linspace(min(onset, episode.onset), episode.raised, _STOP_ONSETS).round().astype(np.intp)
+    starts, ends = np.array(np.meshgrid(np.unique(starts), weeks[:-_LEVEL_WEEKS])).reshape(2, -1)
+    possible = (ends > np.maximum(starts, episode.onset)) & (weeks[-1] - ends >= ends - onset)
+    starts, ends = starts[possible], ends[possible]
+    shapes = np.vstack([ramps(weeks, starts, ends), ramps(weeks, [onset])])
     scores = np.maximum(sign * latest.fit(shapes).scores, 0)
-    if scores[best := scores.argmax()] ** 2 - scores[-1] ** 2 <= lead:
+    best = scores.argmax()
+    if scores[best] ** 2 - scores[-1] ** 2 <= lead or _still_moving(
+        episode, latest, shapes[best], ends[best]
+    ):
         return None
-    end = int(ends[best % len(ends)])
-    return None if _still_moving(episode, latest, shapes[best], end) else int(weeks[weeks < end][-1])
+    return int(starts[best]), int(weeks[weeks < ends[best]].max(initial=episode.onset))
 
 
 def _still_moving(episode: Episode, latest: RecentDeviations, shape: Array, week: int) -> bool:
@@ -145,7 +152,10 @@ def _follow_shift(episode: Episode, latest: RecentDeviations, rule: Rule) -> Epi
     going_on, pulses = sign * shift_db / u_db, latest.fit(level - steps(weeks, ends))
     best = (sign * pulses.scores).argmax()
     over = sign * pulses.scores[best]
-    if going_on < _GONE_U or max(over, 0) ** 2 - going_on**2 > _CLEARLY:
+    lead = max(over, 0) ** 2 - going_on**2
+    if lead > 0 and ends[best] == weeks[-1] and episode.last > episode.onset:
+        lead = tails.as_normal(np.sqrt(lead), rule.tail_weight) ** 2 - _ONE_WEEK_PRICE
+    if going_on < _GONE_U or lead > _CLEARLY:
         if over > 0:
             episode = replace(episode, shift_db=float(pulses.sizes[best]), shift_u_db=float(pulses.us[best]))
         return ending(episode, int(ends[best]))
@@ -168,7 +178,8 @@ def _faded(episode: Episode, latest: RecentDeviations, ends: Indices) -> int | N
     if len(ends) < _FADE_WEEKS:
         return None
     left_db, left_u_db = _level(latest, episode.start, end := int(ends[-_FADE_WEEKS]))
-    least_db = max(_FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db))
+    # In a season not yet seen, u soon outgrows any shift, which is no sign that the shift is over.
+    least_db = max(0 if episode.young else _FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db))
     return end if np.sign(episode.shift_db) * left_db < least_db else None
 
 
