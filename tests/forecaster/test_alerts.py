@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.noise.forecaster import training
@@ -29,7 +29,7 @@ def test_a_young_series_learns_and_a_quiet_one_stays_quiet(quiet):
 def test_a_shift_is_one_episode_that_does_not_bend_the_baseline(shift_db, direction):
     weeks, bench = measured(shifted(130, 150, shift_db)[:160]), forecaster()
     bench.feed(weeks[:130])
-    told = [result for week in weeks[130:] for result in bench.feed([week]) if isinstance(result, Alert)]
+    told = [result for week in weeks[130:] for result in bench.feed([week]) if isinstance(result, Finding)]
 
     assert [alert.status for alert in told] == ["raised"] + ["updated"] * 19 + ["cleared"]
     (alert,) = standing(bench, Alert)
@@ -140,11 +140,11 @@ def test_the_whole_week_confirms_or_clears_its_warning_under_the_same_id(week_db
     bench = forecaster([*measured(QUIET[:80]), open_week([-6] * 7, 30)])
     (warning,) = standing(bench, Alert)
     bench.feed([replace(open_week([-6] * 7, 168), status="final", p10=QUIET.iloc[80] + week_db)])
-    (alert,) = bench.latest(Alert)
+    (alert,) = bench.latest(Finding)
     assert (alert.id, alert.raised_ns, alert.status) == (warning.id, warning.raised_ns, status)
     assert (alert.pattern == "early-warning") == (week_db == 0)
 
 
 def test_ordinary_days_and_a_few_loud_hours_give_no_warning():
     bench = forecaster([*measured(QUIET[:80]), open_week([1.5, -1, 2, 0, 15, 0, 0], 4 * 24 + 5)])
-    assert bench.latest(Alert) == []
+    assert bench.latest(Finding) == []
