@@ -17,7 +17,7 @@ class Rhythm(Struct):
     pauses_ns: list[int] = []
     """The lengths of the latest pauses."""
     guess_ns: int = 0
-    """Until two pauses are known, a channel is expected back after as long as its last delivery lasts."""
+    """A channel that has never streamed is expected back after as long as its last delivery lasts."""
     streams: bool = False
     """It has sent data at the pace of the clock, so a large delivery is a backlog and not a file."""
     delivery: tuple[int, int] = (0, 0)
@@ -28,7 +28,8 @@ class Rhythm(Struct):
     @property
     def usual_ns(self) -> int:
         """The time from one delivery to the next, or 0 for a stream."""
-        return min(sorted(self.pauses_ns)[-2], WEEK) if len(self.pauses_ns) > 1 else self.guess_ns
+        habit_ns = min(sorted(self.pauses_ns)[-2], WEEK) if len(self.pauses_ns) > 1 else 0
+        return max(habit_ns, self.guess_ns)
 
     def advance(self, began_ns: int, end_ns: int, last_ns: int | None, now_ns: int, silence_ns: int) -> None:
         """Note new data from ``began_ns`` to ``end_ns``. The new data before it arrived at ``last_ns``."""
