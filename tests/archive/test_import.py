@@ -6,9 +6,11 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 import hydrowatch
 from hydrowatch.core import times
+from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
@@ -211,3 +213,21 @@ def test_the_operators_log_takes_imported_rows_out():
     bench.feed([Event.of("C", "exclude", MONDAY, MONDAY + 2 * times.DAY)])
     bench.finish()
     assert [(week.p10, week.minutes) for week in bench.latest(WeeklyLevels)] == [(70, 120 * 60)]
+
+
+@pytest.mark.parametrize(("overlap", "shift_db", "alerts"), [(0, 0, 0), (3, 0, 0), (3, -3, 1)])
+def test_going_live_raises_no_alert_but_an_overlap_lets_a_real_shift_show(overlap, shift_db, alerts):
+    """The simulated import reads 3 dB high. The sea changes, if at all, in the week after it ends."""
+    sea = 80 + np.random.default_rng(3).normal(0, 0.3, 118)
+    sea[110:] += shift_db
+    history = [
+        structs.replace(hourly(range(168), [level + 3] * 168, 1), time_ns=MONDAY + week * times.WEEK)
+        for week, level in enumerate(sea[:110])
+    ]
+    measured = [minutes([sea[week]] * 10_080, week * 10_080) for week in range(110 - overlap, 118)]
+    forecaster = Bench("forecaster")
+    forecaster.feed(weeks_of([*history, *(minute for week in measured for minute in week)]))
+    forecaster.finish()
+    rows = [row for row in forecaster.latest(Forecast) if row.week_ns >= MONDAY + 110 * times.WEEK]
+    assert sum(row.status == "scored" for row in rows) >= 6
+    assert any(row.alert for row in rows) == bool(alerts)
