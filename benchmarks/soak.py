@@ -34,7 +34,8 @@ def observatory(folder):
     spread = [(i / len(stream), packet) for stream in streams for i, packet in enumerate(stream)]
     packets = [packet for _, packet in sorted(spread, key=lambda pair: pair[0])]
     inventory = [*config.load(file).inventory, scenario.write_inventory(folder, names)]
-    return packets, scenario.history(names), {"config": file, "inventory": ",".join(inventory)}
+    history = scenario.events(names) + scenario.history(names)
+    return packets, history, {"config": file, "inventory": ",".join(inventory)}
 
 
 def main():

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.results.store.database import Database
@@ -21,6 +22,11 @@ CHAIN = ("ingest", "levels", "percentiles", "forecaster", "recorder")
 
 def _sliced(items, count):
     return (items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count))
+
+
+def _imports_and_events(database):
+    imported = [week for week in database.read(WeeklyLevels) if not week.daily_minutes]
+    return len(imported) + len(database.read(Event))
 
 
 class Drill:
@@ -101,7 +107,7 @@ class Drill:
             self.feed()
             time.sleep(2)
         with Database(settings.db) as database:
-            until(lambda: len(database.read(WeeklyLevels, status="imported")) >= self._delivered)
+            until(lambda: _imports_and_events(database) >= self._delivered)
         self.feed(bus_is_up=False)
         broker.kill()
         shutil.rmtree(broker.folder / "data")
@@ -153,7 +159,7 @@ def drill(folder, packets, others, slices, services=CHAIN, **settings):
         for service in services:
             cluster.start(service)
         expected = scenario.clean_run(cluster.settings, others + packets, folder)
-        assert all(expected[table] for table in ("minutes", "weekly", "forecasts", "alerts"))
+        assert all(expected[table] for table in ("minutes", "weekly", "forecasts", "alerts", "incidents"))
         for service in services:
             cluster[service].wait_for(": ready")
         until(lambda: server.sessions)

@@ -2,8 +2,10 @@
 
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from hydrowatch.core.service import Context
+from hydrowatch.results.store import restoring
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.fetcher import Fetcher
@@ -16,9 +18,8 @@ from hydrowatch.runtime.registry import SERVICES
 class Services:
     """The topics must have one partition."""
 
-    def __init__(self, bus, settings, names):
+    def __init__(self, bus, context, names):
         self.bus, self._fetcher = bus, Fetcher(bus)
-        context = Context(settings, live=True)
         self.partitions = {name: ServicePartition(bus, name, 0, Probe(name), context) for name in names}
 
     def add_recorder(self, database):
@@ -49,7 +50,9 @@ class Services:
 @contextmanager
 def services(settings, names=SERVICES, *, recorder=True):
     with connect(settings.kafka) as bus, Database(settings.db, create=True) as database:
-        started = Services(bus, settings, names)
+        # A service cannot wait for a recorder on its own thread, so old minutes are read directly.
+        context = Context(settings, live=True, stored_minutes=partial(restoring.minutes, database))
+        started = Services(bus, context, names)
         if recorder:
             started.add_recorder(database)
         yield started

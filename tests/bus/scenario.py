@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from hydrowatch.core import times
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import ImportedWeek
 from hydrowatch.core.messages.stream import DeadLetter, Packet, StreamHealth
 from hydrowatch.core.service import Context
@@ -62,6 +63,15 @@ def history(names, weeks=90):
             for number, level in enumerate(levels)
         ]
     return imported
+
+
+def events(names):
+    """The operator's log leaves a measured minute and an imported week of the first channel out."""
+    week_ns = MONDAY - 20 * times.WEEK
+    return [
+        Event.of(names[0], "maintenance", MONDAY + times.MINUTE, MONDAY + 2 * times.MINUTE),
+        Event.of(names[0], "exclude", week_ns, week_ns + times.WEEK),
+    ]
 
 
 def rows(db, kinds=RESULTS):

@@ -11,7 +11,7 @@ def test_kills_outages_a_frozen_worker_and_an_emptied_broker_change_no_row(
 ):
     names, chance = scenario.channels(6), random.Random(4)
     inventory = scenario.write_inventory(tmp_path, names)
-    packets, history = scenario.packets(names, minutes=30), scenario.history(names)
+    packets, history = scenario.packets(names, minutes=30), scenario.events(names) + scenario.history(names)
     with drill(tmp_path, packets, history, slices=17, inventory=inventory, db=db_url, **on_bus) as running:
         replacements = [running.kill(service, chance.uniform(0, 1.5)) for service in CHAIN]
         for process in replacements[1:]:

@@ -9,6 +9,7 @@ from msgspec import structs
 from hydrowatch.core import times
 from hydrowatch.core.config import load
 from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.results.store.database import Database
@@ -20,7 +21,7 @@ from tests.bus import scenario
 from tests.bus.harness import until
 from tests.bus.in_process import services
 
-NAMES = scenario.channels(2)
+NAMES = scenario.channels(3)
 CHANNEL = NAMES[0]
 NOISE = ("levels", "percentiles")
 
@@ -58,7 +59,7 @@ def test_every_service_goes_on_from_the_results_of_run(options, tmp_path):
     scene = Scene(seconds=900, places=strip(3), density=0.004)
     file = scene.describe(tmp_path)
     options |= {"inventory": [options["inventory"], *load(file).inventory]}
-    settings = load(file, **options, detector_wait_s=1, locator_wait_s=1)
+    settings = load(file, **options, detector_wait_s=1, locator_wait_s=1, sites_groups={"pair": NAMES[1:]})
     array = [
         [Packet(channel=channel, data=data) for data in records]
         for sensor in range(len(scene.places))
@@ -66,16 +67,24 @@ def test_every_service_goes_on_from_the_results_of_run(options, tmp_path):
     ]
     history = scenario.history(NAMES)
     last_weeks = [week for week in history if week.week_ns == history[-1].week_ns]
-    early = [week for week in history if week not in last_weeks] + minutes(0, 4)
+    early = [week for week in history if week not in last_weeks] + scenario.events(NAMES)
+    old_ns = scenario.MONDAY - 100 * times.WEEK  # The services keep no state for a week as old as this.
+    early += minutes(0, 2, start_ns=old_ns) + minutes(0, 4)
     early += [packet for stream in array for packet in stream[: len(stream) * 4 // 5]]
     deliver(without_kafka(settings), map(structs.replace, early))
-    accepted, still_open = (stored(settings, Alert, channel=name, cleared_ns=None)[0] for name in NAMES)
-    accept = AcceptShift(channel=accepted.channel, alert_id=accepted.id, as_of_ns=accepted.updated_ns)
+    accepted, still_open = (stored(settings, Alert, channel=name, cleared_ns=None)[0] for name in NAMES[:2])
+    accept = AcceptShift(
+        channel=accepted.channel,
+        alert_id=accepted.id,
+        as_of_ns=accepted.updated_ns,
+        accepted_ns=time.time_ns(),
+    )
     deliver(without_kafka(settings), [structs.replace(accept)])
     before = scenario.rows(settings.db)
 
     # The array's records come again, as they do from SeedLink or a folder. The lone channel's do not.
     late = [*last_weeks, *minutes(4, 4, level_db=90), *(packet for stream in array for packet in stream)]
+    late += minutes(2, 2, start_ns=old_ns)
     with services(settings) as running:
         running.settle()
         scenario.await_rows(settings.db, before, timeout_s=0)
@@ -85,6 +94,7 @@ def test_every_service_goes_on_from_the_results_of_run(options, tmp_path):
     scenario.await_rows(settings.db, expected, timeout_s=0)
     assert stored(settings, Alert, id=accepted.id)[0].status == "accepted"
     assert stored(settings, Alert, id=still_open.id)[0].updated_ns > still_open.updated_ns
+    assert stored(settings, Incident, id=still_open.incident)[0].site == "pair"
     assert stored(settings, DeadLetter) == []
 
 
