@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from obspy import read_inventory
 
 import hydrowatch
 from hydrowatch.core import spectra
@@ -120,3 +121,12 @@ def test_decidecades_come_from_the_spectrum_with_their_means_by_year(tmp_path):
     (thin,) = pd.read_csv(tmp_path / "y.csv").itertuples()
     assert (thin.mean_band_level_db, thin.coverage) == (years["mean_band_level_db"][0], 0)
     assert np.isnan(thin.p50_band_level_db)
+
+
+def test_netcdf_of_miniseed_carries_the_inventory_s_position(data, tmp_path):
+    file, inventory = (data / f"waveforms/XX.MARS.FDH.{suffix}" for suffix in ("mseed", "xml"))
+    invoke("replay", file, "--inventory", inventory, "--db", tmp_path / "a.db")
+    invoke("export", "spectra", "--db", tmp_path / "a.db", "-o", tmp_path / "a.nc")
+    place = read_inventory(inventory)[0][0][0]
+    found = xr.load_dataset(tmp_path / "a.nc", decode_timedelta=False)
+    assert found.geospatial_bounds == f"POINT ({place.latitude} {place.longitude})"

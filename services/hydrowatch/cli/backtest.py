@@ -33,7 +33,9 @@ def backtest(
     end: Annotated[str | None, _date("--to", "Leave out the weeks that start on or after this date.")] = None,
     train_from: Annotated[str | None, _date("--train-from", "Leave out earlier history.")] = None,
     channel: Annotated[str, typer.Option(metavar="PATTERN", help="Such as 'IM.H11*'.")] = "*",
-    band: Annotated[str | None, typer.Option(metavar="LOW-HIGH", help="Only this band.")] = None,
+    band: Annotated[
+        str | None, typer.Option(metavar="BAND", help="Only this band, such as 10-40 or 63.")
+    ] = None,
     frozen: Annotated[
         bool, typer.Option("--frozen", help="The paper's analysis: one fit before --from, and its 2u rule.")
     ] = False,

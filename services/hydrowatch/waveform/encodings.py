@@ -92,10 +92,10 @@ def _checksum_holds(record: Bytes) -> bool:
 
 
 @inlined
-def _word(frame: Bytes, index: int, big_endian: bool) -> int:
+def _word(data: Bytes, index: int, big_endian: bool) -> int:
     at = np.uint64(4 * index)  # unsigned indices are not checked for counting from the end
-    a, b = np.int64(frame[at]), np.int64(frame[at + np.uint64(1)])
-    c, d = np.int64(frame[at + np.uint64(2)]), np.int64(frame[at + np.uint64(3)])
+    a, b = np.int64(data[at]), np.int64(data[at + np.uint64(1)])
+    c, d = np.int64(data[at + np.uint64(2)]), np.int64(data[at + np.uint64(3)])
     return int(a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a)
 
 
@@ -105,13 +105,12 @@ def _steim(
 ) -> bool:
     """Intact means that the differences lead from the stated first sample to the stated last."""
     count, found = len(out), 0
-    for at in range(0, len(payload) - 63, 64):
-        frame = payload[at : at + 64]
-        codes = _word(frame, 0, big_endian) & (0x3FFFFFFF if at else 0x03FFFFFF)
+    for frame in range(0, len(payload) // 64 * 16, 16):
+        codes = _word(payload, frame, big_endian) & (0x3FFFFFFF if frame else 0x03FFFFFF)
         for slot in range(1, 16):
-            word, code = _word(frame, slot, True), codes >> (30 - 2 * slot) & 3
+            word, code = _word(payload, frame + slot, True), codes >> (30 - 2 * slot) & 3
             if not big_endian and code > 1:  # bytes and half words keep their order in the file
-                word = _word(frame, slot, False)
+                word = _word(payload, frame + slot, False)
                 word = word << 16 & 0xFFFF0000 | word >> 16 if not level and code == 2 else word
             layout = np.uint64(level << 4 | code << 2 | word >> 30)
             n, bits = _COUNTS[layout], _BITS[layout]
@@ -142,6 +141,8 @@ def _unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.i
     if row.payload < 40 or (row.version == 3 and not _checksum_holds(record)):
         return False
     payload, big = record[row.payload :], row.big_endian > 0
+    if row.encoding == STEIM2 and big:  # With constants, the usual case compiles to a quicker loop.
+        return _steim(payload, 1, True, out, steps)
     if row.encoding in (STEIM1, STEIM2):
         return _steim(payload, row.encoding - STEIM1, big, out, steps)
     size = 2 if row.encoding == INT16 else 8 if row.encoding == FLOAT64 else 4

@@ -26,9 +26,12 @@ class Vetted(NamedTuple):
     rejects: dict[str, int]
 
 
-def vet(channel: str, packets: Sequence[Packet], now_ns: int) -> Vetted:
+def vet(channel: str, packets: Sequence[Packet], now_ns: int, headers: Records | None = None) -> Vetted:
+    """If the caller has the rows of all the packets' records already, they are its ``headers``."""
     data = b"".join([packet.data for packet in packets])
-    table = records.scan(data)
+    table = records.scan(data) if headers is None else headers
+    if headers is not None:
+        table["offset"] = table["length"].cumsum() - table["length"]
     if is_sound(table, now_ns).all() and records.by_channel(data, table).keys() <= {channel}:
         return Vetted(data, records.with_samples(table), [], {})
     parts, letters, rejects = [], [], {"damaged": 0, "stray": 0}

@@ -1,6 +1,6 @@
 """Sound levels by minute and by week, in dB re 1 µPa²/Hz."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from msgspec import Meta
 
@@ -61,6 +61,14 @@ class Placement(Message, kw_only=True):
     latitude: Annotated[float, Meta(ge=-90, le=90)]
     longitude: Annotated[float, Meta(ge=-180, le=180)]
     depth_m: float | None = None
+
+    @classmethod
+    def of(
+        cls, channel: str, calibration: str, latitude: float, longitude: float, depth_m: float | None
+    ) -> Self:
+        return cls(
+            channel=channel, calibration=calibration, latitude=latitude, longitude=longitude, depth_m=depth_m
+        )
 
 
 class WeeklyLevels(Message, kw_only=True):

@@ -107,7 +107,7 @@ def _thinned(samples: Samples, runs: Integers, step: int) -> tuple[Samples, Inte
     return np.concatenate(parts), slow_runs
 
 
-@kernel
+@summing_kernel
 def _whiten(
     samples: Samples, runs: Integers, rate_hz: float, edge: Edge, whitened: NDArray[Any], weights: Floats
 ) -> None:
@@ -154,12 +154,11 @@ def _band_means(density: Floats, edges: Floats, widths: Floats) -> Floats:
     means = np.empty(len(edges))
     for j in range(len(edges)):
         low, high = edges[j, 0], edges[j, 1]
-        inside, total = density[int(low) : int(high) + 1], 0.0
-        for k in range(1, len(inside) - 1):
-            total += inside[k]
-        if len(inside) > 1:
-            total += inside[0] * (int(low) + 1 - low) + inside[-1] * (high - int(high))
-        elif len(inside):
-            total = inside[0] * (high - low)
+        first, last, total = np.uint64(low), np.uint64(high), 0.0
+        if high > low:
+            for k in range(first + np.uint64(1), last):
+                total += density[k]
+            total += density[first] * (min(first + 1.0, high) - low)
+            total += density[last] * (high - last) * (last > first)
         means[j] = total / widths[j]
     return means

@@ -18,10 +18,15 @@ from hydrowatch.waveform.vetting import vet
 
 
 def measure_stretch(
-    channel: str, packets: Sequence[Packet], responses: Responses, settings: LevelsSettings, now_ns: int
+    channel: str,
+    packets: Sequence[Packet],
+    responses: Responses,
+    settings: LevelsSettings,
+    now_ns: int,
+    headers: records.Records | None = None,
 ) -> MeasuredStretch:
     """Finish the minutes that these packets give whole, calibrated and in one copy, and leave the rest."""
-    data, table, letters, rejects = vet(channel, packets, now_ns)
+    data, table, letters, rejects = vet(channel, packets, now_ns, headers)
     stretch = MeasuredStretch(
         channel=channel,
         records=len(table),

@@ -21,7 +21,7 @@ from hydrowatch.waveform.responses import Responses
 from hydrowatch.waveform.segments import Segment, by_rate, describe
 from hydrowatch.waveform.timeline import Integers
 
-_BLOCK_SAMPLES = 2**18
+_BLOCK_SAMPLES = 2**19
 """Minutes are measured in blocks that stay in the processor's cache."""
 
 
@@ -174,4 +174,5 @@ def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, f
 
 def blocks_of(minutes: Integers, rate_hz: float) -> list[Integers]:
     size = max(1, int(_BLOCK_SAMPLES / (60 * rate_hz)))
+    size -= size % 4 * (size > 4)  # The FFT does four rows in the time of one.
     return [minutes[i : i + size] for i in range(0, len(minutes), size)]

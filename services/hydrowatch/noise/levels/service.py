@@ -12,7 +12,7 @@ from msgspec import Struct
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.incidents import Position
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.levels import MinuteLevels, Placement
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.service import Context, Service, State
@@ -257,15 +257,22 @@ class Levels(Service):
             self._health.now.problem = problem
         return [*results, *(self._position() if results else ())]
 
-    def _position(self) -> list[Position]:
-        """Return where the hydrophone is, if the inventory says something new. Nearby ones form a site."""
+    def _position(self) -> list[Message]:
+        """Return where the hydrophone is and was, if the inventory says something new."""
         if (responses := responses_of(self.context)) is self._placed_by:
             return []
         self._placed_by, found = responses, responses.positions([self.key])
-        if not found or found == self.state.get("position", list[Position]):
-            return []
-        self.state.put("position", found)
-        return found
+        placements = [
+            Placement.of(self.key, epoch.id, *epoch.position)
+            for epoch in responses.epochs(self.key, 0, times.LATEST)
+            if epoch.position and not epoch.problem
+        ]
+        news: list[Message] = []
+        for name, kind, stated in (("position", Position, found), ("placements", Placement, placements)):
+            if stated and stated != self.state.get(name, list[kind]):  # type: ignore[valid-type]
+                self.state.put(name, stated)
+                news += stated
+        return news
 
     def _trim(self, room: int = 1) -> None:
         if expired := self._held.trim(room * self._settings.keep_mb * 1e6):

@@ -8,7 +8,7 @@ from functools import partial
 from time import time_ns
 
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.levels import MinuteLevels, Placement
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch
 from hydrowatch.core.service import Changes, Context
@@ -106,7 +106,7 @@ class RunningServices:
                 minute = finished.get(id(result)) or FinishedMinute(result, whole=result.coverage == 1)
                 minutes[result.channel].append(minute)
                 self._minutes += 1
-            elif isinstance(result, DeadLetter):
+            elif isinstance(result, DeadLetter | Placement):
                 self._unposted.append(result)
         for channel, own in minutes.items():
             first = channel not in self._begun

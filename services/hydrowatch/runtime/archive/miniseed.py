@@ -114,13 +114,16 @@ def _measure(chunks: list["Chunk"], context: Context) -> Outcome:
     from hydrowatch.whales.detector.router import route
 
     channels, outcome, settings = defaultdict(list), Outcome(), context.settings
-    for packet in (packet for chunk in chunks for packet in chunk.packets):
+    tables = defaultdict(list)
+    for packet, table in (pair for chunk in chunks for pair in zip(chunk.packets, chunk.tables, strict=True)):
+        tables[packet.channel].append(table)
         packet.replayed = True
         channels[packet.channel].append(packet)
     for channel, packets in channels.items():
         try:
+            headers = tables[channel][0] if len(packets) == 1 else None
             stretch = measure_stretch(
-                channel, packets, responses_of(context), settings.levels, time.time_ns()
+                channel, packets, responses_of(context), settings.levels, time.time_ns(), headers
             )
             outcome.messages += [stretch, *route(channel, packets, settings)]
         except MemoryError:

@@ -9,6 +9,7 @@ import numpy as np
 from hydrowatch.core.config import Settings
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.incidents import Position
 from hydrowatch.core.messages.levels import Placement
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.times import MINUTE, SECOND
@@ -33,17 +34,7 @@ def measure(stretch: Stretch, settings: Settings, replayed: bool) -> Measured:
     recorder, channel = stretch.recorder, stretch.recorder.channel
     result = MeasuredStretch(channel=channel, replayed=replayed, runs=_runs(stretch))
     finished: dict[int, FinishedMinute] = {}
-    messages: list[Message] = [result]
-    if recorder.latitude is not None and recorder.longitude is not None:
-        messages.append(
-            Placement(
-                channel=channel,
-                calibration=recorder.calibration,
-                depth_m=recorder.depth_m,
-                latitude=recorder.latitude,
-                longitude=recorder.longitude,
-            )
-        )
+    messages: list[Message] = [result, *_places(stretch)]
     with ClipReader(recorder, stretch.clips) as reader:
         epoch = _epoch(recorder.curve, recorder.calibration, reader.full_count)
         responses = Responses([], settings.levels, {channel: [epoch]})
@@ -94,6 +85,18 @@ def _screened(
                         channel, series, float(rate_hz), block_ns[held], responses, settings.min_coverage
                     )
                 del series
+
+
+def _places(stretch: Stretch) -> list[Message]:
+    """Return where the deployment lay. For the channel's position, the latest data holds."""
+    recorder = stretch.recorder
+    channel, latitude, longitude = recorder.channel, recorder.latitude, recorder.longitude
+    if latitude is None or longitude is None:
+        return []
+    return [
+        Placement.of(channel, recorder.calibration, latitude, longitude, recorder.depth_m),
+        Position(channel=channel, latitude=latitude, longitude=longitude, revision=stretch.start_ns // 1000),
+    ]
 
 
 def _runs(stretch: Stretch) -> list[Run]:
