@@ -45,7 +45,7 @@ class Outlook(NamedTuple):
         """``levels`` are those of the ``old`` weeks, and ``around_db`` is roughly the series' level."""
         both, n = np.concatenate([old, weeks]), len(old)
         mean, rows = effects.over(both)
-        mean += around_db
+        mean, rows = mean + around_db, np.vstack([rows, effects.misshapen(both)])
         covariance = kernel.by_lag(both[-1] - both[0] + 1)[np.abs(both[:, None] - both)] + rows.T @ rows
         factor = cholesky(covariance[:n, :n], lower=True, check_finite=False)
         known = np.column_stack([levels - mean[:n], covariance[:n, n:]])

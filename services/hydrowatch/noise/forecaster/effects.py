@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter1d
 
 from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Array, Indices
 
@@ -21,6 +22,7 @@ _TREND_DB_PER_YEAR = 0.7
 """Real deep-ocean trends are a few tenths of a decibel a year."""
 _WANDER_WEEKS = 26
 """A season's timing is independent of its timing twice this many weeks before."""
+_NEARBY_WEEKS, _MISSHAPEN_SHARE = 4, 0.45
 
 
 class Link(NamedTuple):
@@ -51,6 +53,12 @@ class Effects(NamedTuple):
         timing = wandering(weeks, np.frombuffer(self.wander, "<f2")) if self.wander else levels[:0]
         return mean, np.vstack([levels, FREE_DB * np.vstack(free), trend, timing])
 
+    def misshapen(self, weeks: Indices) -> Array:
+        """Return rows for what is left of a wandering season, at its foot and peak, once its timing is known."""
+        errors_db = np.frombuffer(self.wander, "<f2").astype(float) if self.wander else np.zeros(SEASON_BINS)
+        nearby_db = np.sqrt(gaussian_filter1d(errors_db**2, _NEARBY_WEEKS, mode="wrap"))
+        return wandering(weeks, _MISSHAPEN_SHARE * nearby_db, 2 * _NEARBY_WEEKS)
+
     def _source_levels(self, weeks: Indices) -> tuple[Array, Array]:
         """The sources' levels are free, but for what the links say of their differences."""
         firsts, numbers = np.array(self.sources).T
@@ -77,10 +85,10 @@ def ramps(weeks: Indices, onsets: ArrayLike, ends: Sequence[int] | Indices | int
     return shapes
 
 
-def wandering(weeks: Indices, errors_db: np.ndarray) -> Array:
-    """Return rows that let the season come early or late, by a different amount each year."""
-    knots = np.arange(weeks[0] // _WANDER_WEEKS, weeks[-1] // _WANDER_WEEKS + 2)
-    distances = np.abs(weeks / _WANDER_WEEKS - knots[:, None])
+def wandering(weeks: Indices, errors_db: np.ndarray, every: int = _WANDER_WEEKS) -> Array:
+    """Return rows for a seasonal error whose size is drawn anew ``every`` so many weeks."""
+    knots = np.arange(weeks[0] // every, weeks[-1] // every + 2)
+    distances = np.abs(weeks / every - knots[:, None])
     rows: Array = np.sqrt(np.maximum(1 - distances, 0)) * errors_db[season_bin(weeks)]
     return rows
 
