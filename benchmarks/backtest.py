@@ -45,11 +45,7 @@ if __name__ == "__main__":
         table(arguments.series).to_csv(file := Path(folder, "weekly.csv"))
         cpu_s, elapsed_s = timed(sys.executable, file, "--jobs", arguments.jobs)
         size_mb = Path(folder, "report.html").stat().st_size / 1e6
-        print(
-            f"{cpu_s / arguments.series:.2f} CPU s a series, {elapsed_s:.0f} s elapsed, report of {size_mb:.0f} MB"
-        )
+        print(f"{cpu_s / arguments.series:.2f} CPU s a series, {elapsed_s:.0f} s in all, {size_mb:.0f} MB")
         if arguments.beside:
             other_s = timed(arguments.beside, file)[0]
-            print(
-                f"{other_s / arguments.series:.2f} CPU s a series in the other version: {other_s / cpu_s:.1f}x"
-            )
+            print(f"{other_s / arguments.series:.2f} in the other version: {other_s / cpu_s:.1f}x")

@@ -55,6 +55,4 @@ if __name__ == "__main__":
         for fit in (scikit_learn, hydrowatch)
     )
     for name, peer_s, our_s in zip(("first fit", "refit from the last optimum"), peer, ours, strict=True):
-        print(
-            f"{name:28} scikit-learn {peer_s:6.3f} s, fit_baseline {our_s:6.3f} s: {peer_s / our_s:.0f}x as fast"
-        )
+        print(f"{name:28} scikit-learn {peer_s:6.3f} s, hydrowatch {our_s:6.3f} s: {peer_s / our_s:.0f}x")

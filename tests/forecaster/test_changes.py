@@ -150,7 +150,7 @@ def test_a_new_sensor_ends_the_old_ones_alert_and_revises_the_past():
     assert len(history.alerts) == 2
     history.set_log(OperatorLog((monday(140),)))
     (alert,) = run_live(history, 0, {}).alerts
-    assert (alert.pattern, alert.cleared_ns) == ("drift", monday(141))
+    assert (alert.pattern, alert.cleared_ns) == ("drift", monday(140))
     assert history.assessed == backtest(series, new_sensors=(monday(140),)).history.assessed
 
 

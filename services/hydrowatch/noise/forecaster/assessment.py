@@ -115,7 +115,7 @@ class WeekAssessor:
         """A new sensor or source ends an open episode, and a drift that had been accepted."""
         episode, alerts = state.episode, []
         if episode and (changes := self._usable.changes(episode.last, now)):
-            alerts.append(self._alert(episode, "replaced", now))
+            alerts.append(self._alert(episode, "replaced", now - 1))
             state = closing.end(state, episode, changes[0], self._needs_its_weeks(start, episode))
         if any(end > now for _, end in state.ramps):
             ramps = [(first, min([end, *self._usable.changes(first, now)])) for first, end in state.ramps]
@@ -287,7 +287,10 @@ class WeekAssessor:
             model=f"{iso_date(week_ns(now))}.{digest}",
             refit_in=int(np.clip(len(weeks) // 6, *_REFIT_WEEKS)),
             search_in=int(np.clip(len(weeks), *_SEARCH_WEEKS)) if search else state.search_in,
-            outliers=tuple(fitted.outliers[fitted.outliers < undecided].tolist()),
+            outliers=(
+                *fitted.outliers[fitted.outliers < undecided].tolist(),
+                *(week for week in state.outliers if week >= undecided),
+            ),
             tail_weight=fitted.tail_weight,
             wander=fitted.wander,
         )

@@ -54,7 +54,7 @@ class Effects(NamedTuple):
         return mean, np.vstack([levels, FREE_DB * np.vstack(free), trend, timing])
 
     def misshapen(self, weeks: Indices) -> Array:
-        """Return rows for what is left of a wandering season, at its foot and peak, once its timing is known."""
+        """Return rows for a wandering season's errors at its foot and peak, which its slope does not give."""
         errors_db = np.frombuffer(self.wander, "<f2").astype(float) if self.wander else np.zeros(SEASON_BINS)
         nearby_db = np.sqrt(gaussian_filter1d(errors_db**2, _NEARBY_WEEKS, mode="wrap"))
         return wandering(weeks, _MISSHAPEN_SHARE * nearby_db, 2 * _NEARBY_WEEKS)
