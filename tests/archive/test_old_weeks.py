@@ -16,6 +16,7 @@ from hydrowatch.results.store.schema import state, summaries
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.simulate import station
 from tests.archive.simulated import CHANNELS, MIDNIGHT, rows, run
+from tests.archive.test_import import hourly
 from tests.bus.harness import Cluster, read_topics, until
 from tests.levels.ocean import noise
 from tests.levels.test_percentiles import LEVELS, assert_exact, minutes
@@ -58,13 +59,15 @@ def test_late_and_corrected_minutes_revise_an_old_week_exactly(tmp_path):
 
 
 def test_on_kafka_the_recorder_gives_the_old_minutes(broker, prefix, db_url, tmp_path):  # noqa: F811
-    deliver(load(db=db_url), minutes(LEVELS[:6000]) + minutes([80], HALF_YEAR_LATER))
+    imported = [hourly(range(60), [70] * 60, 1), hourly(range(60, 120), [71] * 60, 2)]
+    deliver(load(db=db_url), [imported[0], *minutes(LEVELS[:6000]), *minutes([80], HALF_YEAR_LATER)])
     bus = {"kafka_servers": broker.address, "kafka_prefix": prefix, "kafka_partitions": 1}
     with Cluster(tmp_path, db=db_url, kafka_session_s=30, **bus) as cluster:
         cluster.start("recorder").wait_for("ready")
         cluster.start("percentiles").wait_for("is restored")  # A restore keeps no old week.
-        deliver(cluster.settings, minutes(LEVELS[6000:], 6000))
+        deliver(cluster.settings, [imported[1], *minutes(LEVELS[6000:], 6000)])
         until(lambda: rows(db_url, WeeklyLevels)[0].minutes == WEEK_MINUTES, every_s=0.5)
+        until(lambda: rows(db_url, WeeklyLevels)[0].imported_p10 == 70, every_s=0.5)
         assert b"percentiles minutes" in {record.key for record in read_topics(cluster.settings, ["restore"])}
     assert_exact(rows(db_url, WeeklyLevels)[0], LEVELS)
 
