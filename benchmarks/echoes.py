@@ -33,6 +33,7 @@ SCENES = {
     },
     "strong echoes": {"singers": ONE, "water_m": (3000,) * 5, "bounce_db": 2},
     "two singers": {"singers": TWO, "water_m": (2500,) * 5},
+    "two singers, four sensors": {"singers": TWO, "water_m": (2500,) * 4},
     "single calls": {"density": 0.004, "reach_m": 5000, "water_m": (3000,) * 5},
     "doublets, 3,000 m": {"singers": ((3e3 + 7e3j, 24.0),), "doublet": (5.0, 4.0), "water_m": (3000,) * 5},
     "directional sensors": {"singers": ONE, "water_m": (2500,) * 5, "directional": True},
@@ -63,7 +64,7 @@ def main():
     seed = parser.parse_args().seed
     print(f"{'scene':30}{'calls':>7}{'no echoes':>11}{'true':>6}{'ghosts':>8}{'kept':>7}")
     for name, options in SCENES.items():
-        scene = FinScene(places=SQUARE, seed=seed, **options)
+        scene = FinScene(places=SQUARE[: len(options["water_m"])], seed=seed, **options)
         (plain, _), (right, ghosts) = true_and_ghost(replace(scene, bounce_db=200)), true_and_ghost(scene)
         print(f"{name:30}{len(scene.calls):7}{plain:11}{right:6}{ghosts:8}{right / plain:7.0%}")
 

@@ -42,13 +42,18 @@ def rates(scene):
 
 
 def bearing_errors(scene):
-    """Return each bearing's error and stated error, in degrees."""
+    """Return each bearing's error and stated error, in degrees.
+
+    Where two calls arrive within half a second of a bearing, it may be that of either.
+    """
     found, truth = run(scene, CallBearing), scene.calls
     arrivals = np.min([scene.received(truth, sensor)[0] for sensor in range(3)], axis=0)
     seconds = (found["time_ns"].to_numpy(float) - scene.start_ns) / 1e9
-    places = truth["place"].to_numpy(complex)[np.abs(seconds[:, None] - arrivals).argmin(axis=1)]
-    true_deg = 90 - np.angle(places - scene.places.mean(), deg=True)
-    return (found["bearing_deg"].to_numpy(float) - true_deg + 180) % 360 - 180, found["bearing_error_deg"]
+    true_deg = 90 - np.angle(truth["place"].to_numpy(complex) - scene.places.mean(), deg=True)
+    errors = np.abs((found["bearing_deg"].to_numpy(float)[:, None] - true_deg + 180) % 360 - 180)
+    apart_s = np.abs(seconds[:, None] - arrivals)
+    errors[apart_s > np.maximum(0.5, apart_s.min(axis=1, keepdims=True))] = np.inf
+    return errors.min(axis=1), found["bearing_error_deg"]
 
 
 def main():

@@ -19,6 +19,13 @@ def test_deep_water_gives_the_calls_and_no_ghosts(name):
     assert ghosts <= 0.05 * right
 
 
+def test_two_singers_and_their_echoes_are_not_mixed_into_ghosts():
+    scene = FinScene(900, seed=8, places=SQUARE, **SCENES["two singers"])
+    right, ghosts = true_and_ghost(scene)
+    assert right >= 0.85 * len(scene.calls)
+    assert ghosts <= 0.05 * right
+
+
 def arrivals(seconds, levels_db):
     table = np.zeros(len(seconds), ARRIVAL)
     table["time_ns"], table["rms_db"], table["bearing_deg"] = np.multiply(seconds, 1e9), levels_db, np.nan

@@ -25,7 +25,9 @@ def slopes(study: Study) -> pd.DataFrame:
             np.ravel(line.sensitivity(line.noise.low, line.csel.low, axis)) if scale.varies else (np.nan,) * 2
             for axis, scale in enumerate((line.noise, line.csel))
         ]
-        findings = [_finding(*end, doubt, case.unmasked) for end, doubt in zip(ends, masking_se, strict=True)]
+        findings = [
+            _finding(ends[axis][0], ends[axis][1], masking_se[axis], case.unmasked) for axis in (0, 1)
+        ]
         rows.append((*case, calls, *ends[0], *ends[1], *np.max(best.terms, axis=0), masking_se[0], *findings))
     return pd.DataFrame(rows, columns=_SLOPES)
 

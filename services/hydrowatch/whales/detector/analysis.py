@@ -7,7 +7,7 @@ import numpy as np
 
 from hydrowatch.core.config.presets import CallType, Preset
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.detections import Clip, Detection, Pulse
+from hydrowatch.core.messages.detections import CLEAR_MARGIN_DB, Clip, Detection, Pulse
 from hydrowatch.whales.detector import shapes
 from hydrowatch.whales.detector.airguns import find_trains
 from hydrowatch.whales.detector.bearings import bearing
@@ -26,6 +26,11 @@ from hydrowatch.whales.detector.spectrogram import Spectrogram
 
 _FLANK_ALLOWANCE = 10**-0.2
 _MEDIAN_OF_NOISE = 0.693
+_PULSE_BLUR_DB = 0.6
+"""Noise makes a short pulse seem longer and wider, so it is lost this much sooner than its level suggests.
+
+Adding noise gave about 0.9 dB for simulated fin whale pulses, and 0.2 dB for real ones.
+"""
 _HARMONICS = np.array([2, 3, 4, 5, 3 / 2, 4 / 3, 5 / 3, 5 / 4])
 
 
@@ -256,9 +261,17 @@ def _detection(
         bearing_error_deg=round(direction.error_deg, 2) if direction else None,
         partial=call.partial or bool(direction and direction.mixed),
         call_type=kind.name,
-        margin_db=decibels(min(event.margin, (call.snr - 1) / (10 ** (kind.threshold_db / 10) - 1))),
+        margin_db=_margin_db(found),
         clip=None if direction else _clip(pressure, call),
     )
+
+
+def _margin_db(found: _Call) -> float:
+    """Return how much more noise the call would have been found in."""
+    call, kind, event, _ = found
+    margin = min(event.margin, (call.snr - 1) / (10 ** (kind.threshold_db / 10) - 1))
+    well_clear = max(0.0, 1 - 10 ** (CLEAR_MARGIN_DB / 10) / margin)
+    return round(decibels(margin) - _PULSE_BLUR_DB * kind.pulse * well_clear, 2)
 
 
 def _clip(pressure: Recording, call: MeasuredCall) -> Clip:

@@ -52,32 +52,45 @@ class Matcher:
         self._time_errors = locator.timing_error_s + 0.05 + np.where(self._partial, 0.4, 0.06) * durations
         self._max_delay_ns = int((max_delay_s(layout, settings) + durations.max(initial=0)) * 1e9)
         self._starts = table["time_ns"].copy()
+        self._listening = np.unique(table["row"])
         self._unused = np.ones(len(table), bool)
         self._explained = np.zeros(len(table), bool)
         self._grid = np.geomspace(locator.max_range_m / 1000, locator.max_range_m, _RANGES)[:, None]
 
     def fixes(self) -> Iterator[Fix]:
         clarity = np.where(np.isnan(self._table["snr_db"]), self._table["rms_db"], self._table["snr_db"])
-        for anchor in np.lexsort((-np.nan_to_num(clarity), self._partial)):
-            free = self._unused[anchor] and not (self._explained[anchor] or self.is_echo[anchor])
-            if free and (fix := self._fix(anchor)):
+        anchors = np.lexsort((-np.nan_to_num(clarity), self._partial)).tolist()
+        # Four arrival times of different calls and echoes fit some place by chance, but five hardly do.
+        # So where more sensors listen, fixes from four wait until the others have taken their detections.
+        for last_turn in (False, True) if len(self._listening) > 4 else (True,):
+            waiting = []
+            for anchor in anchors:
+                free = self._unused[anchor] and not (self._explained[anchor] or self.is_echo[anchor])
+                if not (free and (fix := self._fix(anchor))):
+                    continue
+                if not last_turn and fix.timed and len(fix.members) == 4:
+                    waiting.append(anchor)
+                    continue
+                self._unused[fix.members] = False
+                self._explained[self._overlapping(fix, self._near(anchor))] = True
                 self._judge_followers(fix)
                 yield fix
+            anchors = waiting
+
+    def _near(self, anchor: int) -> np.ndarray:
+        """Return the free detections that are close enough in time to be the same call."""
+        first, last = self._starts.searchsorted(self._starts[anchor] + np.array([-1, 1]) * self._max_delay_ns)
+        return first + np.flatnonzero(self._unused[first:last] & ~self.is_echo[first:last])
 
     def _fix(self, anchor: int) -> Fix | None:
-        first, last = self._starts.searchsorted(self._starts[anchor] + np.array([-1, 1]) * self._max_delay_ns)
-        near = first + np.flatnonzero(self._unused[first:last] & ~self.is_echo[first:last])
+        near = self._near(anchor)
         others = near[self._table["row"][near] != self._table["row"][anchor]]
         shape_cost = self._shape_cost(anchor, others)
         members = self._partners(anchor, others[shape_cost < _MAX_COST], shape_cost[shape_cost < _MAX_COST])
         fix = locate(self._arrivals, members, self._layout, self._settings) if len(members) > 1 else None
         if fix is None or not (fix.timed or self._times_agree(fix)):
             return None
-        if not self._credible(fix):
-            return None
-        self._unused[fix.members] = False
-        self._explained[self._overlapping(fix, near)] = True
-        return fix
+        return fix if self._credible(fix) else None
 
     def _judge_followers(self, fix: Fix) -> None:
         if fix.direction:
