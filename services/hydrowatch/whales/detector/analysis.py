@@ -235,7 +235,7 @@ def _is_harmonic(call: MeasuredCall, other: MeasuredCall) -> bool:
 def _detection(
     pressure: Recording, found: _Call, velocity: Sequence[Recording], hidden: list[Span]
 ) -> Detection:
-    call, kind, event, neighbours = found
+    call, kind, _, neighbours = found
     duration = call.end - call.start
     before = [
         (e.start, e.end)

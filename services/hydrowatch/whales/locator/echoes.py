@@ -13,7 +13,7 @@ CONTEXT_S = 200.0
 """A delay is looked for among the calls this long before and after."""
 LATEST_S = 15.0
 """The last echo that is looked for comes this long after its call."""
-_LONGEST_STEP_S = 7.0
+LONGEST_STEP_S = 7.0
 """Sound goes down and up through 5,000 m of water in this time, so no echo is further from the one before."""
 _WEAKER_DB, _SAME_LEVEL_DB = 1.0, 4.0
 _SAME_WAY_DEG = 15.0
@@ -53,7 +53,7 @@ def followers(
     later = candidates[at]
     delays = sounds[later, _TIME] - sounds[fix.members[member], _TIME]
     kept = np.flatnonzero((delays > 0) & (delays < LATEST_S))
-    kept = kept[np.array([_may_echo(sounds[fix.members[member[k]]], sounds[later[k]]) for k in kept], bool)]
+    kept = kept[np.array([may_echo(sounds[fix.members[member[k]]], sounds[later[k]]) for k in kept], bool)]
     member, later, delays = member[kept], later[kept], delays[kept]
     # An echo comes straight from an image of the whale, which adds the same to each squared range.
     ranges = fix.ranges_m[member]
@@ -82,7 +82,7 @@ def _alike(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _may_echo(call: np.ndarray, later: np.ndarray) -> bool:
+def may_echo(call: np.ndarray, later: np.ndarray) -> bool:
     return bool(later[_LEVEL] < call[_LEVEL] - _WEAKER_DB and _alike(call, later))
 
 
@@ -91,8 +91,8 @@ def _repeating(sounds: np.ndarray) -> np.ndarray:
     marked = np.zeros(len(sounds), np.bool_)
     for call in range(len(sounds)):
         for later in range(call + 1, min(call + 1 + _FOLLOWERS, len(sounds))):
-            near = sounds[later, _TIME] - sounds[call, _TIME] <= _LONGEST_STEP_S
-            if near and not marked[later] and _may_echo(sounds[call], sounds[later]):
+            near = sounds[later, _TIME] - sounds[call, _TIME] <= LONGEST_STEP_S
+            if near and not marked[later] and may_echo(sounds[call], sounds[later]):
                 marked[later] = _evidence(sounds, call, later) > _LEAST_EVIDENCE
     return marked
 

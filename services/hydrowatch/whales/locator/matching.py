@@ -68,9 +68,11 @@ class Matcher:
                 free = self._unused[anchor] and not (self._explained[anchor] or self.is_echo[anchor])
                 if not (free and (fix := self._fix(anchor))):
                     continue
-                if not last_turn and fix.timed and len(fix.members) == 4:
-                    waiting.append(anchor)
-                    continue
+                if fix.timed and len(fix.members) == 4:
+                    if not last_turn:
+                        waiting.append(anchor)
+                    if not last_turn or self._rests_on_echoes(fix):
+                        continue
                 self._unused[fix.members] = False
                 self._explained[self._overlapping(fix, self._near(anchor))] = True
                 self._judge_followers(fix)
@@ -91,6 +93,17 @@ class Matcher:
         if fix is None or not (fix.timed or self._times_agree(fix)):
             return None
         return fix if self._credible(fix) else None
+
+    def _rests_on_echoes(self, fix: Fix) -> bool:
+        """Say whether two detections are suspect: they misfit, or follow a stronger one that no call has."""
+        rows, count = self._table["row"], int(fix.outliers.sum())
+        for member in fix.members:
+            first = self._starts.searchsorted(self._starts[member] - int(echoes.LONGEST_STEP_S * 1e9))
+            earlier = first + np.flatnonzero(
+                self._unused[first:member] & (rows[first:member] == rows[member])
+            )
+            count += any(echoes.may_echo(self._sounds[call], self._sounds[member]) for call in earlier)
+        return count >= 2
 
     def _judge_followers(self, fix: Fix) -> None:
         if fix.direction:
