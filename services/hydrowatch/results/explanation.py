@@ -116,7 +116,7 @@ def _sentence(found: Explanation, incident: Incident) -> str:
     first = next(iter(changes))
     against = first if first in misfits else min(misfits, key=lambda name: misfits[name])
     if shape := resembles(found.frequencies_hz, changes[against], (low_hz, high_hz), incident.shift_db):
-        return f"Against {against}, the change resembles {shape}."
+        return f"Against {against}, it resembles {shape}."
     return f"Against {against}, the change by frequency resembles none of the known patterns."
 
 

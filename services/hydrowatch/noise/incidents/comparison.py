@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from heapq import heappop, heappush
 from statistics import NormalDist, median
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ _CONFIRMED = 0.75
 """The chance that two partners both mislead is about that of one, to the inverse of this power."""
 _ONE_WEEK = 2
 """A single week must exceed the thresholds by this factor."""
+_SMALL = 3
+"""A departure is small up to this many times ``min_shift_db``."""
 
 
 class _Detection(NamedTuple):
@@ -46,6 +49,8 @@ class Comparison:
         self._restarts = [self._fill(row) for row in range(len(self._site))]
         self._trusted = self._levels.copy()
         """The levels without the weeks of departures, and with accepted shifts taken off."""
+        self._settled, self._learned = [0] * len(self._site), [0] * len(self._site)
+        """The week after each hydrophone's last departure, and after the last that was learned."""
         self._changes: dict[tuple[int, int], Changes] = {}
 
     def column(self, time_ns: int) -> int:
@@ -75,21 +80,28 @@ class Comparison:
     def departures(self) -> list[Departure]:
         """Go through the weeks in order. No departure is raised on evidence from after its week."""
         found: list[Departure] = []
-        settled = [0] * len(self._site)
+        passing: list[tuple[int, int, int, Array]] = []
         pending = {row: self._detect(row, 0) for row in range(len(self._site))}
-        while first := min(filter(None, pending.values()), default=None):
-            if len(first.partners) == 1:
-                first, certain = self._suspect(first)
+        while (first := min(filter(None, pending.values()), default=None)) or passing:
+            if passing and (not first or passing[0][0] <= first.week):
+                week, row, onset, levels = heappop(passing)
+                self._trusted[row, onset:week], self._learned[row] = levels, week
             else:
-                certain = True
-            found.append(departure := self._follow(first, certain, settled[first.row]))
-            row, end = first.row, departure.now + 1 if departure.outcome != "open" else len(self._levels.T)
-            self._trusted[row, departure.onset : end] = np.nan
-            if departure.outcome in ("accepted", "lasted"):
-                self._trusted[row, end:] -= departure.size()[0]
-            settled[row] = end
+                assert first
+                first, certain = self._suspect(first) if len(first.partners) == 1 else (first, True)
+                found.append(departure := self._follow(first, certain))
+                week, row, onset = first.week, first.row, departure.onset
+                end = self._settled[row] = (
+                    len(self._levels.T) if departure.outcome == "open" else departure.now + 1
+                )
+                # A small departure that passes may be a season of its own, so it is learned once it is over.
+                if departure.outcome == "ended" and departure.peak_db < _SMALL * self._settings.min_shift_db:
+                    heappush(passing, (end, row, onset, self._trusted[row, onset:end].copy()))
+                self._trusted[row, onset:end] = np.nan
+                if departure.outcome in ("accepted", "lasted"):
+                    self._trusted[row, end:] -= departure.size()[0]
             self._changes = {pair: known for pair, known in self._changes.items() if row not in pair}
-            pending |= {other: self._detect(other, first.week) for other in (row, *self._neighbours(row))}
+            pending |= {other: self._detect(other, week) for other in (row, *self._neighbours(row))}
         return found
 
     def _fill(self, row: int) -> list[int]:
@@ -120,7 +132,10 @@ class Comparison:
 
     def _changes_of(self, row: int, other: int) -> Changes:
         if (pair := (min(row, other), max(row, other))) not in self._changes:
-            self._changes[pair] = differences.changes(*self._pair(*pair))
+            self._changes[pair] = new = differences.changes(*self._pair(*pair))
+            # No change can begin within a departure that is over.
+            onsets = np.arange(len(new.score))[:, None, None] - np.arange(differences.LOOKBACK_WEEKS)
+            new.score[...] *= onsets >= max(self._learned[row], self._learned[other])
         found = self._changes[pair]
         return found if row < other else Changes(-found.size_db, -found.score)
 
@@ -176,8 +191,8 @@ class Comparison:
         shared = (np.isfinite(self._pair(found.row, other)[0][: found.week + 1]) for other in found.partners)
         return max(int(np.flatnonzero(weeks)[-found.length]) for weeks in shared)
 
-    def _follow(self, found: _Detection, certain: bool, settled: int) -> Departure:
-        onset, offsets, scatters, us = max(self._onset(found), settled), [], [], []
+    def _follow(self, found: _Detection, certain: bool) -> Departure:
+        onset, offsets, scatters, us = max(self._onset(found), self._settled[found.row]), [], [], []
         for other in found.partners:
             pair, restarts = self._pair(found.row, other)
             run = next(run for run in differences.shared_runs(pair, restarts) if found.week in run)

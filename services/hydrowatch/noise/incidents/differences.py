@@ -60,7 +60,9 @@ def references(differences: Array) -> Reference:
     mean = np.nansum(before, axis=1) / weeks
     total = np.nansum((before - mean[:, None]) ** 2, axis=1) / (weeks - 1)
     white = np.minimum(np.nansum(np.diff(before) ** 2, axis=1) / (weeks - 1) / 2, total)
-    return Reference(mean, weeks, np.maximum(white, _LEAST_SCATTER_DB**2), total - white)
+    # In a few weeks, white noise alone seems to wander.
+    wander = np.maximum(total - white * (1 + 1 / np.sqrt(weeks)), 0)
+    return Reference(mean, weeks, np.maximum(total - wander, _LEAST_SCATTER_DB**2), wander)
 
 
 def shared_runs(differences: Array, restarts: list[int]) -> list[NDArray[np.intp]]:
@@ -87,7 +89,7 @@ def _changes(differences: Array) -> Changes:
     ramp = (sums.cumsum(axis=1) / k - ramp_sum * before.mean_db) / ramp_squares
     sizes = np.stack([step, ramp], axis=1)
     variances = [before.variance(1, 1 / k), before.variance(ramp_sum / ramp_squares, 1 / ramp_squares)]
-    scores = sizes / np.sqrt(np.stack(variances, axis=1)) / (1 + 2 / before.weeks[:, None])
+    scores = sizes / np.sqrt(np.stack(variances, axis=1)) / (1 + 1 / before.weeks[:, None])
     for week in (0, 1):
         shown = (latest[:, [week]] - before.mean_db)[:, None] * sizes >= _LASTING_SHARE * sizes**2
         scores[..., week:] *= shown[..., week:]

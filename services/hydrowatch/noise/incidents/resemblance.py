@@ -14,7 +14,7 @@ _SMOOTH_BANDS = 7
 _TONE_DB = 3
 _MAINS_HZ = (50, 60)
 _EQUAL_SHARE, _EQUAL_DB = 0.4, 0.5
-_WHALE_BANDS = {"blue and fin whales": (14, 31), "blue whales' overtones": (39, 50)}
+_WHALE_BANDS = {"blue and fin whales": (14, 35), "blue whales' overtones": (39, 50)}
 _MOSTLY = 0.8
 
 
