@@ -59,6 +59,7 @@ def test_each_row_is_a_deployment_with_its_own_calibration_dates_clock_and_place
     [
         (("-170", "170"), "line 2: the sensitivity 170"),
         (("depth_m", "gain_db"), "'gain_db' is not known"),
+        (("spring,BAY", "spring,Bay"), "spell them alike"),
         (("36.72,", ","), "line 3: a position needs both"),
         (("summer/*.wav", "*.wav"), "two rows of the recorders table"),
         (("summer/*.wav", "autumn"), "no row of the recorders table"),

@@ -7,7 +7,7 @@ import pytest
 
 from hydrowatch.core import config
 from hydrowatch.core.messages.detections import Detections
-from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.core.service import Context
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.sources.configured import sources
@@ -56,6 +56,10 @@ def test_files_that_come_and_grow_give_the_rows_of_a_replay(tmp_path, sites):
     expected, _ = replay(tmp_path / "all", "--config", tmp_path / "a.toml")
     live = stored(tmp_path / "live-live.db")
     assert [(m.levels, m.flags, m.spectrum) for m in live] == [(m.levels, "", m.spectrum) for m in expected]
+    assert sites or not stored(tmp_path / "live-live.db", StreamHealth)[0].counts.keys() & {
+        "gaps",
+        "overlaps",
+    }
     heard = (
         [(b.coverage, b.noise_level_db) for b in stored(tmp_path / db, Detections)]
         for db in ("live-live.db", "all.db")

@@ -29,10 +29,13 @@ class Measured:
     """Some samples could not be read."""
 
 
-def measure(stretch: Stretch, settings: Settings, replayed: bool) -> Measured:
-    """This is pure, but for reading the files, so it runs in any thread or process."""
+def measure(stretch: Stretch, settings: Settings, replayed: bool, counted_ns: int = 0) -> Measured:
+    """This is pure, but for reading the files, so it runs in any thread or process.
+
+    The channel's health knows of the samples before ``counted_ns``, and must not take them for an overlap.
+    """
     recorder, channel = stretch.recorder, stretch.recorder.channel
-    result = MeasuredStretch(channel=channel, replayed=replayed, runs=_runs(stretch))
+    result = MeasuredStretch(channel=channel, replayed=replayed, runs=_runs(stretch, counted_ns))
     finished: dict[int, FinishedMinute] = {}
     messages: list[Message] = [result, *_places(stretch)]
     with ClipReader(recorder, stretch.clips) as reader:
@@ -99,6 +102,9 @@ def _places(stretch: Stretch) -> list[Message]:
     ]
 
 
-def _runs(stretch: Stretch) -> list[Run]:
-    spans = (stretch.span_ns(clip) for clip in stretch.clips)
-    return [Run(start_ns, end_ns, slack_ns=SECOND) for start_ns, end_ns in spans if start_ns < end_ns]
+def _runs(stretch: Stretch, counted_ns: int) -> list[Run]:
+    return [
+        Run(max(start_ns, counted_ns), end_ns, slack_ns=SECOND)
+        for start_ns, end_ns in map(stretch.span_ns, stretch.clips)
+        if max(start_ns, counted_ns) < end_ns
+    ]

@@ -12,6 +12,7 @@ from glob import glob
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -81,10 +82,8 @@ class Recorder:
         return posixpath.normpath(Path(self.folder).absolute() / self.files)
 
     def made(self, url: str) -> bool:
-        patterns = [pattern.lower() for pattern in (self.place, f"*/{self.files}")]
-        return any(
-            fnmatchcase(url.lower(), pattern + inside) for pattern in patterns for inside in ("", "/*")
-        )
+        path, *patterns = (normalize("NFC", text).lower() for text in (url, self.place, f"*/{self.files}"))
+        return any(fnmatchcase(path, pattern + inside) for pattern in patterns for inside in ("", "/*"))
 
 
 def recorders_of(settings: AudioSettings) -> list[Recorder]:
@@ -121,7 +120,7 @@ def places(settings: AudioSettings) -> list[str]:
 
 
 def read_recorders(path: Path) -> list[Recorder]:
-    from hydrowatch.tables.columns import Column
+    from hydrowatch.tables.columns import Column, heading_key
     from hydrowatch.tables.read import read_table
 
     def optional(name: str, *aliases: str, **more: Any) -> Column:
@@ -132,8 +131,8 @@ def read_recorders(path: Path) -> list[Recorder]:
         Column("channel", "text"),
         Column("sensitivity", "text", aliases=("calibration", "sensitivity_db"), unit="sensitivity"),
         optional("full_scale_v", "full_scale", "full_scale_volts", low=1e-6, high=1000),
-        optional("start", "from", "start_date", "start_time", kind="time"),
-        optional("end", "to", "end_date", "end_time", kind="time"),
+        optional("start", "from", "start_date", "start_time", "deployed", kind="time"),
+        optional("end", "to", "end_date", "end_time", "stop", "recovered", kind="time"),
         optional("track", low=1, high=1024),
         optional("time_pattern", kind="text"),
         optional("clock_offset_s", "clock_offset", low=-2e9, high=2e9),
@@ -144,7 +143,9 @@ def read_recorders(path: Path) -> list[Recorder]:
     ]
 
     def unknown(heading: str) -> None:
-        if re.search(r"gain|offset|zone|scale|volt|vpp|skip|track|drift", heading, re.IGNORECASE):
+        if re.search(
+            r"gain|offset|zone|scale|volt|vpp|skip|track|drift|pattern|^start|^end", heading, re.IGNORECASE
+        ):
             raise InputError(
                 f"{path}: the column {heading!r} is not known, and leaving it out could give wrong results. "
                 f"The columns are {', '.join(column.name for column in columns)}. "
@@ -159,6 +160,13 @@ def read_recorders(path: Path) -> list[Recorder]:
             raise InputError(f"{path}, line {line}: {error}") from None
     if not recorders:
         raise InputError(f"{path}: it has no row")
+    spellings: dict[str, str] = {}
+    for name in (recorder.channel for recorder in recorders):
+        key = ".".join(map(heading_key, name.rstrip(".").split(".")))
+        if spellings.setdefault(key, name) != name:
+            raise InputError(
+                f"{path}: the channels {spellings[key]!r} and {name!r} look like one: spell them alike"
+            )
     return list(recorders)
 
 

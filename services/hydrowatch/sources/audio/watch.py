@@ -47,6 +47,7 @@ class WatchedAudio:
         self._table = File.local(settings.audio.recorders)
         self._recorders = recorders_of(settings.audio)
         self._progress: dict[str, _Progress] = {}
+        self._counted_ns: dict[str, int] = {}
         self._headers: dict[File, Header] = {}
         self._seen: set[File] = set()
         self._told: set[str] = set()
@@ -61,6 +62,8 @@ class WatchedAudio:
             for name, saved in positions.items()
             if name.startswith(self._prefix)
         }
+        in_order = sorted(self._progress.values(), key=lambda done: done.measured_ns)
+        self._counted_ns = {done.method: done.measured_ns for done in in_order}
 
     def look(self, found: Mapping[str, os.stat_result]) -> Iterator[Batch]:
         """Yield the results of what is new among these files."""
@@ -121,7 +124,10 @@ class WatchedAudio:
                 wanted.setdefault(at - at % HOUR, []).append(at)
         for hour_ns, own in wanted.items():
             stretch = replace(hours[hour_ns], start_ns=own[0], end_ns=own[-1] + unit_ns)
-            result = measure(stretch, self._settings, replayed=False)
+            counted_ns = self._counted_ns.get(recorder.method, 0)
+            result = measure(stretch, self._settings, replayed=False, counted_ns=counted_ns)
+            ends_ns = (end for start, end in map(stretch.span_ns, stretch.clips) if start < end)
+            self._counted_ns[recorder.method] = max([counted_ns, *ends_ns])
             measured.update((key, at) for at in own)
             for warning in result.warnings:
                 self._tell(warning)
