@@ -18,8 +18,8 @@ from hydrowatch.core import times
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.simulate import calls as simulated
 from hydrowatch.tables import write_table
-from hydrowatch.whales.density.files import fit_site
 from hydrowatch.whales.distance.sensors import read_sensors
+from hydrowatch.whales.distance.site import fit_site
 from hydrowatch.whales.distance.survey import Survey
 
 START = times.parse("2020-08-03")
@@ -100,9 +100,12 @@ def season(scenario, seed, key="best"):
     survey = Survey(array, CallsSettings(window="7d", key=key))
     site = fit_site("simulated", survey, calls.assign(time_ns=calls["time"].astype("int64")))
     weeks = site.densities(times.parse("2021-01-01")).windows
-    layout = site.counts[0].sum((1, 2)).argmax()
+    layout = np.bincount(site.calls.layout).argmax()
     ranges = site.calls.range_m[(site.calls.kind >= 0) & (site.calls.layout == layout)]
-    pooled = fit_detection(ranges, 30_000, cutpoints=survey.range_edges, availability=survey.layouts[layout])
+    working = survey.places[survey.layouts[layout] > 0]
+    pooled = fit_detection(
+        ranges, 30_000, cutpoints=np.arange(0, 30_001, 250), availability=np.c_[working.real, working.imag]
+    )
     estimates = {
         "raw": weeks["measured_density"],
         "pooled": weeks["measured_density"] / pooled.pa,

@@ -57,7 +57,9 @@ def time_files(folder, calls, sensors):
 
     compare("reading alone", lambda: read_calls(calls), peer)
     for window in ("7d", "10min"):
-        compare(f"to {window} densities", lambda w=window: density(calls, output, str(sensors), w), peer)
+        compare(
+            f"to {window} densities", lambda w=window: density(calls, output, str(sensors), window=w), peer
+        )
     script = f"import pandas; pandas.read_csv({str(calls)!r}, parse_dates=['time'])"
     whole = command("calls", "density", calls, "--sensors", sensors, "--window", "7d", "-o", output)
     compare(
@@ -81,7 +83,7 @@ def time_service(calls, sensors):
             sizes[name.partition("/")[0]] += len(value) / 1000
         print(
             f"service, {len(some):9,} calls: {rate:7,.0f} calls/s; model state {sizes['ledger']:.0f} kB; "
-            f"read on demand: windows {sizes['tally']:,.0f} kB, calls {sizes['calls']:,.0f} kB"
+            f"read on demand: windows {sizes['counts']:,.0f} kB, calls {sizes['calls']:,.0f} kB"
         )
 
 

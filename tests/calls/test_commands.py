@@ -45,8 +45,8 @@ def test_density_with_its_report_and_breakdown(tmp_path):
     assert row.startswith("<b>$x$,2020-08-03T00:00:00Z,2020-08-10T00:00:00Z,")
     totals = pd.read_csv(bins)[["calls", "density"]].sum().tolist()
     assert totals == pytest.approx(pd.read_csv(output).loc[0, ["calls", "density"]].tolist())
-    assert report.read_text().count("<svg") == 4
-    assert "<b>" not in report.read_text()
+    assert report.read_text().count("<figure>") == 5
+    assert "<b>$x$" not in report.read_text()
 
 
 def test_a_saved_model_and_the_store_give_the_same_file(tmp_path):
@@ -81,9 +81,9 @@ def test_refusals(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"calls.csv", "sensors.csv"}
 
 
-def test_a_file_without_calls_gives_zeros_for_the_stated_effort(tmp_path):
+def test_a_file_without_calls_claims_no_zeros(tmp_path):
     season = Season(tmp_path, CALLS[:0], "sensor,x_m,y_m,start,end\nA,0,0,2020-01-06,2020-01-08")
-    assert season.density()["density"].tolist() == [0, 0]
+    assert season.density()["status"].tolist() == ["silent", "silent"]
     season = Season(tmp_path, CALLS[:0], "sensor,x_m,y_m\nA,0,0")
     options = ["-o", tmp_path / "d.csv", "--report", tmp_path / "r.html", "--by-slnr", tmp_path / "b.csv"]
     assert "Wrote 0 windows" in run("density", season.calls, "--sensors", season.sensors, *options)

@@ -53,6 +53,30 @@ def test_units_do_not_matter_and_a_zero_distance_does_no_harm():
     assert np.isfinite(small.log_likelihood)
 
 
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_a_range_on_a_cutpoint_keeps_its_bin_in_any_unit(kind):
+    metres = np.ceil(np.random.default_rng(3).rayleigh(700, 400) / 300) * 300
+    expected = fit_detection(metres, 1800, "half-normal", np.arange(7) * 300)
+    found = fit_detection((metres / 1000).astype(kind), 6 * 0.3, "half-normal", np.arange(7) * 0.3)
+    assert (found.n, found.pa) == pytest.approx((expected.n, expected.pa))
+
+
+def test_the_truncation_may_be_an_inner_cutpoint():
+    r = np.random.default_rng(4).rayleigh(20, 300)
+    inner, outer = (fit_detection(r, 40, "half-normal", range(0, end, 10)) for end in (90, 50))
+    assert (inner.n, inner.pa) == (outer.n, outer.pa)
+
+
+def test_every_way_of_marking_a_missing_distance_counts():
+    r = np.random.default_rng(5).rayleigh(20, 100).round(1).tolist()
+    marked = [[*r, mark] for mark in (None, np.nan, pd.NA, pd.NaT, "NA", " ")]
+    marked += [pd.Series([*r, None], dtype=kind) for kind in ("Float64", "float64[pyarrow]", "object")]
+    marked += [np.ma.masked_equal([*r, fill], fill) for fill in (-9999, 1.234)]
+    assert {fit_detection(values, 60, "half-normal").pa for values in marked} == {
+        fit_detection(r, 60, "half-normal").pa
+    }
+
+
 @pytest.mark.parametrize("key", ["hazard-rate", "half-normal"])
 @pytest.mark.parametrize(
     "r", [[5.0] * 40, 10 * np.linspace(0.01, 1, 200) ** 0.4], ids=["all alike", "no decline"]
@@ -69,6 +93,7 @@ def test_a_fit_that_is_not_identified_says_so(r, key):
     [
         (([1, -2], 10), "negative"),
         (([20, np.nan], 10), "no distance"),
+        (([1, "far"], 10), "must be numbers"),
         (([1, 2], 0), "truncation"),
         (([1, 2], 10, "uniform"), "unknown key"),
         (([1, 2], 10, "half-normal", [0, 5, 8]), "cutpoints"),

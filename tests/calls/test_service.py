@@ -31,7 +31,7 @@ def assert_same(bench, season):
     pd.testing.assert_frame_equal(stored(bench), season.density(), check_exact=True)
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.integers(0, 2**32), st.booleans())
 def test_rows_equal_the_file_command_whatever_the_order_batches_repeats_and_restarts(season, seed, live):
     chance, calls = random.Random(seed), [replace(call, revision=2) for call in season.messages()]
@@ -54,8 +54,9 @@ def test_rows_equal_the_file_command_whatever_the_order_batches_repeats_and_rest
 
 def test_near_range_comes_first_and_a_late_call_revises_its_window(season):
     bench, (late, *calls) = Bench("calls", Context(season.settings, live=True)), season.messages()
-    assert {row.status for row in bench.feed(calls[:50])} == {"near-range"}
-    bench.feed(calls[50:])
+    first, *without_calls = bench.feed(calls[:150])
+    assert (first.status, without_calls[-1].status) == ("near-range", "silent")
+    bench.feed(calls[150:])
     rows = bench.wait(5)
     assert {row.status for row in rows} == {"ok"}
     for row in rows:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hydrowatch.cli.app import Config, calls_app
-from hydrowatch.cli.calls import CallsFile, Sensors, Start, Window, keep_apart
+from hydrowatch.cli.calls import CallsFile, Noise, Sensors, Start, Window, keep_apart
 from hydrowatch.cli.output import counted, say, say_table
 from hydrowatch.core.errors import InputError
 
@@ -63,9 +63,7 @@ def response(
         Path, typer.Option("-o", "--output", metavar="DIR", help="For the tables and report.html.")
     ],
     sensors: Sensors = None,
-    noise: Annotated[
-        Path | None, typer.Option("--noise", metavar="FILE", help="The sensors' continuous noise record.")
-    ] = None,
+    noise: Noise = None,
     window: Window = None,
     reference_noise: Annotated[
         float | None,

@@ -13,14 +13,22 @@ from hydrowatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
-    from hydrowatch.whales.density.files import CallFile, FittedSite
+    from hydrowatch.whales.density.files import CallFile
     from hydrowatch.whales.distance.density import Densities
+    from hydrowatch.whales.distance.site import FittedSite
 
 CallsFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="Localized calls: CSV, Parquet or a Raven table.")
 ]
 Sensors = Annotated[
     str | None, typer.Option("--sensors", metavar="FILE", help="The sensors' positions and working periods.")
+]
+Noise = Annotated[
+    Path | None, typer.Option("--noise", metavar="FILE", help="The sensors' continuous noise record.")
+]
+Land = Annotated[
+    str | None,
+    typer.Option("--land", metavar="FILE", help="Land to leave out: GeoJSON, or a table of corners."),
 ]
 Window = Annotated[
     str | None, typer.Option("--window", metavar="LENGTH", help="Such as 10min, 6h, 7d or 90d. Default: 1d.")
@@ -41,6 +49,8 @@ def density(
         Path, typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet or JSONL.")
     ],
     sensors: Sensors = None,
+    noise: Noise = None,
+    land: Land = None,
     window: Window = None,
     origin: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start a window here, as on a season's first day.")
@@ -61,12 +71,20 @@ def density(
     from hydrowatch.whales.density.files import slnr_table, windows_table
 
     settings = load(
-        config, calls_sensors=sensors, calls_window=window, calls_window_origin=origin, calls_model=model
+        config,
+        calls_sensors=sensors,
+        calls_window=window,
+        calls_window_origin=origin,
+        calls_model=model,
+        calls_land=land,
     )
-    keep_apart([file, settings.calls.sensors, settings.calls.model], [output, by_slnr, report])
+    keep_apart(
+        [file, noise, settings.calls.land, settings.calls.sensors, settings.calls.model],
+        [output, by_slnr, report],
+    )
     for path in filter(None, (output, by_slnr)):
         table_format(path)
-    sites = _read(file, settings, start).sites()
+    sites = _read(file, settings, start).sites(noise)
     found = {site.name: site.densities(time.time_ns()) for site in sites}
     rows = write_table(windows_table(found), output)
     if by_slnr:
@@ -83,24 +101,26 @@ def fit(
     file: CallsFile,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The model, in JSON.")],
     sensors: Sensors = None,
+    noise: Noise = None,
+    land: Land = None,
     report: Report = None,
     start: Start = None,
     config: Config = None,
 ) -> None:
-    """Fit the localization function of each SLNR bin, and save it for reuse."""
+    """Fit the localization function and the map of density, and save them for reuse."""
     from hydrowatch.core.config import load
     from hydrowatch.whales.density.summary import bins_table
     from hydrowatch.whales.distance.model import Model
     from hydrowatch.whales.distance.saved import save_models
 
-    settings = load(config, calls_sensors=sensors, calls_model="")
-    keep_apart([file, settings.calls.sensors], [output, report])
-    sites, models = _read(file, settings, start).sites(), {}
+    settings = load(config, calls_sensors=sensors, calls_model="", calls_land=land)
+    keep_apart([file, noise, settings.calls.land, settings.calls.sensors], [output, report])
+    sites, models = _read(file, settings, start).sites(noise), {}
     for site in sites:
         _describe(site)
         if isinstance(site.model, Model):
             models[site.name] = site.model
-            table = bins_table(site.survey, site.model, site.counts)
+            table = bins_table(site, site.model)
             typer.echo(table.to_string(index=False, float_format="{:.5g}".format, na_rep="-"))
     if not models:
         raise InputError(f"{file}: no model: " + "; ".join(f"{site.name}: {site.model}" for site in sites))
@@ -144,7 +164,7 @@ def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
     return calls
 
 
-def keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
+def keep_apart(inputs: list[Path | str | None], outputs: list[Path | None]) -> None:
     """Refuse an output that is also an input, or another output."""
     taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):
@@ -154,6 +174,8 @@ def keep_apart(inputs: list[Path | str], outputs: list[Path | None]) -> None:
 
 
 def _describe(site: "FittedSite") -> None:
+    from hydrowatch.whales.density.files import left_out
+
     model = site.model
     fitted = (
         f"no model, so the near-range estimate stands: {model}"
@@ -161,7 +183,7 @@ def _describe(site: "FittedSite") -> None:
         else f"model: {model.description}"
     )
     say(f"{site.name}: {len(site.calls.kind):,} calls; {fitted}")
-    _count(f"{site.name}: calls left out", site.left_out())
+    _count(f"{site.name}: calls left out", left_out(site))
 
 
 def _count(what: str, counts: Counter[str]) -> None:

@@ -1,14 +1,17 @@
-"""The report on a file of calls: the density series, and the fit as Thode et al. (2020) show theirs."""
+"""The report on a file of calls: the season's density and whether to trust it, its course, map and fit."""
 
 from typing import Any
 
+import numpy as np
+
 from hydrowatch.figures import density as plots
-from hydrowatch.figures.figure import svg
+from hydrowatch.figures.density_series import density_chart, is_partial, readable_area_km2
 from hydrowatch.figures.report import render
-from hydrowatch.whales.density.files import FittedSite, windows_table
-from hydrowatch.whales.density.summary import bins_table, fit_surfaces
+from hydrowatch.whales.density.files import left_out, windows_table
+from hydrowatch.whales.density.summary import bins_table, counted_by_noise
 from hydrowatch.whales.distance.density import Densities
-from hydrowatch.whales.distance.model import Model
+from hydrowatch.whales.distance.model import Model, RangeCounts
+from hydrowatch.whales.distance.site import FittedSite
 
 
 def report_html(source: str, sites: list[FittedSite], found: dict[str, Densities]) -> str:
@@ -17,41 +20,50 @@ def report_html(source: str, sites: list[FittedSite], found: dict[str, Densities
 
 
 def _section(site: FittedSite, found: Densities) -> dict[str, Any]:
-    table = windows_table({site.name: found})
+    survey, windows, table = site.survey, found.windows, windows_table({site.name: found})
+    given, area_km2 = table[table["density"].notna()], readable_area_km2(table)
+    period = (
+        [int(windows["window_start_ns"].min()), int(windows["window_end_ns"].max())] if len(table) else []
+    )
     return {
         "name": site.name,
-        "settings": site.survey.settings,
+        "settings": survey.settings,
+        "study_km2": survey.cells.area_km2.sum(),
         "calls": len(site.calls.kind),
-        "left_out": site.left_out(),
+        "left_out": left_out(site),
+        "period": period,
+        "windows": len(table),
         "statuses": table["status"].value_counts().to_dict(),
-        "series": svg(lambda figure: plots.draw_density(figure.subplots(), table), "Call density by window"),
+        "partial": int(is_partial(table).sum()),
+        "effort_share": table["effort_minutes"].mean() * 6e10 / survey.settings.window_ns,
+        "recorded": bool(len(site.tally.spans)),
+        "season": found.season(),
+        "measured": np.average(given["measured_density"], weights=given["effort_minutes"])
+        if len(given)
+        else 0,
+        "bouts": found.dispersion**0.5,
+        "area_km2": area_km2,
+        "series": density_chart(table, period[0], period[1], area_km2) if period else None,
         "fit": _fit(site, site.model) if isinstance(site.model, Model) else None,
         "reason": "" if isinstance(site.model, Model) else str(site.model),
     }
 
 
 def _fit(site: FittedSite, model: Model) -> dict[str, Any]:
-    survey, counts = site.survey, site.counts
-    rings = survey.rings[model.rank - 1]
-    range_km, slnr_db = rings.edges / 1000, survey.slnr_edges
-    observed, expected = counts[model.rank - 1].sum(0), model.expected(survey, counts)
-    images = fit_surfaces(survey, model, counts)
-    bins = bins_table(survey, model, counts)
-    near_km = survey.near_range_m / 1000
+    survey, bins = site.survey, bins_table(site, model)
+    cells, counts = survey.cells, RangeCounts.of(model, survey, site.tally)
+    relative = model.density(survey, cells.place)
+    counted = counted_by_noise(site, model)
+    deaf_db = (counted < 1 - survey.settings.max_masked_share).idxmax()
     return {
-        "key": model.description,
-        "sensor": model.sensor,
+        "description": model.description,
         "bins": bins.to_dict("records"),
-        "histograms": svg(
-            lambda figure: plots.draw_histograms(figure, range_km, slnr_db, observed, expected),
-            "Ranges of localized calls, and the fitted curves",
-        ),
-        "surfaces": svg(
-            lambda figure: plots.draw_surfaces(figure, range_km, slnr_db, images, near_km, observed.sum(1)),
-            "Ranges, the localization function and Pa against SLNR",
-            (9, 8),
-        ),
-        "parameters": svg(
-            lambda figure: plots.draw_parameters(figure, slnr_db, bins), "Fitted parameters by SLNR"
-        ),
+        "spread": np.quantile(relative, [0.05, 0.95], weights=cells.area_km2, method="inverted_cdf"),
+        "map": plots.map_chart(survey, model) if model.bumps else None,
+        "ranges": plots.range_charts(survey, counts) if counts.observed.any() else [],
+        "localization": plots.localization_charts(survey, model, bins),
+        "deaf_db": deaf_db,
+        "hearing": plots.hearing_chart(counted, model.sources.noise_db[0], deaf_db)
+        if model.sources
+        else None,
     }

@@ -4,10 +4,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hydrowatch.figures.chart import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Chart, axis, steps, time_axis
+from hydrowatch.figures.chart import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    Chart,
+    axis,
+    steps,
+    time_axis,
+)
 
 _UNCORRECTED = "near-range"
-_COLORS = {"masked": RED, "poor-fit": ORANGE, _UNCORRECTED: GREEN}
+_COLORS = {"masked": RED, "silent": INK, "poor-fit": ORANGE, _UNCORRECTED: GREEN}
 
 
 def density_chart(table: pd.DataFrame, start_ns: int, end_ns: int, area_km2: int = 1) -> Chart:
@@ -38,6 +50,12 @@ def density_chart(table: pd.DataFrame, start_ns: int, end_ns: int, area_km2: int
         own = (table["status"] == status).to_numpy()
         mark(starts[own], ends[own], status, _COLORS.get(status, RED))
     return chart
+
+
+def readable_area_km2(table: pd.DataFrame) -> int:
+    """Return an area for which the table's densities have few leading zeros."""
+    top = table["density"].max()
+    return 1 if top >= 0.1 else 1_000_000 if 0 < top < 1e-4 else 1000
 
 
 def is_partial(table: pd.DataFrame) -> NDArray[np.bool_]:

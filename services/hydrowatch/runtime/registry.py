@@ -63,7 +63,7 @@ SERVICES = {
         [Stored("calls.detected", without=("calls", "pulses"), key=("site", "sensor"))],
     ),
     "locator": Entry("hydrowatch.whales.locator.service:Locator", ["calls.detected"]),
-    "calls": Entry("hydrowatch.whales.density.service:Calls", ["calls.localized"]),
+    "calls": Entry("hydrowatch.whales.density.service:Calls", ["calls.localized", "calls.effort"]),
 }
 
 

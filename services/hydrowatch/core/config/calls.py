@@ -24,6 +24,8 @@ class CallsSettings(Section, frozen=True):
     """The table of sensors, with their positions and working periods. The call service needs it."""
     model: str = ""
     """A model saved by `calls fit`. Without one, each site's model is fitted to its own calls."""
+    land: str = ""
+    """Polygons of land to leave out of the area: GeoJSON, or a table of their corners."""
     window: str = "1d"
     """The length of a density window, from 1min to 366d. Whole weeks start on Monday."""
     window_origin: str = ""
@@ -37,11 +39,11 @@ class CallsSettings(Section, frozen=True):
     near_range_m: Positive = 3_500
     """The near-range estimate takes it that no call is missed within this range."""
     range_bin_m: Positive = 250
-    """The width of the range bins that the localization function is fitted to."""
+    """The width of the narrowest rings of range in which calls are counted. Rings widen further out."""
     max_discrepancy_db: Positive = 6
     """Calls whose sensors disagree by more count for density, but not for source levels."""
     slnr_floor_db: Decibels = 52
-    """Calls with a lower source-level-to-noise ratio are reported, but not part of the density."""
+    """Calls with a lower source-level-to-noise ratio are reported, but not weighted into the density."""
     slnr_top_db: Decibels = 90
     """The end of the last SLNR bin, which also takes all calls above it."""
     slnr_bin_db: Positive = 2
@@ -55,15 +57,15 @@ class CallsSettings(Section, frozen=True):
     key: Literal[
         "best", "hazard-rate", "half-normal", "exponential-power", "log-normal", "burr", "log-logistic"
     ] = "best"
-    """The form of the localization function. `best` is the hazard rate unless another fits clearly better."""
+    """`best` fits the curve's shape and an uneven density. A named curve takes the density to be even."""
     limiting_sensor: Annotated[int, Meta(ge=0, le=4)] = 0
     """Whose range limits localization: 1 the nearest sensor's, 2 the next one's. 0 lets the calls decide."""
     min_calls: Annotated[int, Meta(ge=10)] = 200
     """A site with fewer calls gets the near-range estimate."""
     min_sensors: Annotated[int, Meta(ge=1)] = 2
     """Time with fewer working sensors is no effort. A site that never has so many needs all that it has."""
-    max_masked_share: Fraction = 0.2
-    """A window is too masked to estimate if more than this share of its calls were too faint."""
+    max_masked_share: Fraction = 0.5
+    """The array counts as deaf in noise that makes more than this share of the calls too faint to weight."""
     max_silence_days: Positive = 366
     """Where working periods have no start or end, a longer time without calls is not taken for effort."""
 

@@ -9,7 +9,7 @@ from hydrowatch.core.messages.base import Message, Name, Nanoseconds
 Metres = Annotated[float, Meta(ge=-1e8, le=1e8)]
 Level = Annotated[float, Meta(ge=-100, le=400)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
-Status = Literal["ok", "poor-fit", "near-range", "masked", "no-effort", "withdrawn"]
+Status = Literal["ok", "poor-fit", "near-range", "masked", "silent", "no-effort", "withdrawn"]
 
 DEFAULT_SITE = "default"
 """The site of calls and sensors whose table names none."""
@@ -106,15 +106,16 @@ class CallDensity(Message, kw_only=True):
     """Corrected for masking, or the near-range estimate where the status says so."""
     lower: float | None = None
     upper: float | None = None
-    """The 95% interval. A masked window has only its lower end."""
+    """The 95% interval. A masked or silent window has only its lower end."""
     status: Status
     """``withdrawn`` marks a window that is no longer reported, and that readers must skip."""
     effort_minutes: float = 0
+    """The time in which enough sensors worked and could hear."""
     near_calls: int = 0
     near_density: float | None = None
     under_floor: int = 0
     unrated: int = 0
-    """Of ``calls``, those without a source level or noise level. They get their window's mean correction."""
+    """Of ``calls``, those without a known SLNR. They get their window's mean correction."""
     out_of_range: int = 0
     out_of_band: int = 0
     note: str = ""

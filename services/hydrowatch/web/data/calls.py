@@ -9,7 +9,7 @@ from hydrowatch.core.messages.calls import CallBearing, CallDensity
 from hydrowatch.core.messages.detections import AirgunExposure
 from hydrowatch.core.times import DAY
 from hydrowatch.figures.chart import BLUE, RED, Chart, axis, time_axis
-from hydrowatch.figures.density_series import density_chart
+from hydrowatch.figures.density_series import density_chart, readable_area_km2
 from hydrowatch.figures.rates import rate_chart
 from hydrowatch.results.export.rates import rates as read_rates
 from hydrowatch.results.reader import Reader
@@ -23,8 +23,8 @@ def read_windows(reader: Reader, site: str) -> tuple[pd.DataFrame, int]:
     """Return the windows that touch the period, and an area in km² at which their densities read well."""
     before = reader.between(0, reader.start_ns).last(CallDensity, 1, site=site)
     windows = [w for w in before if w.window_end_ns > reader.start_ns] + reader.read(CallDensity, site=site)
-    top = max((window.density or 0 for window in windows), default=0)
-    return density_table(windows), 1 if top >= 0.1 else 1000 if top >= 1e-4 or not top else 1_000_000
+    table = density_table(windows)
+    return table, readable_area_km2(table)
 
 
 def density(asked: Asked) -> Figure:

@@ -6,18 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
 from scipy.special import ndtr
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.whales.behaviour import regression, windows
 from hydrowatch.whales.behaviour.regression import Regression, regress
-from hydrowatch.whales.distance.density import estimate
-from hydrowatch.whales.distance.model import Model, NoFitError
+from hydrowatch.whales.distance.model import NoFitError
 from hydrowatch.whales.distance.noise import NoiseRecord
-from hydrowatch.whales.distance.saved import model_or_reason, saved_model
+from hydrowatch.whales.distance.site import fit_site
 from hydrowatch.whales.distance.survey import OUT_OF_RANGE, UNRATED, Survey
-from hydrowatch.whales.distance.tally import counted, tally_calls
 
 MASKING_DOUBT = 0.25
 """The correction for masking is taken to have a standard error of this share of itself."""
@@ -52,15 +49,13 @@ class Study:
 
     def __post_init__(self) -> None:
         self.table = self.table.sort_values("time_ns", kind="stable")
-        self.calls = self.survey.measure(self.table)
+        self.site = fit_site(self.name, self.survey, self.table, self.record)
+        self.calls, self.model = self.site.calls, self.site.model
         self.noise = self.table["noise_level_db"].to_numpy(float)
         self.csel = self.table.reindex(columns=["csel_db"])["csel_db"].to_numpy(float)
         self.airguns = self.csel > 0  # the paper writes 0 for none
         self.csel = np.where(self.airguns, self.csel, 0)
         self.ranges_m = sorted({self.survey.near_range_m, self.survey.settings.max_range_m})
-        self.model: Model | NoFitError = saved_model(self.name, self.survey) or model_or_reason(
-            self.survey, self.survey.count(self.calls)
-        )
 
     @property
     def can_unmask(self) -> bool:
@@ -110,8 +105,7 @@ class Study:
 
     def densities(self, now_ns: int, reference_db: float | None) -> pd.DataFrame:
         """Return each window's density, and what it would be at the reference noise and without airguns."""
-        tally = tally_calls(self.survey, self.calls)
-        windows = estimate(self.survey, tally, self.model, now_ns).windows
+        windows = self.site.densities(now_ns).windows
         columns = [
             "window_start_ns",
             "window_end_ns",
@@ -131,7 +125,7 @@ class Study:
                     f"{self.name}: the reference noise must be {low:.0f}-{high:.0f} dB, as at its calls"
                 )
             factor = np.exp(baseline.best.predict(reference_db)[0] - self._expected(reference_db))
-            corrected = estimate(self.survey, tally, self.model, now_ns, factor[counted(self.calls)])
+            corrected = self.site.densities(now_ns, factor)
             table = table.assign(
                 reference_density=corrected.windows["density"], reference_noise_db=reference_db
             )
@@ -150,18 +144,7 @@ class Study:
 
     @cached_property
     def _pa(self) -> dict[float, np.ndarray]:
-        """Return each call's Pa within each range, interpolated since it can double across an SLNR bin."""
-        settings, near_m, edges = self.survey.settings, self.ranges_m[0], self.survey.slnr_edges
-        near = replace(settings, max_range_m=near_m, range_bin_m=min(settings.range_bin_m, near_m / 4))
-        surveys = {near_m: Survey(self.survey.array, near), settings.max_range_m: self.survey}
-        found = {range_m: np.ones(len(self.noise)) for range_m in surveys}
-        for range_m, survey in surveys.items() if isinstance(self.model, Model) else ():
-            for layout, by_bin in enumerate(np.log(self.model.pa(survey)[0])):
-                own = self.calls.layout == layout
-                lowest = 1.5 * by_bin[0] - 0.5 * by_bin[min(1, len(by_bin) - 1)]
-                knots = np.r_[edges[0], (edges[:-1] + edges[1:]) / 2]
-                found[range_m][own] = np.exp(np.interp(self.calls.slnr_db[own], knots, np.r_[lowest, by_bin]))
-        return found
+        return {range_m: self.site.pa(range_m) for range_m in self.ranges_m}
 
     def _source_level(self, case: Case) -> Regression | None:
         """Dividing by Pa restores the calls that were missed, but not those under the floor, of which

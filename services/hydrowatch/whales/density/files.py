@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,38 +13,25 @@ from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.whales.density.table import public_table, records
 from hydrowatch.whales.distance import survey as kinds
 from hydrowatch.whales.distance.calls import CONTENT, by_site, read_calls
-from hydrowatch.whales.distance.density import Densities, estimate
+from hydrowatch.whales.distance.density import Densities
 from hydrowatch.whales.distance.effort import plausible
-from hydrowatch.whales.distance.model import Model, NoFitError
-from hydrowatch.whales.distance.saved import model_or_reason, saved_model
+from hydrowatch.whales.distance.noise import read_noise, site_noise
 from hydrowatch.whales.distance.sensors import Array, read_sensors
-from hydrowatch.whales.distance.survey import ClassifiedCalls, Survey
-from hydrowatch.whales.distance.tally import condense, tally_calls
+from hydrowatch.whales.distance.site import FittedSite, fit_site
+from hydrowatch.whales.distance.survey import Survey
 
 _LEFT_OUT = {
     kinds.UNDER_FLOOR: "under the SLNR floor",
-    kinds.OUT_OF_RANGE: "beyond the greatest range",
+    kinds.OUT_OF_RANGE: "beyond the greatest range, or on land",
     kinds.OUT_OF_BAND: "outside the frequency band",
     kinds.NO_POSITION: "without a position",
     kinds.NO_EFFORT: "at times when too few sensors worked",
 }
 
 
-@dataclass(frozen=True)
-class FittedSite:
-    """This holds one site's classified calls and the model that was fitted to them."""
-
-    name: str
-    survey: Survey
-    calls: ClassifiedCalls
-    counts: np.ndarray
-    model: Model | NoFitError
-
-    def densities(self, now_ns: int) -> Densities:
-        return estimate(self.survey, condense(tally_calls(self.survey, self.calls)), self.model, now_ns)
-
-    def left_out(self) -> Counter[str]:
-        return +Counter({why: int(np.sum(self.calls.kind == kind)) for kind, why in _LEFT_OUT.items()})
+def left_out(site: FittedSite) -> Counter[str]:
+    """Count the calls that are in no density, by the reason."""
+    return +Counter({why: int(np.sum(site.calls.kind == kind)) for kind, why in _LEFT_OUT.items()})
 
 
 class CallFile:
@@ -62,12 +48,16 @@ class CallFile:
         )
         self.calls = calls if dated.all() else calls[dated]
 
-    def sites(self) -> list[FittedSite]:
+    def sites(self, noise: Path | None = None) -> list[FittedSite]:
         """Fit each site that has calls. A file without calls gives every site of the sensors table."""
         if not self._arrays:
             raise InputError("name the table of sensors with --sensors, or with the setting calls.sensors")
         groups = self._by_site() or [(name, array, self.calls) for name, array in self._arrays.items()]
-        return [fit_site(name, Survey(array, self._settings), calls) for name, array, calls in groups]
+        records = read_noise(noise, self._arrays) if noise else {}
+        return [
+            fit_site(name, Survey(array, self._settings), calls, site_noise(records, self._arrays, name))
+            for name, array, calls in groups
+        ]
 
     def messages(self) -> Iterator[LocalizedCall]:
         """Return the calls as messages in time order. Sites are spelt as in any sensors table."""
@@ -88,14 +78,6 @@ class CallFile:
             return list(by_site(self.calls, self._arrays))
         except InputError as error:
             raise InputError(f"{self._path} and {self._settings.sensors}: {error}") from None
-
-
-def fit_site(name: str, survey: Survey, calls: pd.DataFrame) -> FittedSite:
-    measured = survey.measure(calls)
-    counts = survey.count(measured)
-    return FittedSite(
-        name, survey, measured, counts, saved_model(name, survey) or model_or_reason(survey, counts)
-    )
 
 
 def windows_table(found: dict[str, Densities]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The call service: from localized calls to density per window.
+"""The call service: from localized calls and the sensors' effort to density per window.
 
 Every call moves the fitted model a little, and with it every window. So the service keeps counts, and
 from time to time estimates all windows anew from them, just as ``calls density`` does from a file.
@@ -15,12 +15,13 @@ import pandas as pd
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
+from hydrowatch.core.messages.detections import SensorEffort
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import SECOND
 from hydrowatch.whales.density.call_store import CallStore
 from hydrowatch.whales.density.table import density_messages
-from hydrowatch.whales.distance.density import estimate
+from hydrowatch.whales.distance.density import Densities
 from hydrowatch.whales.distance.effort import past_changes, plausible
 from hydrowatch.whales.distance.model import Model
 from hydrowatch.whales.distance.saved import model_or_reason, saved_model
@@ -29,6 +30,8 @@ from hydrowatch.whales.distance.survey import Survey
 
 _LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS = 2 * SECOND, SECOND // 100
 """A live service waits so long between estimates, which holds its output to 100 rows a second."""
+_COUNTING = 2
+"""Raise this when calls are counted in another way, and services count their saved calls anew."""
 
 
 class _PublishedWindows(msgspec.Struct):
@@ -57,15 +60,15 @@ class Calls(Service):
         self._sent = np.zeros(0, np.uint64)
         self._due_ns = 0
 
-    def handle(self, messages: Sequence[LocalizedCall], now_ns: int) -> list[Message]:
-        faults = [self._fault(call) for call in messages]
+    def handle(self, messages: Sequence[LocalizedCall | SensorEffort], now_ns: int) -> list[Message]:
         dated = plausible(np.array([call.time_ns for call in messages]), now_ns)
         if self._store.add(call for call, kept in zip(messages, dated, strict=True) if kept):
             self._set_published(msgspec.structs.replace(self._published, basis=None))
         refused: list[Message] = [
             DeadLetter.of("calls", f"{call.topic} {self.key}", fault, _payload(call), now_ns)
-            for call, kept, found in zip(messages, dated, faults, strict=True)
-            if (fault := found if kept else "the call is dated before 1971 or over a year ahead")
+            for call, kept in zip(messages, dated, strict=True)
+            if isinstance(call, LocalizedCall)
+            and (fault := self._fault(call) if kept else "the call is dated before 1971 or over a year ahead")
         ]
         return refused + (self.tick(now_ns) if self.context.live else [])
 
@@ -93,8 +96,8 @@ class Calls(Service):
             raise InputError("the setting calls.sensors names no table of sensors")
         survey = Survey(find_site(read_sensors(settings.sensors), self.key)[1], settings)
         self._fixed_model, self._survey = saved_model(self.key, survey), survey
-        rules = msgspec.json.encode([settings, self._fixed_model]) + Path(settings.sensors).read_bytes()
-        self._rules = sha256(rules).hexdigest()
+        files = [Path(name).read_bytes() for name in (settings.sensors, settings.land) if name]
+        self._rules = sha256(msgspec.json.encode([_COUNTING, settings, self._fixed_model, files])).hexdigest()
 
     def _fault(self, call: LocalizedCall) -> str:
         if not self._survey or call.retracted:
@@ -105,11 +108,13 @@ class Calls(Service):
         return "" if in_metres or in_degrees else "the call has no position of the kind that the sensors have"
 
     def _estimate(self, now_ns: int) -> list[Message]:
+        if self._store.is_empty:
+            return []
         if not self._survey:
             raise InputError(self._problem)
-        counts, tally = self._store.read()
-        found = estimate(
-            self._survey, tally, self._fixed_model or model_or_reason(self._survey, counts), now_ns
+        tally = self._store.read()
+        found = Densities(
+            self._survey, tally, self._fixed_model or model_or_reason(self._survey, tally), now_ns
         )
         before, starts = self._published, found.windows["window_start_ns"].to_numpy()
         withdrawn = [

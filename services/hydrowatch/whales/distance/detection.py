@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.tables.columns import MISSING
 from hydrowatch.whales.distance.availability import Availability
 from hydrowatch.whales.distance.goodness import Goodness, goodness_of_fit
 from hydrowatch.whales.distance.keys import KEYS, Key
 
 _BOUNDS = np.log([(1e-4, 1e2), (0.2, 200)])
 """These are the bounds of σ divided by the truncation distance, and of b."""
+_ROUNDING = 2e-7
+"""A distance this close to a cutpoint lies on it. That covers changes of unit, and 32-bit floats."""
 _PANELS = np.union1d(np.linspace(0, 1, 201), np.geomspace(1e-5, 0.05, 60))
 _SEARCH_BINS = np.union1d(np.linspace(0, 1, 101), np.geomspace(1e-4, 0.05, 30))
 
@@ -81,8 +84,8 @@ def fit_detection(
 ) -> DetectionFit:
     """Fit a detection function to distances from a point, or from the nearest sensor of an array.
 
-    Distances beyond ``truncation`` and NaNs are left out. ``cutpoints``, from 0 to the truncation, bin
-    the distances as (a, b]. ``availability`` is an Availability, or the sensors' (x, y) positions.
+    Missing distances and those beyond ``truncation`` are left out. ``cutpoints`` start at 0, include the
+    truncation, and bin the distances as (a, b]. ``availability`` is an Availability, or the sensors' (x, y).
     A fit that did not converge, or that the distances do not identify, comes with a FitWarning.
     """
     if key not in KEYS:
@@ -129,24 +132,35 @@ def _checked(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     if not 0 < truncation < np.inf:
         raise InputError(f"the truncation must be a positive distance, not {truncation}")
-    r = np.asarray(distances, float).ravel()
+    r = _numbers(distances)
     if (r < 0).any():
         raise InputError(f"distances cannot be negative, and one is {r[r < 0][0]:g}")
-    r = r[r <= truncation]
+    r = np.minimum(r[r <= truncation * (1 + _ROUNDING)], truncation)
     if not len(r):
         raise InputError(f"no distance lies within the truncation of {truncation:g}")
     if cutpoints is None:
         return r, None
-    edges = np.array(cutpoints, float).ravel()
-    if (
-        len(edges) < 3
-        or edges[0] != 0
-        or not (np.diff(edges) > 0).all()
-        or abs(edges[-1] / truncation - 1) > 1e-9
-    ):
+    edges = _numbers(cutpoints)
+    last = np.flatnonzero(np.abs(edges / truncation - 1) <= _ROUNDING)
+    if not len(last) or last[0] < 2 or edges[0] != 0 or not (np.diff(edges) > 0).all():
         raise InputError(f"cutpoints must rise from 0 to the truncation, {truncation:g}, in two bins or more")
-    edges[-1] = truncation
-    return r, edges
+    return r, np.r_[edges[: last[0]], truncation]
+
+
+def _numbers(values: ArrayLike) -> np.ndarray:
+    """Return the values as floats, with NaN for any that is masked, null, or text that means missing."""
+    flat = np.ma.ravel(values)
+    if flat.dtype.kind in "fiu":
+        return np.ma.filled(flat.astype(float), np.nan)
+    import pandas as pd
+
+    cells = pd.Series(flat.tolist(), dtype=object)
+    try:
+        return cells.mask(cells.isna() | cells.astype("str").str.strip().isin([*MISSING, "--"])).to_numpy(
+            float, na_value=np.nan
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"distances and cutpoints must be numbers: {error}") from None
 
 
 class _Binned:
@@ -154,7 +168,7 @@ class _Binned:
 
     def __init__(self, key: Key, r: np.ndarray, edges: np.ndarray, availability: Availability) -> None:
         self._key = key
-        self.observed = np.bincount(np.searchsorted(edges[1:], r), minlength=len(edges) - 1)
+        self.observed = np.bincount(np.searchsorted(edges[1:] * (1 + _ROUNDING), r), minlength=len(edges) - 1)
         self.counts = self.observed[self.observed > 0]
         inner = _PANELS[1:-1] * edges[-1]
         panels = np.union1d(edges, inner[np.abs(inner[:, None] - edges).min(1) > 1e-9 * edges[-1]])

@@ -1,7 +1,8 @@
 """Which windows are reported, and how long the array listened in each.
 
-Between the first and the last date of the sensors table, the table says when there is effort. Where
-it gives no start or no end, only calls show that the array was there, so effort reaches as far as they do.
+On the days that a noise record spans, it says when there is effort. Otherwise the sensors table does, between
+its first and last date. Where it gives no start or no end, only calls show that the array was there, so
+effort reaches as far as they do.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.times import DAY, MINUTE, iso_date
-from hydrowatch.whales.distance.survey import Survey
+from hydrowatch.whales.distance.survey import SPAN, UNKNOWN_DB, Survey, recorded_days
+from hydrowatch.whales.distance.tally import Slots
 
 MAX_WINDOWS = 2_000_000
 _YEAR = 366 * DAY
@@ -29,19 +31,29 @@ def past_changes(survey: Survey, now_ns: int) -> np.ndarray:
     return changes[(changes >= _YEAR) & (changes <= now_ns)]
 
 
-class WindowsWithCalls(NamedTuple):
-    """The windows that have calls, in order."""
+class Busy(NamedTuple):
+    """The slots or windows that have calls, in order."""
 
-    start_ns: np.ndarray
+    number: np.ndarray
     calls: np.ndarray
     first_ns: np.ndarray
     last_ns: np.ndarray
 
+    def merged(self, count: int = 1) -> "Busy":
+        """Merge the entries of each run of ``count`` numbers."""
+        number = self.number // count
+        firsts = np.flatnonzero(np.diff(number, prepend=number[:1] - 1))
+        sums = zip((np.add, np.minimum, np.maximum), self[1:], strict=True)
+        return Busy(number[firsts], *(combine.reduceat(values, firsts) for combine, values in sums))
+
 
 class Effort:
-    def __init__(self, survey: Survey, busy: WindowsWithCalls, now_ns: int) -> None:
-        length, origin = survey.settings.window_ns, survey.settings.origin_ns
-        begins, ends = _seasons(survey, busy, now_ns)
+    """This holds the windows, and the pieces of time in which the array worked, as rows of ``SPAN``."""
+
+    def __init__(self, survey: Survey, busy: Busy, spans: np.ndarray, now_ns: int) -> None:
+        self.slots = slots = Slots(survey.settings)
+        length, origin = slots.window_ns, slots.origin_ns
+        begins, ends = _seasons(survey, busy.merged(slots.per_window), spans, now_ns)
         first, last = (begins - origin) // length, (ends - 1 - origin) // length
         if (last - first + 1).sum() > MAX_WINDOWS:
             raise InputError(
@@ -49,30 +61,59 @@ class Effort:
                 f"{survey.settings.window}: choose a longer window, or check the sensors' start and end"
             )
         numbers = [np.arange(a, b + 1) for a, b in zip(first, last, strict=True)]
-        self.start_ns = origin + length * np.unique(np.concatenate([np.arange(0), *numbers]))
+        self.numbers = np.unique(np.concatenate([np.arange(0), *numbers]))
+        self.start_ns = origin + length * self.numbers
         self.end_ns = self.start_ns + length
-        self._breaks = np.unique(np.r_[0, begins, ends, survey.array.changes_ns.clip(0)])
-        in_season = np.searchsorted(begins, self._breaks, "right") > np.searchsorted(
-            ends, self._breaks, "right"
+        pieces = np.concatenate([_by_table(survey, begins, ends, busy, spans), spans])
+        self.pieces = pieces[pieces["layout"] >= 0]
+        self.pieces = self.pieces[np.argsort(self.pieces["start_ns"], kind="stable")]
+
+    def clock(self, time_ns: np.ndarray, by_piece: np.ndarray) -> np.ndarray:
+        """Return the sum of a value over all minutes of effort before each time."""
+        start_ns, length_ns = self.pieces["start_ns"], self.pieces["end_ns"] - self.pieces["start_ns"]
+        if not len(start_ns):
+            return np.zeros(np.shape(time_ns))
+        rate = by_piece * self.pieces["share"]
+        so_far = np.r_[0, np.cumsum(rate * (length_ns / MINUTE))]
+        piece = np.maximum(np.searchsorted(start_ns, time_ns, "right") - 1, 0)
+        return so_far[piece] + rate[piece] * (
+            np.clip(time_ns - start_ns[piece], 0, length_ns[piece]) / MINUTE
         )
-        self._layout = np.where(in_season, survey.layout_at(self._breaks), -1)
-        self.minutes = self.integrate(np.ones(len(survey.layouts), np.int64))
 
-    def integrate(self, by_layout: np.ndarray) -> np.ndarray:
-        """For each window, the sum over its minutes of effort of a value that depends on the layout."""
-        rate = np.where(self._layout >= 0, by_layout[self._layout], 0)
-        so_far = np.r_[0, np.cumsum(rate[:-1] * np.diff(self._breaks))]
+    def by_window(self, by_piece: np.ndarray) -> np.ndarray:
+        """Return the sum of a value over each window's minutes of effort."""
+        return self.clock(self.end_ns, by_piece) - self.clock(self.start_ns, by_piece)
 
-        def until(time_ns: np.ndarray) -> np.ndarray:
-            piece = np.searchsorted(self._breaks, time_ns, "right") - 1
-            return so_far[piece] + rate[piece] * (time_ns - self._breaks[piece])
-
-        return (until(self.end_ns) - until(self.start_ns)) / MINUTE
+    def by_slot(self, by_piece: np.ndarray) -> np.ndarray:
+        """Return the same for each slot: (windows, slots)."""
+        within_ns = np.minimum(
+            np.arange(self.slots.per_window + 1) * self.slots.length_ns, self.slots.window_ns
+        )
+        return np.diff(self.clock(self.start_ns[:, None] + within_ns, by_piece))
 
 
-def _seasons(survey: Survey, busy: WindowsWithCalls, now_ns: int) -> tuple[np.ndarray, np.ndarray]:
+def _by_table(
+    survey: Survey, begins: np.ndarray, ends: np.ndarray, busy: Busy, spans: np.ndarray
+) -> np.ndarray:
+    """Return the pieces of effort by the table. Beyond a noise record, they reach only as far as calls do."""
+    first_ns, end_ns = recorded_days(spans)
+    heard = (
+        [busy.first_ns[0] // DAY * DAY, (busy.last_ns[-1] // DAY + 1) * DAY] if len(busy.calls) else [0, 0]
+    )
+    breaks = np.unique(np.r_[begins, ends, survey.array.changes_ns.clip(0), first_ns, end_ns, heard])
+    pieces = np.zeros(len(breaks) - 1, SPAN)
+    pieces["start_ns"], pieces["end_ns"] = at, _ = breaks[:-1], breaks[1:]
+    pieces["layout"], pieces["ambient"], pieces["share"] = survey.layout_at(at), UNKNOWN_DB, 1
+    kept = np.searchsorted(begins, at, "right") > np.searchsorted(ends, at, "right")
+    if len(spans):
+        kept &= ((at < first_ns) | (at >= end_ns)) & (heard[0] <= at) & (at < heard[1])
+    return pieces[kept]
+
+
+def _seasons(survey: Survey, busy: Busy, spans: np.ndarray, now_ns: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts and ends of the periods in which the array is known to have been deployed."""
-    begins, ends = busy.start_ns, busy.start_ns + survey.settings.window_ns
+    begins = survey.settings.origin_ns + busy.number * survey.settings.window_ns
+    ends = begins + survey.settings.window_ns
     # A record that starts on a Friday must not be averaged over its whole week.
     gap = (busy.last_ns - busy.first_ns) // np.maximum(busy.calls - 1, 1)
     well_filled = (busy.calls >= _ENOUGH_CALLS) & (gap > 0)
@@ -85,7 +126,11 @@ def _seasons(survey: Survey, busy: WindowsWithCalls, now_ns: int) -> tuple[np.nd
         begins = np.maximum(begins, survey.array.changes_ns[0])
     if survey.epoch_layout[-1] < 0:
         ends = np.minimum(ends, survey.array.changes_ns[-1])
-    begins, ends = np.r_[begins, changes[:1]], np.r_[ends, changes[-1:]]
+    deployed = spans[survey.layout_at(spans["start_ns"]) >= 0]
+    begins, ends = (
+        np.r_[begins, deployed["start_ns"], changes[:1]],
+        np.r_[ends, deployed["end_ns"], changes[-1:]],
+    )
     order = np.argsort(begins, kind="stable")
     begins, ends = begins[order], np.maximum.accumulate(ends[order])
     breaks = np.flatnonzero(begins[1:] - ends[:-1] > survey.settings.max_silence_days * DAY)

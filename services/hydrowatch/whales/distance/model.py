@@ -1,152 +1,237 @@
-"""The localization function of every SLNR bin, and from it Pa.
+"""A site's fitted model, and from it Pa and the weight of each call."""
 
-By default g is the hazard rate of the range to the nearest sensor. Where the calls clearly favour another
-form, or the range to a further sensor, that is taken. The second matters for sparse arrays: a faint call
-beside one sensor is lost if no other hears it, so g(0) is not 1 by the nearest range.
-"""
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
 
+from hydrowatch.whales.distance import joint, surface
+from hydrowatch.whales.distance.cells import RANKS
+from hydrowatch.whales.distance.fitting import Likelihood, fit_joint
 from hydrowatch.whales.distance.goodness import Goodness, goodness_of_fit
-from hydrowatch.whales.distance.keys import KEYS
-from hydrowatch.whales.distance.smoothing import SmoothFit, integrals, smooth_fit
-from hydrowatch.whales.distance.survey import Survey
+from hydrowatch.whales.distance.joint import FLEXIBLE, LayoutView, Parameters
+from hydrowatch.whales.distance.sources import SourceLevels, fit_source_levels
+from hydrowatch.whales.distance.survey import UNKNOWN_DB, Survey
+from hydrowatch.whales.distance.tally import Tally
 
-_FORM_MARGIN, _RANK_MARGIN = 3.0, 10.0
-"""The log Bayes factors by which another form, or a further sensor, must win."""
-_GIVE_UP_MARGIN = 300.0
-"""If a further sensor fits worse by this much, no other form is tried for it."""
-_MAX_CV = 0.3
-_BLIND, _DOUBTFUL = 0.25, 0.75
+_MAX_CV = 0.5
+_MAX_WEIGHT, _MAX_WEIGHT_IN_SEASON = 2.5, 10.0
+"""A call's weight is at most so many times that of the mean call in its noise, and of the season's median."""
+LEVELS_DB = np.arange(UNKNOWN_DB, 401)
+"""Tables by noise have an entry for each of these levels."""
+_ORDINALS = ("nearest", "second nearest", "third nearest", "fourth nearest")
+
+
+class Reach(NamedTuple):
+    """How well each layout localizes each SLNR bin. The arrays are (layouts, bins)."""
+
+    area_km2: np.ndarray
+    """The effective area, Pa × A: a density of one call per km² gives this many localized calls."""
+    genuine: np.ndarray
+    """The share of the fixes that are not false."""
+    by_scale: np.ndarray
+    """The derivative of the log of the area by log σ."""
+    errors: np.ndarray
+    """The change in the log of the area under each independent error of the fit: (layouts, bins, errors)."""
+
+
+class NoiseEffect(Struct, frozen=True):
+    """Within an SLNR bin, log σ changes with the noise by ``slope`` per decibel."""
+
+    slope: float
+    error: float
+    bin_noise_db: list[float]
+    """The mean noise of each bin's calls."""
 
 
 class Model(Struct, frozen=True):
     key: str
-    rank: int
-    """g is a function of the range to the nearest sensor (1), the second nearest (2), and so on."""
     slnr_edges_db: list[float]
     max_range_m: float
     theta: list[float]
-    """log σ (in metres) of each bin, then log b of each bin unless the key fixes it."""
+    """The parameters of the joint model, in the order of ``joint.Parameters``."""
     covariance: list[list[float]]
     calls: list[int]
     """This is the number of calls that each bin was fitted to."""
-    misfit: list[bool]
-    """This marks the bins whose ranges depart from the function significantly and by a large amount."""
-    at_sensor: list[float]
-    """The chance of localizing a call made right beside a sensor: 1 if the nearest sensor alone decides."""
+    poor: list[bool]
+    """This marks the bins whose ranges depart from the model significantly and by a large amount."""
+    bumps: list[tuple[float, float, float, float, float]] = []
+    """The bumps of the density, as ``surface`` describes them. There are none if it is taken to be even."""
+    sensors: list[tuple[float, float]] = []
+    """The places of the sensors, in the frame of the bumps."""
+    least_area_km2: float = 0.0
+    """A call with a smaller effective area is weighted as if it had this one."""
+    squared_blur: float = 0.0
+    """The mean square of the positions' errors over their ranges, which is about the bias that they cause."""
+    noise_effect: NoiseEffect | None = None
+    sources: SourceLevels | None = None
+    """Without them, nothing makes up for the calls that are too faint."""
 
     @property
-    def poor(self) -> np.ndarray:
-        """The bins whose Pa is in doubt."""
-        return np.logical_or(self.misfit, np.less(self.at_sensor, _DOUBTFUL))
+    def parameters(self) -> Parameters:
+        return Parameters.of(np.array(self.theta), len(self.calls))
 
     @property
-    def blind(self) -> np.ndarray:
-        """Mark the bins in which most calls beside a sensor are missed, so that fainter ones are lost."""
-        return np.less(self.at_sensor, _BLIND)
-
-    @property
-    def sensor(self) -> str:
-        return ("nearest", "second nearest", "third nearest", "fourth nearest")[self.rank - 1]
+    def sensors_needed(self) -> int:
+        """The rank of the sensor whose range counts most."""
+        return int(np.searchsorted(self.parameters.range_weights.cumsum(), 0.5)) + 1
 
     @property
     def description(self) -> str:
-        return f"{self.key}, by the range to the {self.sensor} sensor"
-
-    def parameters(self) -> np.ndarray:
-        """``theta`` with the shape (1 or 2, bins)."""
-        return np.reshape(self.theta, (-1, len(self.calls)))
+        form = "fitted with an uneven density" if self.key == FLEXIBLE else f"{self.key} with an even density"
+        return f"{form}, mainly by the range to the {_ORDINALS[self.sensors_needed - 1]} sensor"
 
     def g(self, range_m: np.ndarray) -> np.ndarray:
-        """The chance of localization: (bins, ranges)."""
-        return np.exp(KEYS[self.key].log_g(range_m, self.parameters()[..., None])[0])
+        """Return the chance of localization: (bins, ranges)."""
+        return joint.localization(self.key, self.parameters, range_m)[0]
 
-    def pa(self, survey: Survey) -> tuple[np.ndarray, np.ndarray]:
-        """Pa, (layouts, bins), and the gradient of log Pa by ``theta``, (layouts, bins, len(theta))."""
-        cells, slopes = self._integrals(survey)
-        total = cells.sum(-1)
-        gradient = np.einsum("pgk,kl->gkpl", slopes.sum(-1) / total, np.eye(len(self.calls)))
-        return np.minimum(total / survey.area_m2[:, None], 1), gradient.reshape(*total.shape, -1)
+    def density(self, survey: Survey, place: np.ndarray) -> np.ndarray:
+        """Return the density at places x + iy, as a multiple of its mean over the study area."""
+        everywhere = np.exp(self._bump_values(np.r_[survey.cells.place, place]) @ self.parameters.heights)
+        cells = len(survey.cells)
+        return everywhere[cells:] / np.average(everywhere[:cells], weights=survey.cells.area_km2)
 
-    def expected(self, survey: Survey, counts: np.ndarray) -> np.ndarray:
-        """How the model would spread the counted calls over range: (bins, rings)."""
-        cells, _ = self._integrals(survey)
-        return (cells * (counts[0].sum(-1) / cells.sum(-1))[..., None]).sum(0)
+    def reach(self, survey: Survey, layouts: np.ndarray, limit_m: float | None = None) -> Reach:
+        """The areas refer to the mean density of the whole study area, or of all within ``limit_m``."""
+        at, cells, limit_m = self.parameters, survey.cells, limit_m or survey.settings.max_range_m
+        bumps = self._bump_values(cells.place)
+        density = np.exp(bumps @ at.heights)
+        study_km2 = LayoutView(cells, np.ones_like(layouts[0]), limit_m).area_km2
+        mean = np.average(density, weights=study_km2)
+        mean_gradient = np.average(bumps, 0, density * study_km2)
+        variances, axes = np.linalg.eigh(self.covariance)
+        found = []
+        for layout in layouts:
+            rates = LayoutView(cells, layout, limit_m).rates(self.key, at, density)
+            gradient = joint.total_gradient(rates, bumps)
+            gradient[:, gradient.shape[1] - len(self.bumps) :] -= mean_gradient
+            true = rates.true.sum(1)
+            found.append(
+                (
+                    true / mean,
+                    true / rates.reported.sum(1),
+                    gradient.diagonal(),
+                    gradient @ axes * variances.clip(0) ** 0.5,
+                )
+            )
+        return Reach(*map(np.array, zip(*found, strict=True)))
 
-    def goodness(self, survey: Survey, counts: np.ndarray) -> list[Goodness]:
-        pairs = zip(counts[self.rank - 1].sum(0), self.expected(survey, counts), strict=True)
-        return [goodness_of_fit(observed, expected, KEYS[self.key].size) for observed, expected in pairs]
+    def areas_km2(self, reach: Reach) -> np.ndarray:
+        """Return the effective area by layout, level of ``LEVELS_DB`` and SLNR bin."""
+        shift = self.noise_excess_db() * (self.noise_effect.slope if self.noise_effect else 0)
+        areas = reach.area_km2[:, None] * np.exp(reach.by_scale[:, None] * shift)
+        return np.minimum(areas, reach.area_km2.max(1)[:, None, None] * np.where(shift, 1.02, np.inf))
 
-    def _integrals(self, survey: Survey) -> tuple[np.ndarray, np.ndarray]:
-        return integrals(KEYS[self.key], self.parameters(), survey.rings[self.rank - 1])
+    def plain_weights(self, reach: Reach) -> np.ndarray:
+        """Return the calls per km² that a call stands for, whatever its noise: (layouts, bins)."""
+        return reach.genuine / np.maximum(reach.area_km2, self.least_area_km2 + 1e-6)
+
+    def noise_excess_db(self) -> np.ndarray:
+        """Return how far each level lies above the mean noise of each bin, within limits: (levels, bins)."""
+        if not self.noise_effect:
+            return np.zeros((len(LEVELS_DB), len(self.calls)))
+        return np.clip(LEVELS_DB[:, None] - np.array(self.noise_effect.bin_noise_db), -10, 10)
+
+    def weights(self, survey: Survey, reach: Reach) -> tuple[np.ndarray, np.ndarray]:
+        """Return the calls per km² that one localized call stands for, in the shape of ``areas_km2``.
+
+        Also return the share of all calls that these weights restore, by layout and noise. The rest are
+        under the SLNR floor, or so faint that their weight is limited.
+        """
+        areas = self.areas_km2(reach)
+        if not self.sources:
+            return reach.genuine[:, None] / np.maximum(areas, 1e-6), np.ones(areas.shape[:2])
+        steps, by_step = self.sources.shares(survey.settings, LEVELS_DB)
+        shares = np.zeros((len(LEVELS_DB), survey.bins + 1))
+        np.add.at(shares, (np.arange(len(steps))[:, None], steps.clip(-1, survey.bins - 1)), by_step)
+        shares = shares[:, :-1]
+        least = np.maximum((areas * shares).sum(2, keepdims=True) / _MAX_WEIGHT, self.least_area_km2)
+        return reach.genuine[:, None] / np.maximum(areas, least), (np.minimum(areas / least, 1) * shares).sum(
+            2
+        )
+
+    def _bump_values(self, place: np.ndarray) -> np.ndarray:
+        return surface.bump_values(np.reshape(self.bumps, (-1, surface.FIELDS)), place)
 
 
 class NoFitError(Exception):
     """The calls give no model that can be trusted. The text says why."""
 
 
-def fit_model(survey: Survey, counts: np.ndarray) -> Model:
-    """Fit to ``survey.count(...)``. The result depends on nothing else, so not on the order of calls."""
-    settings, in_bin = survey.settings, counts[0].sum(-1)
-    if in_bin.sum() < settings.min_calls:
+class RangeCounts(NamedTuple):
+    """The calls by SLNR bin and by ring of range to the nearest working sensor."""
+
+    observed: np.ndarray
+    expected: np.ndarray
+    dispersion: float
+
+    @classmethod
+    def of(cls, model: Model, survey: Survey, tally: Tally) -> "RangeCounts":
+        likelihood = Likelihood(
+            survey, tally.layouts, tally.by_place, model.key, np.reshape(model.bumps, (-1, surface.FIELDS))
+        )
+        rates, edges = likelihood.rates(np.array(model.theta)), survey.cells.edges_m
+        rings = np.eye(len(edges) - 1)[[edges[1:-1].searchsorted(v.ranges_m[0]) for v in likelihood.views]]
+        observed, expected = (
+            (calls @ rings).sum(0) for calls in (likelihood.counts, likelihood.expected(rates))
+        )
+        return cls(observed, expected, likelihood.dispersion(rates, 0))
+
+    def goodness(self) -> list[Goodness]:
+        pairs = zip(self.observed / self.dispersion, self.expected / self.dispersion, strict=True)
+        return [goodness_of_fit(observed, expected, 2) for observed, expected in pairs]
+
+
+def fit_model(survey: Survey, tally: Tally) -> Model:
+    settings, by_place = survey.settings, tally.by_place
+    calls = np.zeros((len(tally.layouts), survey.bins))
+    np.add.at(calls, (by_place["layout"], by_place["kind"]), by_place["calls"])
+    if calls.sum() < settings.min_calls:
         raise NoFitError(f"fewer than {settings.min_calls} calls to fit to")
-    if np.count_nonzero(counts[0].sum((0, 1))) < 4:
-        raise NoFitError("the fit is not identified: the calls lie in fewer than 4 range bins")
-    winners = _choose(survey, counts)
-    rank, key, fit = winners[-1]
+    if len(np.unique(by_place["cell"])) < 4:
+        raise NoFitError("the fit is not identified: the calls come from fewer than 4 places")
+    if settings.limiting_sensor > (most := min(RANKS, tally.layouts.sum(1).max())):
+        raise NoFitError(f"limiting_sensor is {settings.limiting_sensor}, but at most {most} sensors work")
+    fit, likelihood, dispersion = fit_joint(survey, tally.layouts, by_place)
+    if not fit.converged:
+        raise NoFitError("the fit did not converge")
     model = Model(
-        key=key,
-        rank=rank,
+        key=settings.key,
         slnr_edges_db=survey.slnr_edges.tolist(),
         max_range_m=settings.max_range_m,
-        theta=fit.theta.ravel().tolist(),
+        theta=fit.theta.tolist(),
         covariance=fit.covariance.tolist(),
-        calls=in_bin.sum(0).tolist(),
-        misfit=[],
-        at_sensor=[],
+        calls=calls.sum(0).astype(int).tolist(),
+        poor=[],
+        squared_blur=float(by_place["blur_sum"].sum() / calls.sum() / 100**2),
+        bumps=[tuple(bump) for bump in fit.bumps.tolist()],
+        sensors=[(place.real, place.imag) for place in survey.places.tolist()],
     )
-    pa, gradient = model.pa(survey)
-    overall = np.einsum("gk,gkp->p", in_bin / pa, gradient) / (in_bin / pa).sum()
-    if not (cv := np.sqrt(overall @ fit.covariance @ overall)) <= _MAX_CV:
-        raise NoFitError(f"the fit is not identified: it leaves the density uncertain by {cv:.0%}")
-    misfit = [test.p_value < 1e-4 and test.largest_gap > 0.03 for test in model.goodness(survey, counts)]
-    sensors = survey.layouts[main_layout(counts)].sensors @ [1, 1j]
-    spacing = np.sort(np.abs(sensors[:, None] - sensors))
-    # Neighbouring ranks can fit almost equally well and differ here, so the most doubtful one holds.
-    at_sensor = [
-        np.exp(KEYS[k].log_g(spacing[:, n - 1], f.theta[..., None])[0]).mean(1) for n, k, f in winners
-    ]
-    return structs.replace(model, misfit=misfit, at_sensor=np.min(at_sensor, axis=0).tolist())
-
-
-def main_layout(counts: np.ndarray) -> int:
-    """The layout of sensors that localized the most calls."""
-    return int(counts[0].sum((1, 2)).argmax())
-
-
-def _choose(survey: Survey, counts: np.ndarray) -> list[tuple[int, str, SmoothFit]]:
-    """The best form for each sensor in turn, for as long as a further one fits clearly better."""
-    settings = survey.settings
-    if settings.limiting_sensor > survey.ranks:
-        raise NoFitError(
-            f"limiting_sensor is {settings.limiting_sensor}, but at times only {survey.ranks} work"
+    reach = model.reach(survey, tally.layouts)
+    if settings.key == FLEXIBLE:
+        rows = tally.by_time[tally.by_time["step"] >= 0]
+        kind = np.minimum(rows["step"], survey.bins - 1)
+        mean_db, square_db2 = (
+            np.bincount(kind, rows["calls"] * rows["noise"].astype(float) ** power, survey.bins)
+            / np.maximum(np.bincount(kind, rows["calls"], survey.bins), 1)
+            for power in (1, 2)
         )
-    keys = list(KEYS) if settings.key == "best" else [settings.key]
-    best, record, winners = None, -np.inf, []
-    for rank in [settings.limiting_sensor] if settings.limiting_sensor else range(1, survey.ranks + 1):
-        # A further sensor gets its trial with the form that has won so far.
-        for key in sorted(keys, key=lambda key: not best or key != best[1]):
-            if fit := smooth_fit(KEYS[key], survey.rings[rank - 1], counts[rank - 1], settings.slnr_bin_db):
-                score = fit.evidence - _FORM_MARGIN * (key != "hazard-rate") - _RANK_MARGIN * rank
-                if score > record:
-                    best, record = (rank, key, fit), score
-                elif best and best[0] < rank and score < record - _GIVE_UP_MARGIN:
-                    break
-        if not best or best[0] < rank:
-            break
-        winners.append(best)
-    if not best:
-        raise NoFitError("the fit did not converge")
-    return winners
+        effect = likelihood.noise_effect(likelihood.rates(fit.theta), square_db2 - mean_db**2, dispersion)
+        seen = np.flatnonzero(calls.sum(0))
+        median = float(np.quantile(reach.area_km2, 0.5, weights=calls, method="inverted_cdf"))
+        model = structs.replace(
+            model,
+            noise_effect=NoiseEffect(
+                *effect, np.interp(np.arange(survey.bins), seen, mean_db[seen]).tolist()
+            ),
+            least_area_km2=median / _MAX_WEIGHT_IN_SEASON,
+        )
+        chance = model.areas_km2(reach)
+        chance *= chance > model.least_area_km2
+        rows = rows[chance[rows["layout"], rows["noise"] - UNKNOWN_DB, kind] > 0]
+        model = structs.replace(model, sources=fit_source_levels(settings, rows, chance))
+    parts = calls * model.plain_weights(reach)
+    if not (cv := np.linalg.norm(np.tensordot(parts, reach.errors)) / parts.sum()) <= _MAX_CV:
+        raise NoFitError(f"the fit is not identified: it leaves the density uncertain by {cv:.0%}")
+    tests = RangeCounts.of(model, survey, tally).goodness()
+    return structs.replace(model, poor=[test.p_value < 1e-4 and test.largest_gap > 0.05 for test in tests])

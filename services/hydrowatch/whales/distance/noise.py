@@ -61,6 +61,8 @@ class NoiseRecord:
         A sensor listens if it is deployed, recorded at least half as much as the best one, and is not
         deafened by noise of its own. The noise is NaN where none listened.
         """
+        if not self.sensors:
+            return np.zeros((0, len(array.names)), bool), np.zeros(0), np.zeros(0)
         column = pd.Index(self.sensors).get_indexer([name.lower() for name in array.names])
         deployed = array.working(self.start_ns + self.step_ns // 2) & (column >= 0)
         coverage = self.coverage[:, column] * deployed

@@ -17,7 +17,7 @@ from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.core.times import LATEST
 from hydrowatch.tables import Column, read_table
 from hydrowatch.tables.columns import heading_key
-from hydrowatch.whales.distance.availability import MAX_SENSORS, Availability
+from hydrowatch.whales.distance.availability import MAX_SENSORS
 
 Calls: TypeAlias = Mapping[str, Any] | pd.DataFrame
 """Columns named like the fields of LocalizedCall, with NaN for null. Only ``time_ns`` must be there."""
@@ -43,9 +43,6 @@ _COLUMNS = (
         "end", "time", required=False, aliases=("end_time", "end_date", "stop", "to", "until", "recovered")
     ),
 )
-_MAX_PLACES, _MAX_LAYOUTS = 2000, 500
-_CHUNK = 8192
-"""Calls are handled in chunks of this size, so that they stay in the processor's cache."""
 
 
 class Array:
@@ -87,69 +84,30 @@ class Array:
         """Latitude and longitude."""
         return self._projection(np.asarray(x, float), np.asarray(y, float), inverse=True)[::-1]
 
-    def nearest(self, calls: Calls) -> tuple[np.ndarray, np.ndarray]:
-        """Each call's range to the nearest working sensor, and that sensor's row.
-
-        The range is infinite if none works, and NaN for a call without a position like the sensors'.
-        The row is then -1.
-        """
-        ranges, row = self.ranges(calls, 1)
-        return ranges[0], row
-
-    def ranges(self, calls: Calls, ranks: int) -> tuple[np.ndarray, np.ndarray]:
-        """Like ``nearest``, with the ranges to the few nearest sensors in rising order: (ranks, calls)."""
-        time_ns = np.asarray(calls["time_ns"], np.int64)
+    def positions(self, calls: Calls) -> np.ndarray:
+        """Return each call's place as x + iy in the frame of ``xy``, or NaN without one like the sensors'."""
+        place = np.full(len(calls["time_ns"]), np.nan, complex)
         if self.has_metres and "x_m" in calls and "y_m" in calls:
-            x, y = np.asarray(calls["x_m"], float), np.asarray(calls["y_m"], float)
-            ranges, row = self._ranges(self.xy, time_ns, x, y, ranks)
-        else:
-            ranges, row = np.full((ranks, len(time_ns)), np.nan), np.full(len(time_ns), -1)
+            place.real, place.imag = calls["x_m"], calls["y_m"]
         if self.lat_lon is not None and "lat" in calls and "lon" in calls:
             lat, lon = np.asarray(calls["lat"], float), np.asarray(calls["lon"], float)
-            rest = np.isnan(ranges[0]) & np.isfinite(lat + lon)
-            x, y = self.project(lat[rest], lon[rest])
-            found = self._ranges(self._projected, time_ns[rest], x, y, ranks)
-            if rest.all():
-                return found
-            ranges[:, rest], row[rest] = found
-        return ranges, row
+            rest = np.isnan(place) & np.isfinite(lat + lon)
+            (x, y), (turn, shift) = self.project(lat[rest], lon[rest]), self._frame
+            place[rest] = (x + 1j * y) * turn + shift
+        return place
 
-    def layouts(self, min_sensors: int) -> tuple[list[Availability], np.ndarray]:
-        """The different layouts of working sensors, and each epoch's: -1 where too few sensors work."""
-        places, place = np.unique(self.xy, axis=0, return_inverse=True)
-        if len(places) > _MAX_PLACES:
-            raise InputError(f"a site's sensors may stand in {_MAX_PLACES:,} places at most")
-        steps = np.zeros((len(self.changes_ns) + 2, len(places)), np.int16)
-        for times, step in ((self.start_ns, 1), (self.end_ns, -1)):
-            np.add.at(steps, (np.searchsorted(np.r_[-LATEST, self.changes_ns], times), place), step)
-        working = steps.cumsum(0, np.int16)[:-1]  # sensors by epoch and place
-        enough = working.sum(1) >= min(min_sensors, working.sum(1).max())
-        patterns, numbers = np.unique(working[enough], axis=0, return_inverse=True)
-        if len(patterns) > _MAX_LAYOUTS:
-            raise InputError(f"a site may have {_MAX_LAYOUTS} different layouts of working sensors at most")
-        of_epoch = np.full(len(working), -1)
-        of_epoch[enough] = numbers
-        return [Availability(places.repeat(pattern, axis=0)) for pattern in patterns], of_epoch
+    def degrees(self, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the latitude and longitude of places that are given as by ``positions``."""
+        turn, shift = self._frame
+        projected = (place - shift) / turn
+        return self.unproject(projected.real, projected.imag)
 
-    def _ranges(
-        self, xy: np.ndarray, time_ns: np.ndarray, x: np.ndarray, y: np.ndarray, ranks: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        ranges, row = np.full((ranks, len(x)), np.inf), np.full(len(x), -1, np.int32)
-        for first in range(0, len(x), _CHUNK):
-            part = slice(first, first + _CHUNK)
-            time, least, nearest = time_ns[part], ranges[:, part], row[part]
-            early, late = time.min(), time.max()
-            for index in np.flatnonzero((self.start_ns <= late) & (self.end_ns > early)).tolist():
-                squared = (x[part] - xy[index, 0]) ** 2 + (y[part] - xy[index, 1]) ** 2
-                if self.start_ns[index] > early or self.end_ns[index] <= late:
-                    squared[(time < self.start_ns[index]) | (time >= self.end_ns[index])] = np.inf
-                nearest += (squared < least[0]) * (index - nearest)
-                for held in least:
-                    further = np.maximum(held, squared)
-                    np.minimum(held, squared, out=held)
-                    squared = further
-        ranges[:, np.isnan(x + y)] = np.nan
-        return np.sqrt(ranges, out=ranges), row
+    @cached_property
+    def _frame(self) -> tuple[complex, complex]:
+        """The turn and shift from the projection to ``xy``, whose north may be that of a map grid."""
+        own, projected = self.xy @ [1, 1j], self._projected @ [1, 1j]
+        turn = np.exp(1j * np.angle(np.vdot(projected - projected.mean(), own - own.mean())))
+        return turn, own.mean() - turn * projected.mean()
 
     @cached_property
     def _projected(self) -> np.ndarray:

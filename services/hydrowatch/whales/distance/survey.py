@@ -1,20 +1,33 @@
-"""A site under the selection rules: which calls count, and in which layout, SLNR bin and range bin."""
+"""A site under the selection rules: when it listened, which calls count, and in which cell and SLNR bin.
+
+A layout says how many sensors work at each of the places of the site. Several are (layouts, places).
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from hydrowatch.core.config.calls import CallsSettings
-from hydrowatch.whales.distance.rings import Rings, further_rings, nearest_rings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.times import DAY, LATEST
+from hydrowatch.whales.distance.availability import Availability
+from hydrowatch.whales.distance.cells import Cells, nearest
+from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.sensors import Array, Calls
 
 UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
-"""These are the kinds of call that are in no SLNR bin. An unrated call lacks a source or noise level."""
-_MAX_RANKS = 4
-"""A position takes two bearings, or three or four arrival times."""
-_LARGE_ARRAY = 64
-"""With more sensors, only the nearest range is fitted."""
+"""These are the kinds of call that are in no SLNR bin. An unrated call has no known SLNR."""
+UNKNOWN_DB = -128
+"""Noise is counted in whole decibels, and this stands for none."""
+SPAN = np.dtype(
+    [("start_ns", "<i8"), ("end_ns", "<i8"), ("layout", "<i4"), ("ambient", "<i2"), ("share", "<f8")]
+)
+"""A span is a step of the noise record: its layout (-1 if too few worked), noise, and share recorded."""
+_MAX_PLACES, _MAX_LAYOUTS = 2000, 500
+_VAGUE, _NEAR_M = 2.0, 250.0
+"""An error of position of this many times the range leaves a call's source level unknown."""
 
 
 @dataclass(frozen=True)
@@ -22,77 +35,157 @@ class ClassifiedCalls:
     """This holds what the selection rules found for a set of calls, with one value per call."""
 
     time_ns: np.ndarray
-    ranges_m: np.ndarray
-    """These are the ranges to the few nearest working sensors, with shape (ranks, calls)."""
-    sensor: np.ndarray
-    """The row of the array that is nearest."""
+    range_m: np.ndarray
+    """The range to the nearest working sensor."""
+    blur: np.ndarray
+    """The standard error of the position as a share of the range. It is NaN where none is given."""
     source_level_db: np.ndarray
+    noise_db: np.ndarray
     slnr_db: np.ndarray
+    ambient: np.ndarray
+    """The noise record's level at the call's time, in whole decibels."""
     layout: np.ndarray
+    """A row of ``layouts``, or -1."""
+    cell: np.ndarray
     kind: np.ndarray
     """The number of the SLNR bin, or one of the negative kinds."""
     level_is_sound: np.ndarray
     """This marks the calls that are in an SLNR bin and pass the discrepancy rule."""
-
-    @property
-    def range_m(self) -> np.ndarray:
-        return self.ranges_m[0]
+    layouts: np.ndarray
+    spans: np.ndarray
 
 
 class Survey:
     def __init__(self, array: Array, settings: CallsSettings) -> None:
         self.array, self.settings = array, settings
-        self.layouts, self.epoch_layout = array.layouts(settings.min_sensors)
-        self.range_edges = _edges(0, settings.max_range_m, settings.range_bin_m)
-        self.slnr_edges = _edges(settings.slnr_floor_db, settings.slnr_top_db, settings.slnr_bin_db)
+        self.places, place_of_row = np.unique(array.xy @ [1, 1j], return_inverse=True)
+        if len(self.places) > _MAX_PLACES:
+            raise InputError(f"a site's sensors may stand in {_MAX_PLACES:,} places at most")
+        rows = np.arange(len(place_of_row))
+        self._rows_to_places = sparse.csr_array((np.ones(len(rows), np.int16), (rows, place_of_row)))
+        steps = np.zeros((len(array.changes_ns) + 2, len(self.places)), np.int16)
+        for times, step in ((array.start_ns, 1), (array.end_ns, -1)):
+            np.add.at(steps, (np.searchsorted(np.r_[-LATEST, array.changes_ns], times), place_of_row), step)
+        working = steps.cumsum(0, np.int16)[:-1]
+        self._least = min(settings.min_sensors, working.sum(1).max())
+        self.layouts, self.epoch_layout = self._numbered(np.zeros_like(working[:0]), working)
+        """These are the layouts of the sensors table, and the number of each epoch's."""
+        if len(self.layouts) > _MAX_LAYOUTS:
+            raise InputError(f"a site may have {_MAX_LAYOUTS} different layouts of working sensors at most")
+        count = np.ceil((settings.slnr_top_db - settings.slnr_floor_db) / settings.slnr_bin_db - 1e-9)
+        self.slnr_edges = np.r_[
+            settings.slnr_floor_db + settings.slnr_bin_db * np.arange(count), settings.slnr_top_db
+        ]
+        self.bins = len(self.slnr_edges) - 1
         self.near_range_m = min(settings.near_range_m, settings.max_range_m)
-        sizes = [len(layout.sensors) for layout in self.layouts]
-        self.ranks = min(_MAX_RANKS, *sizes) if max(sizes) <= _LARGE_ARRAY else 1
-        self.shape = (self.ranks, len(self.layouts), len(self.slnr_edges) - 1, len(self.range_edges) - 1)
-        self.area_m2, self.near_area_m2 = np.transpose(
-            [layout.area([settings.max_range_m, self.near_range_m]) for layout in self.layouts]
+        self.on_land = lambda place: np.zeros(len(place), bool)
+        if settings.land:
+            from hydrowatch.whales.distance.land import read_land
+
+            self.on_land = read_land(Path(settings.land), array)
+        self.cells = Cells(self.places, settings, self.on_land)
+
+    def area_km2(self, layouts: np.ndarray, range_m: float) -> np.ndarray:
+        """Return the area of water within a range of each layout's sensors."""
+        xy = np.column_stack([self.places.real, self.places.imag])
+        areas = np.array([Availability(xy[layout > 0]).area(range_m) for layout in layouts]) / 1e6
+        return (
+            areas * [self.cells.water_share(layout, range_m) for layout in layouts]
+            if self.settings.land
+            else areas
         )
 
-    @cached_property
-    def rings(self) -> list[Rings]:
-        """By the range to the nearest sensor, then to the second nearest, and so on."""
-        layouts, edges = self.layouts, self.range_edges
-        return [nearest_rings(layouts, edges), *further_rings(layouts, edges, self.ranks)]
+    def with_layouts(self, working: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the table's layouts followed by any new ones in ``working``, and the number of each row."""
+        return self._numbered(self.layouts, working)
 
     def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
-        """Return the number of the layout at each time, or -1 where there is no effort."""
+        """Return the number of the layout by the sensors table, or -1 where too few sensors work."""
         return self.epoch_layout[np.searchsorted(self.array.changes_ns, time_ns, "right")]
 
-    def measure(self, calls: Calls) -> ClassifiedCalls:
+    def measure(
+        self, calls: Calls, noise: NoiseRecord | None = None, recorded: tuple[int, int] | None = None
+    ) -> ClassifiedCalls:
+        """Classify calls. Within ``recorded``, by default the record's days, it says which sensors worked."""
         settings, time_ns = self.settings, np.asarray(calls["time_ns"], np.int64)
 
         def column(name: str) -> np.ndarray:
             return np.broadcast_to(np.asarray(calls.get(name, np.nan), float), len(time_ns))
 
-        layout, (ranges_m, sensor) = self.layout_at(time_ns), self.array.ranges(calls, self.ranks)
-        range_m, source = ranges_m[0], column("source_level_db")
+        layouts, spans = self._spans(noise) if noise else (self.layouts, np.zeros(0, SPAN))
+        layout, ambient = self.layout_at(time_ns), np.full(len(time_ns), UNKNOWN_DB, np.int16)
+        if noise:
+            first_ns, end_ns = recorded or recorded_days(spans)
+            inside = (first_ns <= time_ns) & (time_ns < end_ns)
+            step = noise.step_at(time_ns[inside])
+            layout[inside] = np.r_[spans["layout"], -1][step]
+            ambient[inside] = np.r_[spans["ambient"], UNKNOWN_DB][step]
+        place = self.array.positions(calls)
+        range_m, cell = self._locate(place, layouts, layout)
+        source, noise_db = column("source_level_db"), column("noise_level_db")
         if np.isnan(source).any():
-            derived = column("received_level_db") + settings.transmission_loss_db(np.minimum(range_m, 1e9))
+            derived = column("received_level_db") + settings.transmission_loss_db(range_m)
             source = np.where(np.isnan(source), derived, source)
         # Levels come with few decimals: 140.1 − 88.1 belongs in the bin that starts at 52.
-        slnr = np.round(source - column("noise_level_db"), 9)
+        slnr = np.round(source - noise_db, 9)
         kind = np.searchsorted(self.slnr_edges[:-1], slnr, "right") - 1
-        kind[np.isnan(slnr)] = UNRATED
+        blur = column("uncertainty_m") / np.maximum(range_m, _NEAR_M)
+        kind[np.isnan(slnr) | (blur > _VAGUE)] = UNRATED
         kind[range_m > settings.max_range_m] = OUT_OF_RANGE
+        if settings.land:
+            kind[self.on_land(place)] = OUT_OF_RANGE
         kind[(column("low_hz") < settings.low_hz) | (column("high_hz") > settings.high_hz)] = OUT_OF_BAND
-        kind[np.isnan(range_m)] = NO_POSITION
+        kind[np.isnan(place)] = NO_POSITION
         kind[layout < 0] = NO_EFFORT
         sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
-        return ClassifiedCalls(time_ns, ranges_m, sensor, source, slnr, layout, kind, sound)
+        return ClassifiedCalls(
+            time_ns, range_m, blur, source, noise_db, slnr, ambient, layout, cell, kind, sound, layouts, spans
+        )
 
-    def count(self, calls: ClassifiedCalls) -> np.ndarray:
-        """Count the calls by rank, layout, SLNR bin and ring. A fit needs nothing else."""
-        (_, _, bins, width), size = self.shape, np.prod(self.shape[1:])
-        first = np.where(calls.kind >= 0, (calls.layout * bins + calls.kind) * width, size)
-        cells = (first + rings.index(r) for rings, r in zip(self.rings, calls.ranges_m, strict=True))
-        return np.reshape([np.bincount(cell, minlength=size)[:size] for cell in cells], self.shape)
+    def _locate(
+        self, place: np.ndarray, layouts: np.ndarray, layout: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each call's range to the nearest working sensor, and its cell."""
+        unknown = np.isnan(place)
+        place = np.where(unknown, 0, place)
+        sensor, range_m = nearest(place, self.places)
+        cell = self.cells.of(place, sensor, range_m)
+        beside_idle = np.flatnonzero((layouts[layout, sensor] == 0) & (layout >= 0))
+        beside_idle = beside_idle[np.argsort(layout[beside_idle], kind="stable")]
+        numbers, firsts = np.unique(layout[beside_idle], return_index=True)
+        for number, rows in zip(numbers, np.split(beside_idle, firsts)[1:], strict=True):
+            range_m[rows] = nearest(place[rows], self.places[layouts[number] > 0])[1]
+        range_m[unknown | (layout < 0)] = np.nan
+        return range_m, cell
+
+    def _spans(self, noise: NoiseRecord) -> tuple[np.ndarray, np.ndarray]:
+        works, level_db, share = noise.listening(self.array)
+        changed = np.r_[True, (works[1:] != works[:-1]).any(1)][: len(works)]
+        layouts, numbers = self.with_layouts(works[changed].astype(np.int16) @ self._rows_to_places)
+        spans = np.zeros(len(works), SPAN)
+        spans["start_ns"], spans["end_ns"] = noise.start_ns, noise.start_ns + noise.step_ns
+        spans["layout"], spans["ambient"], spans["share"] = (
+            numbers[changed.cumsum() - 1],
+            whole_db(level_db),
+            share,
+        )
+        return layouts, spans
+
+    def _numbered(self, known: np.ndarray, working: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        enough = working.sum(1) >= self._least
+        distinct, first, row = np.unique(np.vstack([known, working[enough]]), True, True, axis=0)
+        order = np.argsort(np.minimum(first, len(known)), kind="stable")
+        numbers = np.full(len(working), -1)
+        numbers[enough] = np.argsort(order)[row[len(known) :]]
+        return distinct[order], numbers
 
 
-def _edges(low: float, high: float, step: float) -> np.ndarray:
-    """The last bin may be narrower."""
-    return np.r_[low + step * np.arange(np.ceil((high - low) / step - 1e-9)), high]
+def whole_db(level_db: np.ndarray) -> np.ndarray:
+    return np.rint(np.nan_to_num(level_db, nan=UNKNOWN_DB)).astype(np.int16)
+
+
+def recorded_days(spans: np.ndarray) -> tuple[int, int]:
+    """Return the start of a noise record's first day and the end of its last, or an empty period."""
+    if not len(spans):
+        return 0, 0
+    return int(spans["start_ns"][0] // DAY * DAY), int(-(-spans["end_ns"][-1] // DAY) * DAY)

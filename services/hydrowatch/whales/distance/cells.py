@@ -1,0 +1,103 @@
+"""The study area, which is the sea within Rmax of any sensor, cut into cells.
+
+Cells are parts of rings around the nearest sensor. They are small near it, where faint calls are heard, and
+large far away, where positions are rough.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.cluster.vq import vq
+from scipy.spatial import KDTree
+
+from hydrowatch.core.config.calls import CallsSettings
+from hydrowatch.core.errors import InputError
+
+RANKS = 4
+"""A position takes two bearings, or three or four arrival times, so no further sensor matters."""
+_RING_GROWTH, _WIDEST_RING = 0.17, 1 / 15
+_SAMPLES = (np.arange(3) + 0.5) / 3
+
+
+def nearest(place: np.ndarray, sensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the number of the sensor nearest to each place, and its range. All are given as x + iy."""
+    if not len(place):
+        return np.zeros(0, np.int32), np.zeros(0)
+    number, range_m = vq(_pairs(place), _pairs(sensors), check_finite=False)
+    return number, range_m
+
+
+class Cells:
+    def __init__(
+        self, sensors: np.ndarray, settings: CallsSettings, on_land: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        self._sensors, self.edges_m = sensors, _ring_edges(settings)
+        self._sectors = int(np.clip(240 // len(sensors), 8, 24))
+        widths = np.diff(self.edges_m)
+
+        def around(across_ring: np.ndarray, across_sector: np.ndarray) -> np.ndarray:
+            """Return places in each cell, with the shape (sensors, rings, sectors, across, across)."""
+            radius = self.edges_m[:-1, None] + widths[:, None] * across_ring
+            turn = np.exp(2j * np.pi * (np.arange(self._sectors)[:, None] + across_sector) / self._sectors)
+            return sensors[:, None, None, None, None] + radius[:, None, :, None] * turn[:, None, :]
+
+        samples = around(_SAMPLES, _SAMPLES)
+        owner = np.indices(samples.shape, sparse=True)[0]
+        own = KDTree(_pairs(sensors)).query(_pairs(samples.ravel()))[1].reshape(samples.shape) == owner
+        area = own * np.abs(samples - sensors[owner]) * widths[:, None, None, None]
+        area *= 2 * np.pi / self._sectors / _SAMPLES.size**2 / 1e6
+        whole = area.sum((3, 4))
+        area[own] *= ~on_land(samples[own])
+        water = area.sum((3, 4))
+        if not (kept := water > 0).any():
+            raise InputError(f"{settings.land}: all of the area within range of the sensors is land")
+        self._number = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
+        self.place = around(np.array([0.5]), np.array([0.5]))[kept].ravel()
+        self.area_km2 = water[kept]
+        """The area of water in each cell."""
+        self._width_m = widths[kept.nonzero()[1]]
+        self._all = (
+            around(np.array([0.5]), np.array([0.5]))[whole > 0].ravel(),
+            whole[whole > 0],
+            water[whole > 0],
+        )
+
+    def __len__(self) -> int:
+        return len(self.place)
+
+    def of(self, place: np.ndarray, sensor: np.ndarray, range_m: np.ndarray) -> np.ndarray:
+        """Return the cell of each place from its ``nearest`` sensor and range, or -1 if it is in none."""
+        sector = np.floor(np.angle(place - self._sensors[sensor]) * (self._sectors / (2 * np.pi))).astype(int)
+        return self._number[sensor, np.searchsorted(self.edges_m[1:-1], range_m), sector]
+
+    def ranges_m(self, layout: np.ndarray) -> np.ndarray:
+        """Return the ranges to the nearest few working sensors, (RANKS, cells). The furthest may repeat."""
+        working = self._sensors.repeat(layout)
+        ranks = np.minimum(np.arange(RANKS) + 1, len(working)).tolist()
+        ranges: np.ndarray = KDTree(_pairs(working)).query(_pairs(self.place), ranks)[0].T
+        return np.maximum(ranges, 1.0)
+
+    def area_within(self, nearest_m: np.ndarray, limit_m: float) -> np.ndarray:
+        """Return the km² of each cell that lie within a limit of range, given the range of its middle."""
+        return self.area_km2 * np.clip((limit_m - nearest_m) / self._width_m + 0.5, 0, 1)
+
+    def water_share(self, layout: np.ndarray, limit_m: float) -> float:
+        """Return the share of the area within a range of the working sensors that is not land."""
+        place, whole, water = self._all
+        inside = nearest(place, self._sensors[layout > 0])[1] <= limit_m
+        return max(float(water[inside].sum() / whole[inside].sum()), 1e-3)
+
+
+def _ring_edges(settings: CallsSettings) -> np.ndarray:
+    edges = [0.0]
+    for end in sorted({min(settings.near_range_m, settings.max_range_m), settings.max_range_m}):
+        while edges[-1] < end:
+            width = max(
+                settings.range_bin_m, min(_RING_GROWTH * edges[-1], _WIDEST_RING * settings.max_range_m)
+            )
+            edges.append(edges[-1] + width if edges[-1] + 1.4 * width < end else end)
+    return np.array(edges)
+
+
+def _pairs(place: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(place).view(float).reshape(-1, 2)
