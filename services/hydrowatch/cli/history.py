@@ -1,4 +1,4 @@
-"""``import levels`` and ``prune``: bringing levels in from elsewhere, and moving old minutes out."""
+"""``import`` and ``prune``: bringing levels in from elsewhere, and moving old minutes out."""
 
 import re
 import time
@@ -11,19 +11,43 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, Kafka, app
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
-from hydrowatch.cli.replay import import_app
+from hydrowatch.cli.replay import positions_of
 from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import Band, channel_name, read_band
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
+    from hydrowatch.core.messages import Message
     from hydrowatch.core.messages.imported import ImportedLevels
 
 _STEP = re.compile(r"(\d{1,6})? ?(?:(s)(?:ec|econds?)?|(m)(?:in|inutes?)?|(h)(?:ours?)?|(d)(?:ays?)?)")
 _UNITS_S = (1, 60, 3600, 86_400)
 _BATCH_BYTES = 2**23
 """Running services take this much at a time, so that they are never long away from their live input."""
+
+import_app = typer.Typer(no_args_is_help=True, help="Bring in results that were computed elsewhere.")
+app.add_typer(import_app, name="import")
+
+
+@import_app.command("weekly")
+def import_weekly(
+    file: Annotated[Path, typer.Argument(help="A table with channel, band, week and p10.", readable=False)],
+    db: Db = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Import weekly history, so that the baseline need not wait years for it."""
+    from hydrowatch.core.config import load
+    from hydrowatch.runtime.deliver import deliver
+    from hydrowatch.tables.weekly import read_weekly
+
+    settings = load(config, db=db, kafka_servers=kafka)
+    weeks = read_weekly(file)
+    delivery = deliver(settings, [*positions_of(settings, {week.channel for week in weeks}), *weeks])
+    series = len({(week.channel, week.band) for week in weeks})
+    say(f"{counted(len(weeks), 'week')} of {series:,} series {delivery.route}.")
+    _say_alerts(delivery.results)
 
 
 @import_app.command("levels")
@@ -104,10 +128,10 @@ def _seconds(length: str) -> int:
 
 
 def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
-    from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.runtime.deliver import deliver
 
-    deliveries = [deliver(settings, batch) for batch in _batches(messages)]
+    positions = positions_of(settings, {message.channel for message in messages})
+    deliveries = [deliver(settings, batch) for batch in (positions, *_batches(messages)) if batch]
     series = defaultdict(list)
     for message in messages:
         series[message.channel, message.origin, message.step_s].append(message)
@@ -124,9 +148,16 @@ def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
             "Set levels.decidecades or levels.bands, or import again with --band.",
             err=True,
         )
-    alerts = {found.id: found for each in deliveries for found in each.results if isinstance(found, Alert)}
-    if count := sum(alert.status != "withdrawn" for alert in alerts.values()):
-        say(f"This history holds {counted(count, 'alert')}: see `hydrowatch alerts`.")
+    _say_alerts([result for delivery in deliveries for result in delivery.results])
+
+
+def _say_alerts(results: list["Message"]) -> None:
+    from hydrowatch.core.messages.alerts import Alert
+
+    alerts = {result.id: result for result in results if isinstance(result, Alert)}
+    if standing := [alert for alert in alerts.values() if alert.status != "withdrawn"]:
+        incidents = counted(len({alert.incident for alert in standing}), "incident")
+        say(f"This history holds {counted(len(standing), 'alert')} in {incidents}: see `hydrowatch alerts`.")
 
 
 def _batches(messages: list["ImportedLevels"]) -> Iterator[list["ImportedLevels"]]:

@@ -1,9 +1,8 @@
-"""``replay`` and ``import weekly``: getting archives and history in."""
+"""``replay``: getting archives of recordings in."""
 
 import time
 from collections import Counter
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
     from hydrowatch.core.service import Context
     from hydrowatch.runtime.archive.jobs import Job
     from hydrowatch.runtime.archive.tally import Tally
-
-import_app = typer.Typer(no_args_is_help=True, help="Bring in results that were computed elsewhere.")
-app.add_typer(import_app, name="import")
 
 
 @app.command()
@@ -263,27 +259,3 @@ def positions_of(settings: "Settings", channels: set[str]) -> list["Position"]:
     from hydrowatch.waveform.responses import responses_of
 
     return responses_of(Context(settings)).positions(sorted(channels))
-
-
-@import_app.command("weekly")
-def import_weekly(
-    file: Annotated[Path, typer.Argument(help="A table with channel, band, week and p10.", readable=False)],
-    db: Db = None,
-    kafka: Kafka = None,
-    config: Config = None,
-) -> None:
-    """Import weekly history, so that the baseline need not wait years for it."""
-    from hydrowatch.core.config import load
-    from hydrowatch.core.messages.alerts import Alert
-    from hydrowatch.runtime.deliver import deliver
-    from hydrowatch.tables.weekly import read_weekly
-
-    settings = load(config, db=db, kafka_servers=kafka)
-    weeks = read_weekly(file)
-    delivery = deliver(settings, [*positions_of(settings, {week.channel for week in weeks}), *weeks])
-    series = len({(week.channel, week.band) for week in weeks})
-    say(f"{counted(len(weeks), 'week')} of {series:,} series {delivery.route}.")
-    alerts = {result.id: result for result in delivery.results if isinstance(result, Alert)}
-    if standing := [alert for alert in alerts.values() if alert.status != "withdrawn"]:
-        incidents = counted(len({alert.incident for alert in standing}), "incident")
-        say(f"This history holds {counted(len(standing), 'alert')} in {incidents}: see `hydrowatch alerts`.")
