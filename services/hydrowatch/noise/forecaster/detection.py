@@ -20,9 +20,9 @@ MARGIN_STEP_WEEKS, MARGIN_DRIFT_WEEKS = 4, 52
 """Margins are the changes that would have been found within these times."""
 
 _DRIFT_AGES = np.array([DRIFT_WEEKS, 88, 74, 62, 52, 43, 36, 30, 26, 21, 17, 14, 11, 9, 7, MIN_DRIFT_WEEKS])
-_STEP_SHARE, _DRIFT_SHARE = 0.55, 0.35
+_STEP_SHARE, _DRIFT_SHARE = 0.55, 0.39
 """The shares of the false alerts. Early warnings have the rest."""
-_STEP_TESTS, _DRIFT_TESTS = 0.3, 0.04
+_STEP_TESTS, _DRIFT_TESTS = 0.3, 0.036
 """In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
 _SMALL_DB, _SMALL_U_PER_DB = 1.2, 2.0
 """Chance mostly brings small changes, which also matter least. So those need more evidence."""
@@ -84,7 +84,9 @@ def detect(latest: RecentDeviations, steps_from: int, drifts_from: int | None, r
     onsets = weeks[weeks >= max(steps_from, now - STEP_WEEKS + 1)]
     starts = weeks[:0] if drifts_from is None else drift_onsets(weeks, drifts_from)
     step_shapes, drift_shapes = steps(weeks, onsets), ramps(weeks, starts)
-    if not (rule.passes(latest, step_shapes, rule.step_u) or rule.passes(latest, drift_shapes, rule.drift_u)):
+    recent = starts[(starts > now - STEP_WEEKS - 2) & (starts < now - MIN_DRIFT_WEEKS - 1)]
+    gradual = np.vstack([drift_shapes, ramps(weeks, recent, recent + MIN_DRIFT_WEEKS + 1)])  # some level off
+    if not (rule.passes(latest, step_shapes, rule.step_u) or rule.passes(latest, gradual, rule.drift_u)):
         return None
     fits, drifts = latest.fit(step_shapes), latest.fit(drift_shapes).scores ** 2
     scores = fits.scores**2 * (np.abs(fits.sizes) >= rule.db)

@@ -21,7 +21,7 @@ _FEWEST_MINUTES = 100
 """A day counts with a quarter of its usual minutes, but never with fewer than these."""
 _DAY_MINUTES = 1440
 _PRIOR_DAYS, _PRIOR_OFFSET_DB, _PRIOR_SCATTER_DB = 7, 0.3, 1.0
-_SHARE_OF_FALSE_ALERTS = 0.1
+_SHARE_OF_FALSE_ALERTS = 0.06
 _SCATTER_DOF = 50
 """The scatter of days is itself an estimate, from days that are not independent."""
 _FADED_U = 2

@@ -25,7 +25,7 @@ _GROSS_SCATTERS, _GROSS_DB = 7, 3
 _WANDERS_WEEKS = np.array([0, 0.5, 1, 1.5, 2, 3, 4])
 _UNBLUR = 1.3
 """The fitted season is an average of early and late ones, so its slopes are too gentle."""
-_WANDER_PRIOR = np.array([4, 2, 2, 1.5, 1.5, 1, 0.5])
+_WANDER_PRIOR = np.array([7, 2, 2, 1.5, 1.5, 1, 0.5])
 
 
 class Training(NamedTuple):
@@ -108,5 +108,5 @@ def _wander(process: GaussianProcess, grid: Indices, effects: Effects) -> bytes:
     growth = 1 + variances * information
     log_likelihood = 0.5 * (variances * pulls / growth - np.log(growth)).sum(axis=1)
     posterior = _WANDER_PRIOR * np.exp(log_likelihood - log_likelihood.max())
-    wander_weeks = _UNBLUR * np.sqrt(posterior @ _WANDERS_WEEKS**2 / posterior.sum())
+    wander_weeks = _UNBLUR * posterior @ _WANDERS_WEEKS / posterior.sum()
     return bytes((wander_weeks * slopes).astype("<f2").tobytes())
