@@ -6,6 +6,7 @@ A new response epoch is no new source: it is meant to keep the level, so a step 
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -74,9 +75,12 @@ class UsableWeeks:
         for week, imported, measured, difference_db in self._overlaps:
             if week < now:
                 differences[imported, measured].append(difference_db)
+        sensors = [week for week in self._sensors if week <= now]
+        # A sensor that was replaced may have drifted unnoticed, which must not set the new one's trend.
+        lives = pairwise(sorted({self._sources[0][0], *sensors, *state.new_sensors}))
         return Effects(
-            (*state.steps, *(week for week in self._sensors if week <= now)),
-            state.ramps,
+            (*state.steps, *sensors),
+            (*state.ramps, *lives),
             tuple(source for source in self._sources if source[0] <= now),
             tuple(Link(*pair, *_offset(values)) for pair, values in differences.items()),
             state.wander,
