@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -140,6 +140,7 @@ def wild_series(seed):
 
 @settings(max_examples=8)
 @given(st.integers(0, 10**6))
+@example(30444)  # a shift becomes a drift of the other sign, unless that is ruled out
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_wild_series_give_finite_results_and_episodes_that_never_overlap(seed):
     bench = forecaster(measured(wild_series(seed)), learning_weeks=26, accept_after_weeks=10)

@@ -50,9 +50,9 @@ def follow(
     onset, going_on = _likeliest_drift(episode, latest, drifts_from)
     change = outcome.end if isinstance(outcome, Ending) else outcome.level_from
     lead = going_on**2 - _score_as_shift(episode, latest, change) ** 2
-    better = going_on > _GONE_U and lead > (0 if last_chance else _CLEARLY / 2)
+    better = lead > (0 if last_chance else _CLEARLY / 2)
     moving = last_chance and _still_moving(episode, latest, _shape(episode, latest), episode.level_from)
-    if (better or moving) and _stop(episode, latest, onset, _CLEARLY / 2) is None:
+    if going_on > _GONE_U and (better or moving) and _stop(episode, latest, onset, _CLEARLY / 2) is None:
         return drifting(episode, latest, onset)
     return outcome
 
@@ -178,8 +178,11 @@ def _faded(episode: Episode, latest: RecentDeviations, ends: Indices) -> int | N
     if len(ends) < _FADE_WEEKS:
         return None
     left_db, left_u_db = _level(latest, episode.start, end := int(ends[-_FADE_WEEKS]))
-    # In a season not yet seen, u soon outgrows any shift, which is no sign that the shift is over.
-    least_db = max(0 if episode.young else _FADED_U * left_u_db, _FADED_SHARE * abs(episode.shift_db))
+    size_db = abs(episode.shift_db)
+    least_db = max(_FADED_U * left_u_db, _FADED_SHARE * size_db)
+    if episode.young:
+        # In a season not yet seen, u soon outgrows any shift, which is no sign that the shift is over.
+        least_db = min(_FADED_SHARE * size_db, size_db - _GONE_U * left_u_db)
     return end if np.sign(episode.shift_db) * left_db < least_db else None
 
 

@@ -55,7 +55,7 @@ def episode_alert(channel: str, band: str, episode: Episode, outcome: Outcome, n
     account = f"{tense} {size} {when}"
     if rate is not None:
         since = f"since about the week of {iso_date(week_ns(episode.drift_from or episode.onset))}"
-        drift = f"{'down' if rate < 0 else 'up'} by {abs(rate):.1f} dB a year {since}"
+        drift = f"{'down' if rate < 0 else 'up'} by {abs(round(rate, 2)):.1f} dB a year {since}"
         account = (
             f"drifted {drift}, to {size}" if tense == "was" else f"has drifted {drift}, and is now {size}"
         )
@@ -118,6 +118,8 @@ def warning_alert(
 
 
 def _size(shift_db: float, u_db: float) -> str:
+    """Round as the alert's fields are first, so that the sentence never shows another size than they do."""
+    shift_db, u_db = round(shift_db, 2), round(u_db, 2)
     return (
         f"{abs(shift_db):.1f} ± {max(u_db, 0.1):.1f} dB {'below' if shift_db < 0 else 'above'} its baseline"
     )
