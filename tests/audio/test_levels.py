@@ -7,6 +7,7 @@ import soundfile
 import xarray as xr
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy.signal import resample_poly
 
 from hydrowatch.core import spectra
 from hydrowatch.core.messages.detections import Detections
@@ -120,6 +121,14 @@ def test_a_loud_high_tone_is_not_folded_into_the_low_bands(tmp_path):
     np.testing.assert_allclose(in_band(minutes, 3000, 4000), oracle(samples, rate, (3000, 4000)), atol=0.1)
 
 
+def test_low_sound_in_16_fast_bits_is_not_taken_for_a_stuck_recorder(tmp_path):
+    samples = sea(60, swell=0)
+    write(tmp_path / "a", resample_poly(samples, 24, 1), 48_000, subtype="PCM_16")
+    minutes, _ = replay(tmp_path / "a")
+    assert (minutes[0].quality, minutes[0].coverage) == ("ok", 1)
+    np.testing.assert_allclose(levels(minutes), oracle(samples, 2000, (10, 100)), atol=0.1)
+
+
 @settings(max_examples=8, phases=[Phase.generate])
 @given(st.lists(st.integers(2000, 355_000), max_size=6, unique_by=lambda sample: sample // 2000))
 def test_files_cut_anywhere_give_the_minutes_of_the_whole(tmp_path_factory, cuts):
@@ -132,8 +141,6 @@ def test_files_cut_anywhere_give_the_minutes_of_the_whole(tmp_path_factory, cuts
 
 @pytest.mark.parametrize("rate", [2000, 16_000])
 def test_the_detector_finds_the_blue_whale_calls_at_mars(mars, tmp_path, rate):
-    from scipy.signal import resample_poly
-
     # The calls lie 20 s before and 30 s after the full hour, at which one job ends and the next begins.
     samples, start_s = resample_poly(mars[360 * 2000 :], rate, 2000), 3600 - 160
     for first_s in range(0, 240, 80):

@@ -1,7 +1,7 @@
 """The one way in for waveforms: from any source to screened samples, with their responses and quality.
 
-``read_records`` and ``read_segments`` give a series, and ``screen`` judges it minute by minute. The levels,
-the detector and ``band_levels`` use only the samples that it passes.
+``read_records``, ``read_segments`` and the audio reader give a series, and ``screen`` judges it minute by
+minute. The levels, the detector and ``band_levels`` use only the samples that it passes.
 """
 
 from collections.abc import Iterator, Sequence

@@ -13,6 +13,8 @@ Indices = NDArray[np.int64]
 SHORTEST_RUN_S = 2.0
 """A shorter run of samples between gaps is not used."""
 _BY_CHANCE = 1e-9
+_LINGER_S = 0.01
+"""Low sound that is sampled fast can stay on one count for this long, where it turns."""
 _HUGE = 1e30
 _STRIDE = 64
 _NEARBY = 12
@@ -70,6 +72,7 @@ def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
             count, repeats, repeated = count + 1, repeats + (stop - start > 1), repeated + stop - start - 1
     chance = min(max(repeats / (len(x) - repeated), 1e-3), 0.99)
     too_long = min(1 + np.log(_BY_CHANCE) / np.log(chance), max(rate_hz, 4))
+    too_long = max(too_long, _LINGER_S * rate_hz)
     kept = 0
     for j in range(count):
         start, stop = stretches[j, 0], stretches[j, 1]

@@ -62,7 +62,10 @@ def measure(stretch: Stretch, settings: Settings, replayed: bool, counted_ns: in
             messages += listener.finish()
     result.minutes = [finished[time_ns] for time_ns in sorted(finished)]
     result.records, result.skipped = len(finished), bool(result.rate_hz and not finished)
-    return Measured(messages, list(reader.warnings.values()), reader.damaged)
+    warnings = list(reader.warnings.values())
+    if len(finished) > 2 and all(minute.result.quality == "low-coverage" for minute in result.minutes):
+        warnings.append(f"{channel}: its recordings fill too little of each minute. See levels.min_coverage")
+    return Measured(messages, warnings, reader.damaged)
 
 
 @lru_cache(maxsize=1000)
