@@ -6,6 +6,7 @@
 import gzip
 import json
 import sqlite3
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,15 +16,23 @@ import pytest
 
 from hydrowatch.core import config, times
 from hydrowatch.core.messages import TOPICS, RawMessage, wire
+from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
+from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
+from hydrowatch.results.fleet import read_feeds
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.schema import TABLES
+from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
+from hydrowatch.runtime.notifier.news import Newsdesk, Outbox
 from hydrowatch.simulate import calls, series, station
+from hydrowatch.web.gauges import StoredGauges
 from tests.levels.ocean import CHANNEL, START, packets, records_of
+from tests.web.stored import health, store
 
 HERE = Path(__file__).parent
 MONDAY = times.week_start(START)
@@ -76,6 +85,29 @@ def test_a_released_database_opens_whole_and_goes_on(tmp_path, dump):
         assert read(WeeklyLevels, band="10-40", week_ns=MONDAY)[0].minutes == 2
         assert read(Forecast, band="10-40", week_ns=last_week.week_ns)[0].alert == "low"
         assert read(CallDensity)[0].calls == before.calls + 1
+
+
+def test_an_open_alert_of_0_1_0_keeps_its_id_pages_nobody_and_can_be_accepted_as_an_incident(tmp_path):
+    context, _, _ = simulated(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "a.db")) as old:
+        old.executescript(gzip.decompress((HERE / "0.1.0.sql.gz").read_bytes()).decode())
+        ((name, channel, updated_ns),) = old.execute("SELECT id, channel, updated_ns FROM alerts")
+    deliver(context.settings, [])
+    with Reader.open(context.settings.db) as reader:
+        (incident,) = reader.read(Incident)
+        assert incident.alerts == [name]
+        store(reader.database, [health(channel, data_end_ns=updated_ns, revision=2**62)])
+        gauges = {
+            family.name: family.samples
+            for family in StoredGauges(lambda: reader, context.settings.http).collect()
+        }
+        assert "hydrowatch_incident_open_timestamp_seconds" not in gauges
+        (firing,) = gauges["hydrowatch_alert_open_timestamp_seconds"]
+        assert (firing.labels["id"], firing.labels["incident"]) == (name, "")
+        Newsdesk(["ocean"], "").follow_results(outbox := Outbox(0), reader, read_feeds(reader, 21))
+        assert outbox.waiting == []
+        deliver(context.settings, [AcceptShift(channel=channel, alert_id=name, as_of_ns=updated_ns)])
+        assert [(one.id, one.status) for one in reader.read(Incident)] == [(incident.id, "accepted")]
 
 
 @pytest.mark.parametrize("file", sorted(HERE.glob("*.json")), ids=lambda path: path.name)
