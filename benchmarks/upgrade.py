@@ -90,10 +90,11 @@ def main():
             deliver(settings, as_site_weeks(weeks, site=""))
             with Reader.open(settings.db) as reader:
                 now = {alert.id: alert for alert in reader.read(Alert)}
+                still = sum(name in now and now[name].status == "accepted" for name in accepted)
                 notices, fired = paged(reader, settings)
                 print(
                     f"{step}: {len(before.keys() & now.keys())} ids kept, "
-                    f"{sum(name in now and now[name].status == 'accepted' for name in accepted)} still accepted, "
+                    f"{still} still accepted, "
                     f"{len(now.keys() - before.keys())} new alerts, {reader.count(Incident)} incidents; "
                     f"{len(notices)} notifications, {len(fired - firing)} new alerts in Prometheus"
                 )
