@@ -86,6 +86,22 @@ def test_a_hydrophone_that_never_reports_holds_up_its_site_for_half_an_hour():
     assert any(isinstance(result, Incident) for result in bench.wait(1))
 
 
+def test_an_early_warning_waits_for_the_others_to_report_on_the_same_hour():
+    def today(name, until_ns, change_db):
+        week = next(week for week in weeks if week.channel == name and week.week_ns == monday(40))
+        return replace(week, status="provisional", daily_p10=[week.p10 + change_db], until_ns=until_ns)
+
+    weeks, noon_ns = measured(triplet(41)), monday(40) + 720 * MINUTE
+    bench = Bench("incidents", Context(Settings(), live=True))
+    bench.feed([week for week in weeks if week.week_ns < monday(40)])
+    bench.feed([today(H1, noon_ns, -6), *(today(name, noon_ns - 50 * MINUTE, 0) for name in (H2, H3))])
+    bench.feed([finding(H1, 40, -6, pattern="early-warning", raised_ns=noon_ns, updated_ns=noon_ns)])
+    bench.wait(600)
+    bench.feed([today(name, noon_ns + 10 * MINUTE, -6) for name in (H2, H3)])
+    bench.wait(1)
+    assert [alert.kind for alert in bench.results if isinstance(alert, Alert)] == ["ocean"]
+
+
 def test_a_new_setting_regroups_stored_weeks():
     bench = Bench("incidents")
     bench.feed([*measured(LEVELS, site=""), *FINDINGS])

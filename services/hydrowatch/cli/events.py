@@ -85,8 +85,12 @@ def add(
         raise InputError(f"--text has {len(text):,} characters, and the limit is {MAX_EVENT_TEXT:,}")
     if event_kind == "note" and not text:
         raise InputError("a note needs --text")
-    with Reader.open(settings.db, create=not settings.kafka.servers) as reader:
-        entries = [Event.of(name, event_kind, start_ns, end_ns, text) for name in _channels(reader, channel)]
+    if settings.kafka.servers and _is_channel(channel):  # The recorder's database may be out of reach.
+        names = [channel_name(channel)]
+    else:
+        with Reader.open(settings.db, create=_is_channel(channel)) as reader:
+            names = _channels(reader, channel)
+    entries = [Event.of(name, event_kind, start_ns, end_ns, text) for name in names]
     for entry in entries:
         entry.logged_ns = time.time_ns()
     outcome = _deliver(settings, entries)
@@ -125,6 +129,12 @@ def _kind(text: str) -> EventKind:
     raise InputError(f"{text!r} is not a kind of event: choose from {', '.join(kinds.values())}")
 
 
+def _is_channel(name: str) -> bool:
+    return (
+        len(name.split(".")) == 4 and len(name) <= 200 and name.isprintable() and not set(name) & set("*?[")
+    )
+
+
 def _channels(reader: "Reader", name: str) -> list[str]:
     """A channel that has no data yet may have events too, but a slip of the hand looks the same."""
     from hydrowatch.core.messages.levels import WeeklyLevels
@@ -140,7 +150,7 @@ def _channels(reader: "Reader", name: str) -> list[str]:
     }
     if found:
         return sorted(found)
-    if len(name.split(".")) != 4 or len(name) > 200 or not name.isprintable() or set(name) & set("*?["):
+    if not _is_channel(name):
         raise InputError(
             f"{reader.database.name} has no channel or site {name!r}: `hydrowatch status` lists them"
         )

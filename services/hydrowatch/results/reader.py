@@ -135,7 +135,7 @@ class Reader:
 
 
 def _time_column(kind: type[Message]) -> sql.Column[Any]:
-    """A result is dated by the time in its identity, or else by when it was raised or last had data."""
+    """A result is dated by the time in its identity, or else by the first of these times that it has."""
     columns = TABLES[kind].c
-    names = (*kind.identity, "raised_ns", "time_ns", "data_end_ns")
+    names = (*kind.identity, "raised_ns", "time_ns", "data_end_ns", "start_ns")
     return next(columns[name] for name in names if name.endswith("_ns") and name in columns)

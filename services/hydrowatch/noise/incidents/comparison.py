@@ -201,8 +201,8 @@ class Comparison:
                 *(v[np.searchsorted(run, found.week) + 1 - found.length] for v in known)
             )
             offsets.append(np.where(np.arange(len(pair)) <= run[-1], pair - before.mean_db, np.nan))
-            scatters.append(np.sqrt(before.white_db2 + before.wander_db2))
-            us.append(np.sqrt(before.variance(1, 0)))
+            scatters.append(float(np.sqrt(before.white_db2 + before.wander_db2)))
+            us.append(float(np.sqrt(before.variance(1, 0))))
         hydrophone, names = self._site[found.row], [self._site[other].name for other in found.partners]
         departure = Departure(
             hydrophone.name, names, found.sign, onset, found.week, median(scatters), median(us), certain

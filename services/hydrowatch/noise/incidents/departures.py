@@ -1,6 +1,5 @@
 """A departure is a run of weeks in which one hydrophone reads higher or lower than the others of its site."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -80,7 +79,7 @@ class Departure:
         return float(np.sqrt(self.scatter_db**2 * squares + self.reference_u_db**2))
 
 
-def _best_stage(values: Array | Sequence[float]) -> tuple[float, int]:
+def _best_stage(values: Array) -> tuple[float, int]:
     """Return the most that a step within the values takes off their sum of squares, and where it is."""
     if (count := len(values)) < 2:
         return 0, 0

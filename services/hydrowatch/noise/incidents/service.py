@@ -19,7 +19,7 @@ from hydrowatch.core.messages.incidents import Event, Incident, Position, SiteMe
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import SECOND, WEEK
+from hydrowatch.core.times import MINUTE, SECOND, WEEK
 from hydrowatch.noise.incidents.review import review_site
 from hydrowatch.noise.incidents.sites import assign_sites
 from hydrowatch.noise.incidents.stored import ChannelIndex, StoredChannel
@@ -28,8 +28,10 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result", Alert, Incident)
 
-_SITES_PER_TURN = 20
-_SIBLING_WAIT_NS = 3 * SECOND
+_SITES_PER_TURN = 50
+_MOMENT_NS = 3 * SECOND
+_REPORT_NS = 70 * MINUTE
+"""A live channel's open week is published every hour."""
 
 
 class _Fleet(Struct):
@@ -128,13 +130,17 @@ class Incidents(Service):
         return list(sites.items())
 
     def _waits(self, site: str, channels: list[str], now_ns: int) -> bool:
-        """A site waits for a hydrophone that is about to close the week that the others have closed."""
-        closed = {self._fleet.channels[name].closed_ns for name in channels}
-        if max(closed) - WEEK not in closed:
-            return False
-        since_ns = self._waiting_since.setdefault(site, now_ns)
+        """A site waits for hydrophones that are just behind, so that the first to report is not blamed."""
+        indexes = [self._fleet.channels[name] for name in channels]
+        waited_ns = now_ns - self._waiting_since.setdefault(site, now_ns)
+        warned_ns = max(index.warned_ns for index in indexes)
+        if any(0 < warned_ns - index.until_ns < _REPORT_NS for index in indexes) and waited_ns < _REPORT_NS:
+            return True
+        closed = {index.closed_ns for index in indexes}
         patience_ns = 2 * self.context.settings.levels.silence_s * SECOND
-        return now_ns - since_ns < _SIBLING_WAIT_NS or 0 <= now_ns - max(closed) < patience_ns
+        return max(closed) - WEEK in closed and (
+            waited_ns < _MOMENT_NS or 0 <= now_ns - max(closed) < patience_ns
+        )
 
     def _review(self, sites: Iterable[tuple[str, list[str]]], now_ns: int) -> list[Message]:
         results: list[Message] = []
@@ -164,7 +170,8 @@ class Incidents(Service):
             return []
         self._fleet.members[member.channel] = member
         deserted = old and all(other.site != old.site for other in self._assigned().values())
-        return [copy(member), *(self._changes(Incident, old.site, []) if old and deserted else [])]
+        withdrawn: list[Incident] = self._changes(Incident, old.site, []) if old and deserted else []
+        return [copy(member), *withdrawn]
 
     def _changes(self, kind: type[Result], key: str, rows: list[Result]) -> list[Result]:
         """Return what differs from the rows that were last published under a key, and remember these."""

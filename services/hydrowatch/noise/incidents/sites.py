@@ -18,11 +18,12 @@ def assign_sites(
 ) -> dict[str, SiteMember]:
     """Give each channel its site. ``table_sites`` has every channel, with "" if no table named a site."""
     members = {}
+    spellings = {name.casefold(): name for name in sorted(table_sites.values(), reverse=True)}
     for channel, named in table_sites.items():
         if site := next((site for site, group in settings.groups.items() if matches(channel, group)), None):
             members[channel] = SiteMember(channel=channel, site=site, source="setting")
         elif named:
-            members[channel] = SiteMember(channel=channel, site=named, source="table")
+            members[channel] = SiteMember(channel=channel, site=spellings[named.casefold()], source="table")
     placed = [position for name, position in sorted(positions.items()) if name in table_sites]
     clusters = _clusters(placed, settings.within_km) if settings.within_km else []
     names = [_shared_name(cluster) for cluster in clusters]

@@ -28,8 +28,10 @@ class ChannelIndex(Struct):
     """The revision and the week that named the site. The latest import holds."""
     position: Position | None = None
     has_results: bool = False
-    warned: bool = False
-    """An early warning is open, so each new day of a week matters."""
+    until_ns: int = 0
+    """The end of the latest minute in its weeks."""
+    warned_ns: int = 0
+    """When its open early warning was first raised, or 0. While one is open, each new day matters."""
 
     @property
     def placing(self) -> object:
@@ -69,9 +71,10 @@ class StoredChannel:
         elif message.revision >= notes.findings.get(message.id, message).revision:
             notes.findings[message.id] = message
             self.index.has_results = True
-            self.index.warned = any(
-                f.pattern == "early-warning" and not f.cleared_ns for f in notes.findings.values()
-            )
+            warnings = [
+                f for f in notes.findings.values() if f.pattern == "early-warning" and not f.cleared_ns
+            ]
+            self.index.warned_ns = (self.index.warned_ns or warnings[0].raised_ns) if warnings else 0
         return True
 
     def hydrophone(self, alone: bool = False) -> Hydrophone:
@@ -111,14 +114,17 @@ class StoredChannel:
         index.has_results = True
         if levels.site and (rank := (levels.revision, levels.week_ns)) >= index.table_site_rank:
             index.table_site, index.table_site_rank, self._index_changed = levels.site, rank, True
+        index.until_ns = max(index.until_ns, levels.until_ns or 0)
         if week.closed:
             index.closed_ns = max(index.closed_ns, levels.week_ns + WEEK)
-        matters = week.closed or index.warned or (known is not None and known.closed)
+        matters = week.closed or bool(index.warned_ns) or (known is not None and known.closed)
         return (week != known and matters) or index.placing != placing
 
     def _page(self, number: int) -> _Page:
         if number not in self._pages:
-            saved = number in self.index.pages and self._state.get(f"weeks/{self.name}/{number}", _Page)
+            saved = (
+                self._state.get(f"weeks/{self.name}/{number}", _Page) if number in self.index.pages else None
+            )
             self._pages[number] = saved or {}
         return self._pages[number]
 

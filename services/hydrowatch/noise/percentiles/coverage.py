@@ -84,7 +84,8 @@ def judge_imported(week: WeeklyLevels, spans: Sequence[Span], min_coverage: floa
     reason = "" if coverage is None else why_thin(coverage, week.spread, min_coverage)
     if touched(week.week_ns, spans) > _HARMLESS_NS:
         reason = LEFT_OUT
-    fields = structs.asdict(week) | {"status": "imported"}
+    fields = structs.asdict(week)
+    fields["status"] = "imported"
     if reason:
         fields |= {f"p{p}": None for p in PERCENTILES} | {"daily_p10": [], "daily_minutes": []}
         fields |= {"status": "thin", "reason": reason, "provisional_p10": week.p10}

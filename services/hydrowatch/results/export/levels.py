@@ -12,7 +12,7 @@ import pandas as pd
 from msgspec import structs
 
 from hydrowatch.core import times
-from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.incidents import Event, SiteMember
 from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.core.names import matches
 from hydrowatch.noise.percentiles import coverage
@@ -61,7 +61,13 @@ def percentiles_frame(reader: Reader, period: Period, min_coverage: float) -> pd
     """Weeks are stored, but for those of a decidecade that has no baseline."""
     if period != "week":
         return summarize_minutes(reader, period, min_coverage)
-    weeks = [structs.asdict(week) | {"week": week.week_ns} for week in reader.read(WeeklyLevels)]
+    sites = {
+        one.channel: one.site for one in Reader(reader.database).read(SiteMember) if one.source != "alone"
+    }
+    weeks = [
+        structs.asdict(week) | {"week": week.week_ns, "site": sites.get(week.channel, week.site)}
+        for week in reader.read(WeeklyLevels)
+    ]
     stored = {week["band"] for week in weeks}
     others = [band for band in reader.bands if band in DECIDECADES and band not in stored]
     if others and any(

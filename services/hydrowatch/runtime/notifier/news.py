@@ -101,7 +101,7 @@ class Newsdesk:
             )
             if told != headline and (told or (is_news and not inherited.covers(incident))):
                 outbox.incidents[incident.id] = headline
-                outbox.waiting.append(self._of_incident(incident, headline))
+                outbox.waiting.append(self._of_incident(incident, headline, _resemblance(reader, incident)))
 
     def _follow_feeds(self, outbox: Outbox, reader: Reader, channels: dict[str, Channel]) -> None:
         """An alert that began and ended while the notifier was down is told too, as one message."""
@@ -125,9 +125,11 @@ class Newsdesk:
                 outbox.waiting.append(self._of_feed(alert))
         outbox.feeds = {name: is_open for name, is_open in outbox.feeds.items() if name in latest}
 
-    def _of_incident(self, incident: Incident, headline: str) -> Notice:
+    def _of_incident(self, incident: Incident, headline: str, more: str = "") -> Notice:
         ended = incident.cleared_ns is not None or incident.status == "withdrawn"
-        body = self._body(incident.summary, f"Incident {incident.id}.", f"incident/{quote(incident.id, '')}")
+        body = self._body(
+            incident.summary + more, f"Incident {incident.id}.", f"incident/{quote(incident.id, '')}"
+        )
         name = incident.site if incident.kind == "ocean" else incident.channel
         return Notice(headline, name, body, "success" if ended else "warning")
 
@@ -143,6 +145,13 @@ class Newsdesk:
     def _body(self, sentence: str, note: str, path: str) -> str:
         lines = ["".join(c if c.isprintable() else "?" for c in line) for line in (sentence, note)]
         return "\n".join([*lines, f"{self._page_url}/{path}"])
+
+
+def _resemblance(reader: Reader, incident: Incident) -> str:
+    from hydrowatch.results.explanation import explain
+
+    found = explain(reader, incident)
+    return f" {found.sentence}" if found.frequencies_hz.size else ""
 
 
 def _headline(incident: Incident) -> str:
