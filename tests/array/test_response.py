@@ -6,9 +6,16 @@ import pytest
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from benchmarks.response import SEASONS, Season, study
-from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.core.config.calls import CallsSettings
+from hydrowatch.core.times import DAY, HOUR, MINUTE
+from hydrowatch.simulate.calls import with_outage
+from hydrowatch.tables import write_table
 from hydrowatch.whales.behaviour import regression, results
 from hydrowatch.whales.behaviour.findings import findings
+from hydrowatch.whales.behaviour.study import Study
+from hydrowatch.whales.distance.noise import NoiseRecord
+from hydrowatch.whales.distance.sensors import read_sensors
+from hydrowatch.whales.distance.survey import Survey
 from tests.support import NOW, hydrowatch
 
 
@@ -47,6 +54,17 @@ def test_an_array_that_dies_in_every_storm_shows_no_response(with_record):
     alive = ~(calls["time_ns"] - calls["time_ns"] % (HOUR // 6)).isin(record["time_ns"][dead])
     *_, row = slopes(calls[alive], sensors, record[~dead] if with_record else None)
     assert abs(row.slope) < 2.5 * row.slope_se < 0.04
+
+
+def test_effort_is_the_area_of_the_sensors_that_work(tmp_path):
+    calls, sensors, record = Season(days=2).simulate(1)
+    second_day = calls["time_ns"].min() // DAY * DAY + DAY
+    write_table(with_outage(sensors, ["S1", "S2"], second_day, second_day + DAY), tmp_path / "sensors.csv")
+    survey = Survey(read_sensors(tmp_path / "sensors.csv")["default"], CallsSettings())
+    for noise in (None, NoiseRecord.of(record, HOUR // 6)):
+        found = Study("default", survey, calls, noise).windows
+        discs = found.effort / (found.length_ns / MINUTE * np.pi * 3.5**2)
+        assert discs == pytest.approx(np.where(found.start_ns < second_day, 7, 5))
 
 
 def test_noise_that_only_follows_the_date_gives_no_finding():

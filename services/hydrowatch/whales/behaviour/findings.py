@@ -28,7 +28,7 @@ _QUANTITIES = (
         "louder",
         "more softly",
         "how loud",
-        lambda x: f"{10 * x:+z.1f}\N{NO-BREAK SPACE}dB",
+        lambda x: f"{10 * x:+z.1f} dB",
     ),
     _Quantity(
         "log_density", "Call density", "more", "less", "how much", lambda x: f"{expm1(min(10 * x, 9)):+z,.0%}"

@@ -73,7 +73,7 @@ class Study:
     def windows(self) -> windows.Windows:
         calls = self.calls
         if self.record:
-            return windows.from_record(self.survey, self.record, calls.time_ns)
+            return windows.from_record(self.survey, self.record, calls)
         far = (calls.kind >= OUT_OF_RANGE) & (calls.range_m > self.ranges_m[0])
         return windows.from_far_calls(self.survey, calls.time_ns, self.noise, far)
 

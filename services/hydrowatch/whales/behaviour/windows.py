@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hydrowatch.core.times import MINUTE
-from hydrowatch.whales.distance.availability import Availability
 from hydrowatch.whales.distance.noise import NoiseRecord
-from hydrowatch.whales.distance.survey import Survey
+from hydrowatch.whales.distance.survey import ClassifiedCalls, Survey
 
 SHORTEST = 10 * MINUTE
 _LENGTHS = [minutes * MINUTE for minutes in (10, 20, 30, 60)]
@@ -27,10 +26,10 @@ class Windows(NamedTuple):
     """The window of each call, or -1."""
 
 
-def from_record(survey: Survey, record: NoiseRecord, time_ns: np.ndarray) -> Windows:
+def from_record(survey: Survey, record: NoiseRecord, calls: ClassifiedCalls) -> Windows:
     """Join the record's steps into windows of at least 10 minutes."""
-    works, noise_db, coverage = record.listening(survey.array)
-    effort = _near_area_km2(survey, works) * coverage * record.step_ns / MINUTE
+    _, noise_db, coverage = record.listening(survey.array)
+    effort = _near_area_km2(survey, calls.layouts)[calls.spans["layout"]] * coverage * record.step_ns / MINUTE
     steps, length_ns = np.flatnonzero(effort > 0), -(-SHORTEST // record.step_ns) * record.step_ns
     numbers, window = np.unique(
         (record.start_ns[steps] - record.start_ns[0]) // length_ns, return_inverse=True
@@ -40,7 +39,7 @@ def from_record(survey: Survey, record: NoiseRecord, time_ns: np.ndarray) -> Win
     total = np.bincount(window, effort[steps])
     mean_db = np.bincount(window, (effort * noise_db)[steps]) / total
     start_ns = record.start_ns[0] + numbers * length_ns
-    return Windows(start_ns, length_ns, mean_db, total, of_step[record.step_at(time_ns)])
+    return Windows(start_ns, length_ns, mean_db, total, of_step[record.step_at(calls.time_ns)])
 
 
 def from_far_calls(survey: Survey, time_ns: np.ndarray, noise_db: np.ndarray, far: np.ndarray) -> Windows:
@@ -63,7 +62,7 @@ def from_far_calls(survey: Survey, time_ns: np.ndarray, noise_db: np.ndarray, fa
         error = np.sum((noise_db[sampled] - mean_db[window]) ** 2) / (len(window) - len(numbers)) / samples
         real = max(mean_db.var() - error.mean(), 1e-9)
         mean_db = mean_db.mean() + (mean_db - mean_db.mean()) * real / (real + error)
-    effort = _near_area_km2(survey, survey.array.working(start_ns)) * length_ns / MINUTE
+    effort = _near_area_km2(survey, survey.layouts)[survey.layout_at(start_ns)] * length_ns / MINUTE
     changes = np.sort(np.r_[time_ns[:1], time_ns[-1:], survey.array.changes_ns])
     whole = changes.searchsorted(start_ns, "right") == changes.searchsorted(start_ns + length_ns)
     kept = whole & (effort > 0)
@@ -72,12 +71,6 @@ def from_far_calls(survey: Survey, time_ns: np.ndarray, noise_db: np.ndarray, fa
     return Windows(start_ns[kept], length_ns, mean_db[kept], effort[kept], of_call)
 
 
-def _near_area_km2(survey: Survey, works: np.ndarray) -> np.ndarray:
-    """Return the area near the working sensors of each row, or 0 where they are too few to locate a call."""
-    patterns, pattern = np.unique(works, axis=0, return_inverse=True)
-    least = np.clip(patterns.sum(1).max(initial=0), 1, survey.settings.min_sensors)
-    areas = [
-        Availability(survey.array.xy[own]).area(survey.near_range_m) / 1e6 if own.sum() >= least else 0.0
-        for own in patterns
-    ]
-    return np.array(areas, float)[pattern]
+def _near_area_km2(survey: Survey, layouts: np.ndarray) -> np.ndarray:
+    """Return the area near the sensors of each layout, and last a zero for the time in which too few work."""
+    return np.r_[survey.area_km2(layouts, survey.near_range_m), 0.0]
