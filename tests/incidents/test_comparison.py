@@ -11,7 +11,7 @@ from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.times import DAY
 from hydrowatch.noise.incidents import differences
 from hydrowatch.noise.incidents.sites import assign_sites
-from tests.incidents.site import H1, H2, H3, finding, monday, review, triplet
+from tests.incidents.site import H1, H2, H3, finding, measured, monday, review, triplet
 
 
 def test_sizes_of_steps_and_ramps_are_those_of_least_squares():
@@ -54,6 +54,14 @@ def test_a_bad_first_week_and_gaps_do_not_blind_it():
     levels = triplet(40, [(H1, 0, 1, 25), (H1, 30, 40, 1), (H2, 10, 14, np.nan), (H3, 20, 22, np.nan)])
     (alert,) = review(levels).alerts
     assert (alert.channel, alert.onset_ns) == (H1, monday(30))
+
+
+@pytest.mark.parametrize(("short", "alerts"), [([H2], 0), ([H1, H2, H3], 1)])
+def test_a_hydrophone_that_alone_missed_the_quiet_days_of_a_week_is_not_blamed(short, alerts):
+    weeks = measured(triplet(30, [(H2, 29, 30, 2)]))
+    for week in weeks:
+        week.coverage = 0.6 if week.channel in short and week.week_ns == monday(29) else 1
+    assert len(review(weeks).alerts) == alerts
 
 
 def test_a_fault_ends_when_the_hydrophone_is_back_and_a_second_one_is_found():

@@ -7,6 +7,7 @@ from statistics import NormalDist, median
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import WEEK, iso_date, week_start
@@ -23,6 +24,7 @@ _CONFIRMED = 0.75
 """The chance that two partners both mislead is about that of one, to the inverse of this power."""
 _ONE_WEEK = 2
 """A single week must exceed the thresholds by this factor."""
+_USUAL_WEEKS, _SAME_TIME = 13, 0.9
 _SMALL = 3
 """A departure is small up to this many times ``min_shift_db``."""
 
@@ -47,6 +49,7 @@ class Comparison:
         self.first_ns = min(starts)
         self._levels = np.full((len(self._site), self.column(max(starts)) + 1), np.nan)
         self._restarts = [self._fill(row) for row in range(len(self._site))]
+        self._levels[self._short_weeks()] = np.nan
         self._trusted = self._levels.copy()
         """The levels without the weeks of departures, and with accepted shifts taken off."""
         self._settled, self._learned = [0] * len(self._site), [0] * len(self._site)
@@ -121,6 +124,16 @@ class Comparison:
                 if event.start_ns != week_start(event.start_ns):
                     self._levels[row, column] = np.nan
         return restarts
+
+    def _short_weeks(self) -> NDArray[np.bool_]:
+        """Flag the weeks in which a hydrophone missed time that another had, and so heard other weather."""
+        shares = np.zeros_like(self._levels)
+        for row, hydrophone in enumerate(self._site):
+            if (columns := np.flatnonzero(np.isfinite(self._levels[row]))).size:
+                weeks = (hydrophone.series[self.band][self.week_ns(column)] for column in columns.tolist())
+                coverage = np.array([week.coverage or 1 for week in weeks])
+                shares[row, columns] = coverage / differences.running_median(coverage, _USUAL_WEEKS)
+        return np.asarray(shares < _SAME_TIME * np.minimum(shares.max(axis=0), 1))
 
     def _neighbours(self, row: int) -> list[int]:
         return sorted(

@@ -96,6 +96,10 @@ def _changes(differences: Array) -> Changes:
     return Changes(sizes, scores)
 
 
+def running_median(values: Array, weeks: int) -> Array:
+    return _medians(_windows(values, weeks))[:, 0]
+
+
 def _windows(values: Array, length: int) -> Array:
     """Return (weeks, length): each week's value and those before it, latest first, with NaN for none."""
     return sliding_window_view(np.concatenate([np.full(length - 1, np.nan), values]), length)[:, ::-1]

@@ -170,8 +170,10 @@ class Incidents(Service):
             return []
         self._fleet.members[member.channel] = member
         deserted = old and all(other.site != old.site for other in self._assigned().values())
-        withdrawn: list[Incident] = self._changes(Incident, old.site, []) if old and deserted else []
-        return [copy(member), *withdrawn]
+        if old and deserted:
+            withdrawn = self._changes(Incident, old.site, list[Incident]())
+            return [copy(member), *withdrawn]
+        return [copy(member)]
 
     def _changes(self, kind: type[Result], key: str, rows: list[Result]) -> list[Result]:
         """Return what differs from the rows that were last published under a key, and remember these."""

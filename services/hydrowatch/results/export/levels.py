@@ -113,7 +113,9 @@ def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float
                 power[slot] += float((10 ** (part["spsdl_db"].to_numpy() / 10)).sum())
     for (band, start_ns), sketch in sorted(sketches.items()):
         period_ns = _next_start(start_ns + 1, period) - start_ns
-        usable, unusable = (np.concatenate(minutes_ns[name, start_ns] or [[]]) for name in (band, _UNUSABLE))
+        usable, unusable = (
+            np.concatenate(minutes_ns[name, start_ns] or [np.zeros(0)]) for name in (band, _UNUSABLE)
+        )
         spread = coverage.spread(usable, times.MINUTE, period_ns, unusable)
         summary = coverage.summarize(sketch, spread, period_ns, min_coverage)
         # The mean is that of the squared pressure. It is given for any period, beside its coverage.
