@@ -27,8 +27,8 @@ class Season:
     def file(self, now_ns=NOW):
         return CallFile(self.calls, self.settings.calls, now_ns)
 
-    def density(self, now_ns=NOW):
-        return windows_table({site.name: site.densities(now_ns) for site in self.file(now_ns).sites()})
+    def density(self, now_ns=NOW, noise=None):
+        return windows_table({site.name: site.densities(now_ns) for site in self.file(now_ns).sites(noise)})
 
     def messages(self):
         return list(self.file().messages())

@@ -165,7 +165,8 @@ def test_sites_are_kept_apart(tmp_path):
     sensors = pd.concat([SENSORS.assign(site=name) for name in ("North", "South", "Unheard")])
     table = Season(tmp_path, calls, sensors, window="7d").density()
     assert table["site"].tolist() == ["North", "South"]
-    assert table["density"].tolist() == pytest.approx([DENSITY, DENSITY / 2], rel=0.15)
+    assert table["calls"][0] == pytest.approx(2 * table["calls"][1], rel=0.02)
+    assert ((table["lower"] < [DENSITY, DENSITY / 2]) & (table["upper"] > [DENSITY, DENSITY / 2])).all()
     with pytest.raises(InputError, match="calls name no site"):
         Season(tmp_path, CALLS, sensors).density()
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hydrowatch.whales.distance.joint import LayoutView
 from hydrowatch.whales.distance.model import LEVELS_DB, Model, RangeCounts
 from hydrowatch.whales.distance.site import FittedSite
 
@@ -17,7 +18,7 @@ def bins_table(site: FittedSite, model: Model) -> pd.DataFrame:
     """Describe each SLNR bin. Pa is given for the main layout, and ``p`` comes from a chi-square test."""
     survey, layout, at = site.survey, main_layout(site), model.parameters
     reach = model.reach(survey, layout)
-    pa = reach.area_km2[0] / survey.area_km2(layout, survey.settings.max_range_m)
+    pa = reach.area_km2[0] / LayoutView(survey.cells, layout[0], survey.settings.max_range_m).area_km2.sum()
     sigma, b = np.exp([at.log_scale, at.log_steepness])
     sigma_cv, b_cv = np.sqrt(np.diag(model.covariance)[: 2 * survey.bins]).reshape(2, -1)
     faint = reach.area_km2[0] < model.least_area_km2

@@ -1,9 +1,11 @@
 """What the times of the calls show: how much they come in bouts, and which silences are not chance."""
 
 import numpy as np
+from scipy.special import rel_entr
 
 from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.whales.distance.effort import Busy, Effort
+from hydrowatch.whales.distance.survey import UNKNOWN_DB
 
 _LAG_NS = 3 * HOUR
 """Stretches that start this far apart are taken to share no bout."""
@@ -11,6 +13,8 @@ _NEIGHBOURS = 30
 """A silence is judged by the rate of so many bouts before it, and after it."""
 _UNLIKELY_BOUTS, _UNLIKELY_IN_WINDOW, _UNLIKELY_MARGIN = 11.0, 8.5, 6.5
 """A silence is not chance if so many bouts were due in it. Busy windows get more chances, hence a margin."""
+_FAINT_SHARE, _LAPSED_SHARE, _UNLIKELY_LAPSE = 0.15, 0.6, 14.0
+"""A lapse leaves a sensor less than this part of its share of the faintest calls, by this log-likelihood."""
 _LONG_WINDOW_NS = 6 * HOUR
 """A window of this length without any call is in doubt, however rare calls are."""
 
@@ -77,3 +81,36 @@ def silent_minutes(effort: Effort, busy: Busy, unwatched: np.ndarray, bout: floa
     )
     doubtful |= (own == 0) & (effort.slots.window_ns >= _LONG_WINDOW_NS)
     return np.bincount(window, part * doubtful, len(whole))
+
+
+def lapsed_slots(rows: np.ndarray, layouts: np.ndarray, bout: float) -> np.ndarray:
+    """Return the first and last slot of each period in which one sensor seems to have stopped: (periods, 2).
+
+    The faintest calls beside a sensor are localized only with its help. The sign is that they grow rare
+    there, and not at the others. ``rows`` is a tally by time, and only unwatched time counts.
+    """
+    rows = rows[(rows["near"] >= 0) & (rows["step"] >= 0) & (rows["ambient"] == UNKNOWN_DB)]
+    periods = [np.zeros((0, 2), np.int64)]
+    if len(rows):
+        faint = np.quantile(rows["step"], _FAINT_SHARE, weights=rows["calls"], method="inverted_cdf")
+        rows = rows[rows["step"] <= faint]
+    for place in np.flatnonzero(layouts[rows["layout"]].any(0)):
+        during = rows[layouts[rows["layout"], place] > 0]
+        slot, calls, own = during["slot"], during["calls"] / bout, during["near"] == place
+        while lapse := _lapse(calls, own):
+            periods.append(slot[None, [lapse.start, lapse.stop - 1]])
+            slot, calls, own = (np.delete(values, lapse) for values in (slot, calls, own))
+    return np.vstack(periods)
+
+
+def _lapse(calls: np.ndarray, own: np.ndarray) -> slice | None:
+    """Find the stretch in which the share of ``own`` calls drops most clearly, if that is not chance."""
+    share = np.average(own, weights=calls)
+    deficit = np.r_[0, np.cumsum(calls * (_LAPSED_SHARE * share - own))]
+    stop = int(np.argmax(deficit - np.minimum.accumulate(deficit)))
+    stretch = slice(int(np.argmin(deficit[: stop + 1])), stop)
+    inside = np.bincount(own[stretch], calls[stretch], 2)
+    outside = np.maximum(np.bincount(own, calls, 2) - inside, 0)
+    seen = np.array([inside, outside])
+    evidence = rel_entr(seen, np.outer(seen.sum(1), seen.sum(0)) / seen.sum()).sum()
+    return stretch if evidence > _UNLIKELY_LAPSE else None

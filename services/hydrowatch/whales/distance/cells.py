@@ -52,15 +52,11 @@ class Cells:
         if not (kept := water > 0).any():
             raise InputError(f"{settings.land}: all of the area within range of the sensors is land")
         self._number = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
-        self.place = around(np.array([0.5]), np.array([0.5]))[kept].ravel()
+        middles = around(np.array([0.5]), np.array([0.5]))[..., 0, 0]
+        self.place, self._width_m = middles[kept], widths[kept.nonzero()[1]]
         self.area_km2 = water[kept]
         """The area of water in each cell."""
-        self._width_m = widths[kept.nonzero()[1]]
-        self._all = (
-            around(np.array([0.5]), np.array([0.5]))[whole > 0].ravel(),
-            whole[whole > 0],
-            water[whole > 0],
-        )
+        self._with_land = middles[whole > 0], whole[whole > 0], water[whole > 0]
 
     def __len__(self) -> int:
         return len(self.place)
@@ -83,7 +79,7 @@ class Cells:
 
     def water_share(self, layout: np.ndarray, limit_m: float) -> float:
         """Return the share of the area within a range of the working sensors that is not land."""
-        place, whole, water = self._all
+        place, whole, water = self._with_land
         inside = nearest(place, self._sensors[layout > 0])[1] <= limit_m
         return max(float(water[inside].sum() / whole[inside].sum()), 1e-3)
 

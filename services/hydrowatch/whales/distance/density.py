@@ -40,6 +40,9 @@ _NOTES = {
     "silent": "there is a silence that could be deafness, and no noise record to tell",
     "no-effort": "too few sensors were working",
 }
+_LAPSE_NOTE = "the faint calls beside one sensor stop: it may be dead, or the whales have moved"
+_LAPSE_CV = 0.25
+"""Windows with a lapsed sensor distort the fit. All windows get this error, times the share of such ones."""
 
 
 class Densities:
@@ -57,7 +60,8 @@ class Densities:
         factor: np.ndarray | None = None,
     ) -> None:
         self._survey, self._layouts, self._model, rows = survey, tally.layouts, model, tally.by_time
-        self._layout, self._step, self._near = rows["layout"].copy(), rows["step"].copy(), rows["near"].copy()
+        self._layout, self._step, self._near = rows["layout"].copy(), rows["step"].copy(), rows["near"] >= 0
+        self._rows = rows
         self._busy = Busy(*(rows[name] for name in ("slot", "calls", "first_ns", "last_ns"))).merged()
         self._effort = effort = Effort(survey, self._busy, tally.spans, now_ns)
         number, within = np.divmod(rows["slot"], effort.slots.per_window)
@@ -96,6 +100,9 @@ class Densities:
         lower, upper = self._interval(
             self._total, self.dispersion * self._squares, (1 + self.dispersion) / 2 * more, model_cv
         )
+        notes = self._status.map(
+            _NOTES | {"near-range": "" if isinstance(self._model, Model) else str(self._model)}
+        )
         windows = {
             "window_start_ns": self._effort.start_ns,
             "window_end_ns": self._effort.end_ns,
@@ -112,9 +119,7 @@ class Densities:
             "unrated": self._number(step == UNRATED),
             "out_of_range": self._number(step == OUT_OF_RANGE),
             "out_of_band": self._number(step == OUT_OF_BAND),
-            "note": self._status.map(
-                _NOTES | {"near-range": str(self._model) if isinstance(self._model, NoFitError) else ""}
-            ).astype("str"),
+            "note": notes.mask(self._lapsed & (self._status == "poor-fit"), _LAPSE_NOTE).astype("str"),
         }
         return pd.DataFrame(windows)
 
@@ -181,12 +186,22 @@ class Densities:
         return np.array([*(values.reshape(minutes.shape) for values in sums), minutes])
 
     @cached_property
+    def _bout(self) -> float:
+        """The dispersion among hours that have calls. It is twice the mean size of a bout, less one."""
+        filled = self._by_slot[0] > 0 if self._effort.slots.length_ns > HOUR // 2 else True
+        return bouts.dispersion(self._effort, *(self._by_slot * filled), HOUR)
+
+    @cached_property
     def _silent_minutes(self) -> np.ndarray:
-        effort = self._effort
-        # Silences must not raise the size of a bout, by which they are judged.
-        filled = self._by_slot[0] > 0 if effort.slots.length_ns > HOUR // 2 else True
-        bout = bouts.dispersion(effort, *(self._by_slot * filled), HOUR)
-        return bouts.silent_minutes(effort, self._busy, effort.pieces["ambient"] == UNKNOWN_DB, bout)
+        unwatched = self._effort.pieces["ambient"] == UNKNOWN_DB
+        return bouts.silent_minutes(self._effort, self._busy, unwatched, (1 + self._bout) / 2)
+
+    @cached_property
+    def _lapsed(self) -> np.ndarray:
+        """Mark the windows in which a sensor seems to have stopped without a record of it."""
+        periods = bouts.lapsed_slots(self._rows, self._layouts, self._bout) // self._effort.slots.per_window
+        firsts, lasts = np.sort(periods, axis=0).T
+        return firsts.searchsorted(self._effort.numbers, "right") > lasts.searchsorted(self._effort.numbers)
 
     @cached_property
     def _status(self) -> pd.Series:
@@ -194,7 +209,7 @@ class Densities:
         if isinstance(model, Model):
             poor = self._sum(self._parts * np.array(model.poor)[self._step.clip(0, self._survey.bins - 1)])
             uncertain = self._model_variance > np.maximum((_POOR_CV * total) ** 2, self._squares)
-            doubtful = uncertain | (poor > _POOR_SHARE * total)
+            doubtful = uncertain | self._lapsed | (poor > _POOR_SHARE * total)
             usual = np.where(doubtful, "poor-fit", "ok")
         else:
             usual = np.full(len(total), "near-range")
@@ -258,7 +273,8 @@ class Densities:
     def _doubts(self) -> np.ndarray:
         """The errors of each window's total that do not come from the fit: (kinds, windows)."""
         doubts = [self._sum(self._parts * doubt) for doubt in self._weights.doubts]
-        return np.reshape(doubts, (len(doubts), len(self._total)))
+        lapsed = self._lapsed.sum() / max(len(self._total), 1) * isinstance(self._model, Model)
+        return np.array([*doubts, _LAPSE_CV * lapsed * self._total])
 
     @cached_property
     def _squares(self) -> np.ndarray:

@@ -16,10 +16,13 @@ from hydrowatch.whales.distance.keys import KEYS
 from hydrowatch.whales.distance.survey import Survey
 
 _ROUNDS, _STEPS_PER_ROUND, _LAST_STEPS = 6, 4, 40
+_FAINT_SHARE, _START_DB_PER_DECADE = 0.15, 18.0
+_ROUNDS_OF_BENDS = 4
+"""Only in so many last rounds may log σ and log b bend, when the density has taken its shape."""
 _ENOUGH_GAIN = 0.05
 _FITTED_SHARE, _MAX_LAYOUTS = 0.9, 6
 """The fit uses the busiest layouts, up to this share of the calls."""
-_PATCHES_PER_RMAX, _LOUD_SHARE = 5, 0.15
+_PATCHES_PER_RMAX, _LOUD_SHARE = 7, 0.15
 _NOISE_EFFECT_SPREAD = 0.02
 _FALSE_SHARE = 0.001
 """At the start, each SLNR bin is taken to hold this share of all fixes as false ones."""
@@ -179,8 +182,10 @@ def fit_joint(survey: Survey, layouts: np.ndarray, by_place: np.ndarray) -> tupl
             else:
                 break
         if remaining:
-            used = [_adapt(penalty, theta - mean, covariance) for penalty in penalties]
-            dispersion = likelihood.dispersion(rates, sum(used[2:-1]))
+            for penalty in penalties[:2] if remaining <= _ROUNDS_OF_BENDS else []:
+                _adapt(penalty, theta - mean, covariance)
+            used = sum(_adapt(penalty, theta - mean, covariance) for penalty in penalties[2:-1])
+            dispersion = likelihood.dispersion(rates, used)
     return Fit(theta, (covariance + covariance.T) / 2, bumps, gain < 5), likelihood, dispersion
 
 
@@ -215,9 +220,10 @@ def _prior(survey: Survey, bumps: list[int]) -> tuple[np.ndarray, np.ndarray, li
     if settings.limiting_sensor:
         mean.logits[:], spread.logits[:] = rank_logits(settings.limiting_sensor), 0
     rows = Parameters.of(np.eye(size), bins)
+    # Only the product of density and g shows in the loudest calls. That σ keeps growing tells them apart.
     penalties = [
-        _Penalty(np.diff(part, 2, axis=0) / width**1.5, 0.005, (0.001, 0.03))
-        for part in (rows.log_scale, rows.log_steepness)
+        _Penalty(np.diff(part, 2, axis=0) / width**1.5, 0.002, (0.001, most))
+        for part, most in ((rows.log_scale, 0.012), (rows.log_steepness, 0.02))
     ]
     penalties += [
         _Penalty(own, 0.1, (0.005, 3)) for own in np.split(rows.heights, np.cumsum(bumps, dtype=int))[:-1]
@@ -234,16 +240,22 @@ def rank_logits(rank: int, margin: float = 30.0) -> np.ndarray:
 
 
 def _start(survey: Survey, likelihood: Likelihood, mean: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Start from an even density, each bin's mean range, and the sensor whose range explains most."""
+    """Start from an even density, and from the sensor whose range explains most.
+
+    σ starts on a straight line through the faint calls' mean range. Starting it from the loud calls' ranges,
+    which Rmax cuts off, would lead to a false optimum with a density that rises away from the sensors.
+    """
     starts, counts = [], likelihood.counts[0]
-    seen, bins = counts.sum(1) > 0, np.arange(survey.bins)
+    calls, bins = counts.sum(1), np.arange(survey.bins)
+    faint = calls.cumsum() - calls <= _FAINT_SHARE * calls.sum()
+    middle = np.average(bins[faint], weights=calls[faint])
+    slope = np.log(10) * survey.settings.slnr_bin_db / _START_DB_PER_DECADE
     for rank in range(1, RANKS + 1):
         at = Parameters.of(theta := mean.copy(), survey.bins)
         if Parameters.of(free, survey.bins).logits.all():
             at.logits[:] = rank_logits(rank, 3)
-        log_range = (
-            counts[seen] @ np.log(at.range_weights @ likelihood.views[0].ranges_m) / counts[seen].sum(1)
-        )
-        at.log_scale[:] = np.interp(bins, bins[seen], log_range) + 0.2
+        log_range = np.log(at.range_weights @ likelihood.views[0].ranges_m)
+        mean_log = np.average(log_range, weights=counts[faint].sum(0))
+        at.log_scale[:] = mean_log + 0.3 + slope * (bins - middle)
         starts.append(theta)
     return max(starts, key=lambda theta: likelihood.value(likelihood.rates(theta)))

@@ -37,6 +37,8 @@ class ClassifiedCalls:
     time_ns: np.ndarray
     range_m: np.ndarray
     """The range to the nearest working sensor."""
+    sensor: np.ndarray
+    """The number of that sensor's place."""
     blur: np.ndarray
     """The standard error of the position as a share of the range. It is NaN where none is given."""
     source_level_db: np.ndarray
@@ -121,7 +123,7 @@ class Survey:
             layout[inside] = np.r_[spans["layout"], -1][step]
             ambient[inside] = np.r_[spans["ambient"], UNKNOWN_DB][step]
         place = self.array.positions(calls)
-        range_m, cell = self._locate(place, layouts, layout)
+        range_m, sensor, cell = self._locate(place, layouts, layout)
         source, noise_db = column("source_level_db"), column("noise_level_db")
         if np.isnan(source).any():
             derived = column("received_level_db") + settings.transmission_loss_db(range_m)
@@ -139,13 +141,26 @@ class Survey:
         kind[layout < 0] = NO_EFFORT
         sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
         return ClassifiedCalls(
-            time_ns, range_m, blur, source, noise_db, slnr, ambient, layout, cell, kind, sound, layouts, spans
+            time_ns,
+            range_m,
+            sensor,
+            blur,
+            source,
+            noise_db,
+            slnr,
+            ambient,
+            layout,
+            cell,
+            kind,
+            sound,
+            layouts,
+            spans,
         )
 
     def _locate(
         self, place: np.ndarray, layouts: np.ndarray, layout: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each call's range to the nearest working sensor, and its cell."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each call's range to the nearest working sensor, that sensor's place, and the cell."""
         unknown = np.isnan(place)
         place = np.where(unknown, 0, place)
         sensor, range_m = nearest(place, self.places)
@@ -154,9 +169,11 @@ class Survey:
         beside_idle = beside_idle[np.argsort(layout[beside_idle], kind="stable")]
         numbers, firsts = np.unique(layout[beside_idle], return_index=True)
         for number, rows in zip(numbers, np.split(beside_idle, firsts)[1:], strict=True):
-            range_m[rows] = nearest(place[rows], self.places[layouts[number] > 0])[1]
+            working = np.flatnonzero(layouts[number])
+            own, range_m[rows] = nearest(place[rows], self.places[working])
+            sensor[rows] = working[own]
         range_m[unknown | (layout < 0)] = np.nan
-        return range_m, cell
+        return range_m, sensor, cell
 
     def _spans(self, noise: NoiseRecord) -> tuple[np.ndarray, np.ndarray]:
         works, level_db, share = noise.listening(self.array)

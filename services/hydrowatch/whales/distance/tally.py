@@ -19,10 +19,11 @@ _TIME_KEY = [
     ("step", "<i2"),
     ("noise", "<i2"),
     ("ambient", "<i2"),
-    ("near", "?"),
+    ("near", "<i2"),
 ]
 BY_TIME = np.dtype([*_TIME_KEY, ("calls", "<i8"), ("first_ns", "<i8"), ("last_ns", "<i8")], align=True)
-"""``step`` is the kind of call, except that SLNR bins go on above the last one."""
+"""``step`` is the kind of call, except that SLNR bins go on above the last one. ``near`` is the place of the
+sensor within whose near range the calls were made, or -1."""
 BY_PLACE = np.dtype(
     [
         ("layout", "<i4"),
@@ -79,7 +80,7 @@ def time_rows(survey: Survey, calls: ClassifiedCalls) -> np.ndarray:
     rows = np.zeros(len(time_ns), BY_TIME)
     rows["slot"], rows["layout"], rows["step"] = Slots(settings).of(time_ns), calls.layout[kept], step
     rows["noise"], rows["ambient"] = whole_db(calls.noise_db[kept]), calls.ambient[kept]
-    rows["near"], rows["calls"] = calls.range_m[kept] <= survey.near_range_m, 1
+    rows["near"], rows["calls"] = np.where(calls.range_m <= survey.near_range_m, calls.sensor, -1)[kept], 1
     rows["first_ns"] = rows["last_ns"] = time_ns
     return rows
 
