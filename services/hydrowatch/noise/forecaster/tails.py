@@ -15,6 +15,7 @@ OUTLIER_U = 3.5
 _WEIGHTS = np.array([0.005, 0.03, 0.06, 0.1, 0.15, 0.2, 0.26, 0.33, 0.42])
 _LOG_PRIOR = np.log([8, 2, 1.5, 1.5, 1.2, 1, 1, 1, 0.5])
 _SCALES = np.geomspace(0.35, 1.8, 28)
+_NEARLY_NORMAL = 0.08
 _FURTHEST = 8
 """A week beyond this many standard uncertainties is an event, and says no more of the tails than that."""
 
@@ -30,6 +31,11 @@ def learn(scores: Array) -> float:
     )
     posterior = np.exp(log_posterior - log_posterior.max()).sum(axis=1)
     return float(posterior @ _WEIGHTS / posterior.sum())
+
+
+def noise_factor(weight: float) -> float:
+    """Return how much wider the weekly noise is than a fit without its outliers finds."""
+    return 1 + max(weight - _NEARLY_NORMAL, 0)
 
 
 def as_normal(scores: ArrayLike, weight: float) -> Array:

@@ -57,9 +57,11 @@ def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | No
             centre._replace(long_years=1.5, short_years=0.15),
         ]
     best = Objective(levels, rows, Prior(np.log(centre), _PRIOR_SPREAD**-2)).optima(starts, _TOLERANCE)[0]
-    kernel = best.kernel._replace(noise_db=max(best.kernel.noise_db, _LEAST_NOISE_DB))
     # A deployment's first week is often bad, which says nothing of the weeks to come.
-    return Training(kernel, weeks[outliers], tails.learn(sizes[1:]), _wander(best, grid, effects))
+    tail_weight = tails.learn(sizes[1:])
+    noise_db = max(best.kernel.noise_db * tails.noise_factor(tail_weight), _LEAST_NOISE_DB)
+    kernel = best.kernel._replace(noise_db=noise_db)
+    return Training(kernel, weeks[outliers], tail_weight, _wander(best, grid, effects))
 
 
 def _scatter(values: Array) -> float:
