@@ -15,20 +15,23 @@ from hydrowatch.noise.forecaster.records import Episode, Margins
 
 STEP_WEEKS, DRIFT_WEEKS = 13, 104
 """How far back the onsets of steps and of drifts are looked for."""
-MIN_DRIFT_WEEKS = 6
 MARGIN_STEP_WEEKS, MARGIN_DRIFT_WEEKS = 4, 52
 """Margins are the changes that would have been found within these times."""
 
-_DRIFT_AGES = np.array([DRIFT_WEEKS, 88, 74, 62, 52, 43, 36, 30, 26, 21, 17, 14, 11, 9, 7, MIN_DRIFT_WEEKS])
+_DRIFT_AGES = np.array([DRIFT_WEEKS, 88, 74, 62, 52, 43, 36, 30, 26, 21, 17, 14, 11, 9])
+_RAMP_WEEKS = 7
+"""A gradual change may also level off. Recent ones are tried with this length."""
 _STEP_SHARE, _DRIFT_SHARE = 0.55, 0.39
 """The shares of the false alerts. Early warnings have the rest."""
-_STEP_TESTS, _DRIFT_TESTS = 0.3, 0.036
+_STEP_TESTS, _DRIFT_TESTS = 0.15, 0.045
 """In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
 _SMALL_DB, _SMALL_U_PER_DB = 1.2, 2.0
 """Chance mostly brings small changes, which also matter least. So those need more evidence."""
 _DRIFT_LEAD = 2
 """Twice the log-likelihood ratio by which a drift must beat a step for a new change to be called one."""
-_YOUNG_RATE = 7
+_ONE_WEEK_U = 0.3
+"""A single week needs this much more. A real step gets another chance a week later."""
+_YOUNG_RATE = 3.5
 """A young series may raise this many times the false alerts, or it would find little."""
 
 
@@ -60,6 +63,7 @@ class Rule(NamedTuple):
         needed = np.where(
             sizes < self.db, np.inf, needed_u + _SMALL_U_PER_DB * np.maximum(_SMALL_DB - sizes, 0)
         )
+        needed += _ONE_WEEK_U * (np.count_nonzero(shapes, axis=1) == 1)
         if not (np.abs(fits.scores) > needed).any():
             return False
         return bool((latest.evidence(shapes, self.tail_weight) > needed).any())
@@ -84,8 +88,8 @@ def detect(latest: RecentDeviations, steps_from: int, drifts_from: int | None, r
     onsets = weeks[weeks >= max(steps_from, now - STEP_WEEKS + 1)]
     starts = weeks[:0] if drifts_from is None else drift_onsets(weeks, drifts_from)
     step_shapes, drift_shapes = steps(weeks, onsets), ramps(weeks, starts)
-    recent = starts[(starts > now - STEP_WEEKS - 2) & (starts < now - MIN_DRIFT_WEEKS - 1)]
-    gradual = np.vstack([drift_shapes, ramps(weeks, recent, recent + MIN_DRIFT_WEEKS + 1)])  # some level off
+    recent = starts[starts >= now - 2 * _RAMP_WEEKS]
+    gradual = np.vstack([drift_shapes, ramps(weeks, recent, recent + _RAMP_WEEKS)])
     if not (rule.passes(latest, step_shapes, rule.step_u) or rule.passes(latest, gradual, rule.drift_u)):
         return None
     fits, drifts = latest.fit(step_shapes), latest.fit(drift_shapes).scores ** 2
@@ -100,7 +104,7 @@ def detect(latest: RecentDeviations, steps_from: int, drifts_from: int | None, r
 def drift_onsets(weeks: Indices, earliest: int) -> Indices:
     """Return weeks in which a drift may have begun. The further back they lie, the fewer are needed."""
     at = np.unique(np.searchsorted(weeks, np.maximum(weeks[-1] + 1 - _DRIFT_AGES, earliest)))
-    return weeks[at[at <= len(weeks) - MIN_DRIFT_WEEKS]]
+    return weeks[at[at <= len(weeks) - _RAMP_WEEKS]]
 
 
 def drifting(episode: Episode, latest: RecentDeviations, onset: int) -> Episode:

@@ -23,7 +23,7 @@ _NEW_EVENT_DB = 3
 _LEVEL_WEEKS = 4
 """A drift has stopped only once the level has held for these weeks, and for as long as it had moved."""
 _STOP_ONSETS = 7
-_UNDONE_SHARE, _UNMISTAKABLE = 0.7, 1.7
+_UNDONE_SHARE, _UNMISTAKABLE = 0.7, 1.8
 """A jump back ends a drift if it undoes this share, or is this many times the threshold in one week."""
 
 
