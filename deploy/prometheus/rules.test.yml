@@ -315,7 +315,7 @@ tests:
         exp_alerts:
           - exp_labels: {kind: pipeline, severity: critical}
             exp_annotations:
-              summary: No report comes on some live channels, so their faults cannot be seen.
+              summary: A service has stalled, so faults and changes cannot be seen.
               dashboard: *pipeline
               runbook: docs/runbook.md#pipelinestalled
       - eval_time: 65m

@@ -168,7 +168,7 @@ groups:
         for: 3m
         labels: {kind: pipeline, severity: critical}
         annotations:
-          summary: No report comes on some live channels, so their faults cannot be seen.
+          summary: A service has stalled, so faults and changes cannot be seen.
           dashboard: *pipeline
           runbook: docs/runbook.md#pipelinestalled
 

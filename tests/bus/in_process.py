@@ -24,7 +24,7 @@ class Services:
 
     def add_recorder(self, database):
         bind(database, self.bus.settings.prefix)
-        self.partitions["recorder"] = RecorderPartition(self.bus, 0, Probe("recorder"), database)
+        self.partitions["recorder"] = RecorderPartition(self.bus, 0, Probe("recorder"), database, stall_s=300)
 
     def settle(self, quiet_s=0.0):
         """Work until all input has been read, and none has come for so long."""

@@ -7,7 +7,8 @@ import psycopg
 import pytest
 
 from hydrowatch.core.config import load
-from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.core.errors import HydrowatchError, StoreError
+from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database, WriterBusyError
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
@@ -85,3 +86,11 @@ def test_a_writer_that_was_replaced_while_its_lock_was_lost_stores_nothing(db_ur
         with pytest.raises(WriterBusyError, match="has taken over"):
             first.commit({"source": b"1"})
         assert first.positions() == {}
+
+
+def test_a_limited_query_fails_rather_than_waiting_behind_a_lock(db_url):
+    with Database(db_url, create=True) as database, psycopg.connect(db_url) as other:
+        database.limit_queries(1)
+        other.execute("LOCK TABLE alerts")
+        with pytest.raises(StoreError, match="statement timeout"):
+            database.read(Alert)

@@ -19,6 +19,8 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.results.fleet import read_stalled
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.kafka.client import connect
 from tests.bus import scenario
@@ -49,6 +51,12 @@ def cluster(tmp_path_factory, broker, postgres):
         for process in [started.start(service) for service in SERVICES]:
             process.wait_for("took partition", 6)
         yield started
+
+
+@pytest.fixture(scope="module")
+def later_db(postgres):
+    """The recorder moves to this database in the last tests."""
+    return postgres.new_database()
 
 
 def stored(cluster, kind, **equal):
@@ -222,8 +230,8 @@ def test_a_live_channel_gets_its_late_response_and_then_falls_silent(cluster, tm
         assert [minute.levels["10-100"] for minute in minutes] == pytest.approx([80] * 3, abs=0.3)
         assert 0.5 < minutes[-1].coverage < 0.8
 
-        (alert,) = until(lambda: stored(cluster, Alert, channel=LIVE))
-        assert (alert.kind, alert.pattern, alert.status) == ("instrument", "silence", "raised")
+        (alert,) = until(lambda: stored(cluster, Alert, channel=LIVE, pattern="silence"))
+        assert (alert.kind, alert.status) == ("instrument", "raised")
         produce(cluster, "seed.packets", records[-15:], "-k", LIVE)
         until(lambda: stored(cluster, Alert, id=alert.id, status="cleared"))
         until(lambda: stored(cluster, MinuteLevels, channel=LIVE)[-1].coverage > 0.99)
@@ -242,27 +250,35 @@ def test_a_backtest_cannot_reach_live_topics_or_their_database(cluster, tmp_path
     await_minutes(cluster, packets, tmp_path)
 
 
-def test_lost_group_offsets_repeat_nothing_and_a_new_database_is_filled(cluster, db_url):
+def test_lost_group_offsets_repeat_nothing_and_a_new_database_is_filled(cluster, later_db):
     cluster["levels"].stop()
     with connect(cluster.settings.kafka) as bus:
         bus.admin.delete_groups(["outside.levels"])
         assert "outside.levels" not in str(bus.admin.list_groups())
     before = len(read_topics(cluster.settings, ["levels.minute"]))
     cluster["recorder"].stop()
-    cluster.start("recorder", db=db_url)
+    cluster.start("recorder", db=later_db, http_stall_s=3)
     cluster.start("levels").wait_for("took partition", 6)
-    scenario.await_rows(db_url, {"minutes": scenario.rows(cluster.settings.db)["minutes"]})
+    scenario.await_rows(later_db, {"minutes": scenario.rows(cluster.settings.db)["minutes"]})
     time.sleep(1)
     assert len(read_topics(cluster.settings, ["levels.minute"])) == before
 
 
-def test_packets_that_expire_unread_are_counted(cluster):
+def test_a_stopped_service_shows_as_a_stall_and_packets_that_expire_unread_are_counted(cluster, later_db):
+    def stalled():
+        with Reader.open(later_db) as reader:
+            return list(read_stalled(reader))
+
     cluster["levels"].stop()
     produce(cluster, "seed.packets", scenario.recording(FLOODED, 1)[:7], "-p", 0)
+    until(lambda: stalled() == ["levels"])  # The array's services have input too, but were never started.
+    assert "Stalled. Input has waited for levels since" in hydrowatch("status", "--db", later_db).stdout
+    assert cluster["recorder"].metric("pipeline_stalled") == 1
     with connect(cluster.settings.kafka) as bus:
         bus.admin.delete_records(bus.ends(bus.topics.partitions("seed.packets", 0)))
     levels = cluster.start("levels").wait_for("expired before they were read")
     until(lambda: levels.metric("expired_messages_total") == 7)
+    until(lambda: not stalled())
 
 
 def test_every_message_that_was_not_planted_fits_its_schema(cluster):
@@ -273,7 +289,9 @@ def test_every_message_that_was_not_planted_fits_its_schema(cluster):
 
 def test_topics_have_their_partitions_retention_and_compaction(cluster):
     with connect(cluster.settings.kafka) as bus:
-        assert {bus.topics.size(topic) for topic in bus.topics.existing()} == {6}
+        assert [topic for topic in bus.topics.existing() if bus.topics.size(topic) != 6] == [
+            "state.incidents"
+        ]
         topics = ["outside.seed.packets", "outside.stream.health", "outside.state.levels"]
         found = bus.admin.describe_configs([ConfigResource("topic", topic) for topic in topics])["topic"]
     packets, health, state = ({name: c["value"] for name, c in found[topic].items()} for topic in topics)

@@ -53,7 +53,7 @@ def take_partition(bus, settings):
     partition = ServicePartition(bus, "levels", 0, Probe("levels"), Context(settings, live=True))
     with Database(settings.db, create=True) as database:
         while partition.obstacle:
-            feed(bus, RecorderPartition(bus, 0, Probe("recorder"), database))
+            feed(bus, RecorderPartition(bus, 0, Probe("recorder"), database, stall_s=300))
             feed(bus, partition)
     return partition
 

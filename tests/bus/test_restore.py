@@ -13,6 +13,7 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.recorder import record
 from hydrowatch.results.store.schema import TABLES
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.kafka.client import connect
@@ -81,12 +82,17 @@ def test_every_service_goes_on_from_the_results_of_run(options, tmp_path):
     )
     deliver(without_kafka(settings), [structs.replace(accept)])
     before = scenario.rows(settings.db)
+    # These results rested on a part of the input, and their withdrawal was lost.
+    with Database(settings.db) as database, database.transaction() as connection:
+        call, forecast, window = (before[table][0] for table in ("calls", "forecasts", "density"))
+        stale = [structs.replace(call, id="stale"), structs.replace(forecast, week_ns=old_ns - times.WEEK)]
+        record(connection, [*stale, structs.replace(window, window_start_ns=old_ns)])
 
     # The array's records come again, as they do from SeedLink or a folder. The lone channel's do not.
     late = [*last_weeks, *minutes(4, 4, level_db=90), *(packet for stream in array for packet in stream)]
     late += minutes(2, 2, start_ns=old_ns)
     with services(settings) as running:
-        running.settle()
+        running.settle(quiet_s=3)
         scenario.await_rows(settings.db, before, timeout_s=0)
         deliver(settings, map(structs.replace, late))
         expected = scenario.clean_run(settings, [*early, accept, *late], tmp_path)

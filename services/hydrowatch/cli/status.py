@@ -21,14 +21,14 @@ def status(db: Db = None, config: Config = None) -> None:
     from hydrowatch.core.config import load
     from hydrowatch.core.messages.alerts import Alert
     from hydrowatch.core.messages.stream import DeadLetter
-    from hydrowatch.results.fleet import read_channels
+    from hydrowatch.results.fleet import read_channels, read_stalled
     from hydrowatch.results.incidents import read_incidents
     from hydrowatch.results.reader import Reader
 
     settings = load(config, db=db)
     with Reader.open(settings.db) as reader:
         channels = read_channels(reader, settings.http.history_days)
-        _fleet(channels)
+        _fleet(channels, read_stalled(reader))
         _channels(reader, channels)
         _series(reader, channels)
         _sites(reader)
@@ -40,14 +40,14 @@ def status(db: Db = None, config: Config = None) -> None:
             say(f"{counted(letters, 'dead letter')}: see `hydrowatch export dead-letters`.")
 
 
-def _fleet(channels: list["Channel"]) -> None:
+def _fleet(channels: list["Channel"], stalled: dict[str, int]) -> None:
     from hydrowatch.results import verdicts
 
     each = [verdicts.of_channel(channel) for channel in channels]
     for subject, verdict in (
         ("Ocean", verdicts.of_ocean(channels, each)),
         ("Instruments", verdicts.of_instruments(channels, each)),
-        ("Pipeline", verdicts.of_pipeline(channels)),
+        ("Pipeline", verdicts.of_pipeline(channels, stalled=stalled)),
     ):
         say(f"{subject + ':':13}{verdict.label}. {verdict.reason}")
     say("")

@@ -95,6 +95,10 @@ class Service(ABC):
         """
         return self.handle(rows, now_ns)
 
+    def withdraw(self, rows: Sequence[Any]) -> list[Message]:
+        """Take back these stored results of its own, which the restored input has not led to again."""
+        return []
+
     @abstractmethod
     def save(self) -> None:
         """Put what has changed in memory into ``state``. Called before each checkpoint."""

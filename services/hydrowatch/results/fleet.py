@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+import msgspec
 import sqlalchemy as sql
 
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
@@ -18,6 +19,7 @@ from hydrowatch.results.incidents import under_maintenance
 from hydrowatch.results.newest import newest_identities
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.schema import TABLES
+from hydrowatch.results.store.state import RECORDER, STALLED, StoredState
 
 
 @dataclass
@@ -107,6 +109,12 @@ class Channel:
             "FILES` on all files of that time, with your --inventory and --db "
             "(on Kafka: --kafka and --backfill)."
         )
+
+
+def read_stalled(reader: Reader) -> dict[str, int]:
+    """Read which services on Kafka leave their input unread, and since when."""
+    saved = StoredState(reader.database, RECORDER).read(*STALLED)
+    return msgspec.msgpack.decode(saved, type=dict[str, int]) if saved else {}
 
 
 def read_feeds(reader: Reader, history_days: float) -> list[Channel]:

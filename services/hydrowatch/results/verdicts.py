@@ -3,7 +3,7 @@
 The tone ``good`` is a claim that something was checked, and recently. Whatever is unknown is ``quiet``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
@@ -199,10 +199,19 @@ def of_instruments(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> 
     return Verdict("quiet", "unknown", f"{working:,} working" if working else "Cannot tell", reason)
 
 
-def of_pipeline(channels: Sequence[Channel], obstacle: str | None = None) -> Verdict:
-    """Answer whether results keep up. ``obstacle`` is why the asking process cannot work, if it cannot."""
+def of_pipeline(
+    channels: Sequence[Channel], obstacle: str | None = None, stalled: Mapping[str, int] | None = None
+) -> Verdict:
+    """Answer whether results keep up.
+
+    ``obstacle`` is why the asking process cannot work, if it cannot. ``stalled`` is from ``read_stalled``.
+    """
     if obstacle:
         return Verdict("fault", "blocked", "Not running", f"{obstacle[0].upper()}{obstacle[1:].rstrip('.')}.")
+    if stalled:
+        since = iso(min(stalled.values()))
+        reason = f"Input has waited for {', '.join(stalled)} since {since}. A worker has stopped or is stuck."
+        return Verdict("fault", "stalled", "Stalled", reason)
     live = [channel for channel in channels if channel.live]
     if not live:
         if last_ns := max((channel.data_end_ns or 0 for channel in channels), default=0):

@@ -151,6 +151,8 @@ class RestoringHost(Host):
         super().__init__(name, replaying, saved, now_ns)
         self._key = OWN_KEY
         self._results: dict[object, Message] = {}
+        self._own_topics = {stored.topic for stored in SERVICES[name].stored if stored.own}
+        self._stored_results: list[Message] = []
 
     def restore(self, key: str, rows: list[Message], now_ns: int) -> list[Message]:
         """Take a key's next rows. If it is a new key, return the results of the one before."""
@@ -158,15 +160,23 @@ class RestoringHost(Host):
         finished = self.finish_key(now_ns) if key != self._key else []
         self._key = key
         self._revision = max([self._revision, *(row.revision for row in rows if row.revision < 2**62)])
-        self._keep(self._deliver(key, rows, now_ns) if rows else [])
+        if rows and rows[0].topic in self._own_topics:
+            self._stored_results += rows
+        elif rows:
+            self._keep(self._deliver(key, rows, now_ns))
         return finished
 
     def finish_key(self, now_ns: int) -> list[Message]:
         """Results are held back until here, as those from a part of the rows would spoil the stored ones."""
         if self._key in self._instances:
             self._keep(self._tell([self._key], "finish", now_ns))
-            self._instances.pop(self._key).save()
-        results, self._results = list(self._results.values()), {}
+            instance = self._instances.pop(self._key)
+            # After a failure, a result that is missing may hold all the same.
+            if not any(isinstance(result, DeadLetter) for result in self._results.values()):
+                stale = [row for row in self._stored_results if _identity(row) not in self._results]
+                self._keep(instance.withdraw(stale))
+            instance.save()
+        results, self._results, self._stored_results = list(self._results.values()), {}, []
         return self._stamp(results)
 
     def _feed(self, instance: Service, batch: list[Message], now_ns: int) -> list[Message]:
@@ -174,5 +184,8 @@ class RestoringHost(Host):
 
     def _keep(self, results: list[Message]) -> None:
         for result in results:
-            identity = [getattr(result, name) for name in result.identity] or [len(self._results)]
-            self._results[result.topic, *identity] = result
+            self._results[_identity(result) if result.identity else len(self._results)] = result
+
+
+def _identity(result: Message) -> tuple[object, ...]:
+    return result.topic, *(getattr(result, name) for name in result.identity)

@@ -47,7 +47,11 @@ SERVICES = {
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster",
         ["levels.weekly", "alerts.accepted", "events"],
-        [Stored(topic) for topic in ("anomalies", "findings", "levels.weekly", "alerts.accepted", "events")],
+        [
+            *map(Stored, ("anomalies", "findings", "levels.weekly", "alerts.accepted", "events")),
+            Stored("forecasts", own=True),
+            Stored("baselines", own=True),
+        ],
     ),
     "incidents": Entry(
         "hydrowatch.noise.incidents.service:Incidents",
@@ -62,8 +66,16 @@ SERVICES = {
         ["seed.sensors"],
         [Stored("calls.detected", without=("calls", "pulses"), key=("site", "sensor"))],
     ),
-    "locator": Entry("hydrowatch.whales.locator.service:Locator", ["calls.detected"]),
-    "calls": Entry("hydrowatch.whales.density.service:Calls", ["calls.localized", "calls.effort"]),
+    "locator": Entry(
+        "hydrowatch.whales.locator.service:Locator",
+        ["calls.detected"],
+        [Stored("calls.detected"), Stored("calls.localized", own=True), Stored("calls.bearings", own=True)],
+    ),
+    "calls": Entry(
+        "hydrowatch.whales.density.service:Calls",
+        ["calls.localized", "calls.effort"],
+        [Stored("calls.localized"), Stored("calls.effort"), Stored("calls.density", own=True)],
+    ),
 }
 
 

@@ -50,7 +50,7 @@ class LoopStatus:
         self.probe.waiting("; ".join(dict.fromkeys(list(self._obstacles.values()))))
         told, when = self._told
         if reason != told or time.monotonic() > when + _REMIND_S:
-            log.log(level or logging.WARNING, "%s: %s", self.name, reason)
+            log.log(level or logging.WARNING, "%s: %s", self.name, reason.removeprefix(f"{self.name}: "))
             self._told = reason, time.monotonic()
 
 

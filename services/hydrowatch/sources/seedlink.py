@@ -109,6 +109,8 @@ class SeedLinkSource:
                         yield batch
                 reason = "the server ended the stream"
             except _FAILURES as error:
+                if stop.is_set():  # The source may have been started again since, and then has its own say.
+                    return
                 reason = str(error)
                 if subscribed and _is_unreadable_record(error):  # Resuming by number would meet it again.
                     yield Batch([_letter(self._server, reason)], {})

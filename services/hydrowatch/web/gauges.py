@@ -15,7 +15,7 @@ from hydrowatch.core.messages.baselines import Baseline
 from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.times import SECOND, WEEK
-from hydrowatch.results.fleet import Channel, read_channels
+from hydrowatch.results.fleet import Channel, read_channels, read_stalled
 from hydrowatch.results.incidents import read_incidents
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.upgrade import Inherited
@@ -76,7 +76,7 @@ class StoredGauges(Collector):
         try:
             channels = read_channels(self._reader(), self._http.history_days)
             models = {(model.channel, model.band): model for model in self._reader().newest(Baseline)}
-            sites = self._reader().newest(CallDensity)
+            sites, stalled = self._reader().newest(CallDensity), read_stalled(self._reader())
             incidents, inherited = (
                 read_incidents(self._reader(), cleared_ns=None),
                 Inherited.read(self._reader()),
@@ -86,7 +86,7 @@ class StoredGauges(Collector):
             yield "store_up", {}, 0
             return
         yield "store_up", {}, 1
-        yield "pipeline_stalled", {}, of_pipeline(channels).state == "stalled"
+        yield "pipeline_stalled", {}, of_pipeline(channels, stalled=stalled).state == "stalled"
         yield from _incidents(incidents, channels, inherited, now_s)
         yield from _alerts(channels, inherited, now_s)
         for channel in sorted(channels, key=lambda channel: not channel.live)[:limit]:

@@ -21,7 +21,7 @@ from hydrowatch.core.names import matches
 from hydrowatch.core.times import DAY, MINUTE, WEEK, iso_date
 from hydrowatch.results import minutes, verdicts
 from hydrowatch.results.explanation import explain
-from hydrowatch.results.fleet import Channel, read_channels
+from hydrowatch.results.fleet import Channel, read_channels, read_stalled
 from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
@@ -44,7 +44,7 @@ class Views:
         answers = {
             "Ocean": verdicts.of_ocean(channels, each),
             "Instruments": verdicts.of_instruments(channels, each),
-            "Pipeline": verdicts.of_pipeline(channels, self.probe.obstacle),
+            "Pipeline": verdicts.of_pipeline(channels, self.probe.obstacle, read_stalled(self.reader)),
         }
         sites = {
             member.channel: site for site, members in read_sites(self.reader).items() for member in members

@@ -17,7 +17,8 @@ class HttpSettings(Section, frozen=True):
     refresh_s: Positive = 10
     """How often the page looks for new results."""
     stall_s: Positive = 300
-    """The liveness check fails once the service's loop has stood still for this long."""
+    """The liveness check fails once the service's loop has stood still for this long, and the pipeline is
+    stalled once input has waited this long for a service."""
     history_days: Positive = 21
     """Data that is older than this when it arrives is history: its alerts are shown, but page nobody."""
     metric_channels: Annotated[int, Meta(ge=0, le=100_000)] = 1000

@@ -30,6 +30,8 @@ class Stored(Struct, frozen=True):
     """The columns that it does not need. Their fields must have defaults."""
     key: tuple[str, ...] = ()
     """The columns that form the service's key when joined by a slash, if that is not the topic's key."""
+    own: bool = False
+    """These are results that the service makes again. Those that it does not make go to its ``withdraw``."""
     latest_ns: int = 0
     """If set, only the rows whose ``time_ns`` is this close to their key's latest are wanted."""
     only: tuple[str, int, int] | None = None
@@ -57,6 +59,8 @@ class RestorePart(Message, kw_only=True):
     wanted: list[Stored] = []
     partition: Annotated[int, Meta(ge=0)] | None = None
     """The partition whose keys are wanted. Null asks for all keys."""
+    after_storing: bool = False
+    """The sender has published results, so the recorder must store what is on the bus before it answers."""
     keys: int = 0
     """In ``begin``, the number of keys that will follow."""
     rows_topic: str = ""

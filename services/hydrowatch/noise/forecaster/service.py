@@ -9,7 +9,7 @@ from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
-from hydrowatch.core.messages.baselines import Baseline
+from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
@@ -104,6 +104,13 @@ class Forecaster(Service):
                 self._series(row.band).inherit(Alert(**structs.asdict(_finding(row))))
                 self._index.handed_over &= not isinstance(row, Alert) or row.incident is not None
         return self.handle([row for row in rows if not isinstance(row, Finding)], now_ns)
+
+    def withdraw(self, rows: Sequence[Forecast | Baseline]) -> list[Message]:
+        return [
+            type(row)(channel=row.channel, band=row.band, week_ns=row.week_ns, status="withdrawn")
+            for row in rows
+            if row.status != "withdrawn"
+        ]
 
     def save(self) -> None:
         for band in self._used:

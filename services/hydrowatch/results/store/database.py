@@ -59,6 +59,12 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.engine.dispose()
 
+    def limit_queries(self, seconds: int) -> None:
+        """Have a query fail that PostgreSQL holds up for longer, as behind a lock. SQLite's always do."""
+        if not self.path:
+            limit = f"SET LOCAL statement_timeout = '{seconds}s'"
+            sql.event.listen(self.engine, "begin", lambda connection: connection.exec_driver_sql(limit))
+
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
         with self._store_errors(), self.engine.begin() as connection:

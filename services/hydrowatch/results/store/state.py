@@ -8,6 +8,8 @@ from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import state
 
 RECORDER = "recorder"
+STALLED = ("services", "stalled")
+"""The recorder's key and name for the services that have stalled, each with the time since when."""
 _SLOT = [state.c[name] == sql.bindparam(name) for name in ("service", "key", "name")]
 _READ = sql.select(state.c.value).where(*_SLOT)
 

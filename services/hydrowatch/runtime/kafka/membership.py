@@ -42,7 +42,7 @@ class Membership(ConsumerRebalanceListener):
         return self._numbers
 
     def show(self, offsets: Mapping[TopicPartition, int]) -> None:
-        """Commit offsets for tools that watch lag. They are never read back, so they may expire."""
+        """Commit offsets for whoever watches lag. No worker resumes from them, so they may expire."""
         self._offsets = offsets
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
@@ -70,3 +70,11 @@ class Membership(ConsumerRebalanceListener):
     def _leave(self) -> None:
         self._stop.set()
         self._thread.join(3)
+
+
+def has_workers(bus: Bus, service: str) -> bool:
+    """Tell whether a service is known to have a running worker, however busy that is."""
+    name = bus.topics.name(service)
+    with suppress(errors.BrokerResponseError):
+        return bool(bus.admin.describe_groups([name])[name]["members"])
+    return False

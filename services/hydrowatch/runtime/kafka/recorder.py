@@ -1,8 +1,10 @@
 """The recorder on Kafka: it stores results, and gives them back to services that have lost their state."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import nullcontext
 
+from kafka import TopicPartition
 from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, IntegrityError
 
@@ -17,9 +19,9 @@ from hydrowatch.results.store.state import RECORDER, bus_prefix
 from hydrowatch.runtime.embedded.pipeline import saved_values
 from hydrowatch.runtime.kafka import restore
 from hydrowatch.runtime.kafka.client import Bus
-from hydrowatch.runtime.kafka.fetcher import Fetched
 from hydrowatch.runtime.kafka.partition import Partition, Records, reject
 from hydrowatch.runtime.kafka.reading import read
+from hydrowatch.runtime.kafka.stall_watch import StallWatch
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES
 
@@ -48,15 +50,22 @@ def bind(database: Database, prefix: str) -> None:
 class RecorderPartition(Partition):
     """Stores results, with its offsets in the same transaction, so a restored database is filled in."""
 
-    def __init__(self, bus: Bus, number: int, probe: Probe, database: Database) -> None:
+    def __init__(self, bus: Bus, number: int, probe: Probe, database: Database, stall_s: float) -> None:
         super().__init__(bus, [topic for topic, kind in TOPICS.items() if kind.table], number, probe)
         self._database = database
+        self._stall_watch = StallWatch(bus, database, stall_s) if number == 0 else None
+        self._result_places = [place for place in self.topics if place != self.restore_place]
+        self._requests: dict[str, tuple[RestorePart, dict[TopicPartition, int]]] = {}
+        """Each sender's latest request, with the offsets up to which results must be stored first."""
         self._resume({name: int(at) for name, at in saved_values(database, RECORDER, "offsets").items()})
 
     def handle(self, records: Records) -> None:
         results = dict(records)
         if requests := results.pop(self.restore_place, None):
-            self._answer(requests)
+            for request in restore.parts_for(RECORDER, requests):
+                ends = self._bus.ends(self._result_places) if request.after_storing else {}
+                self._requests[request.sender] = request, ends
+        self._answer()
         if any(fetched.rolled_back for fetched in records.values()):
             self._announce_loss()
         readings = [read(RECORDER, TOPICS[self.topics[at]], at, fetched) for at, fetched in results.items()]
@@ -66,14 +75,23 @@ class RecorderPartition(Partition):
             rejects += _store(connection, [message for reading in readings for message in reading.messages])
             self._publisher.publish(rejects)
             self._publisher.flush()
-            saved = {("offsets", self._name(place)): b"%d" % at for place, at in offsets.items()}
+            # A successor must find the requests that are still open.
+            done = [place for place in offsets if not (self._requests and place == self.restore_place)]
+            saved = {("offsets", self._name(place)): b"%d" % offsets[place] for place in done}
             state.write(connection, RECORDER, dict(saved))
         self.offsets |= offsets
         self._probe.seen(sum(len(fetched.records) for fetched in results.values()), rejects)
+        self._answer()
 
-    def _answer(self, fetched: Fetched) -> None:
-        """A worker that has asked twice waits only for the second answer."""
-        for request in {part.sender: part for part in restore.parts_for(RECORDER, fetched)}.values():
+    def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
+        if self._stall_watch:
+            self._stall_watch.check()
+
+    def _answer(self) -> None:
+        for request, ends in list(self._requests.values()):
+            if any(self.offsets[place] < end for place, end in ends.items()):
+                continue
+            del self._requests[request.sender]
             try:
                 restore.answer(self._bus, self._database, request, self._probe.beat)
             except (KeyError, TypeError, InputError) as error:

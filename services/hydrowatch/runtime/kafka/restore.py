@@ -33,7 +33,15 @@ log = logging.getLogger(__name__)
 class Request:
     """One request for stored rows. It is sent when it is made."""
 
-    def __init__(self, bus: Bus, sender: str, wanted: Sequence[Stored], number: int | None) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        sender: str,
+        wanted: Sequence[Stored],
+        number: int | None,
+        *,
+        after_storing: bool = False,
+    ) -> None:
         """``number`` is the partition whose keys are wanted, or None for all keys."""
         self.place, self.sent_at = place_of(bus, number or 0), time.monotonic()
         self._id, self._answer = uuid4().hex, ""
@@ -44,6 +52,7 @@ class Request:
             request=self._id,
             wanted=list(wanted),
             partition=number,
+            after_storing=after_storing,
         )
         publisher = Publisher(bus)
         future = publisher.send_to(self.place, request)

@@ -57,4 +57,7 @@ def _record(settings: Settings, status: LoopStatus) -> None:
         bind(database, settings.kafka.prefix)
         with connect(settings.kafka) as bus:
             group = Membership(bus, RECORDER, bus.topics.name(DeadLetter.topic))
-            Worker(bus, status, group, lambda n: RecorderPartition(bus, n, status.probe, database)).run()
+            stall_s = settings.http.stall_s
+            Worker(
+                bus, status, group, lambda n: RecorderPartition(bus, n, status.probe, database, stall_s)
+            ).run()

@@ -13,10 +13,12 @@ from hydrowatch.core.messages import TOPICS, Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.checkpoints import RestorePart
 from hydrowatch.core.service import Context
+from hydrowatch.results.store.state import RECORDER
 from hydrowatch.runtime.host import OWN_KEY, Host, RestoringHost
 from hydrowatch.runtime.kafka import restore
 from hydrowatch.runtime.kafka.checkpoint_log import CheckpointLog
 from hydrowatch.runtime.kafka.client import Bus
+from hydrowatch.runtime.kafka.membership import has_workers
 from hydrowatch.runtime.kafka.partition import Partition, Records, reject
 from hydrowatch.runtime.kafka.reading import read
 from hydrowatch.runtime.pace import Pace, alerts_in
@@ -64,12 +66,13 @@ class ServicePartition(Partition):
             )
         self._resume(self._progress.offsets)
         self._request: restore.Request | None = None
+        self._recorder_answers = False
         self._held_alerts: list[Any] = []
         self._send(self._progress.outbox)
         self._host = Host(service, context, self._checkpoints, time.time_ns())
         self._pace = Pace(context.settings, resumed=bool(saved))
         if self._progress.provisional:
-            self._ask()
+            self._ask(has_published=bool(saved))
         self._host.reserve()
         self.checkpoint()
 
@@ -92,8 +95,9 @@ class ServicePartition(Partition):
 
     def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
         self._checkpoints.verify(ends[self._state])
-        if self.obstacle and self._request and not isinstance(self._host, RestoringHost):
-            if time.monotonic() > self._request.sent_at + self._bus.settings.session_s:
+        if self.obstacle and self._request and not self._recorder_answers:
+            waited_s = time.monotonic() - self._request.sent_at
+            if waited_s > self._bus.settings.session_s and not has_workers(self._bus, RECORDER):
                 self.obstacle = None
                 log.warning(
                     "%s: partition %d has no saved state, and no recorder answers. Until one does, "
@@ -146,9 +150,11 @@ class ServicePartition(Partition):
         results = rejects + self._host.handle(mine, now_ns) + self._host.finish(now_ns, sorted(ended))
         self._emit(sum(len(fetched.records) for fetched in records.values()), results)
 
-    def _ask(self) -> None:
+    def _ask(self, *, has_published: bool = True) -> None:
+        self._publisher.flush()
+        wanted = SERVICES[self._service].stored
         self._request = restore.Request(
-            self._bus, self._service, SERVICES[self._service].stored, self._number
+            self._bus, self._service, wanted, self._number, after_storing=has_published
         )
         self.offsets[self.restore_place] = self._request.offset
         self._host.provisional, self.obstacle = True, "asking the recorder for stored results"
@@ -164,7 +170,10 @@ class ServicePartition(Partition):
         if not self._request or not self._request.is_answered_by(part):
             return
         now_ns = time.time_ns()
-        if part.step == "begin" and part.keys:
+        self._recorder_answers = part.step != "end"
+        if part.step == "begin" and part.keys and not self.obstacle:
+            self._ask()  # This answer lacks the provisional results, some of which may have to be withdrawn.
+        elif part.step == "begin" and part.keys:
             self.obstacle = "restoring its state from the database"
             self._checkpoints.clear(but=OWN_KEY)
             self._host = RestoringHost(self._service, self._context, self._checkpoints, now_ns)

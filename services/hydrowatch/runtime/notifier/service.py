@@ -17,7 +17,7 @@ from prometheus_client import Gauge
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import HydrowatchError, StoreError
 from hydrowatch.core.times import DAY, WEEK
-from hydrowatch.results.fleet import read_feeds
+from hydrowatch.results.fleet import read_feeds, read_stalled
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store import state
 from hydrowatch.results.store.database import Database, WriterBusyError
@@ -30,6 +30,7 @@ from hydrowatch.runtime.supervisor import LoopStatus, supervise
 log = logging.getLogger(__name__)
 
 _SERVICE, _OUTBOX = "notifier", "outbox"
+_QUERY_S = 60
 _POLL_S, _LONGEST_RETRY_S, _LONGEST_GRACE_S = 2.0, 60, 120
 
 
@@ -60,6 +61,7 @@ class Courier:
                     Reader.open(self._settings.db) as reader,
                     reader.database.sole_notifier(self.address.digest),
                 ):
+                    reader.database.limit_queries(_QUERY_S)
                     self._load(reader.database)
                     while not stop.is_set():
                         self.turn(reader)
@@ -75,7 +77,7 @@ class Courier:
         """Look for news, and deliver what is waiting."""
         channels = read_feeds(reader, self._settings.http.history_days)
         self._desk.follow_results(self.outbox, reader, channels)
-        pipeline = of_pipeline(channels, self._obstacle())
+        pipeline = of_pipeline(channels, self._obstacle(), read_stalled(reader))
         self._watch_pipeline(pipeline.reason if pipeline.state in ("blocked", "stalled") else None)
         # The notifier's own writes may fail while results still read, and news must go out all the same.
         self._save(reader.database)

@@ -87,6 +87,18 @@ class Calls(Service):
         self._due_ns = now_ns + max(_LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS * len(results))
         return results
 
+    def withdraw(self, rows: Sequence[CallDensity]) -> list[Message]:
+        return [
+            CallDensity(
+                site=self.key,
+                window_start_ns=row.window_start_ns,
+                window_end_ns=row.window_end_ns,
+                status="withdrawn",
+            )
+            for row in rows
+            if row.status != "withdrawn"
+        ]
+
     def save(self) -> None:
         self._store.save()
 

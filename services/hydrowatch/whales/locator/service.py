@@ -64,6 +64,17 @@ class Locator(Service):
     def finish(self, now_ns: int) -> list[Message]:
         return self._locate_blocks(sorted(self._backlog.waiting), now_ns, {})
 
+    def withdraw(self, rows: Sequence[LocalizedCall | CallBearing]) -> list[Message]:
+        """Calls that came from a table, or from a time without detections, are not this service's."""
+        return [
+            replace(row, retracted=True)
+            for row in rows
+            if isinstance(self._site, Site)
+            and not row.retracted
+            and (isinstance(row, CallBearing) or row.sensors)
+            and any(self._block_detections(row.time_ns // BLOCK + step, {}) for step in (0, 1))
+        ]
+
     def save(self) -> None:
         self._backlog.save()
 
