@@ -67,6 +67,12 @@ def test_effort_is_the_area_of_the_sensors_that_work(tmp_path):
         assert discs == pytest.approx(np.where(found.start_ns < second_day, 7, 5))
 
 
+def test_whales_that_arrive_in_the_middle_of_the_record_still_show_their_response():
+    calls, sensors, record = Season(slope=0.06, days=20).simulate(1)
+    *_, row = slopes(calls[calls["time_ns"] > calls["time_ns"].min() + 10 * DAY], sensors, record)
+    assert abs(row.slope - 0.06) < 2 * row.slope_se < 0.03
+
+
 def test_noise_that_only_follows_the_date_gives_no_finding():
     calls, sensors, record = Season(swing=0.02, trend_db=10, migration=2, days=21).simulate(1)
     assert slopes(calls, sensors, record)[-1].finding == "none-found"

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.times import DAY
 from hydrowatch.whales.behaviour import regression, windows
 from hydrowatch.whales.behaviour.regression import Regression, regress
 from hydrowatch.whales.distance.model import NoFitError
@@ -20,6 +21,8 @@ MASKING_DOUBT = 0.25
 """The correction for masking is taken to have a standard error of this share of itself."""
 _LEAST_IN_BIN, _LEAST_PA = 30, 0.1
 """The lowest SLNR bins with fewer calls, or a lower Pa near the sensors, are too rough to divide by."""
+_ABSENCE = 2 * DAY
+"""A silence this long at all ranges means that the whales are away, which no smooth curve can follow."""
 _LEAST_ABOVE_FLOOR = 0.3
 """Windows in which a smaller share of the calls is over the SLNR floor are too loud to be counted."""
 
@@ -197,7 +200,8 @@ class Study:
         nearest = np.interp(middle_ns, calls.time_ns, np.arange(len(calls.time_ns))).round().astype(int)
         csel = self.csel[nearest]
         share, doubted = (self._above_floor(levels, csel, errors) for errors in (0, 1))
-        rows = self.airguns[nearest] == airguns
+        silence_ns = np.r_[np.inf, np.diff(calls.time_ns), np.inf][calls.time_ns.searchsorted(middle_ns)]
+        rows = (self.airguns[nearest] == airguns) & (silence_ns < _ABSENCE)
         if rows.any():
             rows &= share >= min(_LEAST_ABOVE_FLOOR, np.median(share[rows]))
 
