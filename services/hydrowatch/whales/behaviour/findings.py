@@ -46,7 +46,7 @@ def findings(slopes: pd.DataFrame) -> Iterator[Finding]:
         if not calm + exposed:
             yield Finding(
                 f"It is unknown whether noise changed {quantity.either} the whales called.",
-                "There are too few calls near the sensors, or too few hours of known noise, for a regression.",
+                "There are too few calls near the sensors, or too few hours of known noise.",
             )
         for row in (calm or exposed)[-1:]:
             yield _finding(quantity, "noise", row.finding, row.slope, row.slope_se, row.calls)
