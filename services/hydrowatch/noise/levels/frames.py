@@ -18,8 +18,8 @@ from hydrowatch.waveform.timeline import Integers
 
 _FADE = 0.2
 """The share of a frame that overlaps the next."""
-_AT_ONCE = 4
-"""The FFT works on this many frames side by side, and more would not stay in the processor's cache."""
+_AT_ONCE = 12
+"""The FFT works on four frames side by side, and each call costs it fresh memory."""
 
 
 def frame_size(rate_hz: float) -> int:
