@@ -16,7 +16,8 @@ from hydrowatch.core.errors import InputError
 RANKS = 4
 """A position takes two bearings, or three or four arrival times, so no further sensor matters."""
 _RING_GROWTH, _WIDEST_RING = 0.17, 1 / 15
-_SAMPLES = (np.arange(3) + 0.5) / 3
+_ACROSS_RING, _ACROSS_SECTOR = (np.arange(21) * [[1], [13]] % 21 + 0.5) / 21
+"""Each cell is sampled on a Fibonacci lattice, so that no straight border meets its samples in step."""
 
 
 def nearest(place: np.ndarray, sensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,27 +33,27 @@ class Cells:
         self, sensors: np.ndarray, settings: CallsSettings, on_land: Callable[[np.ndarray], np.ndarray]
     ) -> None:
         self._sensors, self.edges_m = sensors, _ring_edges(settings)
-        self._sectors = int(np.clip(240 // len(sensors), 8, 24))
+        self._sectors = int(np.clip(240 // len(sensors), 12, 24))
         widths = np.diff(self.edges_m)
 
-        def around(across_ring: np.ndarray, across_sector: np.ndarray) -> np.ndarray:
-            """Return places in each cell, with the shape (sensors, rings, sectors, across, across)."""
-            radius = self.edges_m[:-1, None] + widths[:, None] * across_ring
-            turn = np.exp(2j * np.pi * (np.arange(self._sectors)[:, None] + across_sector) / self._sectors)
-            return sensors[:, None, None, None, None] + radius[:, None, :, None] * turn[:, None, :]
+        sensor, ring, sector = np.indices((len(sensors), len(widths), self._sectors, 1), sparse=True)[:3]
 
-        samples = around(_SAMPLES, _SAMPLES)
-        owner = np.indices(samples.shape, sparse=True)[0]
-        own = KDTree(_pairs(sensors)).query(_pairs(samples.ravel()))[1].reshape(samples.shape) == owner
-        area = own * np.abs(samples - sensors[owner]) * widths[:, None, None, None]
-        area *= 2 * np.pi / self._sectors / _SAMPLES.size**2 / 1e6
-        whole = area.sum((3, 4))
+        def place(across_ring: np.ndarray | float, across_sector: np.ndarray) -> np.ndarray:
+            """Return places in each cell, with the shape (sensors, rings, sectors, places)."""
+            radius = self.edges_m[ring] + widths[ring] * across_ring
+            return sensors[sensor] + radius * np.exp(2j * np.pi * (sector + across_sector) / self._sectors)
+
+        samples = place(_ACROSS_RING, _ACROSS_SECTOR)
+        own = KDTree(_pairs(sensors)).query(_pairs(samples.ravel()))[1].reshape(samples.shape) == sensor
+        area = own * np.abs(samples - sensors[sensor]) * widths[ring]
+        area *= 2 * np.pi / self._sectors / len(_ACROSS_RING) / 1e6
+        whole = area.sum(3)
+        middles = place(0.5, (area @ _ACROSS_SECTOR / np.maximum(whole, 1e-30))[..., None])[..., 0]
         area[own] *= ~on_land(samples[own])
-        water = area.sum((3, 4))
+        water = area.sum(3)
         if not (kept := water > 0).any():
             raise InputError(f"{settings.land}: all of the area within range of the sensors is land")
         self._number = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
-        middles = around(np.array([0.5]), np.array([0.5]))[..., 0, 0]
         self.place, self._width_m = middles[kept], widths[kept.nonzero()[1]]
         self.area_km2 = water[kept]
         """The area of water in each cell."""

@@ -219,6 +219,8 @@ def _prior(survey: Survey, bumps: list[int]) -> tuple[np.ndarray, np.ndarray, li
         mean.log_steepness[:], spread.log_steepness[:] = np.log(fixed), 0
     if settings.limiting_sensor:
         mean.logits[:], spread.logits[:] = rank_logits(settings.limiting_sensor), 0
+    beyond = np.arange(2, RANKS + 1) > survey.layouts.sum(1).max()
+    mean.logits[beyond], spread.logits[beyond] = -60, 0
     rows = Parameters.of(np.eye(size), bins)
     # Only the product of density and g shows in the loudest calls. That σ keeps growing tells them apart.
     penalties = [
@@ -252,8 +254,7 @@ def _start(survey: Survey, likelihood: Likelihood, mean: np.ndarray, free: np.nd
     slope = np.log(10) * survey.settings.slnr_bin_db / _START_DB_PER_DECADE
     for rank in range(1, RANKS + 1):
         at = Parameters.of(theta := mean.copy(), survey.bins)
-        if Parameters.of(free, survey.bins).logits.all():
-            at.logits[:] = rank_logits(rank, 3)
+        np.copyto(at.logits, rank_logits(rank, 3), where=Parameters.of(free, survey.bins).logits)
         log_range = np.log(at.range_weights @ likelihood.views[0].ranges_m)
         mean_log = np.average(log_range, weights=counts[faint].sum(0))
         at.log_scale[:] = mean_log + 0.3 + slope * (bins - middle)

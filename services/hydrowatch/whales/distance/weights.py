@@ -11,6 +11,8 @@ _LEAST_COUNTED = 0.25
 """A call is never taken to show that a smaller share than this of its kind was counted."""
 _FORM_CV, _UNSEEN_CV, _NOISE_EFFECT_CV = 0.02, 0.2, 0.7
 """These allow for a wrong form of the model, and for error in two corrections, as shares of their size."""
+_LAYOUT_CV = 0.2
+"""The model carries over less well to fewer or more sensors. This is the error per share of them."""
 _DEAF_OVER_QUIET_DB = 15
 """Without a model of source levels, the array is deaf this far above the lower quartile of its noise."""
 
@@ -56,6 +58,9 @@ def weigh(
     deaf_from_db = np.where(layouts.sum(1) < model.sensors_needed, -np.inf, deaf_from_db)
     usual = model.plain_weights(reach) @ model.calls / sum(model.calls)
     doubts = [float(np.hypot(_FORM_CV, model.squared_blur)), _UNSEEN_CV * unseen]
+    sensors = layouts.sum(1)
+    usual_sensors = sensors[np.bincount(layout, rows["calls"], 1).argmax()]
+    doubts.append(_LAYOUT_CV * np.abs(sensors / usual_sensors - 1)[layout])
     if effect := model.noise_effect:
         error = np.hypot(effect.error, _NOISE_EFFECT_CV * effect.slope)
         doubts.append(
