@@ -7,14 +7,14 @@ large far away, where positions are rough.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.cluster.vq import vq
-from scipy.spatial import KDTree
 
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.errors import InputError
 
 RANKS = 4
 """A position takes two bearings, or three or four arrival times, so no further sensor matters."""
+_CHUNK = 8192
+"""Places are handled in chunks of this size, so that they stay in the processor's cache."""
 _RING_GROWTH, _WIDEST_RING = 0.17, 1 / 15
 _ACROSS_RING, _ACROSS_SECTOR = (np.arange(21) * [[1], [13]] % 21 + 0.5) / 21
 """Each cell is sampled on a Fibonacci lattice, so that no straight border meets its samples in step."""
@@ -22,10 +22,15 @@ _ACROSS_RING, _ACROSS_SECTOR = (np.arange(21) * [[1], [13]] % 21 + 0.5) / 21
 
 def nearest(place: np.ndarray, sensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the number of the sensor nearest to each place, and its range. All are given as x + iy."""
-    if not len(place):
-        return np.zeros(0, np.int32), np.zeros(0)
-    number, range_m = vq(_pairs(place), _pairs(sensors), check_finite=False)
-    return number, range_m
+    number, least = np.zeros(len(place), np.int16), np.full(len(place), np.inf)
+    for first in range(0, len(place), _CHUNK):
+        part = slice(first, first + _CHUNK)
+        x, y, own, squared = place[part].real.copy(), place[part].imag.copy(), number[part], least[part]
+        for index, sensor in enumerate(sensors.tolist()):
+            candidate = (x - sensor.real) ** 2 + (y - sensor.imag) ** 2
+            own += (candidate < squared) * (index - own)
+            np.minimum(squared, candidate, out=squared)
+    return number, np.sqrt(least, out=least)
 
 
 class Cells:
@@ -44,7 +49,7 @@ class Cells:
             return sensors[sensor] + radius * np.exp(2j * np.pi * (sector + across_sector) / self._sectors)
 
         samples = place(_ACROSS_RING, _ACROSS_SECTOR)
-        own = KDTree(_pairs(sensors)).query(_pairs(samples.ravel()))[1].reshape(samples.shape) == sensor
+        own = nearest(samples.ravel(), sensors)[0].reshape(samples.shape) == sensor
         area = own * np.abs(samples - sensors[sensor]) * widths[ring]
         area *= 2 * np.pi / self._sectors / len(_ACROSS_RING) / 1e6
         whole = area.sum(3)
@@ -70,9 +75,10 @@ class Cells:
     def ranges_m(self, layout: np.ndarray) -> np.ndarray:
         """Return the ranges to the nearest few working sensors, (RANKS, cells). The furthest may repeat."""
         working = self._sensors.repeat(layout)
-        ranks = np.minimum(np.arange(RANKS) + 1, len(working)).tolist()
-        ranges: np.ndarray = KDTree(_pairs(working)).query(_pairs(self.place), ranks)[0].T
-        return np.maximum(ranges, 1.0)
+        ranges = np.sort(np.abs(self.place[:, None] - working))[
+            :, np.minimum(np.arange(RANKS), len(working) - 1)
+        ]
+        return np.maximum(ranges.T.copy(), 1.0)
 
     def area_within(self, nearest_m: np.ndarray, limit_m: float) -> np.ndarray:
         """Return the km² of each cell that lie within a limit of range, given the range of its middle."""
@@ -94,7 +100,3 @@ def _ring_edges(settings: CallsSettings) -> np.ndarray:
             )
             edges.append(edges[-1] + width if edges[-1] + 1.4 * width < end else end)
     return np.array(edges)
-
-
-def _pairs(place: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(place).view(float).reshape(-1, 2)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.times import HOUR
@@ -39,6 +40,7 @@ BY_PLACE = np.dtype(
 PLACE_SUMS = ("calls", "noise_sum", "blur_sum")
 _COMBINE = dict.fromkeys(PLACE_SUMS, np.add) | {"first_ns": np.minimum, "last_ns": np.maximum}
 _MAX_STEP = 200
+_Columns = dict[str, np.ndarray]
 
 
 class Slots:
@@ -70,30 +72,37 @@ def counted(calls: ClassifiedCalls) -> np.ndarray:
     return calls.kind > NO_POSITION
 
 
-def time_rows(survey: Survey, calls: ClassifiedCalls) -> np.ndarray:
-    """Make a row of ``BY_TIME`` for each counted call."""
+def _time_columns(survey: Survey, calls: ClassifiedCalls) -> _Columns:
     kept = slice(None) if (mask := counted(calls)).all() else mask
-    time_ns, step, settings = calls.time_ns[kept], calls.kind[kept].copy(), survey.settings
+    time_ns, step, settings = calls.time_ns[kept], calls.kind[kept].astype(np.int16), survey.settings
     top = step == survey.bins - 1
     above = (calls.slnr_db[kept][top] - settings.slnr_floor_db) // settings.slnr_bin_db
     step[top] = above.clip(survey.bins - 1, _MAX_STEP)
-    rows = np.zeros(len(time_ns), BY_TIME)
-    rows["slot"], rows["layout"], rows["step"] = Slots(settings).of(time_ns), calls.layout[kept], step
-    rows["noise"], rows["ambient"] = whole_db(calls.noise_db[kept]), calls.ambient[kept]
-    rows["near"], rows["calls"] = np.where(calls.range_m <= survey.near_range_m, calls.sensor, -1)[kept], 1
-    rows["first_ns"] = rows["last_ns"] = time_ns
-    return rows
+    return {
+        "slot": Slots(settings).of(time_ns),
+        "layout": calls.layout[kept],
+        "step": step,
+        "noise": whole_db(calls.noise_db[kept]),
+        "ambient": calls.ambient[kept],
+        "near": np.where(calls.range_m <= survey.near_range_m, calls.sensor, -1)[kept],
+        "calls": np.broadcast_to(1, len(step)),
+        "first_ns": time_ns,
+        "last_ns": time_ns,
+    }
+
+
+def time_rows(survey: Survey, calls: ClassifiedCalls) -> np.ndarray:
+    """Make a row of ``BY_TIME`` for each counted call."""
+    return np.asarray(np.rec.fromarrays(list(_time_columns(survey, calls).values()), BY_TIME))
 
 
 def tally_calls(survey: Survey, calls: ClassifiedCalls) -> Tally:
     fitted = (calls.kind >= 0) & (calls.cell >= 0)
-    places = np.zeros(fitted.sum(), BY_PLACE)
-    places["layout"], places["kind"], places["cell"] = (
-        v[fitted] for v in (calls.layout, calls.kind, calls.cell)
-    )
-    places["calls"], places["noise_sum"] = 1, whole_db(calls.noise_db[fitted])
-    places["blur_sum"] = np.nan_to_num(100 * np.minimum(calls.blur[fitted], 0.5)) ** 2
-    return Tally(calls.layouts, _condense(time_rows(survey, calls)), _condense(places), calls.spans)
+    places = {name: getattr(calls, name)[fitted] for name in ("layout", "kind", "cell")}
+    places["calls"], places["noise_sum"] = np.broadcast_to(1, fitted.sum()), whole_db(calls.noise_db[fitted])
+    places["blur_sum"] = (np.fmax(100 * np.minimum(calls.blur[fitted], 0.5), 0) ** 2).astype(np.int16)
+    by_time = _condense(_time_columns(survey, calls), BY_TIME)
+    return Tally(calls.layouts, by_time, _condense(places, BY_PLACE), calls.spans)
 
 
 def join(survey: Survey, tallies: Sequence[Tally]) -> Tally:
@@ -110,7 +119,10 @@ def join(survey: Survey, tallies: Sequence[Tally]) -> Tally:
         return rows
 
     return Tally(
-        layouts, _condense(renumbered("by_time")), _condense(renumbered("by_place")), renumbered("spans")
+        layouts,
+        _condense(renumbered("by_time"), BY_TIME),
+        _condense(renumbered("by_place"), BY_PLACE),
+        renumbered("spans"),
     )
 
 
@@ -122,26 +134,32 @@ def _layouts_in_use(tally: Tally) -> np.ndarray:
     return tally.layouts * used[:-1, None]
 
 
-def _condense(rows: np.ndarray) -> np.ndarray:
+def _condense(rows: _Columns | np.ndarray, kind: np.dtype) -> np.ndarray:
     """Sort the rows by the fields before ``calls``, and merge those that agree in them."""
-    if not len(rows):
-        return rows
-    names = rows.dtype.names or ()
-    key = _sort_key(rows[name].astype(np.int64) for name in names[: names.index("calls")])
-    order = np.argsort(key)
-    firsts = np.flatnonzero(np.diff(key[order], prepend=-1))
-    merged = rows.take(order[firsts])
-    for name, combine in _COMBINE.items():
-        if name in names:
-            merged[name] = combine.reduceat(rows[name].take(order), firsts)
+    if not len(rows["calls"]):
+        return np.zeros(0, kind)
+    names = [name for name in kind.names or () if name not in _COMBINE]
+    group, keys = pd.factorize(_sort_key(rows[name] for name in names), sort=True)
+    member, merged = np.empty(len(keys), int), np.zeros(len(keys), kind)
+    member[group] = np.arange(len(group))
+    for name in kind.names or ():
+        values = rows[name][member].astype(kind[name])
+        if combine := _COMBINE.get(name):
+            values *= combine is not np.add
+            combine.at(values, group, np.ascontiguousarray(rows[name], kind[name]))
+        merged[name] = values
     return merged if merged["calls"].all() else merged[merged["calls"] != 0]
 
 
 def _sort_key(columns: Iterable[np.ndarray]) -> np.ndarray:
-    key = np.zeros(1, np.int64)
-    for column in columns:
-        column -= column.min()
-        if int(key.max()) * (size := int(column.max()) + 1) >= 2**62:
-            key = np.unique_inverse(key).inverse_indices
-        key = key * size + column
+    first, *others = columns
+    key = first - np.int64(first.min())
+    for column in others:
+        least = np.int64(column.min())
+        if (size := int(column.max() - least) + 1) > 1:
+            if int(key.max()) * size >= 2**62:
+                key = np.unique_inverse(key).inverse_indices
+            key *= size
+            key += column
+            key -= least
     return key
