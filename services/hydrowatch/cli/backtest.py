@@ -113,7 +113,7 @@ def backtest(
         test.alerts = [
             a for a in review.alerts if (a.channel, a.band) == (test.history.channel, test.history.band)
         ]
-    written = write_results(study, results, review.incidents, output, Path(source).name)
+    written = write_results(study, results, review.incidents, events, output, Path(source).name)
     for test, _ in results:
         say(f"{test.history.channel} {test.history.band} Hz: {_outcome(test)}")
         if test.noticeable:

@@ -4,11 +4,12 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.messages.incidents import Event, Incident
 from hydrowatch.figures import frozen_fit as paper
+from hydrowatch.figures.chart import Chart
 from hydrowatch.figures.report import render
-from hydrowatch.figures.weekly import forecast_chart
-from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, planting_summary
+from hydrowatch.figures.weekly import forecast_chart, mark_events
+from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, Backtest, planting_summary
 from hydrowatch.noise.forecaster.detection import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
 from hydrowatch.noise.forecaster.records import week_ns
 from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, Studied, Study
@@ -17,7 +18,12 @@ from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_fr
 
 
 def write_results(
-    study: Study, results: list[Studied], incidents: list[Incident], folder: Path, source: str
+    study: Study,
+    results: list[Studied],
+    incidents: list[Incident],
+    events: list[Event],
+    folder: Path,
+    source: str,
 ) -> list[str]:
     """Write the tables and the report, and return the names of the files."""
     tests = [result.test for result in results]
@@ -41,9 +47,17 @@ def write_results(
         planted_weeks=PLANTED_WEEKS,
         step_weeks=MARGIN_STEP_WEEKS,
         drift_weeks=MARGIN_DRIFT_WEEKS,
-        forecast_chart=forecast_chart,
+        series_chart=partial(_series_chart, events=events),
         paper=paper,
     )
     with replacing(folder / "report.html") as draft:
         draft.write_text(page, "utf-8")
     return ["forecast.csv", "alerts.csv", "incidents.csv", "report.html"]
+
+
+def _series_chart(test: Backtest, events: list[Event]) -> Chart:
+    chart, start_ns = forecast_chart(test.forecasts, test.alerts), week_ns(test.start)
+    own = [event for event in events if event.channel == test.history.channel]
+    if shown := [event for event in own if (event.left_out or [event.start_ns])[-1] >= start_ns]:
+        mark_events(chart, shown)
+    return chart
