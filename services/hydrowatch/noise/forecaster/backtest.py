@@ -192,8 +192,8 @@ def plant(
     fork.advance(accepts)
     sign = direction(sum(change_db))
     flags, own = _flags(fork, onset, sign), _flags(history, onset, sign)
-    found = next((number for number in flags if flags[number] and number < end), None)
-    if found is None or own.get(found):
+    found = next((number for number in flags if flags[number] and not own.get(number) and number < end), None)
+    if found is None:
         return Planting(week_ns(onset), None, np.nan, None)
     later = [flag for number, flag in flags.items() if found < number < end]
     cleared = next((number - end + 1 for number in flags if number >= end and not flags[number]), None)
