@@ -16,7 +16,7 @@ _CLEARLY = 5
 """Twice the log-likelihood ratio by which a new account of an episode must beat the present one."""
 _ONE_WEEK_PRICE = 4
 """One normal week after several shifted ones may be a stray week, so it must be clearer by this much."""
-_GONE_U, _MOVING_U = 1.5, 2
+_GONE_U, _MOVING_U, _LEFT_U = 1.5, 2, 2
 _FADE_WEEKS, _FADED_U, _FADED_SHARE = 4, 1.0, 0.3
 _STAGES_WEEKS, _SUDDEN_WEEKS = 2, 3
 _NEW_EVENT_DB = 3
@@ -45,11 +45,15 @@ def follow(
     if episode.drift_db_per_year is not None:
         return _follow_drift(episode, latest, drifts_from, rule)
     outcome = _follow_shift(episode, latest, rule)
-    if drifts_from is None or (isinstance(outcome, Ending) and not outcome.overtaken):
+    if drifts_from is None:
         return outcome
     onset, going_on = _likeliest_drift(episode, latest, drifts_from)
     change = outcome.end if isinstance(outcome, Ending) else outcome.level_from
     lead = going_on**2 - _score_as_shift(episode, latest, change) ** 2
+    if isinstance(outcome, Ending) and not outcome.overtaken:
+        # A few loud weeks can hide a loss that goes on, so the shift's end must beat that account too.
+        hidden = going_on > _MOVING_U and lead > -_CLEARLY
+        return drifting(episode, latest, onset) if hidden else outcome
     better = lead > (0 if last_chance else _CLEARLY / 2)
     moving = last_chance and _still_moving(episode, latest, _shape(episode, latest), episode.level_from)
     if going_on > _GONE_U and (better or moving) and _stop(episode, latest, onset, _CLEARLY / 2) is None:
@@ -155,6 +159,14 @@ def _follow_shift(episode: Episode, latest: RecentDeviations, rule: Rule) -> Epi
     lead = max(over, 0) ** 2 - going_on**2
     if lead > 0 and ends[best] == weeks[-1] and episode.last > episode.onset:
         lead = tails.as_normal(np.sqrt(lead), rule.tail_weight) ** 2 - _ONE_WEEK_PRICE
+    if lead > _CLEARLY:
+        left_db, left_u_db = _level(latest, episode.start, end := int(ends[best]))
+        if sign * left_db > max(
+            _LEFT_U * left_u_db, _FADED_SHARE * abs(episode.shift_db)
+        ):  # only part way back
+            return replace(
+                episode, level_from=end, last=int(weeks[-1]), shift_db=left_db, shift_u_db=left_u_db
+            )
     if going_on < _GONE_U or lead > _CLEARLY:
         if over > 0:
             episode = replace(episode, shift_db=float(pulses.sizes[best]), shift_u_db=float(pulses.us[best]))
