@@ -74,7 +74,7 @@ def warn(
     chance = _SHARE_OF_FALSE_ALERTS * settings.false_alerts_per_year / 365.25 / 2
     needed = -stdtrit(_SCATTER_DOF, chance)
     # A week that strays takes all its days along, so heavy tails widen the week's share of u.
-    week_u_db = u_db * max(1, tails.quantile(7 * chance, tail_weight) / needed)
+    week_u_db = u_db * tails.noise_factor(tail_weight)
 
     def run(first: int, last: int) -> tuple[float, EarlyWarning]:
         part = days[first : last + 1]

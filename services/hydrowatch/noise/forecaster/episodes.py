@@ -58,7 +58,7 @@ def follow(
     moving = last_chance and _still_moving(episode, latest, _shape(episode, latest), episode.level_from)
     if going_on > _GONE_U and (better or moving) and _stop(episode, latest, onset, _CLEARLY / 2) is None:
         return drifting(episode, latest, onset)
-    doubtful = last_chance and going_on > rule.drift_u and (moving or lead > -2 * _CLEARLY)
+    doubtful = last_chance and going_on > rule.drift_u and lead > -2 * _CLEARLY
     if doubtful and isinstance(outcome, Episode):
         # The level may still be moving, so only the later half of its weeks count as level.
         level_from = int(latest.weeks[latest.weeks >= (outcome.level_from + outcome.last) // 2][0])

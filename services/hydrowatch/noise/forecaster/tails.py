@@ -5,7 +5,7 @@ A series' ``weight`` is one over the degrees of freedom of its weeks' Student di
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, ndtri, stdtr, stdtrit
+from scipy.special import gammaln, ndtri, stdtr
 
 from hydrowatch.noise.forecaster.kernel import Array
 
@@ -43,8 +43,3 @@ def as_normal(scores: ArrayLike, weight: float) -> Array:
     sizes = np.abs(scores)
     normal: Array = np.minimum(-ndtri(stdtr(1 / weight, -sizes / np.sqrt(1 - weight))), sizes)
     return normal
-
-
-def quantile(chance: float, weight: float) -> float:
-    """Return the score that a single week exceeds with this chance."""
-    return -float(stdtrit(1 / weight, chance) * np.sqrt(1 - weight))
