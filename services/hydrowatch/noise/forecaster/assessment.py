@@ -163,7 +163,10 @@ class WeekAssessor:
         if week.p10 is not None:
             latest = prediction.latest
             latest.deviations[-1] += week.p10 - prediction.placeholder_db
-            rule = detection.Rule.of(self._settings, self._usable.count(start, now), state.tail_weight)
+            marginal = sum(first >= start for first, _ in state.marginal)
+            rule = detection.Rule.of(
+                self._settings, self._usable.count(start, now), state.tail_weight, marginal
+            )
             young = self._young(start, now)
             if episode := state.episode:
                 drifts_from = None if young else closing.drifts_from(state)

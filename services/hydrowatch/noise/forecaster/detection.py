@@ -23,7 +23,7 @@ _RAMP_WEEKS = 7
 """A gradual change may also level off. Recent ones are tried with this length."""
 _STEP_SHARE, _DRIFT_SHARE = 0.55, 0.39
 """The shares of the false alerts. Early warnings have the rest."""
-_STEP_TESTS, _DRIFT_TESTS = 0.15, 0.045
+_STEP_TESTS, _DRIFT_TESTS = 0.15, 0.038
 """In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
 _SMALL_DB, _SMALL_U_PER_DB = 1.2, 2.0
 """Chance mostly brings small changes, which also matter least. So those need more evidence."""
@@ -44,8 +44,13 @@ class Rule(NamedTuple):
     tail_weight: float
 
     @classmethod
-    def of(cls, settings: ForecasterSettings, training_weeks: int, tail_weight: float) -> "Rule":
+    def of(
+        cls, settings: ForecasterSettings, training_weeks: int, tail_weight: float, marginal: int
+    ) -> "Rule":
+        """A series with more ``marginal`` alerts than chance allows needs more evidence for the next."""
         rate = settings.false_alerts_per_year
+        by_chance = rate * training_weeks / WEEKS_PER_YEAR
+        rate *= max(min((1 + by_chance) / (1 + marginal), 1), 0.5) ** 2
         if training_weeks < settings.learning_weeks:
             rate *= _YOUNG_RATE
         # Fitted parameters are uncertain, so scores follow Student's t, the more so in a short series.
