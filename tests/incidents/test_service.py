@@ -13,6 +13,7 @@ from hydrowatch.core.messages.incidents import Event, Incident, Position, SiteMe
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.core.times import MINUTE
+from hydrowatch.runtime.host import RestoringHost
 from tests.incidents.site import H1, H2, H3, finding, measured, monday, review, triplet
 from tests.support import Bench
 
@@ -100,6 +101,16 @@ def test_an_early_warning_waits_for_the_others_to_report_on_the_same_hour():
     bench.feed([today(name, noon_ns + 10 * MINUTE, -6) for name in (H2, H3)])
     bench.wait(1)
     assert [alert.kind for alert in bench.results if isinstance(alert, Alert)] == ["ocean"]
+
+
+def test_a_restore_repeats_nothing_and_withdraws_what_no_longer_holds():
+    bench, weeks = Bench("incidents"), measured(LEVELS)
+    bench.feed([*weeks, *FINDINGS])
+    published = bench.finish()
+    for findings, expected in [(FINDINGS, set()), ([], {"withdrawn"})]:
+        host = RestoringHost("incidents", Context(Settings()), Bench("incidents"), bench.now)
+        host.restore(H1, [*weeks, *findings, *published], bench.now)
+        assert {row.status for row in host.finish_key(bench.now)} == expected
 
 
 def test_a_new_setting_regroups_stored_weeks():

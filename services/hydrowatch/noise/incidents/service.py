@@ -169,8 +169,7 @@ class Incidents(Service):
         if (old := self._fleet.members.get(member.channel)) == member:
             return []
         self._fleet.members[member.channel] = member
-        deserted = old and all(other.site != old.site for other in self._assigned().values())
-        if old and deserted:
+        if old and all(other.site != old.site for other in self._assigned().values()):
             withdrawn = self._changes(Incident, old.site, list[Incident]())
             return [copy(member), *withdrawn]
         return [copy(member)]
@@ -185,7 +184,8 @@ class Incidents(Service):
 
     def _remember(self, kind: type[Result], row: Result) -> None:
         if row.status != "withdrawn":
-            self._changes(kind, row.key, [*self._published(kind, row.key).values(), replace(row, revision=0)])
+            known = self._published(kind, row.key)
+            self.state.put(f"{kind.topic}/{row.key}", {**known, row.id: replace(row, revision=0)})
 
     def _published(self, kind: type[Result], key: str) -> dict[str, Result]:
         return self.state.get(f"{kind.topic}/{key}", dict[str, kind]) or {}  # type: ignore[valid-type]
