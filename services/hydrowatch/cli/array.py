@@ -83,7 +83,7 @@ def response(
     from hydrowatch.whales.behaviour.sites import analyse
 
     settings = _settings(config, calls_sensors=sensors, calls_window=window, calls_model=model)
-    inputs: list[Path | str] = [file, settings.calls.sensors, settings.calls.model, noise or ""]
+    inputs: list[Path | str | None] = [file, settings.calls.sensors, settings.calls.model, noise]
     keep_apart(inputs, [output / name for name in report.FILES])
     start_ns = times.parse(start) if start else None
     responses = analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns, noise)
