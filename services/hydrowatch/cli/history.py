@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -131,7 +131,8 @@ def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
     from hydrowatch.runtime.deliver import deliver
 
     positions = positions_of(settings, {message.channel for message in messages})
-    deliveries = [deliver(settings, batch) for batch in (positions, *_batches(messages)) if batch]
+    batches: list[Sequence[Message]] = [positions, *_batches(messages)]
+    deliveries = [deliver(settings, batch) for batch in batches if batch]
     series = defaultdict(list)
     for message in messages:
         series[message.channel, message.origin, message.step_s].append(message)

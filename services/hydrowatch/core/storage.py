@@ -70,7 +70,7 @@ def content_digest(file: File) -> str:
     if file.in_bucket:
         return file.stamp
     with file.open() as stream:
-        return file_digest(stream, xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return file_digest(stream, xxh3_128).hexdigest()  # type: ignore[call-overload]
 
 
 def find(paths: Iterable[str | Path], anonymous: bool = False) -> list[File]:
@@ -126,7 +126,7 @@ def _objects(url: str, anonymous: bool) -> list[File]:
     bucket = _bucket(url, anonymous)
     try:
         matches = bucket.glob(place, detail=True) if "*" in place else {place: {"type": "directory"}}
-        listed = {}
+        listed: dict[str, Any] = {}
         for match, details in matches.items():
             inside = {match: details} if details["type"] == "file" else bucket.find(match, detail=True)
             listed |= {key: entry for key, entry in inside.items() if "/." not in key.removeprefix(match)}

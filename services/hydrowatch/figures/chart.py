@@ -150,7 +150,7 @@ class Chart:
 
     def json(self) -> bytes:
         """Return the figure as ``drawChart`` takes it. NaN becomes null."""
-        layout = {
+        layout: Spec = {
             "height": self.height,
             "margin": {"l": 52, "r": 12, "t": 8, "b": 30},
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},

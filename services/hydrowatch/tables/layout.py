@@ -48,9 +48,9 @@ def find_columns(
         if (other := further(header[place].strip())) and places.setdefault(other, place) != place:
             raise InputError(f"{path}{where}: the column {other.name} is there twice")
     if absent := [column.name for column in columns if column.required and column not in places]:
-        found = ", ".join(name.strip() for name in header)
+        names = ", ".join(name.strip() for name in header)
         raise InputError(
-            f"{path}{where}: no column named {', '.join(absent)}; the header has {found[:300]!r}"
+            f"{path}{where}: no column named {', '.join(absent)}; the header has {names[:300]!r}"
         )
     return places
 
