@@ -102,6 +102,13 @@ def test_a_first_year_episode_raises_nothing_in_the_second_whether_or_not_it_ret
     assert [alert for alert in later if alert.raised_ns > monday(52)] == []
 
 
+def test_a_real_step_is_found_where_a_first_year_episode_was():
+    first, *_, step = backtest(shifted(77, 190, -5, shifted(25, 33, 4))[:82]).alerts
+    assert first.young
+    assert (step.direction, step.cleared_ns) == ("low", None)
+    assert monday(77) < step.raised_ns <= monday(79)
+
+
 def test_a_bad_first_week_does_not_widen_the_forecasts():
     clean, spoiled = backtest(QUIET[:70]), backtest(shifted(0, 1, -23)[:70])
     ratios = [

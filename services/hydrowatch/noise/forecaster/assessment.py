@@ -4,8 +4,8 @@ A week's result depends only on the state after the previous week, the weeks up 
 operator's log, and accepts.
 """
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,11 @@ from numpy.linalg import LinAlgError
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
-from hydrowatch.core.times import iso_date
-from hydrowatch.noise.forecaster import closing, detection, early, episodes, wording
+from hydrowatch.noise.forecaster import closing, detection, early, episodes, refit, wording
 from hydrowatch.noise.forecaster.deviations import Outlook, RecentDeviations
 from hydrowatch.noise.forecaster.earlier_ids import inherited_id, is_accepted
 from hydrowatch.noise.forecaster.effects import FREE_DB
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Kernel
+from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, WEEKS_PER_YEAR, Kernel
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import (
     Episode,
@@ -34,9 +33,6 @@ from hydrowatch.noise.forecaster.records import (
 from hydrowatch.noise.forecaster.tails import OUTLIER_U
 from hydrowatch.noise.forecaster.usable import UsableWeeks
 
-_REFIT_WEEKS, _SEARCH_WEEKS = (3, 26), (26, 208)
-"""The least and the most weeks between fits of the kernel, and between searches from several starts."""
-_MIN_WEEKS = 8
 _NEW_SENSOR_WEEKS = 104
 _OUTLOOK_WEEKS = 13
 """The older weeks are conditioned on once in this many weeks, which spares most of the arithmetic."""
@@ -48,6 +44,11 @@ class _Prediction(NamedTuple):
     latest: RecentDeviations
     """The deviations of the latest weeks. This week has the level ``placeholder_db`` until it is known."""
     placeholder_db: float
+
+    def given(self, level_db: float) -> RecentDeviations:
+        deviations = self.latest.deviations.copy()
+        deviations[-1] += level_db - self.placeholder_db
+        return dataclasses.replace(self.latest, deviations=deviations)
 
 
 class WeekAssessor:
@@ -88,7 +89,8 @@ class WeekAssessor:
         if prediction and prediction.u_db < FREE_DB / 3:
             forecast.status, forecast.model = "pending" if week.p10 is None else "scored", state.model
             forecast.expected_db, forecast.u_db = round(prediction.expected_db, 4), round(prediction.u_db, 4)
-            state, margins = self._score(now, start, week, prediction, state, alerts)
+            scored = self._score(now, start, week, prediction, state)
+            state, alerts, margins = scored.state, [*alerts, *scored.alerts], scored.margins
         if week.p10 is None:
             return WeekResult(state, None if week.closed else forecast, None, tuple(alerts))
         if not prediction:
@@ -141,7 +143,7 @@ class WeekAssessor:
             latest = self._outlook[1].deviations(
                 np.append(weeks[old:], now),
                 np.append(levels[old:], placeholder_db),
-                int(weeks[:_MIN_WEEKS][-1]),
+                int(weeks[:MIN_WEEKS][-1]),
             )
         except LinAlgError:
             return None
@@ -150,74 +152,52 @@ class WeekAssessor:
         return _Prediction(placeholder_db - deviation, u_db, latest, placeholder_db)
 
     def _score(
-        self,
-        now: int,
-        start: int,
-        week: Week,
-        prediction: _Prediction,
-        state: SeriesState,
-        alerts: list[Alert],
-    ) -> tuple[SeriesState, Margins]:
-        """Return the state after this week, and add the episodes and warnings that ended in it to alerts."""
-        warning, margins = self._warn(now, week, prediction, state), Margins()
+        self, now: int, start: int, week: Week, prediction: _Prediction, state: SeriesState
+    ) -> WeekResult:
+        """Return the state after this week, and alerts for the episodes and warnings that ended in it."""
+        warning, result = self._warn(now, week, prediction, state), WeekResult(state)
         if week.p10 is not None:
-            latest = prediction.latest
-            latest.deviations[-1] += week.p10 - prediction.placeholder_db
-            marginal = sum(first >= start for first, _ in state.marginal)
-            rule = detection.Rule.of(
-                self._settings, self._usable.count(start, now), state.tail_weight, marginal
-            )
-            young = self._young(start, now)
-            if episode := state.episode:
-                drifts_from = None if young else closing.drifts_from(state)
-                outcome = episodes.follow(episode, latest, drifts_from, rule, self._lasted(now, episode))
-                if isinstance(outcome, Episode):
-                    state = replace(state, episode=outcome)
-                else:
-                    ended = outcome.episode
-                    alerts.append(self._alert(ended, "overtaken" if outcome.overtaken else "ended", now))
-                    state = closing.end(state, ended, outcome.end, self._needs_its_weeks(start, ended))
-                    latest = self._observed(now, start, state, week.p10) or latest
-            if not state.episode:
-                state, margins = self._detect(now, start, latest, state, rule, young)
-                if (
-                    (episode := state.episode)
-                    and warning
-                    and direction(warning.shift_db) == episode.direction
-                ):
-                    state, warning = (
-                        replace(state, episode=replace(episode, warned_ns=warning.raised_ns)),
-                        None,
-                    )
-        if warning:
-            alerts.append(wording.warning_alert(self._channel, self._band, warning, state.model, self._weeks))
-        return state, margins
+            result = self._judge(now, start, week.p10, prediction, state)
+        episode = result.state.episode
+        if not warning:
+            return result
+        if episode and episode.raised == now and episode.direction == direction(warning.shift_db):
+            episode = replace(episode, warned_ns=warning.raised_ns)
+            return replace(result, state=replace(result.state, episode=episode))
+        young = self._young(start, now)
+        alert = wording.warning_alert(self._channel, self._band, warning, state.model, self._weeks, young)
+        return replace(result, alerts=(*result.alerts, alert))
 
-    def _observed(self, now: int, start: int, state: SeriesState, level_db: float) -> RecentDeviations | None:
-        if prediction := self._predict(now, start, state):
-            prediction.latest.deviations[-1] += level_db - prediction.placeholder_db
-        return prediction and prediction.latest
-
-    def _detect(
-        self,
-        now: int,
-        start: int,
-        latest: RecentDeviations,
-        state: SeriesState,
-        rule: detection.Rule,
-        young: bool,
-    ) -> tuple[SeriesState, Margins]:
-        if episode := detection.detect(
-            latest, state.settled, None if young else closing.drifts_from(state), rule
-        ):
-            if corrected := closing.not_a_season(state, episode):
-                return corrected, Margins()
+    def _judge(
+        self, now: int, start: int, level_db: float, prediction: _Prediction, state: SeriesState
+    ) -> WeekResult:
+        """Follow the open episode. If there is none, or it has just ended, look for a new one."""
+        known, marginal = self._usable.count(start, now), sum(first >= start for first, _ in state.marginal)
+        rule = detection.Rule.of(self._settings, known, state.tail_weight, marginal)
+        latest, alerts = prediction.given(level_db), []
+        if episode := state.episode:
+            drifts_from = self._drifts_from(start, now, state)
+            outcome = episodes.follow(episode, latest, drifts_from, rule, self._lasted(now, episode))
+            if isinstance(outcome, Episode):
+                return WeekResult(replace(state, episode=outcome))
+            alerts.append(self._alert(outcome.episode, "overtaken" if outcome.overtaken else "ended", now))
+            learned = self._needs_its_weeks(start, outcome.episode)
+            state = closing.end(state, outcome.episode, outcome.end, learned)
+            latest = (self._predict(now, start, state) or prediction).given(level_db)
+        drifts_from = self._drifts_from(start, now, state)
+        if episode := detection.detect(latest, state.settled, drifts_from, rule):
             young = episode.drift_from is None and self._young(start, episode.onset)
-            return replace(state, episode=replace(episode, model=state.model, young=young)), Margins()
+            raised = replace(state, episode=replace(episode, model=state.model, young=young))
+            return WeekResult(closing.not_a_season(state, episode) or raised, alerts=tuple(alerts))
         scores = np.abs(latest.scores())
         if scores[worst := scores.argmax()] > OUTLIER_U and worst + 2 < len(scores):
             state = replace(state, outliers=(*state.outliers, int(latest.weeks[worst])))
-        return state, detection.margins(latest, rule, not young)
+        margins = detection.margins(latest, rule, drifts_from is not None)
+        return WeekResult(state, alerts=tuple(alerts), margins=margins)
+
+    def _drifts_from(self, start: int, now: int, state: SeriesState) -> int | None:
+        """A drift cannot be told from a season that has not been seen, so then there is no onset to try."""
+        return None if self._young(start, now) else closing.drifts_from(state)
 
     def _warn(
         self, now: int, week: Week, prediction: _Prediction, state: SeriesState
@@ -257,46 +237,7 @@ class WeekAssessor:
         if episode := state.episode:
             view = closing.for_training(state, episode, now, self._needs_its_weeks(start, episode))
         weeks, levels = self._usable.between(start, now + 1, set(view.past) - set(view.marginal))
-        baseline.weeks, due = len(weeks), state.kernel is None or state.refit_in <= 1
-        state = replace(state, refit_in=state.refit_in - 1, search_in=state.search_in - 1)
-        if due:
-            try:
-                state = self._refit(now, weeks, levels, view, state)
-            except (LinAlgError, ArithmeticError) as error:
-                baseline.status, baseline.note = "failed", str(error)
-                state = replace(state, search_in=0)
-        baseline.model = state.model or None
-        values = zip(Kernel._fields, state.kernel or (), strict=False)
-        baseline.parameters = {name: round(value, 4) for name, value in values}
-        return state, baseline
-
-    def _refit(
-        self, now: int, weeks: np.ndarray, levels: np.ndarray, view: SeriesState, state: SeriesState
-    ) -> SeriesState:
-        from hydrowatch.noise.forecaster.training import (
-            train,
-        )  # a series that is learning needs no compiled code
-
-        if len(weeks) < _MIN_WEEKS:
-            raise ArithmeticError(f"only {len(weeks)} weeks lie outside episodes")
-        previous, search = Kernel(*state.kernel) if state.kernel else None, state.search_in <= 0
-        fitted = train(weeks, levels, self._usable.effects(now, view), previous, search)
-        digest = sha256(repr([f"{value:.3g}" for value in fitted.kernel]).encode()).hexdigest()[:6]
-        # The latest weeks may yet turn out to be a step.
-        undecided = min(weeks[-2], state.episode.raised if state.episode else now)
-        return replace(
-            state,
-            kernel=tuple(fitted.kernel),
-            model=f"{iso_date(week_ns(now))}.{digest}",
-            refit_in=int(np.clip(len(weeks) // 6, *_REFIT_WEEKS)),
-            search_in=int(np.clip(len(weeks), *_SEARCH_WEEKS)) if search else state.search_in,
-            outliers=(
-                *fitted.outliers[fitted.outliers < undecided].tolist(),
-                *(week for week in state.outliers if week >= undecided),
-            ),
-            tail_weight=fitted.tail_weight,
-            wander=fitted.wander,
-        )
+        return refit.learn(now, weeks, levels, self._usable.effects(now, view), state, baseline), baseline
 
     def _alert(self, episode: Episode, outcome: wording.Outcome, now: int) -> Alert:
         alert = wording.episode_alert(self._channel, self._band, episode, outcome, now)

@@ -10,8 +10,8 @@ from threadpoolctl import ThreadpoolController
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import Array, Kernel
-from hydrowatch.noise.forecaster.paper_fit import MIN_WEEKS, fit, rivals
+from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Array, Kernel
+from hydrowatch.noise.forecaster.paper_fit import fit, rivals
 
 MAX_YEARS = 100
 _WEEK = pd.Timedelta(weeks=1)

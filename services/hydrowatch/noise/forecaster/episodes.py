@@ -176,8 +176,8 @@ def _follow_shift(episode: Episode, latest: RecentDeviations, rule: Rule) -> Epi
         if over > 0:
             episode = replace(episode, shift_db=float(pulses.sizes[best]), shift_u_db=float(pulses.us[best]))
         return ending(episode, int(ends[best]))
-    if end := _faded(episode, latest, ends):
-        return ending(episode, end)
+    if back := _faded(episode, latest, ends):
+        return ending(episode, back)
     if jump := _jump(latest.beside(level[0]), weeks[weeks > episode.level_from], rule):
         change, size_db = jump
         apart = change > max(episode.raised, episode.onset + _STAGES_WEEKS)

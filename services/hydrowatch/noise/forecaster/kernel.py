@@ -10,6 +10,8 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 WEEKS_PER_YEAR = 365.25 / 7
+MIN_WEEKS = 8
+"""No kernel is fitted to fewer weeks."""
 
 
 class Kernel(NamedTuple):

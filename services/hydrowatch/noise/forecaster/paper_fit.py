@@ -6,8 +6,6 @@ from hydrowatch.noise.forecaster.gp import GaussianProcess
 from hydrowatch.noise.forecaster.kernel import LOWEST, WEEKS_PER_YEAR, Array, Kernel
 from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, Objective, Prior
 
-MIN_WEEKS = 8
-
 _GROSS = 25
 """Outliers that cost this much log-likelihood may have led the search to the wrong optimum."""
 

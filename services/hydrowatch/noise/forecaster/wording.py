@@ -20,6 +20,7 @@ from hydrowatch.noise.forecaster.records import (
 
 Outcome = Literal["open", "ended", "overtaken", "accepted", "lasted", "lapsed", "replaced"]
 
+_YOUNG = "; the series is young, so this may be a season not yet seen"
 _OUTCOMES: dict[Outcome, str] = {
     "open": "",
     "ended": "",
@@ -59,7 +60,6 @@ def episode_alert(channel: str, band: str, episode: Episode, outcome: Outcome, n
         account = (
             f"drifted {drift}, to {size}" if tense == "was" else f"has drifted {drift}, and is now {size}"
         )
-    caveat = "; the series is young, so this may be a season not yet seen" if episode.young else ""
     return Alert(
         id=alert_id(channel, band, episode.raised, episode.shift_db),
         channel=channel,
@@ -77,12 +77,12 @@ def episode_alert(channel: str, band: str, episode: Episode, outcome: Outcome, n
         drift_db_per_year=None if rate is None else round(rate, 2),
         young=episode.young,
         model=episode.model,
-        summary=f"{channel} at {band} Hz {account}{_OUTCOMES[outcome]}{caveat}.",
+        summary=f"{channel} at {band} Hz {account}{_OUTCOMES[outcome]}{_YOUNG * episode.young}.",
     )
 
 
 def warning_alert(
-    channel: str, band: str, warning: EarlyWarning, model: str, weeks: Mapping[int, Week]
+    channel: str, band: str, warning: EarlyWarning, model: str, weeks: Mapping[int, Week], young: bool
 ) -> Alert:
     """The alert for an early warning that no whole week has confirmed."""
     now = week_number(warning.onset_ns)
@@ -112,8 +112,10 @@ def warning_alert(
         cleared_ns=cleared_ns,
         shift_db=round(warning.shift_db, 2),
         shift_u_db=round(warning.shift_u_db, 2),
+        young=young,
         model=model,
-        summary=f"Provisional: {channel} at {band} Hz {'was' if cleared_ns else 'has been'} {size} {when}.",
+        summary=f"Provisional: {channel} at {band} Hz {'was' if cleared_ns else 'has been'} {size} {when}"
+        f"{_YOUNG * young}.",
     )
 
 
