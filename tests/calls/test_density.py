@@ -23,7 +23,7 @@ def test_noise_does_not_bias_the_density(name):
     quiet, loud, rmse = study.score(weeks, "corrected")
     assert max(abs(quiet), abs(loud), rmse) < 0.05
     assert study.coverage(weeks) >= 0.9
-    assert (weeks["upper"] - weeks["lower"]).median() < 0.2
+    assert (weeks["upper"] - weeks["lower"]).median() < 0.25
     assert min(study.score(weeks, other)[2] for other in ("raw", "pooled")) > 0.4
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -164,7 +165,7 @@ def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
     return calls
 
 
-def keep_apart(inputs: list[Path | str | None], outputs: list[Path | None]) -> None:
+def keep_apart(inputs: Sequence[Path | str | None], outputs: list[Path | None]) -> None:
     """Refuse an output that is also an input, or another output."""
     taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):

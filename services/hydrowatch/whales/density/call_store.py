@@ -9,6 +9,7 @@ ledger        The days that have any of these, and the tally by place, whose siz
 import zlib
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -51,7 +52,7 @@ class _StoredEffort(Struct, array_like=True, gc=False):
 
 
 _Entry = _StoredCall | _StoredEffort
-_KINDS = {"calls": list[_StoredCall], "effort": list[_StoredEffort]}
+_KINDS: dict[str, Any] = {"calls": list[_StoredCall], "effort": list[_StoredEffort]}
 
 
 class _Ledger(Struct):

@@ -1,5 +1,6 @@
 """This module estimates call density from a file of calls, as the call service does from a topic."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,8 @@ from hydrowatch.whales.distance.noise import read_noise, site_noise
 from hydrowatch.whales.distance.sensors import Array, read_sensors
 from hydrowatch.whales.distance.site import FittedSite, fit_site
 from hydrowatch.whales.distance.survey import Survey
+
+log = logging.getLogger(__name__)
 
 _LEFT_OUT = {
     kinds.UNDER_FLOOR: "under the SLNR floor",
@@ -54,6 +57,11 @@ class CallFile:
             raise InputError("name the table of sensors with --sensors, or with the setting calls.sensors")
         groups = self._by_site() or [(name, array, self.calls) for name, array in self._arrays.items()]
         records = read_noise(noise, self._arrays) if noise else {}
+        for name, _, _ in groups if noise else []:
+            if not site_noise(records, self._arrays, name):
+                log.warning(
+                    "%s has no rows for the site %r, so the sensors table gives its effort", noise, name
+                )
         return [
             fit_site(name, Survey(array, self._settings), calls, site_noise(records, self._arrays, name))
             for name, array, calls in groups

@@ -19,21 +19,20 @@ _LONG_WINDOW_NS = 6 * HOUR
 """A window of this length without any call is in doubt, however rare calls are."""
 
 
-def dispersion(
-    effort: Effort, sums: np.ndarray, squares: np.ndarray, minutes: np.ndarray, block_ns: int
-) -> float:
+def dispersion(effort: Effort, by_slot: np.ndarray, block_ns: int) -> float:
     """Return how many times the variance of a sum of weighted calls exceeds that of independent calls.
 
-    The arrays hold each slot's sum of weights, of their squares, and its effort: (windows, slots). Blocks of
-    slots are compared with blocks a few hours later, so a slow change of density does not count as scatter.
-    Nor does a daily rhythm, or a change from one window to the next where windows have several blocks.
+    ``by_slot`` holds the sums of the weights and of their squares, and the effort: (3, windows, slots).
+    Blocks of slots are compared with blocks a few hours later, so a slow change of density is not scatter.
+    Nor is a daily rhythm, or a change from one window to the next where windows have several blocks.
     """
+    sums, squares, minutes = by_slot
     slots, (windows, per_window) = effort.slots, sums.shape
     if minutes.sum() > 7 * 1440:
         hour = (effort.start_ns[:, None] + np.arange(per_window) * slots.length_ns) % DAY // HOUR
         calls, time = (np.bincount(hour.ravel(), values.ravel(), 24) for values in (sums, minutes))
         minutes = minutes * (calls / np.maximum(time, 1e-9))[hour]
-    size = int(np.clip(min(block_ns // slots.length_ns, np.count_nonzero(minutes) // 16), 1, per_window))
+    size = max(1, min(block_ns // slots.length_ns, int(np.count_nonzero(minutes)) // 16, per_window))
     starts = np.arange(0, per_window, size)
     lag = -(-_LAG_NS // (size * slots.length_ns))
     blocks = np.array([np.add.reduceat(values, starts, 1) for values in (sums, squares, minutes)])

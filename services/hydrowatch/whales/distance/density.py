@@ -173,7 +173,7 @@ class Densities:
         """How many times the variance of independent calls the windows have, as bouts cause."""
         sound = (self._silent_minutes <= _MOST_SILENCE * self._minutes) & ~self._deaf
         block_ns = min(max(self._effort.slots.window_ns // 4, 6 * HOUR), 12 * HOUR)
-        return bouts.dispersion(self._effort, *(self._by_slot * sound[:, None]), block_ns)
+        return bouts.dispersion(self._effort, self._by_slot * sound[:, None], block_ns)
 
     @cached_property
     def _by_slot(self) -> np.ndarray:
@@ -189,7 +189,7 @@ class Densities:
     def _bout(self) -> float:
         """The dispersion among hours that have calls. It is twice the mean size of a bout, less one."""
         filled = self._by_slot[0] > 0 if self._effort.slots.length_ns > HOUR // 2 else True
-        return bouts.dispersion(self._effort, *(self._by_slot * filled), HOUR)
+        return bouts.dispersion(self._effort, self._by_slot * filled, HOUR)
 
     @cached_property
     def _silent_minutes(self) -> np.ndarray:
@@ -263,7 +263,9 @@ class Densities:
 
     @cached_property
     def _model_variance(self) -> np.ndarray:
-        errors = np.linalg.qr(self._weights.errors.T, "r").T  # the same variances, from fewer columns
+        errors = np.transpose(
+            np.linalg.qr(self._weights.errors.T, "r")
+        )  # the same variances, from fewer columns
         fit = sum(
             np.square(self._by_bin @ errors[:, at : at + 8]).sum(1) for at in range(0, errors.shape[1], 8)
         )

@@ -42,7 +42,7 @@ class _FirstVersion(msgspec.Struct):
     def converted(self) -> Model:
         bins, given = len(self.calls), len(self.theta)
         shape = KEYS[self.key].shape if self.key in KEYS else None
-        steepness = np.full(bins, np.log(shape)) if shape else []
+        steepness = np.log([shape] * bins if shape else [])
         theta = np.r_[self.theta, steepness, np.full(bins, -20), 0, 0, rank_logits(self.rank)]
         covariance = np.pad(self.covariance, (0, len(theta) - given))
         poor = np.logical_or(self.misfit, np.less(self.at_sensor, 0.75)).tolist()
