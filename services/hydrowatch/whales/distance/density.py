@@ -25,7 +25,7 @@ from hydrowatch.whales.distance.survey import (
 from hydrowatch.whales.distance.tally import Tally
 from hydrowatch.whales.distance.weights import weigh
 
-_POOR_SHARE, _POOR_CV = 0.25, 0.15
+_POOR_SHARE, _POOR_CV = 0.25, 0.2
 """A window is marked if poorly fitting bins give this share of it, or the fit leaves it so uncertain."""
 _FALSE_SHARE = 0.02
 """False fixes that look like calls may add this share to a density, so the lower limit drops by it."""

@@ -11,6 +11,8 @@ _LEAST_COUNTED = 0.25
 """A call is never taken to show that a smaller share than this of its kind was counted."""
 _FORM_CV, _UNSEEN_CV, _NOISE_EFFECT_CV = 0.02, 0.2, 0.7
 """These allow for a wrong form of the model, and for error in two corrections, as shares of their size."""
+_FIT_ERROR_FACTOR = 1.5
+"""The penalties pull the fit toward an even density, and its covariance does not hold all of that error."""
 _LAYOUT_CV = 0.2
 """The model carries over less well to fewer or more sensors. This is the error per share of them."""
 _DEAF_OVER_QUIET_DB = 15
@@ -67,7 +69,12 @@ def weigh(
             error * reach.by_scale[layout, kind] * model.noise_excess_db()[level, kind] * (step >= 0)
         )
     return Weights(
-        per_call, unseen, doubts, deaf_from_db, usual, reach.errors.reshape(reach.area_km2.size, -1)
+        per_call,
+        unseen,
+        doubts,
+        deaf_from_db,
+        usual,
+        _FIT_ERROR_FACTOR * reach.errors.reshape(reach.area_km2.size, -1),
     )
 
 
