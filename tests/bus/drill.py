@@ -33,6 +33,7 @@ class Drill:
     def __init__(self, cluster, server, packets, others, expected, slices):
         self.cluster, self.server, self.expected = cluster, server, expected
         self._slices, self._delivered = slices, 0
+        self._alerts_before_loss = []
         self._packets, self._others = _sliced(packets, slices), _sliced(others, slices)
 
     def feed(self, *, bus_is_up=True):
@@ -116,6 +117,7 @@ class Drill:
         self.feed(bus_is_up=False)
         restored = self.cluster["percentiles"].said().count("is restored")
         broker.start()
+        self._alerts_before_loss += scenario.rows(settings.db, [Alert])["alerts"]  # They are not sent again.
         self.cluster["percentiles"].wait_for("is restored", restored + 1)
 
     def roll_broker_back(self, broker):
@@ -143,8 +145,8 @@ class Drill:
         with Database(settings.db) as database:
             assert database.read(DeadLetter) == []
         ids = defaultdict(set)
-        for record in read_topics(settings, [Alert.topic]):
-            alert = wire.decode(Alert, record.value)
+        on_bus = [wire.decode(Alert, record.value) for record in read_topics(settings, [Alert.topic])]
+        for alert in self._alerts_before_loss + on_bus:
             ids[alert.channel, alert.band, alert.pattern, alert.direction, alert.onset_ns].add(alert.id)
         assert all(len(found) == 1 for found in ids.values())
         assert {alert.id for alert in self.expected["alerts"]} <= set().union(*ids.values())
