@@ -133,12 +133,15 @@ class Pipeline:
     ) -> list[Message]:
         now_ns, given = self._clock(), len(messages)
         stamp_input(messages, now_ns)
+        present = {message.topic for message in messages}
         for name in self._services:
-            topics = SERVICES[name].topics
-            if batch := [message for message in messages if message.topic in topics]:
-                messages += self._host(name).handle(batch, now_ns)
+            topics, before = SERVICES[name].topics, len(messages)
+            if not present.isdisjoint(topics):
+                messages += self._host(name).handle([m for m in messages if m.topic in topics], now_ns)
             if event:
                 messages += event(name, now_ns)
+            if len(messages) > before:
+                present.update(message.topic for message in messages[before:])
         self._unstored += [message for message in messages if message.table]
         if self._others:
             self._for_others += [message for message in messages if message.topic in self._topics_of_others]
