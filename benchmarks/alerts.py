@@ -1,6 +1,6 @@
 """False alerts and detection on simulated series, at default settings. Each series has its own kernel.
 
-python -m benchmarks.alerts [SCENARIO ...] [--series N] [--seed S] [--rate FALSE_ALERTS_PER_YEAR]
+python -m benchmarks.alerts [SCENARIO ...] [--series N] [--seed S] [--rate PER_YEAR] [--no-planting]
 """
 
 import argparse
@@ -64,7 +64,7 @@ def is_quiet(history, week):
     return week in history.weeks and not history.assessed[week].state.episode
 
 
-def study(name, series, first_seed, settings):
+def study(name, series, first_seed, settings, planting):
     """Only every third series runs for nine years, because first years are cheap and need more trials."""
     false, weeks, covered, found = defaultdict(Counter), Counter(), defaultdict(list), defaultdict(list)
     for seed in range(first_seed, first_seed + 3 * series):
@@ -77,6 +77,8 @@ def study(name, series, first_seed, settings):
             false[age].update(alert.pattern for alert in test.alerts if alert.raised_ns - 1 in span)
             rows = [row for row in test.forecasts if row.week_ns in span and row.u_db]
             covered[age] += [abs(row.observed_db - row.expected_db) <= 2 * row.u_db for row in rows]
+        if not planting:
+            continue
         trial = plant(history, first + 17, [3 * sign] * 4, {})
         found["3 dB step in week 18 by week 4"].append(bool(trial.found_in_week))
         for i, onset in enumerate(range(first + 260, first + length - 30, 45)):
@@ -107,6 +109,13 @@ if __name__ == "__main__":
     parser.add_argument("--series", type=int, default=50)
     parser.add_argument("--seed", type=int, default=9000)
     parser.add_argument("--rate", type=float, default=ForecasterSettings().false_alerts_per_year)
+    parser.add_argument("--no-planting", action="store_true", help="count only the false alerts")
     arguments = parser.parse_args()
     for scenario in arguments.scenarios or SCENARIOS:
-        study(scenario, arguments.series, arguments.seed, ForecasterSettings(arguments.rate))
+        study(
+            scenario,
+            arguments.series,
+            arguments.seed,
+            ForecasterSettings(arguments.rate),
+            not arguments.no_planting,
+        )

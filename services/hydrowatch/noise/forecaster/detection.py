@@ -23,7 +23,7 @@ _RAMP_WEEKS = 7
 """A gradual change may also level off. Recent ones are tried with this length."""
 _STEP_SHARE, _DRIFT_SHARE = 0.55, 0.39
 """The shares of the false alerts. Early warnings have the rest."""
-_STEP_TESTS, _DRIFT_TESTS = 0.15, 0.038
+_STEP_TESTS, _DRIFT_TESTS = 0.135, 0.03
 """In simulation, trying every onset at threshold z equals this many times z² independent tests a week."""
 _SMALL_DB, _SMALL_U_PER_DB = 1.2, 2.0
 """Chance mostly brings small changes, which also matter least. So those need more evidence."""
@@ -31,7 +31,7 @@ _DRIFT_LEAD = 2
 """Twice the log-likelihood ratio by which a drift must beat a step for a new change to be called one."""
 _ONE_WEEK_U = 0.3
 """A single week needs this much more. A real step gets another chance a week later."""
-_YOUNG_RATE = 3.5
+_YOUNG_RATE = 3.2
 """A young series may raise this many times the false alerts, or it would find little."""
 
 
