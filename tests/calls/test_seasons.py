@@ -52,7 +52,7 @@ def test_deaf_and_dead_days_are_not_effort_and_without_a_record_are_not_ok(tmp_p
 
 def test_sensors_that_die_unrecorded_are_noticed():
     days = seasons.run("half dead", "strip", "8 dB at two", 52, with_noise=False)
-    assert (days["status"][21:] == "poor-fit").mean() > 0.7
+    assert (days["status"][21:] == "poor-fit").mean() > 0.85
     assert (days["status"][:21] == "ok").mean() > 0.7
 
 

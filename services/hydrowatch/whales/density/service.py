@@ -30,7 +30,7 @@ from hydrowatch.whales.distance.survey import Survey
 
 _LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS = 2 * SECOND, SECOND // 100
 """A live service waits so long between estimates, which holds its output to 100 rows a second."""
-_COUNTING = 4
+_COUNTING = 5
 """Raise this when calls are counted in another way, and services count their saved calls anew."""
 
 

@@ -13,7 +13,7 @@ _NEIGHBOURS = 30
 """A silence is judged by the rate of so many bouts before it, and after it."""
 _UNLIKELY_BOUTS, _UNLIKELY_IN_WINDOW, _UNLIKELY_MARGIN = 11.0, 8.5, 6.5
 """A silence is not chance if so many bouts were due in it. Busy windows get more chances, hence a margin."""
-_FAINT_SHARE, _LAPSED_SHARE, _UNLIKELY_LAPSE = 0.15, 0.6, 14.0
+_FAINT_SHARE, _LAPSED_SHARE, _UNLIKELY_LAPSE = 0.1, 0.65, 14.0
 """A lapse leaves a sensor less than this part of its share of the faintest calls, by this log-likelihood."""
 _LONG_WINDOW_NS = 6 * HOUR
 """A window of this length without any call is in doubt, however rare calls are."""
@@ -88,28 +88,30 @@ def lapsed_slots(rows: np.ndarray, layouts: np.ndarray, bout: float) -> np.ndarr
     The faintest calls beside a sensor are localized only with its help. The sign is that they grow rare
     there, and not at the others. ``rows`` is a tally by time, and only unwatched time counts.
     """
-    rows = rows[(rows["near"] >= 0) & (rows["step"] >= 0) & (rows["ambient"] == UNKNOWN_DB)]
+    rows = rows[(rows["step"] >= 0) & (rows["ambient"] == UNKNOWN_DB)]
     periods = [np.zeros((0, 2), np.int64)]
     if len(rows):
         faint = np.quantile(rows["step"], _FAINT_SHARE, weights=rows["calls"], method="inverted_cdf")
         rows = rows[rows["step"] <= faint]
-    for place in np.flatnonzero(layouts[rows["layout"]].any(0)):
-        during = rows[layouts[rows["layout"], place] > 0]
-        slot, calls, own = during["slot"], during["calls"] / bout, during["near"] == place
-        while lapse := _lapse(calls, own):
-            periods.append(slot[None, [lapse.start, lapse.stop - 1]])
-            slot, calls, own = (np.delete(values, lapse) for values in (slot, calls, own))
+    for layout in np.unique(rows["layout"]):
+        during = rows[rows["layout"] == layout]
+        for place in np.flatnonzero(layouts[layout]):
+            slot, calls, own = during["slot"], during["calls"] / bout, during["sensor"] == place
+            while lapse := _lapse(calls, own):
+                periods.append(slot[None, [lapse.start, lapse.stop - 1]])
+                slot, calls, own = (np.delete(values, lapse) for values in (slot, calls, own))
     return np.vstack(periods)
 
 
 def _lapse(calls: np.ndarray, own: np.ndarray) -> slice | None:
     """Find the stretch in which the share of ``own`` calls drops most clearly, if that is not chance."""
     share = np.average(own, weights=calls)
-    deficit = np.r_[0, np.cumsum(calls * (_LAPSED_SHARE * share - own))]
+    deficit = np.r_[0, np.cumsum(calls * ((1 + _LAPSED_SHARE) / 2 * share - own))]
     stop = int(np.argmax(deficit - np.minimum.accumulate(deficit)))
     stretch = slice(int(np.argmin(deficit[: stop + 1])), stop)
     inside = np.bincount(own[stretch], calls[stretch], 2)
     outside = np.maximum(np.bincount(own, calls, 2) - inside, 0)
     seen = np.array([inside, outside])
     evidence = rel_entr(seen, np.outer(seen.sum(1), seen.sum(0)) / seen.sum()).sum()
-    return stretch if evidence > _UNLIKELY_LAPSE else None
+    deep = inside[1] * outside.sum() < _LAPSED_SHARE * outside[1] * inside.sum()
+    return stretch if deep and evidence > _UNLIKELY_LAPSE else None

@@ -60,7 +60,7 @@ class Densities:
         factor: np.ndarray | None = None,
     ) -> None:
         self._survey, self._layouts, self._model, rows = survey, tally.layouts, model, tally.by_time
-        self._layout, self._step, self._near = rows["layout"].copy(), rows["step"].copy(), rows["near"] >= 0
+        self._layout, self._step, self._near = rows["layout"].copy(), rows["step"].copy(), rows["near"].copy()
         self._rows = rows
         self._busy = Busy(*(rows[name] for name in ("slot", "calls", "first_ns", "last_ns"))).merged()
         self._effort = effort = Effort(survey, self._busy, tally.spans, now_ns)

@@ -20,11 +20,12 @@ _TIME_KEY = [
     ("step", "<i2"),
     ("noise", "<i2"),
     ("ambient", "<i2"),
-    ("near", "<i2"),
+    ("sensor", "<i2"),
+    ("near", "?"),
 ]
 BY_TIME = np.dtype([*_TIME_KEY, ("calls", "<i8"), ("first_ns", "<i8"), ("last_ns", "<i8")], align=True)
-"""``step`` is the kind of call, except that SLNR bins go on above the last one. ``near`` is the place of the
-sensor within whose near range the calls were made, or -1."""
+"""``step`` is the kind of call, except that SLNR bins go on above the last one. ``sensor`` is the place of
+the nearest working sensor."""
 BY_PLACE = np.dtype(
     [
         ("layout", "<i4"),
@@ -84,7 +85,8 @@ def _time_columns(survey: Survey, calls: ClassifiedCalls) -> _Columns:
         "step": step,
         "noise": whole_db(calls.noise_db[kept]),
         "ambient": calls.ambient[kept],
-        "near": np.where(calls.range_m <= survey.near_range_m, calls.sensor, -1)[kept],
+        "sensor": calls.sensor[kept],
+        "near": calls.range_m[kept] <= survey.near_range_m,
         "calls": np.broadcast_to(1, len(step)),
         "first_ns": time_ns,
         "last_ns": time_ns,

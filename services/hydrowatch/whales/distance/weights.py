@@ -46,7 +46,7 @@ def weigh(
     deaf_from_db, unseen = np.full(len(layouts), quiet_db + _DEAF_OVER_QUIET_DB), np.zeros(len(rows))
     if not isinstance(model, Model):
         usual = 1 / survey.area_km2(layouts, survey.near_range_m)
-        per_call = usual[layout] * ((rows["near"] >= 0) & (step > OUT_OF_RANGE))
+        per_call = usual[layout] * (rows["near"] & (step > OUT_OF_RANGE))
         return Weights(per_call, unseen, [], deaf_from_db, usual, np.zeros((len(layouts) * survey.bins, 0)))
     reach = model.reach(survey, layouts)
     table, counted = model.weights(survey, reach)
