@@ -111,6 +111,8 @@ def test_tables_and_spectra_equal_the_exports(results, location, tmp_path):
         (lambda results: results.weekly(band="low"), "'low' is not a band"),
         (lambda results: results.alerts(start="last week"), "'last week' is not a time"),
         (lambda results: results.weekly(period="fortnight"), "not a period"),
+        (lambda results: results.levels(start="2024-02-01", end="2024-01-01"), "is before the start"),
+        (lambda results: results.spectra(band=63), "nothing from 56.2 to 70.8 Hz"),
         (lambda results: results.spectra(end="2000-01-01"), "no spectra"),
         (lambda _: hydrowatch.open("missing.db"), "no such database"),
     ],

@@ -226,6 +226,7 @@ def test_thin_data_gives_every_figure_and_odd_addresses_say_what_is_wrong(tmp_pa
         minute("one", NOW - HOUR, spectrum=packed([-327.68, 70, 60])),
         minute("uncalibrated", NOW - HOUR, levels={}, spectrum=b"", quality="no-response"),
         minute("1 Hz", NOW - HOUR, spectrum=packed([70])),
+        minute("XX.A..EDH", NOW - HOUR, levels={"56.2-70.8": 77.5}),
         *weeks("imported", 1),
         health("new"),
     ]
@@ -241,6 +242,9 @@ def test_thin_data_gives_every_figure_and_odd_addresses_say_what_is_wrong(tmp_pa
         for path, (code, words) in {
             "station/minutes?channel=nobody": (404, "no channel nobody"),
             "station/minutes?channel=one&band=5-7": (404, "no band 5-7"),
+            "station/minutes?channel=one&band=10+to+40+Hz": (200, "Minute levels, 10-40 Hz"),
+            "station/minutes?channel=xx.a.--.edh&band=63": (200, "Minute levels, 56.2-70.8 Hz"),
+            "data/levels.csv?channel=XX.A..EDH&band=63": (200, "56.2-70.8,77.5"),
             "station/minutes?channel=one&until=8.3.2024": (400, "is not a time"),
             "station/minutes?channel=one&until=1900-01-01": (400, "between 1970 and 2200"),
             "station/minutes?channel=one&span=x": (400, "is not a span"),

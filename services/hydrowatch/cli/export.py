@@ -1,13 +1,18 @@
 """``export``: stored results as files."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
 from hydrowatch.core.errors import InputError
+
+if TYPE_CHECKING:
+    from hydrowatch.results.reader import Reader
 
 Table = Literal[
     "levels", "weekly", "forecast", "alerts", "density", "spectra",
@@ -70,6 +75,8 @@ def export(
         raise InputError("--window goes with `export rates`")
     with Reader.open(settings.db) as everything:
         reader = everything.select(channel or [], band or [], start, end)
+        if table in ("levels", "decidecades", "spectra") or period not in (None, "week"):
+            _say_pruned(reader)
         if netcdf:
             from hydrowatch.results.export.attributes import read_attributes
             from hydrowatch.results.export.netcdf import write_spectra
@@ -98,4 +105,34 @@ def export(
             frames = tables.detections(reader, for_raven=output.suffix.lower() == ".txt")
         else:
             frames = tables.frames(table, reader)
-        say(f"Wrote {counted(write_table(frames, output), 'row')} to {output}.")
+        rows = write_table(frames, output)
+        say(f"Wrote {counted(rows, 'row')} to {output}.")
+        if not rows and table in ("levels", "weekly", "forecast", "baselines", "alerts"):
+            _say_unknown_bands(everything, reader.bands, from_spectra=table in ("levels", "weekly"))
+
+
+def _say_pruned(reader: "Reader") -> None:
+    """A year's mean would otherwise rest on its last months without a word."""
+    from hydrowatch.core.messages.levels import MinuteLevels
+    from hydrowatch.core.names import matches
+    from hydrowatch.core.times import iso_date
+    from hydrowatch.results.minutes import pruned_before
+
+    for channel in replace(reader, patterns=()).keys(MinuteLevels):
+        if matches(channel, reader.patterns or "*") and (first_ns := pruned_before(reader, channel)):
+            say(
+                f"note: The minutes of {channel} before {iso_date(first_ns)} were pruned, and are left out.",
+                err=True,
+            )
+
+
+def _say_unknown_bands(reader: "Reader", bands: Sequence[str], from_spectra: bool) -> None:
+    from hydrowatch.core.messages.levels import WeeklyLevels
+    from hydrowatch.core.names import band_order
+    from hydrowatch.results.decidecades import DECIDECADES
+
+    stored = sorted({week.band for week in reader.newest(WeeklyLevels)}, key=band_order)
+    for band in bands:
+        if stored and band not in stored and not (from_spectra and band in DECIDECADES):
+            advice = " Only the decidecades in levels.decidecades get a baseline." * (band in DECIDECADES)
+            say(f"note: No series has the band {band}. The bands are {', '.join(stored)}.{advice}", err=True)

@@ -10,7 +10,6 @@ import pandas as pd
 from hydrowatch.core.config.levels import PercentilesSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import CallBearing
-from hydrowatch.core.names import band_edges
 from hydrowatch.results.export import decidecades, imported, levels, rates, tables
 from hydrowatch.results.export.levels import Period
 from hydrowatch.results.reader import Reader
@@ -124,11 +123,7 @@ class Results:
         """Return minute spectra as ``export spectra`` writes them to NetCDF, within ``band`` if given."""
         from hydrowatch.results.export.netcdf import spectra_dataset
 
-        reader = self._select(channel, band, start, end)
-        dataset = spectra_dataset(reader)
-        if edges := [edge for name in reader.bands for edge in band_edges(name)]:
-            return dataset.sel(frequency=slice(min(edges), max(edges)))
-        return dataset
+        return spectra_dataset(self._select(channel, band, start, end))
 
     def _select(self, channel: Names, band: Names, start: Time, end: Time) -> Reader:
         # Dates and times of pandas, NumPy and ObsPy all print as ISO 8601.

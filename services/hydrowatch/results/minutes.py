@@ -83,6 +83,13 @@ def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
     return None
 
 
+def pruned_before(reader: Reader, channel: str) -> int | None:
+    """Return the time of a channel's first stored minute, if earlier ones of the period were pruned."""
+    first_ns, _ = _kept(reader, channel) or (0, 0)
+    before = reader.between(reader.start_ns // HOUR * HOUR, min(reader.end_ns, first_ns // HOUR * HOUR))
+    return first_ns if _stored(before, channel, HOUR) else None
+
+
 def spectrum_widths(reader: Reader, channels: list[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return each selected minute's time, and the bands in the widest of these channels' spectra."""
     query = reader.query(MinuteLevels, ["time_ns"], channel=channels)
@@ -109,9 +116,7 @@ def _few_minutes(reader: Reader, channel: str, spectra: bool) -> Minutes | None:
     """Return the minutes, unless the period is long or some of its minutes were pruned."""
     if reader.end_ns - reader.start_ns > _LONGEST[MINUTE]:
         return None
-    first_ns, _ = _kept(reader, channel) or (0, 0)
-    before = reader.between(reader.start_ns // HOUR * HOUR, min(reader.end_ns, first_ns // HOUR * HOUR))
-    return None if _stored(before, channel, HOUR) else _minutes(reader, channel, spectra)
+    return None if pruned_before(reader, channel) else _minutes(reader, channel, spectra)
 
 
 def _summaries(reader: Reader, channel: str, field: str, step_ns: int = 0) -> tuple[int, list[Summary]]:

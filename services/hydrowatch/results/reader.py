@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from math import inf
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -56,7 +57,15 @@ class Reader:
         """Narrow the selection by names and times as a user types them."""
         names = [band_name(*band_edges(band)) for band in bands]
         span = parse(start) if start else 0, parse(end) if end else LATEST
+        if start and end and span[1] < span[0]:
+            raise InputError(f"the end, {end}, is before the start, {start}")
         return replace(self, patterns=patterns, bands=names).between(*span)
+
+    @property
+    def span_hz(self) -> tuple[float, float]:
+        """From the lowest edge of the selected bands to the highest."""
+        edges = [edge for name in self.bands for edge in band_edges(name)]
+        return min(edges, default=0), max(edges, default=inf)
 
     def between(self, start_ns: int = 0, end_ns: int = LATEST) -> Self:
         return replace(self, start_ns=start_ns, end_ns=end_ns)

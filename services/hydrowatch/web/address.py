@@ -1,10 +1,12 @@
 """What a view shows, as its address names it."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import flask
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import read_band
 from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, WEEK, iso, parse
 
 SPANS = {
@@ -40,7 +42,12 @@ class Period(NamedTuple):
 
 
 def argument(name: str) -> str:
-    return flask.request.args.get(name, "").replace("\0", "")
+    """A band may be spelled as on the command line, such as ``63`` for that decidecade."""
+    text = flask.request.args.get(name, "").replace("\0", "")
+    if name == "band":
+        with suppress(InputError):
+            return read_band(text).name
+    return text
 
 
 def here(tab: str | None = None, **changes: str | int | None) -> str:

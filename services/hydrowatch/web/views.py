@@ -17,7 +17,7 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
 from hydrowatch.core.messages.incidents import Incident
-from hydrowatch.core.names import matches
+from hydrowatch.core.names import channel_name, matches
 from hydrowatch.core.times import DAY, MINUTE, WEEK, iso_date
 from hydrowatch.results import minutes, verdicts
 from hydrowatch.results.explanation import explain
@@ -185,7 +185,7 @@ class Views:
         return read_channels(self.reader, self.settings.http.history_days, **only)
 
     def _channel(self, name: str) -> Channel:
-        for channel in self._channels(channel=name):
+        for channel in self._channels(channel=name) or self._channels(channel=channel_name(name)):
             return channel
         raise InputError(f"There is no channel {name}.")
 

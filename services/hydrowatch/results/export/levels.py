@@ -1,10 +1,10 @@
 """Minute levels, and their percentiles and means by day, week, month or year."""
 
-import glob
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import log10
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -42,9 +42,13 @@ def minute_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFra
     channels, wanted = reader.keys(MinuteLevels), dict[str, Any]() if unusable else {"quality": USABLE}
     yield levels_frame([])
     for channel in channels:
-        for page in _pages(reader, channel, wanted):
-            frame = levels_frame(page)
-            yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
+        yield from _channel_frames(reader, channel, wanted)
+
+
+def _channel_frames(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[pd.DataFrame]:
+    for page in _pages(reader, channel, wanted):
+        frame = levels_frame(page)
+        yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
 
 
 def _pages(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[Sequence[Sequence[Any]]]:
@@ -68,36 +72,32 @@ def percentiles_frame(reader: Reader, period: Period, min_coverage: float) -> pd
         structs.asdict(week) | {"week": week.week_ns, "site": sites.get(week.channel, week.site)}
         for week in reader.read(WeeklyLevels)
     ]
-    stored = {week["band"] for week in weeks}
-    others = [band for band in reader.bands if band in DECIDECADES and band not in stored]
-    if others and any(
-        matches(name, reader.patterns or "*") for name in replace(reader, patterns=()).keys(MinuteLevels)
-    ):
-        weeks += _rows(replace(reader, bands=others), period, min_coverage)
+    stored = {(week["channel"], week["band"], week["week"]) for week in weeks}
+    measured = {(w["channel"], w["band"]) for w in weeks if w["status"] in ("final", "provisional")}
+    for channel in replace(reader, patterns=()).keys(MinuteLevels):
+        others = [band for band in reader.bands if band in DECIDECADES and (channel, band) not in measured]
+        if others and matches(channel, reader.patterns or "*"):
+            derived = _summaries(replace(reader, bands=others), channel, period, min_coverage)
+            weeks += [row for row in derived if (channel, row["band"], row["week"]) not in stored]
+    weeks.sort(key=itemgetter("channel", "band", "week"))
     return _frame(weeks, "week", _SUMMARY | _OF_WEEKS)
 
 
 def summarize_minutes(reader: Reader, period: Period, min_coverage: float) -> pd.DataFrame:
     """Return each period that starts within the selection, whole, from the stored minutes."""
-    return _frame(_rows(reader, period, min_coverage), period, _SUMMARY | {"mean_db": "float64"})
-
-
-def _rows(reader: Reader, period: Period, min_coverage: float) -> list[dict[str, Any]]:
-    span = reader.between(*(_next_start(time_ns, period) for time_ns in (reader.start_ns, reader.end_ns)))
-    return [
-        row
-        for channel in span.keys(MinuteLevels)
-        for row in _summaries(replace(span, patterns=[glob.escape(channel)]), channel, period, min_coverage)
-    ]
+    channels = reader.keys(MinuteLevels)
+    rows = [row for channel in channels for row in _summaries(reader, channel, period, min_coverage)]
+    return _frame(rows, period, _SUMMARY | {"mean_db": "float64"})
 
 
 def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float) -> Iterator[dict[str, Any]]:
     """Yield one channel's percentiles by band and period, under the rules that weeks follow."""
+    reader = reader.between(*(_next_start(time_ns, period) for time_ns in (reader.start_ns, reader.end_ns)))
     spans = coverage.left_out(reader.between().read(Event, channel=channel))
     sketches: dict[tuple[str, int], Sketch] = defaultdict(Sketch)
     minutes_ns: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
     power: dict[tuple[str, int], float] = defaultdict(float)
-    for frame in minute_frames(reader, unusable=True):
+    for frame in _channel_frames(reader, channel, {}):
         moments = frame["time"].to_numpy("datetime64[ns]")
         frame = frame.assign(
             at=moments.astype("int64"),

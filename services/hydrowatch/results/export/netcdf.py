@@ -112,8 +112,14 @@ def write_spectra(reader: Reader, path: Path, attributes: Attributes | None = No
 def _fill(
     file: h5netcdf.File, reader: Reader, channels: list[str], times_ns: NDArray[np.int64], width: int
 ) -> int:
-    edges = band_edges_hz(width)
-    low, high = edges[:-1], edges[1:]
+    edges, centres, (low_hz, high_hz) = band_edges_hz(width), band_centres_hz(width), reader.span_hz
+    kept = slice(centres.searchsorted(low_hz), centres.searchsorted(high_hz, "right"))
+    low, high = edges[:-1][kept], edges[1:][kept]
+    if not len(low):
+        raise InputError(
+            f"the spectra of {channels[0]} have nothing from {low_hz:g} to {high_hz:g} Hz: "
+            f"they end at {edges[-1]:.0f} Hz"
+        )
     several = len(channels) > 1
     file.dimensions = {"time": len(times_ns), "frequency": len(low), "edge": 2}
     if several:
@@ -122,7 +128,7 @@ def _fill(
             "channel", ("channel",), dtype=h5py.string_dtype(), data=np.array(channels, object)
         )
     file.create_variable("time", ("time",), data=times_ns / SECOND)
-    file.create_variable("frequency", ("frequency",), data=band_centres_hz(width))
+    file.create_variable("frequency", ("frequency",), data=centres[kept])
     file.create_variable("frequency_bounds", ("frequency", "edge"), data=np.c_[low, high])
 
     block = min(len(times_ns), max(1, _BLOCK_VALUES // width))
@@ -142,6 +148,7 @@ def _fill(
             levels = np.full((size, width), np.nan, np.float32)
             stored = unpack([row.spectrum for row in rows])[:, :width]
             levels[places, : stored.shape[1]] = stored
+            levels = levels[:, kept]
             flags, seconds = np.full(size, _UNUSABLE, np.int8), np.zeros(size, np.float32)
             flags[places] = [_FLAGS.get(row.quality, _UNUSABLE) for row in rows]
             seconds[places] = [60 * row.coverage for row in rows]

@@ -20,7 +20,8 @@ def spectra_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFr
     yield _frame("", [])
     for channel in channels:
         for rows in reader.pages(MinuteLevels, fields, _PAGE_MINUTES, channel=channel, **wanted):
-            yield _frame(channel, rows)
+            frame = _frame(channel, rows)
+            yield frame[frame["frequency_hz"].between(*reader.span_hz)] if reader.bands else frame
 
 
 def _frame(channel: str, rows: Sequence[Row]) -> pd.DataFrame:
