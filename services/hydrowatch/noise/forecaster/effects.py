@@ -22,7 +22,7 @@ _TREND_DB_PER_YEAR = 0.7
 """Real deep-ocean trends are a few tenths of a decibel a year."""
 _WANDER_WEEKS = 26
 """A season's timing is independent of its timing twice this many weeks before."""
-_NEARBY_WEEKS, _MISSHAPEN_SHARE = 4, 0.45
+_NEARBY_WEEKS, _MISSHAPEN_SHARE, _MISSHAPEN_PER_DB = 4, 0.45, 0.6
 
 
 class Link(NamedTuple):
@@ -57,7 +57,8 @@ class Effects(NamedTuple):
         """Return rows for a wandering season's errors at its foot and peak, which its slope does not give."""
         errors_db = np.frombuffer(self.wander, "<f2").astype(float) if self.wander else np.zeros(SEASON_BINS)
         nearby_db = np.sqrt(gaussian_filter1d(errors_db**2, _NEARBY_WEEKS, mode="wrap"))
-        return wandering(weeks, _MISSHAPEN_SHARE * nearby_db, 2 * _NEARBY_WEEKS)
+        share = _MISSHAPEN_SHARE + _MISSHAPEN_PER_DB * nearby_db  # these errors are of second order
+        return wandering(weeks, share * nearby_db, 2 * _NEARBY_WEEKS)
 
     def _source_levels(self, weeks: Indices) -> tuple[Array, Array]:
         """The sources' levels are free, but for what the links say of their differences."""
