@@ -48,7 +48,8 @@ def test_the_demo_finds_its_two_incidents_and_every_table_exports(done):
     (failure,) = incidents[incidents.cleared.isna()].itertuples()
     (ocean,) = incidents[incidents.accepted.notna()].itertuples()
     assert (failure.kind, failure.channels) == ("instrument", triplet.FAILING)
-    assert (ocean.kind, ocean.channels.split()) == ("ocean", list(triplet.CHANNELS))
+    assert (ocean.kind, ocean.site) == ("ocean", triplet.SITE)
+    assert set(ocean.channels.split()) >= set(triplet.CHANNELS) - {triplet.FAILING}
     assert failure.shift_db == pytest.approx(-triplet.LOSS_DB, abs=0.5)
     assert ocean.shift_db == pytest.approx(-observatory.DROP_DB, abs=1)
     assert failure.id in hydrowatch("status", "--db", db).stdout

@@ -117,7 +117,7 @@ class SeedLinkServer:
                     connection.sendall(f"SeedLink {hello}\r\nTests\r\n".encode())
                     continue
                 if verb in ("END", "ENDFETCH"):
-                    return self._stream(connection, requests)
+                    return self._stream(connection, requests) if requests else None
                 if verb == "INFO":
                     connection.sendall(self._listing())
                     continue

@@ -115,14 +115,14 @@ def _rates(reader: "Reader") -> None:
 
 
 def _sites(reader: "Reader") -> None:
-    from hydrowatch.noise.incidents.differences import SHARED_WEEKS
+    from hydrowatch.core.config.sites import SHARED_WEEKS
     from hydrowatch.results.incidents import read_sites
 
     sites = {site: members for site, members in read_sites(reader).items() if len(members) > 1}
     for site, members in sites.items():
         waiting = ", ".join(member.channel for member in members if not member.compared_with)
-        note = f" Not compared until they have shared {SHARED_WEEKS} weeks with another: {waiting}." * bool(
-            waiting
+        note = (
+            waiting and f" Not compared until they have shared {SHARED_WEEKS} weeks with another: {waiting}."
         )
         say(f"Site {site} (by {members[0].source}): {', '.join(m.channel for m in members)}.{note}")
     if sites:

@@ -73,8 +73,9 @@ def add_band(chart: Chart, weeks_ns: ArrayLike, expected: Values, u: Values) -> 
 
 
 def add_open_days(chart: Chart, week: WeeklyLevels) -> None:
-    """Mark the P10 of the open week's days that have six hours. Early warnings rest on these."""
-    known = [day for day, minutes in enumerate(week.daily_minutes) if minutes >= 360]
+    """Mark the P10 of the open week's days that have a quarter of its fullest day, as early warnings need."""
+    least = max(100, max(week.daily_minutes, default=0) / 4)
+    known = [day for day, minutes in enumerate(week.daily_minutes) if minutes >= least]
     levels = np.array(week.daily_p10, float)[known]
     days_ns = [week.week_ns + day * DAY for day in known]
     chart.dots(days_ns, levels, "days of this week", GREEN, 7, marker={"symbol": "cross-thin-open"})

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hydrowatch.core.messages.levels import ImportedWeek, MinuteLevels
 from hydrowatch.core.spectra import pack_each, unpack
-from hydrowatch.core.times import MINUTE, WEEK, week_start
+from hydrowatch.core.times import MINUTE, WEEK
 from hydrowatch.simulate.observatory import CHANNEL, Observatory
 
 SITE = "Simulated triplet"
@@ -63,9 +63,9 @@ class Triplet:
 
     def _gain_db(self, channel: str, time_ns: int) -> float:
         loss_db = LOSS_DB if channel == FAILING and time_ns >= self.failure_ns else 0
-        return _usual_gain_db(CHANNELS.index(channel), week_start(time_ns)) - loss_db
+        return _usual_gain_db(CHANNELS.index(channel), (time_ns - self.failure_ns) // WEEK) - loss_db
 
 
 @cache
-def _usual_gain_db(number: int, week_ns: int) -> float:
-    return _OFFSETS_DB[number] + np.random.default_rng([number, week_ns]).normal(0, _OWN_NOISE_DB)
+def _usual_gain_db(number: int, week: int) -> float:
+    return _OFFSETS_DB[number] + np.random.default_rng([number, week % 2**32]).normal(0, _OWN_NOISE_DB)

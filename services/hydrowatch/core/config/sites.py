@@ -6,6 +6,9 @@ from msgspec import Meta
 
 from hydrowatch.core.config.base import Section
 
+SHARED_WEEKS = 8
+"""Two hydrophones are compared once they have shared this many weeks."""
+
 
 class SitesSettings(Section, frozen=True):
     within_km: Annotated[float, Meta(ge=0, le=1000)] = 5

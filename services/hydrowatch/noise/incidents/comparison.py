@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.times import WEEK, iso_date, week_start
 from hydrowatch.noise.incidents import differences
 from hydrowatch.noise.incidents.departures import WEEKS_PER_YEAR, Departure
-from hydrowatch.noise.incidents.differences import SHARED_WEEKS, Array, Changes
+from hydrowatch.noise.incidents.differences import Array, Changes
 from hydrowatch.noise.incidents.records import Hydrophone
 
 _NEIGHBOURS = 3

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hydrowatch.core.config.sites import SHARED_WEEKS
+
 Array = NDArray[np.float64]
 
-SHARED_WEEKS = 8
-"""Two hydrophones are compared once they have shared this many weeks."""
 LOOKBACK_WEEKS = 26
 
 _REFERENCE_WEEKS = 52

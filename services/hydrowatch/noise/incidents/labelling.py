@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import Finding
 from hydrowatch.core.times import DAY, LATEST, WEEK, week_start
 from hydrowatch.noise.incidents.comparison import Comparison
 from hydrowatch.noise.incidents.departures import Departure
-from hydrowatch.noise.incidents.differences import SHARED_WEEKS
 from hydrowatch.noise.incidents.records import Hydrophone, Series, Week
 
 NEW_EPOCH = "a new response epoch"

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.times import LATEST
 from hydrowatch.noise.incidents import grouping, labelling, wording
 from hydrowatch.noise.incidents.comparison import Comparison
-from hydrowatch.noise.incidents.differences import SHARED_WEEKS
 from hydrowatch.noise.incidents.records import Hydrophone
 
 
