@@ -13,7 +13,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.names import band_edges, band_name, matches
+from hydrowatch.core.names import band_edges, band_name, band_order, matches
 from hydrowatch.core.times import LATEST, WEEK, iso_date, parse
 
 if TYPE_CHECKING:
@@ -64,6 +64,9 @@ def backtest(
     source, all_weeks, notes = _history(file, settings, with_log=bool(db))
     events = [note for note in notes if isinstance(note, Event)]
     accepts = {note.alert_id: note.as_of_ns for note in notes if isinstance(note, AcceptShift)}
+    if band and all_weeks and band not in (bands := {week.band for week in all_weeks}):
+        listed = ", ".join(sorted(bands, key=band_order))
+        raise InputError(f"{source} has no week in the band {band}. Its bands are {listed}")
     # The channels that were not asked for still serve for comparison.
     all_weeks = [
         week for week in all_weeks if first_ns <= week.week_ns < end_ns and band in (None, week.band)

@@ -71,6 +71,8 @@ def export(
         raise InputError("--period goes with `export weekly` and `export decidecades`")
     if attribute and not netcdf:
         raise InputError("--attribute goes with `export spectra` to a .nc file")
+    if not netcdf and any(field in str(output) for field in ("{channel}", "{date}")):
+        raise InputError("{channel} and {date} in the name go with `export spectra` to a .nc file")
     if window and table != "rates":
         raise InputError("--window goes with `export rates`")
     with Reader.open(settings.db) as everything:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from hydrowatch.cli.app import Config, Db, Kafka, app
+from hydrowatch.cli.earlier import refuse_other_spellings
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
 from hydrowatch.cli.replay import positions_of
 from hydrowatch.core import times
@@ -128,9 +129,14 @@ def _seconds(length: str) -> int:
 
 
 def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
+    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.deliver import deliver
 
-    positions = positions_of(settings, {message.channel for message in messages})
+    channels = {message.channel for message in messages}
+    if not settings.kafka.servers:
+        with Reader.open(settings.db, create=True) as reader:
+            refuse_other_spellings(reader, channels)
+    positions = positions_of(settings, channels)
     batches: list[Sequence[Message]] = [positions, *_batches(messages)]
     deliveries = [deliver(settings, batch) for batch in batches if batch]
     series = defaultdict(list)

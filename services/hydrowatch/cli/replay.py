@@ -1,5 +1,6 @@
 """``replay``: getting archives of recordings in."""
 
+import re
 import time
 from collections import Counter
 from functools import partial
@@ -9,6 +10,7 @@ import typer
 
 from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
+from hydrowatch.cli.earlier import refuse_other_spellings, warn_of_undeployed
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
 from hydrowatch.cli.unjudged import say_not_judged
 from hydrowatch.core import times
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     from hydrowatch.core.service import Context
     from hydrowatch.runtime.archive.jobs import Job
     from hydrowatch.runtime.archive.tally import Tally
+
+_MINISEED = re.compile(r"\.(m(ini)?seed\d?|msd?|seed|\d{4}\.\d{3})(\.\w+)?$", re.IGNORECASE)
+"""The usual endings of miniSEED files, an SDS archive's among them."""
 
 
 @app.command()
@@ -139,13 +144,19 @@ def _file_jobs(settings: "Settings", paths: list[str]) -> tuple[list["Job"], lis
             raise InputError(unnamed)
         say(f"warning: {unnamed}", err=True)
     elif sounds:
+        from hydrowatch.results.reader import Reader
         from hydrowatch.runtime.archive.audio import plan
 
-        hours, warnings, refused = plan(sounds, settings)
+        hours, warnings, refused, undeployed = plan(sounds, settings)
+        if not jobs and (seed := [file for file in files if _MINISEED.search(file.name)]):
+            warnings.append(f"{seed[0]} is left out, as is any other miniSEED: that needs --inventory")
         for warning in warnings:
             say(f"warning: {warning}", err=True)
         if not hours and not jobs:
             raise InputError("\n".join(refused) or "no file holds sound from within its deployment's dates")
+        with Reader.open(settings.db, create=True) as reader:
+            refuse_other_spellings(reader, undeployed)
+            warn_of_undeployed(reader, undeployed)
         return jobs + hours, refused
     elif not settings.inventory:
         raise InputError(
@@ -179,6 +190,11 @@ def _report(tally: "Tally", settings: "Settings", sources: list[str], took_s: fl
     if tally.found_data and tally.skipped:
         say(f"Skipped {counted(tally.skipped, 'unchanged part')} of the archive. --again reads all.")
     _summarize(tally)
+    if (sought := settings.detector.channels) and tally.health and not tally.health.keys() & set(sought):
+        say(
+            f"warning: no calls were sought, as no channel of detector.sites, such as {min(sought)}, was read",
+            err=True,
+        )
     _judgement(tally, settings)
     for failure in tally.failures:
         say(f"failed: {failure}", err=True)

@@ -10,7 +10,7 @@ from hydrowatch.core.service import Context
 from hydrowatch.core.storage import File
 from hydrowatch.runtime.archive.jobs import Job, Outcome, widen
 from hydrowatch.sources.audio.clips import lay_out
-from hydrowatch.sources.audio.recorders import recorders_of
+from hydrowatch.sources.audio.recorders import Recorder, recorders_of
 from hydrowatch.sources.audio.stretches import Stretch, by_hour
 
 
@@ -30,6 +30,11 @@ class AudioHour:
     def recipe(self) -> str:
         starts_ns = [clip.start_ns for clip in self.stretch.clips]
         return f"audio {self.stretch.recorder.method} {self.stretch.start_ns} {starts_ns}"
+
+    @property
+    def starts_ns(self) -> dict[tuple[str, str], int]:
+        channel = self.stretch.recorder.channel
+        return {(channel, clip.file.url): clip.start_ns for clip in self.stretch.clips}
 
     @property
     def _start_ns(self) -> int:
@@ -52,11 +57,14 @@ class Plan(NamedTuple):
     jobs: list[Job]
     warnings: list[str]
     failures: list[str]
+    undeployed: dict[str, list[tuple[int, int]]]
+    """For each channel that has files, the parts of their time that no deployment's dates hold."""
 
 
 def plan(files: Sequence[File], settings: Settings) -> Plan:
     """Read the files' names and headers, and return the jobs in time order."""
-    timeline = lay_out(files, recorders_of(settings.audio))
+    recorders = recorders_of(settings.audio)
+    timeline = lay_out(files, recorders)
     stretches = [s for recorder, clips in timeline.clips.items() for s in by_hour(recorder, clips, settings)]
     stretches.sort(key=lambda stretch: stretch.start_ns)
     cut_short = {
@@ -69,7 +77,18 @@ def plan(files: Sequence[File], settings: Settings) -> Plan:
         [AudioHour(stretch) for stretch in stretches],
         timeline.warnings + _by_cause(timeline.unreadable | cut_short),
         _by_cause(timeline.refused),
+        {
+            channel: list(_undeployed(*span, [one for one in recorders if one.channel == channel]))
+            for channel, span in timeline.recorded.items()
+        },
     )
+
+
+def _undeployed(start_ns: int, end_ns: int, recorders: list[Recorder]) -> Iterator[tuple[int, int]]:
+    for first_ns, last_ns in [*sorted((one.start_ns, one.end_ns) for one in recorders), (end_ns, end_ns)]:
+        if start_ns < min(first_ns, end_ns):
+            yield start_ns, min(first_ns, end_ns)
+        start_ns = max(start_ns, last_ns)
 
 
 def _by_cause(causes: dict[File, str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from hydrowatch.core.messages import Message
 from hydrowatch.core.service import Context
@@ -56,6 +56,15 @@ class Job(Protocol):
 
     def run(self, context: Context) -> Iterable[Outcome]:
         """Do the work. The context has the responses, and the settings of levels and the detector."""
+
+
+@runtime_checkable
+class Dated(Protocol):
+    """A job whose files hold no time of their own, so that another replay may date them otherwise."""
+
+    @property
+    def starts_ns(self) -> dict[tuple[str, str], int]:
+        """When each file is taken to begin, by its channel and its URL."""
 
 
 class Task(NamedTuple):

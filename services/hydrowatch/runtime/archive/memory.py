@@ -14,9 +14,9 @@ from xxhash import xxh3_128_hexdigest
 from hydrowatch.core.config import Settings
 from hydrowatch.core.service import Changes, Context
 from hydrowatch.core.storage import File, content_digest
-from hydrowatch.core.times import DAY, MINUTE
+from hydrowatch.core.times import DAY, MINUTE, SECOND, iso
 from hydrowatch.results.store.database import Database
-from hydrowatch.runtime.archive.jobs import Job, Spans
+from hydrowatch.runtime.archive.jobs import Dated, Job, Spans
 from hydrowatch.runtime.embedded.pipeline import saved_values
 from hydrowatch.waveform.responses import inventory_files, is_url, responses_of
 
@@ -36,6 +36,8 @@ class Done(msgspec.Struct, array_like=True):
     size: int = 0
     spans: Spans = {}
     problems: list[str] = []
+    starts_ns: dict[str, int] = {}
+    """The time that each audio file was given, by a digest of its name and its channel's."""
 
 
 def digest(*values: object) -> str:
@@ -77,6 +79,22 @@ class Memory:
             self._put(job, msgspec.structs.replace(done, stamp=_stamp(job), inventory=self._inventory))
         return done
 
+    def moved(self, jobs: Iterable[Job]) -> list[str]:
+        """Warn of audio files that now get another time, since no replay removes their earlier minutes."""
+        before = {key: at for done in self._done.values() for key, at in done.starts_ns.items()}
+        starts_ns = {key: at for job in jobs if isinstance(job, Dated) for key, at in job.starts_ns.items()}
+        warnings: dict[str, str] = {}
+        for (channel, url), start_ns in starts_ns.items():
+            # Joining a file to its neighbour moves it by under a second.
+            if abs((earlier_ns := before.get(digest(channel, url), start_ns)) - start_ns) > 2 * SECOND:
+                warnings.setdefault(
+                    channel,
+                    f"{url} now begins at {iso(start_ns)}, and an earlier replay began it at "
+                    f"{iso(earlier_ns)}. The minutes of {channel} at the old times still count where no file "
+                    "replaces them: replay into a new database, or leave them out with `events add`",
+                )
+        return list(warnings.values())
+
     def may_be_known(self, job: Job) -> bool:
         """Tell whether a job with a new stamp is worth digesting, as one of its size has been done."""
         done = self._done.get(digest(job.name))
@@ -98,6 +116,8 @@ class Memory:
         if lasting and done.content:
             done.stamp, done.size, done.method = _stamp(job), size_of(job), self._method
             done.inventory, done.responses = self._inventory, self._responses(done.spans)
+            if isinstance(job, Dated):
+                done.starts_ns = {digest(*key): start_ns for key, start_ns in job.starts_ns.items()}
             self._put(job, done)
 
     def displaced(self, jobs: Iterable[Job]) -> list[Job]:

@@ -52,6 +52,7 @@ def replay(
         skipped = {} if again else run.recall(jobs)
         if new := [job for job in jobs if job.name not in skipped]:
             responses_of(context)  # an unreadable inventory stops the replay here, and not each job
+            run.tally.problems |= dict.fromkeys(run.memory.moved(new))
             run.do(new, progress_bar)
         if displaced := run.memory.displaced(job for job in jobs if job.name in skipped):
             run.do(displaced, progress_bar)

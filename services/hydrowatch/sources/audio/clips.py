@@ -54,6 +54,8 @@ class Timeline:
     refused: dict[File, str] = field(default_factory=dict)
     """Why a file is left out that may well hold good sound."""
     unreadable: dict[File, str] = field(default_factory=dict)
+    recorded: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By channel, when its files begin and end, whether it was deployed then or not."""
 
 
 def lay_out(
@@ -81,7 +83,13 @@ def lay_out(
         else:
             try:
                 for recorder, clip in _assign(file, header, recorders).items():
-                    timeline.clips[recorder].append(clip)
+                    start_ns, end_ns = timeline.recorded.get(recorder.channel, (clip.start_ns, clip.end_ns))
+                    timeline.recorded[recorder.channel] = (
+                        min(start_ns, clip.start_ns),
+                        max(end_ns, clip.end_ns),
+                    )
+                    if _deployed(recorder, clip):
+                        timeline.clips[recorder].append(clip)
             except InputError as error:
                 timeline.refused[file] = str(error)
     for recorder, clips in timeline.clips.items():
@@ -95,7 +103,7 @@ def named_start_ns(file: File, recorder: Recorder) -> int:
 
 
 def _assign(file: File, header: Header, recorders: Sequence[Recorder]) -> dict[Recorder, Clip]:
-    """Return the file at its name's time, for each recorder that made it and was deployed then."""
+    """Return the file at its name's time, for each recorder that has it among its files."""
     if not (makers := [recorder for recorder in recorders if recorder.made(file.url)]):
         raise InputError("no row of the recorders table has it among its files")
     found = {}
@@ -103,14 +111,18 @@ def _assign(file: File, header: Header, recorders: Sequence[Recorder]) -> dict[R
         clip = Clip(file, header, named_start_ns(file, recorder))
         if clip.start_ns < EARLIEST_NS or clip.end_ns > time.time_ns() + AHEAD_NS:
             raise InputError(f"its date, {times.iso(clip.start_ns)}, is one that no working clock gives")
-        if clip.start_ns < recorder.end_ns and clip.end_ns > recorder.start_ns:
-            if (recorder.track or 1) > header.tracks:
-                raise InputError(f"it has no track {recorder.track} for {recorder.channel}")
-            found[recorder] = clip
-    for one, other in pairwise(sorted(found, key=lambda recorder: (recorder.channel, recorder.start_ns))):
+        if _deployed(recorder, clip) and (recorder.track or 1) > header.tracks:
+            raise InputError(f"it has no track {recorder.track} for {recorder.channel}")
+        found[recorder] = clip
+    deployed = [recorder for recorder, clip in found.items() if _deployed(recorder, clip)]
+    for one, other in pairwise(sorted(deployed, key=lambda recorder: (recorder.channel, recorder.start_ns))):
         if one.channel == other.channel and other.start_ns < one.end_ns:
             raise InputError(f"two rows of the recorders table give it to {one.channel} for the same time")
     return found
+
+
+def _deployed(recorder: Recorder, clip: Clip) -> bool:
+    return clip.start_ns < recorder.end_ns and clip.end_ns > recorder.start_ns
 
 
 def _joined(clips: Iterable[Clip], fixed: Mapping[tuple[str, int], int]) -> list[Clip]:
