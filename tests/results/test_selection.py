@@ -6,6 +6,7 @@ import xarray as xr
 
 import hydrowatch
 from hydrowatch.cli.export import export
+from hydrowatch.core.messages.detections import Detectability, SensorEffort
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import MINUTE, WEEK, parse
 from hydrowatch.results.prune import prune_weeks
@@ -60,3 +61,15 @@ def test_a_mean_without_its_pruned_minutes_says_so(db, tmp_path, capsys):
     assert "BAY before 2024-03-11 were pruned" in capsys.readouterr().err
     export("decidecades", tmp_path / "a.csv", db, start="2024-03-11")
     assert not capsys.readouterr().err
+
+
+def test_calls_that_were_all_faint_are_not_corrected_to_none(db):
+    sensor = {"site": "north", "sensor": "A"}
+    block = SensorEffort(**sensor, time_ns=START, coverage=1, noise_level_db=80, calls=2)
+    curve = {"reference_noise_db": 80, "first_db": 80, "shares": [1], "calls_per_clear": 1, "clear_calls": 0}
+    with Database(db) as database:
+        store(database, [block, Detectability(**sensor, **curve)])
+    with hydrowatch.open(db) as results:
+        (rate,) = results.rates().itertuples()
+    assert (rate.rate_per_hour, rate.status) == (24, "few-calls")
+    assert pd.isna(rate.corrected_per_hour)

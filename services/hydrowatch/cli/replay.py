@@ -191,10 +191,8 @@ def _report(tally: "Tally", settings: "Settings", sources: list[str], took_s: fl
         say(f"Skipped {counted(tally.skipped, 'unchanged part')} of the archive. --again reads all.")
     _summarize(tally)
     if (sought := settings.detector.channels) and tally.health and not tally.health.keys() & set(sought):
-        say(
-            f"warning: no calls were sought, as no channel of detector.sites, such as {min(sought)}, was read",
-            err=True,
-        )
+        cause = f"no channel of detector.sites, such as {min(sought)}, was read"
+        say(f"warning: no calls were sought, as {cause}", err=True)
     _judgement(tally, settings)
     for failure in tally.failures:
         say(f"failed: {failure}", err=True)

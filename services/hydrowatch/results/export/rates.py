@@ -68,13 +68,15 @@ def rates(reader: Reader, window: str = "1h", **equal: object) -> pd.DataFrame:
         ["uncorrected", "masked", "few-calls"],
         "ok",
     )
+    # Calls that are all faint give no correction, and a rate of zero beside them would be false.
+    corrected = (status != "masked") & ((sums["learned"] > 0) | (sums["calls"] == 0))
     return sums[["site", "sensor"]].assign(
         window_start=pd.to_datetime(sums["start"], unit="ns", utc=True),
         window_end=pd.to_datetime(sums["start"] + length, unit="ns", utc=True),
         effort_hours=sums["hours"].round(4),
         detections=sums["calls"],
         rate_per_hour=(sums["calls"] / sums["hours"]).round(3),
-        corrected_per_hour=(sums["scaled"] / sums["equivalent_hours"]).where(status != "masked").round(3),
+        corrected_per_hour=(sums["scaled"] / sums["equivalent_hours"]).where(corrected).round(3),
         status=pd.Series(status, dtype="str"),
         noise_level_db=(sums["noise"] / sums["rated_hours"]).round(2),
         reference_noise_db=sums["reference"],
