@@ -55,3 +55,18 @@ def test_miniseed_among_audio_is_not_passed_over_in_silence(folder):
 def test_a_detector_that_got_none_of_its_channels_is_mentioned(folder, tmp_path):
     (tmp_path / "a.toml").write_text('[detector.sites.north]\nsensors.A = "XX.BAY..HDH"\n')
     assert "no calls were sought" in replay(folder, "--config", tmp_path / "a.toml")[1]
+
+
+def test_a_day_with_one_minute_is_not_called_missing(folder):
+    write(folder, sea(60, 500), 500, 86_400)
+    write(folder, sea(120, 500), 500, 2 * 86_400)
+    assert "missing day" not in replay(folder)[1]
+
+
+def test_recorders_that_lie_together_form_a_site_with_a_name_of_its_own(folder, tmp_path):
+    rows = "".join(f"files,Bay {name},-170,51.58,2.79\n" for name in "AB")
+    (tmp_path / "recorders.csv").write_text(f"files,channel,sensitivity,latitude,longitude\n{rows}")
+    replay(folder, "--recorders", tmp_path / "recorders.csv")
+    said = invoke("events", "add", "Bay", "maintenance", "--from", "2021-07-01", "--db", f"{folder}.db")
+    assert "maintenance of Bay A" in said
+    assert "maintenance of Bay B" in said

@@ -3,8 +3,11 @@
 import pandas as pd
 import pytest
 import xarray as xr
+from typer.testing import CliRunner
 
 import hydrowatch
+import hydrowatch.cli.events
+from hydrowatch.cli.app import app
 from hydrowatch.cli.export import export
 from hydrowatch.core.messages.detections import Detectability, SensorEffort
 from hydrowatch.core.messages.levels import WeeklyLevels
@@ -73,3 +76,12 @@ def test_calls_that_were_all_faint_are_not_corrected_to_none(db):
         (rate,) = results.rates().itertuples()
     assert (rate.rate_per_hour, rate.status) == (24, "few-calls")
     assert pd.isna(rate.corrected_per_hour)
+
+
+def test_an_event_in_pruned_time_says_what_it_cannot_revise(db):
+    with Reader.open(db) as reader:
+        assert list(prune_weeks(reader, START + WEEK, None))
+    for day, pruned in (("2024-03-04", True), ("2024-03-11", False)):
+        said = CliRunner().invoke(app, ["events", "add", "BAY", "exclude", "--from", day, "--db", db]).output
+        assert "Logged" in said
+        assert ("before 2024-03-11 were pruned" in said) == pruned

@@ -12,7 +12,7 @@ from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.incidents import MAX_EVENT_TEXT, Event, EventKind
 from hydrowatch.core.names import channel_name, matches
-from hydrowatch.core.times import iso, parse
+from hydrowatch.core.times import iso, iso_date, parse
 
 if TYPE_CHECKING:
     from hydrowatch.results.reader import Reader
@@ -99,6 +99,7 @@ def add(
         say(f"Logged {entry.id}: {entry.kind} of {entry.channel} from {iso(start_ns)}{until}.")
     ending = " To end it, add it again with --to." * bool(entries[0].left_out and not end_ns)
     say(f"{_EFFECTS[event_kind]}{ending}{outcome * (event_kind != 'note')}")
+    _say_pruned(settings, entries)
 
 
 @events_app.command()
@@ -120,6 +121,23 @@ def remove(
             )
     outcome = _deliver(settings, [msgspec.structs.replace(found[0], status="withdrawn", revision=0)])
     say(f"Removed {found[0].id}.{outcome * (found[0].kind != 'note')}")
+    _say_pruned(settings, found)
+
+
+def _say_pruned(settings: config.Settings, entries: list[Event]) -> None:
+    """The services warn too, but in a log of their own where they are running."""
+    from hydrowatch.results.minutes import pruned_before
+    from hydrowatch.results.reader import Reader
+
+    if settings.kafka.servers:
+        return
+    with Reader.open(settings.db) as reader:
+        for entry in entries:
+            if entry.left_out and (first_ns := pruned_before(reader.between(*entry.left_out), entry.channel)):
+                say(
+                    f"But the minutes of {entry.channel} before {iso_date(first_ns)} were pruned. Unless it "
+                    "is among the latest 13, such a week stays as it was until `replay --again` reads it."
+                )
 
 
 def _kind(text: str) -> EventKind:

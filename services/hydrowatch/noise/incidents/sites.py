@@ -11,6 +11,7 @@ from hydrowatch.core.messages.incidents import Position, SiteMember
 from hydrowatch.core.names import matches
 
 _EARTH_RADIUS_KM = 6371
+_SHORTEST_NAME = 3
 
 
 def assign_sites(
@@ -27,7 +28,7 @@ def assign_sites(
     placed = [position for name, position in sorted(positions.items()) if name in table_sites]
     clusters = _clusters(placed, settings.within_km) if settings.within_km else []
     names = [_shared_name(cluster) for cluster in clusters]
-    taken = Counter([*names, *{member.site for member in members.values()}])
+    taken = Counter([*names, *table_sites, *{member.site for member in members.values()}])
     for cluster, name in zip(clusters, names, strict=True):
         # A new hydrophone joins the site that a table gave to its neighbours.
         nearby = [members[channel] for channel in cluster if channel in members]
@@ -63,4 +64,6 @@ def _shared_name(channels: list[str]) -> str:
     stations = [".".join(channel.split(".")[:2]) for channel in channels]
     agreed = takewhile(lambda letters: len(set(letters)) == 1, zip(*stations, strict=False))
     shared = "".join(letters[0] for letters in agreed)
+    if "." not in "".join(channels):  # Recorders may have any name, such as "Bay A" and "Bay B".
+        return shared.rstrip(" _-/") if len(shared) >= _SHORTEST_NAME else ""
     return shared if shared.partition(".")[2] else ""

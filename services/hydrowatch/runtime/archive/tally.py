@@ -111,4 +111,5 @@ class Tally:
 
 def _holds_data(day: bytearray) -> bool:
     """Records that spill over midnight make no day."""
-    return day.count(0) + day.count(_CODES["low-coverage"]) < len(day) and len(day) - day.count(0) > 1
+    whole = day.count(0) + day.count(_CODES["low-coverage"]) < len(day)
+    return whole and (len(day) - day.count(0) > 1 or not (day[0] or day[-1]))

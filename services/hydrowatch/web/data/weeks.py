@@ -43,7 +43,7 @@ def percentiles(asked: Asked) -> Figure:
     columns = {name: [getattr(week, name) for week in weeks] for name in (*_PERCENTILES, "status")}
     return Figure(
         _dated(weekly.percentile_chart(weeks), asked, asked.channel),
-        "From every usable minute. The open week's are provisional, and imported P10s are not shown.",
+        "From every usable minute or imported row. The open week's are provisional. A lone P10 is not shown.",
         partial(pd.DataFrame, {"week": utc([week.week_ns for week in weeks]).date, **columns}),
     )
 
