@@ -9,6 +9,10 @@ from hydrowatch.core.compiled import inlined, inner, kernel
 from hydrowatch.waveform.records import DAMAGED, Buffer, Bytes, Records, as_bytes, gather, signed, unsigned
 from hydrowatch.waveform.segments import PIECE, Pieces, Series
 
+Floats = NDArray[np.float64]
+Words = NDArray[np.uint32]
+Sums = NDArray[np.int32]
+
 INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
 COMPILED = (INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2)
 _IS_COMPILED = np.isin(np.arange(256), COMPILED)
@@ -19,7 +23,11 @@ MOST_PER_BYTE = 2
 _NONE, _INVALID = (0, 8), (8, 8)
 _STEIM1 = [_NONE] * 4 + [(4, 8)] * 4 + [(2, 16)] * 4 + [(1, 32)] * 4
 _STEIM2 = [_NONE] * 4 + [(4, 8)] * 4 + [_INVALID, (1, 30), (2, 15), (3, 10), (5, 6), (6, 5), (7, 4), _INVALID]
-_COUNTS, _BITS = np.array(_STEIM1 + _STEIM2).T.copy()
+_COUNTS, _DROPS = np.array([(n, 64 - bits) for n, bits in _STEIM1 + _STEIM2]).T.copy()
+_LIFTS = np.array(
+    [[1 << 64 - (n - k) * bits if k < n else 0 for k in range(8)] for n, bits in _STEIM1 + _STEIM2]
+)
+"""A word times one of these has a difference in its top bits, or is 0. ``_DROPS`` shifts that down."""
 _SPARE = 128
 """A last frame can overrun the count by this much."""
 
@@ -37,15 +45,16 @@ def decode(data: Buffer, table: Records) -> Series:
 
 
 @kernel
-def _decode(data: Bytes, table: Records, legacy: NDArray[np.float64]) -> tuple[NDArray[np.float64], Pieces]:
+def _decode(data: Bytes, table: Records, legacy: Floats) -> tuple[Floats, Pieces]:
     """``legacy`` holds, back to back, the samples of the rows whose encoding is not compiled here."""
     total = longest = 0
     for row in table:
         if row.count > MOST_PER_BYTE * row.length:
             row.flags |= DAMAGED
         else:
-            total, longest = total + row.count, max(longest, row.count)
-    samples, steps = np.empty(total), np.empty(longest + _SPARE, np.int32)
+            total, longest = total + row.count, max(longest, row.length)
+    samples, words = np.empty(total), np.empty(longest // 4, np.uint32)
+    sums = np.empty(MOST_PER_BYTE * longest + _SPARE, np.int32)
     pieces = np.empty(len(table), PIECE)
     filled = kept = taken = 0
     for row in table:
@@ -56,7 +65,7 @@ def _decode(data: Bytes, table: Records, legacy: NDArray[np.float64]) -> tuple[N
             for i in range(row.count):
                 out[i] = legacy[taken + i]
             taken += row.count
-        elif not _unpack(data, row, out, steps):
+        elif not _unpack(data, row, out, words, sums):
             row.flags |= DAMAGED
             continue
         piece = pieces[kept]
@@ -100,51 +109,52 @@ def _word(data: Bytes, index: int, big_endian: bool) -> int:
 
 
 @inlined
-def _steim(
-    payload: Bytes, level: int, big_endian: bool, out: NDArray[np.float64], steps: NDArray[np.int32]
-) -> bool:
+def _steim(payload: Bytes, level: int, big_endian: bool, out: Floats, words: Words, sums: Sums) -> bool:
     """Intact means that the differences lead from the stated first sample to the stated last."""
-    count, found = len(out), 0
+    for i in range(len(payload) // 4):  # in a loop of its own, so that it vectorizes
+        words[i] = _word(payload, i, big_endian)
+    count, found, total = len(out), 0, 0
     for frame in range(0, len(payload) // 64 * 16, 16):
-        codes = _word(payload, frame, big_endian) & (0x3FFFFFFF if frame else 0x03FFFFFF)
+        codes = np.int64(words[frame]) & (0x3FFFFFFF if frame else 0x03FFFFFF)
         for slot in range(1, 16):
-            word, code = _word(payload, frame + slot, True), codes >> (30 - 2 * slot) & 3
-            if not big_endian and code > 1:  # bytes and half words keep their order in the file
-                word = _word(payload, frame + slot, False)
-                word = word << 16 & 0xFFFF0000 | word >> 16 if not level and code == 2 else word
+            word, code = int(np.int64(words[np.uint64(frame + slot)])), codes >> (30 - 2 * slot) & 3
+            if not big_endian and code == 1:  # bytes and half words keep their order in the file
+                word = _word(payload, frame + slot, True)
+            elif not big_endian and not level and code == 2:
+                word = word << 16 & 0xFFFF0000 | word >> 16
             layout = np.uint64(level << 4 | code << 2 | word >> 30)
-            n, bits = _COUNTS[layout], _BITS[layout]
-            word <<= (64 - n * bits) & 63
+            n, drop = _COUNTS[layout], _DROPS[layout] & 63
             for k in range(3):  # written even if unused, as a branch here is mispredicted
-                steps[np.uint64(found + k)] = word << (k * bits & 63) >> (64 - bits)
+                total += word * _LIFTS[layout, k] >> drop
+                sums[np.uint64(found + k)] = total
             if n > 3:
                 if n > 7 and found < count:
                     return False
                 for k in range(3, 7):
-                    steps[np.uint64(found + k)] = word << (k * bits & 63) >> (64 - bits)
+                    total += word * _LIFTS[layout, k] >> drop
+                    sums[np.uint64(found + k)] = total
             found += n
         if found >= count:
             break
     if found < count:
         return False
-    value = _word(payload, 1, big_endian) - steps[0]
+    before = words[1] - sums[0]
     for i in range(count):
-        value += steps[i]
-        out[i] = np.int32(value)
-    return bool(np.int32(value) == np.int32(_word(payload, 2, big_endian)))
+        out[i] = np.int32(before + sums[i])
+    return bool(np.int32(before + sums[count - 1]) == np.int32(words[2]))
 
 
 @inlined
-def _unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.int32]) -> bool:
-    """Decode a record into ``out``, and say if it is intact. ``steps`` is scratch, ``_SPARE`` longer."""
+def _unpack(data: Bytes, row: Any, out: Floats, words: Words, sums: Sums) -> bool:
+    """Decode a record into ``out``, and say if it is intact. ``words`` and ``sums`` are scratch."""
     record = data[row.offset : row.offset + row.length]
     if row.payload < 40 or (row.version == 3 and not _checksum_holds(record)):
         return False
     payload, big = record[row.payload :], row.big_endian > 0
     if row.encoding == STEIM2 and big:  # With constants, the usual case compiles to a quicker loop.
-        return _steim(payload, 1, True, out, steps)
+        return _steim(payload, 1, True, out, words, sums)
     if row.encoding in (STEIM1, STEIM2):
-        return _steim(payload, row.encoding - STEIM1, big, out, steps)
+        return _steim(payload, row.encoding - STEIM1, big, out, words, sums)
     size = 2 if row.encoding == INT16 else 8 if row.encoding == FLOAT64 else 4
     if len(out) * size > len(payload):
         return False
@@ -160,7 +170,7 @@ def _unpack(data: Bytes, row: Any, out: NDArray[np.float64], steps: NDArray[np.i
     return True
 
 
-def _unpack_legacy(record: bytes) -> NDArray[np.float64] | None:
+def _unpack_legacy(record: bytes) -> Floats | None:
     """Decode an encoding older than Steim's through libmseed, or return None if that fails."""
     import pymseed
 

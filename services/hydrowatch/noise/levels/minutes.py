@@ -21,8 +21,8 @@ from hydrowatch.waveform.responses import Responses
 from hydrowatch.waveform.segments import Segment, by_rate, describe
 from hydrowatch.waveform.timeline import Integers
 
-_BLOCK_SAMPLES = 2**19
-"""Minutes are measured in blocks that stay in the processor's cache."""
+_BLOCK_SAMPLES = 2**18
+"""Minutes are measured in blocks so small that each can reuse the memory of the one before."""
 
 
 class Layout(NamedTuple):
