@@ -1,7 +1,13 @@
-"""The loops that visit every cell of a spectrogram."""
+"""The loops that visit every sample of a recording, or every cell of a spectrogram."""
 
 import numpy as np
 from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def difference(counts: np.ndarray, steps: np.ndarray) -> None:
+    for i in range(len(steps)):
+        steps[i] = counts[i + 1] - counts[i]
 
 
 @njit(cache=True, nogil=True)
@@ -13,6 +19,24 @@ def square(spectra: np.ndarray, first_bin: int, power: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True)
+def running_median(rows: np.ndarray, span: int) -> np.ndarray:
+    """Return the median of every ``span`` rows in succession. Infinite rows are left out of it."""
+    medians = np.empty((len(rows) - span + 1, rows.shape[1]), np.float32)
+    for first in range(len(medians)):
+        near = rows[first : first + span].copy()
+        for end in range(span - 1, 0, -1):  # a bubble sort, as it does all columns at once
+            for i in range(end):
+                lower, upper = near[i], near[i + 1]
+                for k in range(len(lower)):
+                    lower[k], upper[k] = min(lower[k], upper[k]), max(lower[k], upper[k])
+        known = np.isfinite(near[:, 0]).sum()
+        lower, upper = near[max(known - 1, 0) // 2], near[known // 2]
+        for k in range(len(lower)):
+            medians[first, k] = (lower[k] + upper[k]) / 2
+    return medians
+
+
+@njit(cache=True, nogil=True)
 def normalise(
     power: np.ndarray, background: np.ndarray, tiles: np.ndarray, frames: np.ndarray, bins: int
 ) -> np.ndarray:
@@ -21,8 +45,9 @@ def normalise(
     inverse = np.float32(1) / background
     for row, frame in enumerate(frames):
         if frame >= 0:
+            tile = tiles[frame]
             for k in range(bins):
-                ratio[row, k] = power[frame, k] * inverse[tiles[frame], k]
+                ratio[row, k] = power[frame, k] * inverse[tile, k]
     return ratio
 
 

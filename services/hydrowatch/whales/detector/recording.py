@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from hydrowatch.waveform.segments import Segment
+from hydrowatch.whales.detector import kernels
 
 USABLE_BAND = 0.45
 """The share of the sample rate above which an anti-alias filter leaves nothing to detect."""
@@ -58,7 +59,7 @@ class Recording:
             if first > filled + 1:  # a drifting clock slips by a sample now and then
                 gaps.append((filled / rate, first / rate))
             counts = segment.samples[first - offset : last - offset]
-            np.subtract(counts[1:], counts[:-1], out=steps[first + 1 : last], casting="unsafe")
+            kernels.difference(counts, steps[first + 1 : last])
             present.append((first / rate, last / rate))
             filled = last
         if filled < len(steps) - 1:

@@ -9,7 +9,8 @@ from hydrowatch.whales.detector.events import Event
 from hydrowatch.whales.detector.excerpt import squared
 from hydrowatch.whales.detector.levels import MeasuredCall
 
-_SWEEP_RATES = 2 ** np.arange(-1, 3.01, 0.25)
+_PER_OCTAVE = 4
+_SWEEP_RATES = 2 ** np.arange(-1, 3.01, 1 / _PER_OCTAVE)
 """Sweep rates are tried at these multiples of bandwidth over duration. Echoes make a sweep seem slower."""
 _TONE_WIDTH_HZ, _TONE_SHARE = 1.0, 0.45
 _PULSE_SMOOTHING_S = 0.25
@@ -25,7 +26,10 @@ def fall(sound: MeasuredCall) -> float:
     waveform = sound.excerpt.envelope()
     seconds = np.linspace(-0.5, 0.5, len(waveform), endpoint=False) * sound.excerpt.length_s
     rates = _SWEEP_RATES * (sound.high_hz - sound.low_hz) / (sound.end - sound.start)
-    sweeps = np.exp(1j * np.pi * rates[:, None] * seconds**2)
+    sweeps = np.empty((len(rates), len(seconds)), complex)
+    sweeps[:_PER_OCTAVE] = np.exp(1j * np.pi * rates[:_PER_OCTAVE, None] * seconds**2)
+    for i in range(_PER_OCTAVE, len(rates)):  # squaring doubles the rate, far more cheaply than exp
+        sweeps[i] = sweeps[i - _PER_OCTAVE] ** 2
     falling, rising = (
         (squared(fft.fft(waveform * undo, 2 * len(waveform))) ** 2).sum(axis=1)
         for undo in (sweeps, sweeps.conj())

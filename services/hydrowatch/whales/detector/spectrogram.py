@@ -116,7 +116,4 @@ class Spectrogram:
             # Noise power is exponential, and this is the expected value of that order statistic.
             expected = np.log((len(frames) + 0.5) / (len(frames) - middle - 0.5))
             medians[tile + _TILES // 2] = ordered[:, middle] / expected
-        around = np.sort(sliding_window_view(medians, _TILES, axis=0))
-        known = np.isfinite(around[:, :1]).sum(axis=2, keepdims=True)
-        lower, upper = (np.take_along_axis(around, k // 2, 2) for k in (np.maximum(known - 1, 0), known))
-        return np.maximum((lower + upper)[..., 0] / 2, np.float32(1e-35))
+        return np.maximum(kernels.running_median(medians, _TILES), np.float32(1e-35))
