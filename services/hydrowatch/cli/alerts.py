@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from hydrowatch.cli.app import Config, Db, Kafka, app, config_of
+from hydrowatch.cli.app import AsJson, Config, Db, Follow, Kafka, OnlyOpen, app, config_of
 from hydrowatch.cli.following import changes
 from hydrowatch.cli.output import counted, say
 from hydrowatch.core import config
@@ -28,12 +28,10 @@ app.add_typer(alerts_app, name="alerts")
 @alerts_app.callback(invoke_without_command=True)
 def alerts(
     context: typer.Context,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing alerts as they change.")
-    ] = False,
-    only_open: Annotated[bool, typer.Option("--open", help="Leave out those that have ended.")] = False,
+    follow: Follow = False,
+    only_open: OnlyOpen = False,
     channel: Annotated[str, typer.Option(metavar="PATTERN", help="Such as 'IM.H11*'.")] = "*",
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON message a line.")] = False,
+    as_json: AsJson = False,
     db: Db = None,
     kafka: Kafka = None,
     config_file: Config = None,

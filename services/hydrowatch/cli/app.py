@@ -45,6 +45,9 @@ Inventory = Annotated[
     ),
 ]
 Kafka = Annotated[str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Kafka bootstrap servers.")]
+AsJson = Annotated[bool, typer.Option("--json", help="One JSON message a line.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Keep printing them as they change.")]
+OnlyOpen = Annotated[bool, typer.Option("--open", help="Leave out those that have ended.")]
 
 
 def config_of(context: typer.Context, db: str | None, kafka: str | None, file: Path | None) -> "Settings":

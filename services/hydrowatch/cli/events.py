@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import msgspec
 import typer
 
-from hydrowatch.cli.app import Config, Db, Kafka, app, config_of
+from hydrowatch.cli.app import AsJson, Config, Db, Kafka, app, config_of
 from hydrowatch.cli.output import say, say_table
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
@@ -32,7 +32,7 @@ app.add_typer(events_app, name="events")
 def events(
     context: typer.Context,
     channel: Annotated[str, typer.Option(metavar="PATTERN", help="Such as 'IM.H11*'.")] = "*",
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON message a line.")] = False,
+    as_json: AsJson = False,
     db: Db = None,
     kafka: Kafka = None,
     config_file: Config = None,

@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from hydrowatch.cli import alerts
-from hydrowatch.cli.app import Config, Db, Kafka, app, config_of
+from hydrowatch.cli.app import AsJson, Config, Db, Follow, Kafka, OnlyOpen, app, config_of
 from hydrowatch.cli.following import changes
 from hydrowatch.cli.output import say
 from hydrowatch.core import config
@@ -24,14 +24,12 @@ incidents_app.command()(alerts.accept)
 @incidents_app.callback(invoke_without_command=True)
 def incidents(
     context: typer.Context,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing them as they change.")
-    ] = False,
-    only_open: Annotated[bool, typer.Option("--open", help="Leave out those that have ended.")] = False,
+    follow: Follow = False,
+    only_open: OnlyOpen = False,
     channel: Annotated[
         str, typer.Option("--channel", "--site", metavar="PATTERN", help="Such as 'IM.H11*'.")
     ] = "*",
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON message a line.")] = False,
+    as_json: AsJson = False,
     db: Db = None,
     kafka: Kafka = None,
     config_file: Config = None,
