@@ -43,3 +43,9 @@ def test_a_misspelt_variable_is_named(monkeypatch):
     monkeypatch.setenv("HYDROWATCH_LEVELS_WAIT", "6")
     with pytest.raises(InputError, match=r"HYDROWATCH_LEVELS_WAIT \(did you mean HYDROWATCH_LEVELS_WAIT_S"):
         load()
+
+
+def test_a_wrong_option_is_not_blamed_on_a_variable(monkeypatch):
+    monkeypatch.setenv("HYDROWATCH_LEVELS_WAIT_S", "6")
+    with pytest.raises(InputError, match=r"settings \(options\).*full_scale_v"):
+        load(None, audio_full_scale_v=0)

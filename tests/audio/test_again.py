@@ -70,3 +70,7 @@ def test_recorders_that_lie_together_form_a_site_with_a_name_of_its_own(folder, 
     said = invoke("events", "add", "Bay", "maintenance", "--from", "2021-07-01", "--db", f"{folder}.db")
     assert "maintenance of Bay A" in said
     assert "maintenance of Bay B" in said
+
+
+def test_a_skip_that_leaves_nothing_is_named(folder):
+    assert "skipping 500 s of each file leaves nothing" in replay(folder, "--skip", 500)[1]

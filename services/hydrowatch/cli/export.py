@@ -109,6 +109,11 @@ def export(
             frames = tables.frames(table, reader)
         rows = write_table(frames, output)
         say(f"Wrote {counted(rows, 'row')} to {output}.")
+        if not rows and (table == "decidecades" or period not in (None, "week")):
+            say(
+                "note: This table is made of measured minutes. `export levels` has imported rows too.",
+                err=True,
+            )
         if not rows and table in ("levels", "weekly", "forecast", "baselines", "alerts"):
             _say_unknown_bands(everything, reader.bands, from_spectra=table in ("levels", "weekly"))
 

@@ -17,8 +17,8 @@ LOUDEST_DB = 195.0
 _PROBES = 256
 
 _TOO_QUIET = (
-    "its level is far below that of any ocean: the samples may already be in pascals or volts, "
-    "while the response is for counts"
+    "its level is far below that of any ocean: the sensitivity may be wrong, or the samples "
+    "may already be in pascals or volts, while the response is for counts"
 )
 _TOO_LOUD = (
     "its level is far above that of any ocean: the response may lack a gain, or be per µPa "

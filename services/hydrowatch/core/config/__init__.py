@@ -63,9 +63,8 @@ def load(file: Path | str | None = None, **options: Any) -> Settings:
     places = {"_".join(path): (path, kind) for path, kind in _leaves(inspect.type_info(Settings))}
     variables = [name for name in os.environ if name.startswith(PREFIX) and name != FILE_VARIABLE]
     given = {name.removeprefix(PREFIX).lower().replace("__", "_"): os.environ[name] for name in variables}
-    for name, value in (
-        given | {name: value for name, value in options.items() if value is not None}
-    ).items():
+    typed = {name: value for name, value in options.items() if value is not None}
+    for name, value in (given | typed).items():
         if name not in places:
             known = [PREFIX + place.upper() for place in places]
             raise InputError(_unknown(PREFIX + name.upper(), known))
@@ -84,7 +83,9 @@ def load(file: Path | str | None = None, **options: Any) -> Settings:
             settings = msgspec.convert(tree | {"calls": band | tree.get("calls", {})}, Settings, strict=False)
         return settings
     except msgspec.ValidationError as error:
-        sources = ", ".join([str(file)] * bool(file) + variables) or "options"
+        at_fault = str(error).rpartition("$.")[2].rstrip("`").replace(".", "_")
+        others = [] if at_fault in typed else [str(file)] * bool(file) + variables
+        sources = ", ".join(others) or "options"
         raise InputError(f"settings ({sources}): {str(error).replace('$.', '')}") from None
 
 

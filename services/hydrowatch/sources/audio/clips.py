@@ -145,6 +145,8 @@ def _doubts(recorder: Recorder, clips: list[Clip]) -> Iterable[str]:
             f"{several.file} has {several.header.tracks} tracks, and {recorder.channel} is the first. For "
             "others, repeat --as, or give --track or the recorders table's track"
         )
+    if recorder.skip_s and all(clip.end_ns - clip.start_ns <= recorder.skip_s * SECOND for clip in clips):
+        yield f"{recorder.channel}: skipping {recorder.skip_s:g} s of each file leaves nothing of any"
     if shared := [(a, b) for a, b in pairwise(clips) if a.end_ns - b.start_ns > 2 * SECOND]:
         more = f", as do {len(shared) - 1} more pairs" * (len(shared) > 1)
         yield (
