@@ -78,3 +78,10 @@ def test_status_repeats_the_verdicts(tmp_path):
     read(tmp_path, [*WELL, SILENT])
     said = hydrowatch("status", "--db", tmp_path / "a.db").stdout
     assert all(words in said for words in ("Cannot tell", "1 in trouble", "No fresh data", "Silent"))
+
+
+def test_history_ends_with_its_last_week_even_if_an_older_recording_was_replayed(tmp_path):
+    with Database(tmp_path / "a.db", create=True) as database:
+        store(database, [health("A", latency_s=None, data_end_ns=NOW - 100 * WEEK), *weeks("A", 3)])
+        (channel,) = read_channels(Reader(database), 21)
+    assert channel.data_end_ns == THIS_WEEK

@@ -64,12 +64,16 @@ class Channel:
     @property
     def data_end_ns(self) -> int | None:
         """Never in the future. Imported history has no stream, and ends with its last week."""
+        ends: list[int] = []
         if self.health and self.health.data_end_ns:
-            return min(self.health.data_end_ns, self.health.received_ns or self.now_ns, self.now_ns)
+            ends.append(min(self.health.data_end_ns, self.health.received_ns or self.now_ns, self.now_ns))
+            if self.live:
+                return ends[0]
+        elif self.minute and not self.live:
+            ends.append(self.minute.time_ns + MINUTE)
         # A series that is still learning also has a row for the week to come.
-        ends = [week.week_ns + WEEK * (week.observed_db is not None) for week in self.weeks.values()]
+        ends += [week.week_ns + WEEK * (week.observed_db is not None) for week in self.weeks.values()]
         ends += [week.week_ns + WEEK for week in self.thin.values()]
-        ends += [self.minute.time_ns + MINUTE] if self.minute and not self.live else []
         return min(max(ends), self.now_ns) if ends else None
 
     @property

@@ -133,10 +133,17 @@ def _serving(app: flask.Flask, listener: socket.socket) -> Iterator[None]:
         app, map=sockets, sockets=[listener], threads=12, max_request_body_size=1024, asyncore_use_poll=True
     )
     thread = threading.Thread(target=server.run, name="http", daemon=True)
+    pulled = threading.Event()
+
+    def close() -> None:
+        pulled.wait()  # A loop that is awake already would close the trigger before it has been written to.
+        wasyncore.close_all(sockets)
+
     thread.start()
     try:
         yield
     finally:
         server.task_dispatcher.shutdown(timeout=2)
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(sockets))
+        server.trigger.pull_trigger(close)
+        pulled.set()
         thread.join(2)
