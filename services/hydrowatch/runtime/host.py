@@ -53,9 +53,10 @@ class Host:
             batches[_FLEET if self._whole_fleet else message.key].append(message)
         if not self._context.live:
             self._unfinished.update(batches)
-        return self._stamp(
-            [out for key, batch in batches.items() for out in self._deliver(key, batch, now_ns)]
-        )
+        results = []
+        for key, batch in batches.items():
+            results += self._deliver(key, batch, now_ns)
+        return self._stamp(results)
 
     def tick(self, now_ns: int) -> list[Message]:
         """Tell every key, also those only known from saved state, that time has passed."""

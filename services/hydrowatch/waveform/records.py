@@ -78,9 +78,8 @@ def with_samples(table: Records) -> Records:
 def channel_of(data: Buffer, record: Any) -> str:
     """Return the ``NET.STA.LOC.CHA`` of one row of a table."""
     offset = int(record["offset"])
-    head = _UNPRINTABLE.sub(
-        "_", bytes(memoryview(data)[offset : offset + 296]).replace(b"\0", b" ").decode("latin-1")
-    )
+    stop = offset + (20 if record["version"] == 2 else 140)
+    head = _UNPRINTABLE.sub("_", bytes(memoryview(data)[offset:stop]).replace(b"\0", b" ").decode("latin-1"))
     if record["version"] == 2:
         return channel_name(f"{head[18:20]}.{head[8:13]}.{head[13:15]}.{head[15:18]}")
     source = head[40 : 40 + min(memoryview(data)[offset + 33], 100)]

@@ -119,14 +119,15 @@ class Levels(Service):
 
     def _append(self, packets: Sequence[Packet], now_ns: int) -> list[Message] | None:
         """Keep the usual live case cheap: the records go on from the last one, and end no minute."""
-        if not self._stream.runs or sum([len(packet.data) for packet in packets]) > _SMALL_BYTES:
+        parts = [packet.data for packet in packets]
+        if not self._stream.runs or sum(map(len, parts)) > _SMALL_BYTES:
             return None
         run = self._stream.runs[-1]
         minute_ns = run.end_ns - run.end_ns % MINUTE
         held = self._stream.open.get(minute_ns)
         if held is None or held.end_ns != run.end_ns:
             return None
-        data = b"".join([packet.data for packet in packets])
+        data = b"".join(parts)
         end_ns, slack_ns, count = timeline.continues(
             np.frombuffer(data, np.uint8), self._stream.source, run.rank, run.end_ns, run.slack_ns
         )

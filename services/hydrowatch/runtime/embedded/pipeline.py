@@ -43,7 +43,7 @@ class Pipeline:
         self.database, self._context, self._clock = database, context, clock
         state.refuse_if_on_bus(database)
         context.stored_minutes = partial(restoring.minutes, database)
-        self._services = [name for name in SERVICES if name in services]
+        self._services = {name: set(SERVICES[name].topics) for name in SERVICES if name in services}
         self._others = [name for name in SERVICES if name not in services]
         self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}
         self._hosts: dict[str, Host] = {}
@@ -134,14 +134,15 @@ class Pipeline:
         now_ns, given = self._clock(), len(messages)
         stamp_input(messages, now_ns)
         present = {message.topic for message in messages}
-        for name in self._services:
-            topics, before = SERVICES[name].topics, len(messages)
+        for name, topics in self._services.items():
+            made: list[Message] = []
             if not present.isdisjoint(topics):
-                messages += self._host(name).handle([m for m in messages if m.topic in topics], now_ns)
+                made += self._host(name).handle([m for m in messages if m.topic in topics], now_ns)
             if event:
-                messages += event(name, now_ns)
-            if len(messages) > before:
-                present.update(message.topic for message in messages[before:])
+                made += event(name, now_ns)
+            if made:
+                messages += made
+                present.update(message.topic for message in made)
         self._unstored += [message for message in messages if message.table]
         if self._others:
             self._for_others += [message for message in messages if message.topic in self._topics_of_others]
