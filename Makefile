@@ -21,8 +21,9 @@ $(READY): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/hydrowatch demo --serve
 
+# Many tests wait for servers, so three processes keep two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
