@@ -56,6 +56,26 @@ def test_sensors_that_die_unrecorded_are_noticed():
     assert (days["status"][:21] == "ok").mean() > 0.7
 
 
+def test_sensors_that_die_unrecorded_among_close_neighbours_are_noticed():
+    days = seasons.run("half dead", "scattered", "8 dB at two", 0, with_noise=False)
+    assert (days["status"][21:] == "poor-fit").mean() > 0.85
+    assert (days["status"][:21] == "ok").mean() > 0.7
+
+
+def test_a_fit_that_cannot_tell_density_from_detection_is_in_doubt():
+    """The corridor lies where even loud calls fade, and the estimate is a fifth too low."""
+    days = seasons.run("offshore", "strip", "half-normal", 2)
+    assert set(days["status"]) == {"poor-fit"}
+
+
+def test_calls_that_bearing_errors_bring_in_from_beyond_the_range_are_taken_off():
+    mean, coverage, share_ok = seasons.score(
+        seasons.run("bearings", "scattered", "2 dB at three, absorbed", 200)
+    )
+    assert mean == pytest.approx(1, abs=0.1)
+    assert min(coverage, share_ok) >= 0.88
+
+
 def test_the_service_equals_the_command_with_a_noise_record_that_begins_late_and_is_revised(tmp_path):
     """The record has a dead sensor, a deaf stretch, half-covered blocks and a day without any row."""
     season = Season(tmp_path, sensors=zigzag(), window="12h")

@@ -15,6 +15,8 @@ _UNLIKELY_BOUTS, _UNLIKELY_IN_WINDOW, _UNLIKELY_MARGIN = 11.0, 8.5, 6.5
 """A silence is not chance if so many bouts were due in it. Busy windows get more chances, hence a margin."""
 _FAINT_SHARE, _LAPSED_SHARE, _UNLIKELY_LAPSE = 0.1, 0.65, 14.0
 """A lapse leaves a sensor less than this part of its share of the faintest calls, by this log-likelihood."""
+_LAPSED_ARRAY_SHARE = 0.8
+"""The same for the whole array, of which only some sensors stop."""
 _LONG_WINDOW_NS = 6 * HOUR
 """A window of this length without any call is in doubt, however rare calls are."""
 
@@ -83,35 +85,57 @@ def silent_minutes(effort: Effort, busy: Busy, unwatched: np.ndarray, bout: floa
 
 
 def lapsed_slots(rows: np.ndarray, layouts: np.ndarray, bout: float) -> np.ndarray:
-    """Return the first and last slot of each period in which one sensor seems to have stopped: (periods, 2).
+    """Return the first and last slot of each period in which a sensor seems to have stopped: (periods, 2).
 
-    The faintest calls beside a sensor are localized only with its help. The sign is that they grow rare
-    there, and not at the others. ``rows`` is a tally by time, and only unwatched time counts.
+    The faintest calls beside a sensor are localized only with its help. One sign is that they grow rare
+    there, and not at the others. Where sensors stand close together, they grow rare all over the array,
+    beside the louder calls in the same noise. ``rows`` is a tally by time, and only unwatched time counts.
     """
     rows = rows[(rows["step"] >= 0) & (rows["ambient"] == UNKNOWN_DB)]
-    periods = [np.zeros((0, 2), np.int64)]
+    periods: list[np.ndarray] = []
     if len(rows):
         faint = np.quantile(rows["step"], _FAINT_SHARE, weights=rows["calls"], method="inverted_cdf")
-        rows = rows[rows["step"] <= faint]
     for layout in np.unique(rows["layout"]):
         during = rows[rows["layout"] == layout]
+        periods += _lapses(
+            during["slot"], during["calls"] / bout, _faint_for_noise(during), _LAPSED_ARRAY_SHARE
+        )
+        during = during[during["step"] <= faint]
         for place in np.flatnonzero(layouts[layout]):
-            slot, calls, own = during["slot"], during["calls"] / bout, during["sensor"] == place
-            while lapse := _lapse(calls, own):
-                periods.append(slot[None, [lapse.start, lapse.stop - 1]])
-                slot, calls, own = (np.delete(values, lapse) for values in (slot, calls, own))
-    return np.vstack(periods)
+            periods += _lapses(
+                during["slot"], during["calls"] / bout, during["sensor"] == place, _LAPSED_SHARE
+            )
+    return np.array(periods, np.int64).reshape(-1, 2)
 
 
-def _lapse(calls: np.ndarray, own: np.ndarray) -> slice | None:
+def _faint_for_noise(rows: np.ndarray) -> np.ndarray:
+    """Return the share of each row's calls that are among the faintest of all calls in the same noise."""
+    level, step = rows["noise"].astype(int) - rows["noise"].min(), rows["step"]
+    steps = int(step.max()) + 1
+    calls = np.bincount(level * steps + step, rows["calls"], (level.max() + 1) * steps).reshape(-1, steps)
+    wanted = _FAINT_SHARE * calls.sum(1, keepdims=True) - (calls.cumsum(1) - calls)
+    return np.clip(wanted / np.maximum(calls, 1), 0, 1)[level, step]
+
+
+def _lapses(slot: np.ndarray, calls: np.ndarray, share: np.ndarray, depth: float) -> list[np.ndarray]:
+    """Return the first and last slot of each period in which a share falls to ``depth`` of its usual size."""
+    slots, place = np.unique_inverse(slot)
+    calls, own, periods = np.bincount(place, calls), np.bincount(place, calls * share), []
+    while len(slots) and (lapse := _lapse(calls, own, depth)):
+        periods.append(slots[[lapse.start, lapse.stop - 1]])
+        slots, calls, own = (np.delete(values, lapse) for values in (slots, calls, own))
+    return periods
+
+
+def _lapse(calls: np.ndarray, own: np.ndarray, depth: float) -> slice | None:
     """Find the stretch in which the share of ``own`` calls drops most clearly, if that is not chance."""
-    share = np.average(own, weights=calls)
-    deficit = np.r_[0, np.cumsum(calls * ((1 + _LAPSED_SHARE) / 2 * share - own))]
+    deficit = np.r_[0, np.cumsum((1 + depth) / 2 * own.sum() / calls.sum() * calls - own)]
     stop = int(np.argmax(deficit - np.minimum.accumulate(deficit)))
     stretch = slice(int(np.argmin(deficit[: stop + 1])), stop)
-    inside = np.bincount(own[stretch], calls[stretch], 2)
-    outside = np.maximum(np.bincount(own, calls, 2) - inside, 0)
+    kinds = np.maximum([calls - own, own], 0)
+    inside = kinds[:, stretch].sum(1)
+    outside = np.maximum(kinds.sum(1) - inside, 0)
     seen = np.array([inside, outside])
     evidence = rel_entr(seen, np.outer(seen.sum(1), seen.sum(0)) / seen.sum()).sum()
-    deep = inside[1] * outside.sum() < _LAPSED_SHARE * outside[1] * inside.sum()
+    deep = inside[1] * outside.sum() < depth * outside[1] * inside.sum()
     return stretch if deep and evidence > _UNLIKELY_LAPSE else None

@@ -27,6 +27,8 @@ from hydrowatch.whales.distance.weights import weigh
 
 _POOR_SHARE, _POOR_CV = 0.25, 0.2
 """A window is marked if poorly fitting bins give this share of it, or the fit leaves it so uncertain."""
+_POOR_FIT_CV = 0.1
+"""A fit that is this uncertain hardly tells density from detection, and leans toward an even density."""
 _FALSE_SHARE = 0.02
 """False fixes that look like calls may add this share to a density, so the lower limit drops by it."""
 _LEAST_HEARING, _MOST_SILENCE = 0.05, 0.1
@@ -40,7 +42,8 @@ _NOTES = {
     "silent": "there is a silence that could be deafness, and no noise record to tell",
     "no-effort": "too few sensors were working",
 }
-_LAPSE_NOTE = "the faint calls beside one sensor stop: it may be dead, or the whales have moved"
+_CONFOUNDED_NOTE = "the calls hardly tell how many whales are far away from how well they are heard there"
+_LAPSE_NOTE = "the faintest calls grow rare: a sensor may be dead, or the whales have moved or grown louder"
 _LAPSE_CV = 0.25
 """Windows with a lapsed sensor distort the fit. All windows get this error, times the share of such ones."""
 
@@ -103,6 +106,8 @@ class Densities:
         notes = self._status.map(
             _NOTES | {"near-range": "" if isinstance(self._model, Model) else str(self._model)}
         )
+        poor = self._status == "poor-fit"
+        notes = notes.mask(poor & self._confounded, _CONFOUNDED_NOTE).mask(poor & self._lapsed, _LAPSE_NOTE)
         windows = {
             "window_start_ns": self._effort.start_ns,
             "window_end_ns": self._effort.end_ns,
@@ -119,7 +124,7 @@ class Densities:
             "unrated": self._number(step == UNRATED),
             "out_of_range": self._number(step == OUT_OF_RANGE),
             "out_of_band": self._number(step == OUT_OF_BAND),
-            "note": notes.mask(self._lapsed & (self._status == "poor-fit"), _LAPSE_NOTE).astype("str"),
+            "note": notes.astype("str"),
         }
         return pd.DataFrame(windows)
 
@@ -204,12 +209,18 @@ class Densities:
         return firsts.searchsorted(self._effort.numbers, "right") > lasts.searchsorted(self._effort.numbers)
 
     @cached_property
+    def _confounded(self) -> np.ndarray:
+        """Mark the windows whose error is large, and comes more from the fit than from chance."""
+        chance = self.dispersion * self._squares
+        return self._fit_variance > np.maximum((_POOR_FIT_CV * self._total) ** 2, chance)
+
+    @cached_property
     def _status(self) -> pd.Series:
         model, total = self._model, self._total
         if isinstance(model, Model):
             poor = self._sum(self._parts * np.array(model.poor)[self._step.clip(0, self._survey.bins - 1)])
             uncertain = self._model_variance > np.maximum((_POOR_CV * total) ** 2, self._squares)
-            doubtful = uncertain | self._lapsed | (poor > _POOR_SHARE * total)
+            doubtful = uncertain | self._confounded | self._lapsed | (poor > _POOR_SHARE * total)
             usual = np.where(doubtful, "poor-fit", "ok")
         else:
             usual = np.full(len(total), "near-range")
@@ -263,13 +274,15 @@ class Densities:
 
     @cached_property
     def _model_variance(self) -> np.ndarray:
+        return self._fit_variance + np.square(self._doubts).sum(0)
+
+    @cached_property
+    def _fit_variance(self) -> np.ndarray:
         errors = np.transpose(
             np.linalg.qr(self._weights.errors.T, "r")
         )  # the same variances, from fewer columns
-        fit = sum(
-            np.square(self._by_bin @ errors[:, at : at + 8]).sum(1) for at in range(0, errors.shape[1], 8)
-        )
-        return fit + np.square(self._doubts).sum(0)
+        parts = (self._by_bin @ errors[:, at : at + 8] for at in range(0, errors.shape[1], 8))
+        return sum((np.square(part).sum(1) for part in parts), np.zeros(len(self._total)))
 
     @cached_property
     def _doubts(self) -> np.ndarray:

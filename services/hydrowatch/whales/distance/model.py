@@ -17,6 +17,8 @@ from hydrowatch.whales.distance.tally import Tally
 _MAX_CV = 0.5
 _MAX_WEIGHT, _MAX_WEIGHT_IN_SEASON = 2.5, 10.0
 """A call's weight is at most so many times that of the mean call in its noise, and of the season's median."""
+_RIM = 0.15
+"""The calls in this outer share of Rmax show how many stray in from beyond it."""
 LEVELS_DB = np.arange(UNKNOWN_DB, 401)
 """Tables by noise have an entry for each of these levels."""
 _ORDINALS = ("nearest", "second nearest", "third nearest", "fourth nearest")
@@ -62,7 +64,9 @@ class Model(Struct, frozen=True):
     least_area_km2: float = 0.0
     """A call with a smaller effective area is weighted as if it had this one."""
     squared_blur: float = 0.0
-    """The mean square of the positions' errors over their ranges, which is about the bias that they cause."""
+    """The mean square of the positions' errors over their ranges, which sets the allowance for them."""
+    strays: list[float] = []
+    """For each bin, the excess that errors of position bring in across Rmax, as a share of its calls."""
     noise_effect: NoiseEffect | None = None
     sources: SourceLevels | None = None
     """Without them, nothing makes up for the calls that are too faint."""
@@ -182,6 +186,18 @@ class RangeCounts(NamedTuple):
         return [goodness_of_fit(observed, expected, 2) for observed, expected in pairs]
 
 
+def _strays(survey: Survey, tally: Tally) -> np.ndarray:
+    """Return how many more calls of each bin are placed within Rmax by error than beyond it.
+
+    Outside an array, it is the inverse of the range that has an even error. With a relative error s at Rmax,
+    and n calls per metre of range there, the excess is 1.5 s² n Rmax. That is 3 s² of an evenly heard disc.
+    """
+    cells, rows, inner_m = survey.cells, tally.by_place, (1 - _RIM) * survey.settings.max_range_m
+    inner_km2 = np.array([cells.area_within(cells.ranges_m(layout)[0], inner_m) for layout in tally.layouts])
+    in_rim = (1 - inner_km2 / cells.area_km2)[rows["layout"], rows["cell"]]
+    return 1.5 / _RIM * np.bincount(rows["kind"], in_rim * rows["blur_sum"] / 100**2, survey.bins)
+
+
 def fit_model(survey: Survey, tally: Tally) -> Model:
     settings, by_place = survey.settings, tally.by_place
     calls = np.zeros((len(tally.layouts), survey.bins))
@@ -204,6 +220,7 @@ def fit_model(survey: Survey, tally: Tally) -> Model:
         calls=calls.sum(0).astype(int).tolist(),
         poor=[],
         squared_blur=float(by_place["blur_sum"].sum() / calls.sum() / 100**2),
+        strays=(_strays(survey, tally) / np.maximum(calls.sum(0), 1)).tolist(),
         bumps=[tuple(bump) for bump in fit.bumps.tolist()],
         sensors=[(place.real, place.imag) for place in survey.places.tolist()],
     )

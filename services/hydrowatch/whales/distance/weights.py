@@ -53,7 +53,7 @@ def weigh(
     level, kind = rows["noise"] - UNKNOWN_DB, step.clip(0, survey.bins - 1)
     counted_with_call = np.maximum(counted, _LEAST_COUNTED)[layout, level]
     per_call = table[layout, level, kind] * (step > UNDER_FLOOR) / counted_with_call
-    per_call /= 1 + model.squared_blur  # more calls stray into the area than out of it
+    per_call /= 1 + np.array(model.strays or [0.0] * survey.bins)[kind]
     unseen = (1 - counted_with_call) * (step >= 0)
     if model.sources:
         hears = counted >= 1 - survey.settings.max_masked_share
