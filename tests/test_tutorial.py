@@ -45,7 +45,8 @@ def test_each_step_prints_what_the_tutorial_shows(done):
 def test_the_demo_finds_its_two_incidents_and_every_table_exports(done):
     db = done[0] / "hydrowatch-demo.db"
     incidents = exported("incidents", db)
-    (failure,) = incidents[incidents.cleared.isna()].itertuples()
+    (failure,) = incidents[incidents.kind == "instrument"].itertuples()
+    assert failure.status == "updated"
     (ocean,) = incidents[incidents.accepted.notna()].itertuples()
     assert (failure.kind, failure.channels) == ("instrument", triplet.FAILING)
     assert (ocean.kind, ocean.site) == ("ocean", triplet.SITE)

@@ -59,4 +59,6 @@ def _supersedes(alert: Alert, earlier: Alert) -> bool:
     if (alert.channel, alert.band) != (earlier.channel, earlier.band) or not same_test:
         return False
     took_over = earlier.pattern != "early-warning" and (earlier.cleared_ns or LATEST) >= alert.raised_ns
+    if alert.kind == "instrument" and alert.pattern == "early-warning":
+        took_over = False  # A few odd days on a hydrophone that is known to fail are no second fault.
     return took_over or earlier.status == "accepted"
