@@ -160,11 +160,13 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker = stack.enter_context(new_broker(folder / "kafka"))
         settings = {"kafka_servers": broker.address, "inventory": scenario.write_inventory(folder, names)}
-        if given.minutes:
-            settings["db"] = stack.enter_context(Postgres()).new_database()
+        settings["db"] = stack.enter_context(Postgres()).new_database()
         # The session outlasts the pause in which the backlog builds up. Checkpoints are as by default.
         cluster = stack.enter_context(Cluster(folder, kafka_session_s=600, kafka_checkpoint_s=10, **settings))
+        recorder = cluster.start("recorder")  # A new worker asks it whether there is state to restore.
         cluster.start("levels").wait_for("took partition", cluster.settings.kafka.partitions)
+        cluster["levels"].wait_for("levels: ready")
+        recorder.stop()
         arrivals = Arrivals(cluster.settings)
         start_ns = (time.time_ns() // MINUTE - BACKLOG_MINUTES - 2) * MINUTE
         feed = Feed(broker.address, names, start_ns, BACKLOG_MINUTES + given.minutes + 20)
