@@ -163,17 +163,14 @@ def main():
         settings["db"] = stack.enter_context(Postgres()).new_database()
         # The session outlasts the pause in which the backlog builds up. Checkpoints are as by default.
         cluster = stack.enter_context(Cluster(folder, kafka_session_s=600, kafka_checkpoint_s=10, **settings))
-        recorder = cluster.start("recorder")  # A new worker asks it whether there is state to restore.
+        cluster.start("recorder")  # A new worker asks it whether there is state to restore.
         cluster.start("levels").wait_for("took partition", cluster.settings.kafka.partitions)
-        cluster["levels"].wait_for("levels: ready")
-        recorder.stop()
         arrivals = Arrivals(cluster.settings)
         start_ns = (time.time_ns() // MINUTE - BACKLOG_MINUTES - 2) * MINUTE
         feed = Feed(broker.address, names, start_ns, BACKLOG_MINUTES + given.minutes + 20)
         drain(cluster, feed, arrivals, names, start_ns)
         if given.minutes:
-            for process in [cluster.start(name) for name in ("percentiles", "recorder")]:
-                process.wait_for("took partition", cluster.settings.kafka.partitions)
+            cluster.start("percentiles").wait_for("took partition", cluster.settings.kafka.partitions)
             real_time(cluster, feed, arrivals, names, given.minutes, broker)
 
 
