@@ -81,7 +81,8 @@ def test_released_checkpoints_and_messages_carry_on(file, broker, tmp_path, monk
         assert (again.id, again.raised_ns) == (alert.id, alert.raised_ns)
         assert again.updated_ns > alert.updated_ns
         assert database.read(CallDensity, site=DEMO_SITE)[0].calls == density.calls + 1
-    restored = {record.key.decode() for record in read_topics(settings, ["restore"])}
+    asked_before = len(topic.messages) if (topic := saved.topics.get(f"{saved.prefix}restore")) else 0
+    restored = {r.key.decode() for r in read_topics(settings, ["restore"]) if r.offset >= asked_before}
     assert not {f"{saved.prefix}state.{service}" for service in restored - {"recorder"}} & saved.topics.keys()
 
     found = scenario.rows(settings.db)
