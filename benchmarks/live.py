@@ -11,7 +11,7 @@ import signal
 import tempfile
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from kafka import KafkaConsumer, KafkaProducer
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.runtime.deliver import subscribe
+from hydrowatch.runtime.kafka.client import BusError
 from hydrowatch.simulate import station
 from hydrowatch.waveform import records
 from tests.bus import scenario
@@ -78,9 +79,10 @@ class Arrivals(dict):
         threading.Thread(target=self._listen, args=(settings,), daemon=True).start()
 
     def _listen(self, settings):
-        for minute in subscribe(settings, MinuteLevels, from_start=True):
-            if minute.quality == "ok" and minute.coverage > 0.99:
-                self.setdefault((minute.channel, minute.time_ns), time.monotonic())
+        with suppress(BusError):  # the broker stops when the benchmark ends
+            for minute in subscribe(settings, MinuteLevels, from_start=True):
+                if minute.quality == "ok" and minute.coverage > 0.99:
+                    self.setdefault((minute.channel, minute.time_ns), time.monotonic())
 
     def wait(self, names, minute_ns):
         until(lambda: all((name, minute_ns) in self for name in names), 600, every_s=0.2)
