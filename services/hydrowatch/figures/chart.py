@@ -131,6 +131,16 @@ class Chart:
                 "scatter", x, np.full(len(x), row), name, mode="lines+markers", yaxis="y2", **style, **hover
             )
 
+    def mark_windows(self, starts: ArrayLike, ends: ArrayLike, name: str, color: str) -> None:
+        """Marks windows in a strip, joining those that touch."""
+        firsts, lasts = np.setdiff1d(starts, ends), np.setdiff1d(ends, starts)
+        self.strip(firsts, lasts, [name] * len(firsts), name, color)
+
+    def mark_no_effort(self, starts: ArrayLike, ends: ArrayLike, start_ns: int, end_ns: int) -> None:
+        """Marks the parts of a period that lie outside these windows, which are in time order."""
+        firsts, lasts = np.r_[start_ns, ends], np.r_[starts, end_ns]
+        self.mark_windows(firsts[firsts < lasts], lasts[firsts < lasts], "no effort", GREY)
+
     def shade(self, start: float, end: float, color: str) -> None:
         """Tints the plot between two values of x."""
         x0, x1 = self._across([start, end])

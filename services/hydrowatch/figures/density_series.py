@@ -37,18 +37,12 @@ def density_chart(table: pd.DataFrame, start_ns: int, end_ns: int, area_km2: int
     for (name, color), values in zip(names.items(), series, strict=True):
         if np.isfinite(values).any():
             chart.line(at, values, name, color)
-
-    def mark(firsts: NDArray[np.int64], lasts: NDArray[np.int64], name: str, color: str) -> None:
-        firsts, lasts = np.setdiff1d(firsts, lasts), np.setdiff1d(lasts, firsts)  # neighbours join
-        chart.strip(firsts, lasts, [name] * len(firsts), name, color)
-
-    gap_starts, gap_ends = np.r_[start_ns, ends], np.r_[starts, end_ns]
-    mark(gap_starts[gap_starts < gap_ends], gap_ends[gap_starts < gap_ends], "no effort", GREY)
+    chart.mark_no_effort(starts, ends, start_ns, end_ns)
     partial = is_partial(table)
-    mark(starts[partial], ends[partial], "partial window", PURPLE)
+    chart.mark_windows(starts[partial], ends[partial], "partial window", PURPLE)
     for status in sorted(set(table["status"]) - {"ok"}):
         own = (table["status"] == status).to_numpy()
-        mark(starts[own], ends[own], status, _COLORS.get(status, RED))
+        chart.mark_windows(starts[own], ends[own], status, _COLORS.get(status, RED))
     return chart
 
 

@@ -1,6 +1,5 @@
 """This chart shows one sensor's call rate, raw and corrected for noise."""
 
-import numpy as np
 import pandas as pd
 
 from hydrowatch.figures.chart import BLUE, GREY, ORANGE, PURPLE, Chart, axis, steps, time_axis
@@ -25,13 +24,8 @@ def rate_chart(rates: pd.DataFrame, start_ns: int, end_ns: int) -> Chart:
     chart.line(at, raw, "raw", GREY, **hover)
     if rates["corrected_per_hour"].notna().any():
         chart.line(at, corrected, f"at {rates['reference_noise_db'].max():.0f} dB of noise", BLUE, **hover)
-
-    def mark(firsts: np.ndarray, lasts: np.ndarray, label: str, color: str) -> None:
-        chart.strip(firsts, lasts, [label] * len(firsts), label, color)
-
-    gap_starts, gap_ends = np.r_[start_ns, ends], np.r_[starts, end_ns]
-    mark(gap_starts[gap_starts < gap_ends], gap_ends[gap_starts < gap_ends], "no effort", GREY)
+    chart.mark_no_effort(starts, ends, start_ns, end_ns)
     for status, (label, color) in _UNRELIABLE.items():
         own = (rates["status"] == status).to_numpy()
-        mark(np.setdiff1d(starts[own], ends[own]), np.setdiff1d(ends[own], starts[own]), label, color)
+        chart.mark_windows(starts[own], ends[own], label, color)
     return chart
