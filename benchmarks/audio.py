@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from benchmarks.commands import measure, measure_program
-from tests.audio.recordings import sea
+from tests.sources.audio.recordings import sea
 
 CASES = {"48": (48_000, "PCM_16", 182), "256": (256_000, "PCM_24", 32), "512": (512_000, "PCM_24", 8)}
 """The sample rate, the encoding, and the minutes in the long file."""

@@ -23,8 +23,8 @@ from hydrowatch.runtime.deliver import subscribe
 from hydrowatch.runtime.kafka.client import BusError
 from hydrowatch.simulate import station
 from hydrowatch.waveform import records
-from tests.bus import scenario
-from tests.bus.harness import Cluster, until
+from tests.runtime import scenario
+from tests.runtime.harness import Cluster, until
 from tests.servers import Postgres, new_broker
 
 PACKETS = "hydrowatch.seed.packets"

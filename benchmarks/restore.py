@@ -12,8 +12,8 @@ from hydrowatch.core import config, times
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
-from tests.bus import scenario
-from tests.bus.in_process import services
+from tests.runtime import scenario
+from tests.runtime.kafka.in_process import services
 from tests.servers import Postgres, new_broker
 
 

@@ -15,9 +15,9 @@ from hydrowatch.core import config
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.runtime.kafka.serve import NAMES
 from hydrowatch.simulate.array import Scene, strip
-from tests.bus import scenario
-from tests.bus.drill import drill
-from tests.bus.harness import validate_topics
+from tests.runtime import scenario
+from tests.runtime.harness import validate_topics
+from tests.runtime.kafka.drill import drill
 from tests.servers import Postgres, new_broker
 
 

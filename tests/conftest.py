@@ -6,6 +6,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from tests.servers import broker, db_url, postgres, prefix  # noqa: F401
 from tests.support import SHARED_DATA, missing
 
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
@@ -21,3 +22,9 @@ def data():
     if not SHARED_DATA.is_dir():
         missing(f"no real data in {SHARED_DATA}")
     return SHARED_DATA
+
+
+@pytest.fixture
+def on_bus(broker, prefix):  # noqa: F811
+    """Settings for topics of the test's own."""
+    return {"kafka_servers": broker.address, "kafka_prefix": prefix, "kafka_partitions": 3}

@@ -22,9 +22,9 @@ from hydrowatch.simulate.series import as_weeks, weekly_series
 from hydrowatch.simulate.station import miniseed
 from hydrowatch.waveform.records import scan
 from hydrowatch.web.server import monitored
-from tests.bus.harness import Cluster
-from tests.bus.scenario import recording, write_inventory
 from tests.deploy.monitoring import EVALUATION_S, alertmanager, prometheus, until, webhook
+from tests.runtime.harness import Cluster
+from tests.runtime.scenario import recording, write_inventory
 from tests.web.stored import NOW, THIS_WEEK, alert, health, store
 from tests.web.test_metrics import get
 

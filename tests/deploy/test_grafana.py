@@ -25,12 +25,12 @@ from hydrowatch.core.times import DAY, to_datetime
 from hydrowatch.results.api import open as open_results
 from hydrowatch.results.store.database import Database
 from hydrowatch.web.server import monitored
-from tests.array.chain import detected, located
 from tests.deploy import grafana
 from tests.deploy.monitoring import DEPLOY, prometheus, until
 from tests.support import hydrowatch
 from tests.web import stored
 from tests.web.stored import HOSTILE, NOW
+from tests.whales.chain import detected, located
 
 SQL, PROMQL = grafana.queries("hydrowatch-postgres"), grafana.queries("hydrowatch-prometheus")
 NUMBER = (int, float, Decimal)

@@ -22,7 +22,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from hydrowatch.core import times
 from hydrowatch.simulate import calls, series, station
 from hydrowatch.simulate.array import Scene, strip
-from tests.bus import scenario
+from tests.runtime import scenario
 from tests.servers import new_broker
 from tests.support import command
 

@@ -18,11 +18,10 @@ from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.simulate.calls import DEMO_SITE
 from hydrowatch.sources.split import sole_channels
-from tests.bus import scenario
-from tests.bus.harness import read_topics
-from tests.bus.in_process import services
 from tests.released import save_kafka
-from tests.servers import broker  # noqa: F401
+from tests.runtime import scenario
+from tests.runtime.harness import read_topics
+from tests.runtime.kafka.in_process import services
 
 
 def put_back(saved, settings):
@@ -59,7 +58,7 @@ def packets(records):
 
 
 @pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("*.kafka.xz")), ids=lambda path: path.name)
-def test_released_checkpoints_and_messages_carry_on(file, broker, tmp_path, monkeypatch):  # noqa: F811
+def test_released_checkpoints_and_messages_carry_on(file, broker, tmp_path, monkeypatch):
     saved = save_kafka.load(file)
     monkeypatch.chdir(tmp_path)
     for name, content in saved.files.items():

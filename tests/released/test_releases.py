@@ -31,7 +31,7 @@ from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.runtime.notifier.news import Newsdesk, Outbox
 from hydrowatch.simulate import calls, series, station
 from hydrowatch.web.gauges import StoredGauges
-from tests.levels.ocean import CHANNEL, START, packets, records_of
+from tests.noise.levels.ocean import CHANNEL, START, packets, records_of
 from tests.web.stored import health, store
 
 HERE = Path(__file__).parent

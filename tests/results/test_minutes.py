@@ -17,7 +17,6 @@ from hydrowatch.results.reader import Reader
 from hydrowatch.results.spectra import percentiles
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import summaries
-from tests.servers import db_url, postgres  # noqa: F401
 from tests.web.stored import minute, store, weeks
 
 START = parse("2024-01-01")
@@ -90,7 +89,7 @@ def test_any_period_equals_its_minutes_whatever_their_order_and_revisions(
         )
 
 
-def test_summaries_follow_a_revision_and_outlive_pruned_minutes(db_url):  # noqa: F811
+def test_summaries_follow_a_revision_and_outlive_pruned_minutes(db_url):
     minutes = scattered(3000, 100)
     with Database(db_url, create=True) as database:
         store(database, minutes)
@@ -105,7 +104,7 @@ def test_summaries_follow_a_revision_and_outlive_pruned_minutes(db_url):  # noqa
         assert read_levels(close, "A", "10-40").values[:, 4].max() == 130
 
 
-def test_the_upgrade_fills_the_summaries(db_url):  # noqa: F811
+def test_the_upgrade_fills_the_summaries(db_url):
     from importlib import import_module
 
     from alembic.migration import MigrationContext

@@ -15,9 +15,9 @@ from hydrowatch.core.service import Context
 from hydrowatch.noise.levels.job import measure_stretch
 from hydrowatch.simulate import station
 from hydrowatch.waveform.responses import Responses
-from tests.array import chain
-from tests.levels.ocean import CHANNEL, column, content, minutes_of
+from tests.noise.levels.ocean import CHANNEL, column, content, minutes_of
 from tests.support import NOW, Bench
+from tests.whales import chain
 
 RATE, BLOCK_NS = 500, chain.START
 GAIN = station.SENSITIVITY * 1e-6

@@ -1,1 +1,0 @@
-from tests.servers import broker, db_url, postgres, prefix  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.servers import db_url, postgres  # noqa: F401

@@ -1,0 +1,67 @@
+"""``replay --fdsn`` against EarthScope's dataselect server."""
+
+import pytest
+
+from hydrowatch.core.times import MINUTE
+from tests.runtime.archive.simulated import CHANNELS, DAYS, MIDNIGHT, rows, run
+
+
+@pytest.fixture
+def db(tmp_path, monkeypatch):
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_ATTEMPTS", "3")
+    return tmp_path / "a.db"
+
+
+def test_the_real_server_gives_the_rows_of_a_local_replay(archive, dataselect, db):
+    assert "add --inventory" in run("replay", "--fdsn", dataselect, *DAYS, "--db", db, ok=False)
+    run("replay", "--fdsn", dataselect, *DAYS, "--inventory", archive.xml, "--db", db)
+    assert rows(db) == archive.rows
+
+
+def test_a_window_inside_a_file(archive, centre, db):
+    window = ("--from", "2020-01-07T23:45", "--to", "2020-01-07T23:55")
+    run("replay", "--fdsn", centre.url, "--channel", "xx.one", *window, "--db", db)
+    span = range(MIDNIGHT - 15 * MINUTE, MIDNIGHT - 5 * MINUTE)
+    expected = [row for row in archive.rows if row.channel == CHANNELS[0] and row.time_ns in span]
+    assert [row for row in rows(db) if row.quality == "ok"] == expected
+
+
+def test_an_inventory_at_a_url(archive, centre, db):
+    run("replay", archive.folder, "--inventory", f"{centre.url}/fdsnws/station/1/query?net=XX", "--db", db)
+    assert rows(db) == archive.rows
+
+
+def test_passing_faults_change_nothing(archive, centre, db, monkeypatch):
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_TIMEOUT_S", "2")
+    centre.fail_in_turn(429, 503, "short", "silence", None, 413, 413, None, None, "broken", "empty")
+    run("replay", "--fdsn", centre.url, *DAYS, "--db", db)
+    assert rows(db) == archive.rows
+
+
+@pytest.mark.parametrize(
+    ("fault", "words", "ok"),
+    [(204, "has no data from 2020-01-08", True), (503, "status 503", False), ("empty", "is empty", False),
+     ("page", "unusable", False), (413, "status 413", False), (403, "status 403", False)],
+)  # fmt: skip
+def test_no_data_is_told_from_a_failure_and_only_that_day_is_fetched_again(
+    archive, centre, db, fault, words, ok
+):
+    def hit(query):
+        return query["station"] == "TWO" and query["starttime"] >= "2020-01-08"
+
+    centre.fault = lambda query: fault if hit(query) else None
+    text = run("replay", "--fdsn", centre.url, *DAYS, "--db", db, ok=ok)
+    assert words in text
+    assert ("has no data" in text) == ok
+    centre.fail_in_turn()
+    centre.queries.clear()
+    run("replay", "--fdsn", centre.url, *DAYS, "--db", db)
+    assert all(map(hit, centre.queries))
+    assert rows(db) == archive.rows
+
+
+def test_a_centre_that_stays_busy_is_left_alone(centre, db):
+    centre.fault = lambda query: 503
+    year = ("--channel", "XX.*", "--from", "2020-01-01", "--to", "2021-01-01")
+    assert "the rest was not tried" in run("replay", "--fdsn", centre.url, *year, "--db", db, ok=False)
+    assert len(centre.queries) == 5 * 3

@@ -1,0 +1,70 @@
+"""Each call type of the fin and blue presets, on sounds made to the published descriptions."""
+
+import numpy as np
+import pytest
+from scipy.signal.windows import tukey
+
+from hydrowatch.core import config
+from hydrowatch.core.errors import InputError
+from tests.whales.chain import RATE, add, noise, search, seconds, shot
+
+
+def unit(hz, duration_s, taper=0.3):
+    count = int(duration_s * RATE)
+    contour = np.interp(np.linspace(0, 1, count), np.linspace(0, 1, len(hz)), hz)
+    wave = np.sin(2 * np.pi * np.cumsum(contour) / RATE) * tukey(count, taper)
+    return wave / wave.std()
+
+
+PULSE = unit([28, 20, 16], 1, 1)
+CALLS = {
+    "A": ("blue", "antarctic", unit([26, 26], 7)),
+    "AB": ("blue", "antarctic", np.r_[unit([27.5, 27.3], 8), 0.8 * unit([27, 19.5], 2)]),
+    "Z": ("blue", "antarctic", np.r_[unit([27, 27], 8), 0.5 * unit([26, 20], 1.5), unit([19, 18], 8) / 2]),
+    "Pacific B": ("blue", "song", unit([45, 42], 15)),
+    "short D": ("blue", "d", unit([90, 55, 40], 1.3)),
+    "long D": ("blue", "d", unit([65, 45, 32], 4)),
+    "20 Hz": ("fin", "20-hz", PULSE),
+    "20 Hz with its overtone": ("fin", "20-hz", PULSE + np.r_[unit([95, 80], 0.5, 1), np.zeros(RATE // 2)]),
+    "20 Hz running into an echo": ("fin", "20-hz", np.r_[PULSE, np.zeros(RATE // 10), PULSE / 2]),
+    "40 Hz": ("fin", "40-hz", unit([72, 40], 0.5, 0.7)),
+}
+
+
+@pytest.mark.parametrize("level_db", [88, 115])
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_is_found_once_as_its_type(name, level_db):
+    preset, call_type, wave = CALLS[name]
+    (call,) = search(add(noise(150, seed=level_db), wave * 10 ** (level_db / 20), 70), preset).calls
+    assert call.call_type == call_type
+    assert 69.5 < seconds(call) < 72.5
+    assert preset == "blue" or call.duration_s < 1
+
+
+@pytest.mark.parametrize("preset", ["fin", "blue"])
+def test_upsweeps_and_knocks_are_no_calls(preset):
+    samples = noise(200)
+    for at, wave in ((30, unit([40, 80], 1)), (70, unit([45, 70], 0.4)), (110, shot(0)), (150, np.ones(1))):
+        add(samples, wave * 10**5, at)
+    assert not search(samples, preset).calls
+
+
+def test_fin_song_is_no_blue_whale():
+    samples = noise(600)
+    for number, at in enumerate(range(10, 590, 13)):
+        add(samples, np.r_[PULSE, np.zeros(2 * RATE), PULSE / 2] * 10 ** ((75 + number) / 20), at)
+    assert not search(samples, "blue").calls
+
+
+def test_a_site_chooses_types_and_limits_all_of_them():
+    samples = add(add(noise(), PULSE * 1e5, 100), CALLS["40 Hz"][2] * 1e5, 200)
+    for options, found in (({}, [100, 200]), ({"call_types": ("40-HZ",)}, [200]), ({"high_hz": 38}, [100])):
+        assert [round(seconds(call)) for call in search(samples, "fin", **options).calls] == found
+
+
+def test_the_preset_sets_the_band_of_the_density_unless_the_user_does():
+    site = {"preset": "fin", "sensors": {"A": ["XX.A..EDH"]}}
+    bands = [config.load(detector_sites={"s": site}, calls_low_hz=low).calls for low in (None, 15)]
+    assert [(calls.low_hz, calls.high_hz) for calls in bands] == [(12, 100), (15, 100)]
+    with pytest.raises(InputError, match="no call type 'z', only 20-hz, 40-hz"):
+        config.load(detector_sites={"s": site | {"call_types": ["z"]}})

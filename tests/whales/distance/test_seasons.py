@@ -1,0 +1,165 @@
+"""Seasons that break the textbook assumptions, with effort from a noise record and without one."""
+
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+
+from benchmarks import density_seasons as seasons
+from hydrowatch.core import times
+from hydrowatch.core.config.calls import CallsSettings
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.detections import BLOCK, SensorEffort
+from hydrowatch.core.service import Context
+from hydrowatch.simulate.calls import DENSITY, zigzag
+from hydrowatch.tables import write_table
+from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.survey import OUT_OF_RANGE, Survey
+from tests.support import Bench
+from tests.whales.density.test_service import stored
+from tests.whales.distance.season import CALLS, START, Season
+
+
+@pytest.mark.parametrize(
+    ("season", "array", "form"),
+    [
+        ("corridor+bouts+short storms+false fixes", "scattered", "hazard rate"),
+        ("offshore+storm", "strip", "8 dB at two"),
+        ("coast+half dead+louder in noise", "strip", "half-normal"),
+    ],
+)
+def test_ok_days_are_right_and_most_days_are_ok(season, array, form):
+    mean, coverage, share_ok = seasons.score(seasons.run(season, array, form, 50))
+    assert mean == pytest.approx(1, abs=0.1)
+    assert coverage >= 0.88
+    assert share_ok >= 0.7
+
+
+def test_deaf_and_dead_days_are_not_effort_and_without_a_record_are_not_ok(tmp_path):
+    season = "all dead+short storms"
+    truth = seasons.simulate(tmp_path, season, "strip", "hazard rate", 51)
+    watched, unwatched = (seasons.estimate(tmp_path, season, *truth, noise) for noise in (True, False))
+    stormy, dead = list(range(20, 26)), list(range(28, 35))
+    assert watched.index[watched["status"] != "ok"].tolist() == dead
+    assert set(watched["status"][dead]) == {"no-effort"}
+    assert watched["density"][stormy].mean() == pytest.approx(1, abs=0.1)
+    assert unwatched.index[unwatched["status"] != "ok"].tolist() == stormy + dead
+    assert unwatched.loc[stormy + dead, ["density", "upper"]].isna().all(axis=None)
+
+
+def test_sensors_that_die_unrecorded_are_noticed():
+    days = seasons.run("half dead", "strip", "8 dB at two", 52, with_noise=False)
+    assert (days["status"][21:] == "poor-fit").mean() > 0.85
+    assert (days["status"][:21] == "ok").mean() > 0.7
+
+
+def test_sensors_that_die_unrecorded_among_close_neighbours_are_noticed():
+    days = seasons.run("half dead", "scattered", "8 dB at two", 0, with_noise=False)
+    assert (days["status"][21:] == "poor-fit").mean() > 0.85
+    assert (days["status"][:21] == "ok").mean() > 0.7
+
+
+def test_a_fit_that_cannot_tell_density_from_detection_is_in_doubt():
+    """The corridor lies where even loud calls fade, and the estimate is a fifth too low."""
+    days = seasons.run("offshore", "strip", "half-normal", 2)
+    assert set(days["status"]) == {"poor-fit"}
+
+
+def test_calls_that_bearing_errors_bring_in_from_beyond_the_range_are_taken_off():
+    mean, coverage, share_ok = seasons.score(
+        seasons.run("bearings", "scattered", "2 dB at three, absorbed", 200)
+    )
+    assert mean == pytest.approx(1, abs=0.1)
+    assert min(coverage, share_ok) >= 0.88
+
+
+def test_the_service_equals_the_command_with_a_noise_record_that_begins_late_and_is_revised(tmp_path):
+    """The record has a dead sensor, a deaf stretch, half-covered blocks and a day without any row."""
+    season = Season(tmp_path, sensors=zigzag(), window="12h")
+    hours = np.arange(24, 7 * 24, 1 / 12)
+    rows = pd.DataFrame([(at, f"S{n}") for at in hours for n in range(1, 8)], columns=["hour", "sensor"])
+    rows = rows[
+        (rows["hour"] // 24 != 5) & ~(rows["sensor"].isin(["S1", "S2"]) & rows["hour"].between(60, 108))
+    ]
+    rows["time_ns"] = START + (rows["hour"] * 12).round().astype(int) * BLOCK
+    rows["noise_level_db"] = np.array([80, 92, 86, 84, 90, 82, 88.0])[(rows["hour"] // 24).astype(int)]
+    rows.loc[rows["hour"].between(75, 89.99), "noise_level_db"] = 125
+    rows["coverage"] = np.where(rows["hour"] < 36, 0.5, 1)
+    write_table(rows.assign(time=pd.to_datetime(rows["time_ns"], utc=True)), tmp_path / "noise.csv")
+    expected = season.density(noise=tmp_path / "noise.csv")
+    assert expected["effort_minutes"].tolist() == pytest.approx(
+        [720, 720, 360, 720, 720, 720, 180, 360, 720, 720, 0, 0, 720, 720], abs=5
+    )
+
+    efforts = [
+        SensorEffort(site="default", locating=True, revision=2, **fields)
+        for fields in rows.drop(columns="hour").to_dict("records")
+    ]
+    chance = random.Random(0)
+    stale = [replace(effort, revision=1, coverage=0.0) for effort in chance.sample(efforts, 200)]
+    late, early = efforts[:3000] + stale, season.messages() + efforts[3000:]
+    bench = Bench("calls", Context(season.settings))
+    for batch in (early[::2], early[1::2], late):
+        bench.feed(chance.sample(batch, len(batch)))
+        bench.restart()
+    bench.finish()
+    pd.testing.assert_frame_equal(stored(bench), expected, check_exact=True)
+
+
+def test_a_lone_hydrophone_gets_neither_a_density_nor_a_complaint(tmp_path):
+    bench = Bench("calls", Context(Season(tmp_path).settings))
+    effort = SensorEffort(site="lone", sensor="H", time_ns=START, coverage=1, noise_level_db=80)
+    assert bench.feed([effort]) + bench.finish() == []
+
+
+def test_a_model_saved_by_the_first_release_gives_the_papers_estimate(tmp_path):
+    """The oracle is n / (Pa A T), with Pa of a half-normal around one point in closed form."""
+    model = {"key": "half-normal", "rank": 1, "slnr_edges_db": list(range(52, 91, 2)), "max_range_m": 30_000}
+    model |= {"theta": [np.log(4000)] * 19, "covariance": (1e-6 * np.eye(19)).tolist(), "calls": [50] * 19}
+    model |= {"misfit": [False] * 19, "at_sensor": [1] * 19}
+    (tmp_path / "model.json").write_text(json.dumps({"version": 1, "sites": {"default": model}}))
+    calls = CALLS[CALLS["time"].dt.day == 3]
+    (day,) = (
+        Season(tmp_path, calls, "sensor,x_m,y_m\nA,0,0", model=str(tmp_path / "model.json"))
+        .density()
+        .itertuples()
+    )
+    assert day.density == pytest.approx(day.calls / (2 * np.pi * 4**2 * 1440), rel=0.005)
+
+
+def test_a_named_curve_is_the_papers_method(tmp_path):
+    season = Season(tmp_path, key="hazard-rate", limiting_sensor=1, window="7d")
+    (site,) = season.file().sites()
+    assert site.model.description.startswith("hazard-rate with an even density")
+    assert site.densities(START + times.WEEK).windows["density"][0] == pytest.approx(DENSITY, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["land.geojson", "degrees.csv"])
+def test_a_coast_through_the_sensor_halves_the_area(tmp_path, name):
+    corners = [(179.0, -22), (181.0, -22), (181.0, -20), (179.0, -20), (179.0, -22)]
+    feature = {"type": "Feature", "properties": {}, "geometry": {"type": "Polygon", "coordinates": [corners]}}
+    (tmp_path / "land.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
+    (tmp_path / "degrees.csv").write_text("lon,lat\n179,-22\n-179,-22\n-179,-20\n179,-20")
+    survey = Survey(Array(["A"], lat_lon=[(-20, 179.99)]), CallsSettings(land=str(tmp_path / name)))
+    assert survey.area_km2(survey.layouts, 30_000) == pytest.approx([np.pi * 450], rel=0.01)
+    kinds = survey.measure({"time_ns": [0, 0], "lat": [-19.9, -20.1], "lon": [-179.9] * 2}).kind
+    assert (kinds == OUT_OF_RANGE).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "x_m,y_m\n0,0\n1,1", "three corners"),
+        ("a.csv", "x_m,y_m\n0,0\n1,1\n2,2", "encloses an area"),
+        ("a.csv", "lat,lon\n0,0\n1,1\n0,2", "sensors need lat and lon"),
+        ("a.csv", "x_m,y_m\n-1e6,-1e6\n1e6,-1e6\n0,1e6", "all of the area"),
+        ("a.json", "{]", "not GeoJSON"),
+    ],
+)
+def test_bad_land(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        Survey(Array(["A"], [(0, 0)]), CallsSettings(land=str(tmp_path / name)))
