@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.spectra import Spectra, band_count, unpack
 from hydrowatch.core.times import DAY, HOUR, MINUTE
+from hydrowatch.noise.percentiles.coverage import Span
 from hydrowatch.results.level_counts import LevelCounts
-from hydrowatch.results.reader import Reader
+from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.results.store.schema import TABLES, summaries
 from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, STATISTICS, Minutes, Summary
 
@@ -65,13 +66,18 @@ def read_distribution(reader: Reader, channel: str) -> tuple[LevelCounts, Spectr
         return LevelCounts.of(minutes.spectra), minutes.spectra
     start_ns, end_ns = reader.start_ns, reader.end_ns
     blocks = _stored(reader.between(start_ns, end_ns - BLOCK + 1), channel, BLOCK, "level_counts")
-    around = [(start_ns, blocks[0].time_ns), (blocks[-1].time_ns + BLOCK, end_ns)] if blocks else []
+    spans = reader.left_out(channel)
+    blocks = [block for block in blocks if not _touching(spans, block.time_ns, BLOCK)]
+    edges = [start_ns, *(edge for b in blocks for edge in (b.time_ns, b.time_ns + BLOCK)), end_ns]
     days = [
         day
-        for part in around or [(start_ns, end_ns)]
+        for part in zip(edges[::2], edges[1::2], strict=True)
+        if part[0] < part[1]
         for day in _summaries(reader.between(*part), channel, "level_counts", DAY)[1]
     ]
-    return LevelCounts.total([LevelCounts.unpack(part.level_counts) for part in blocks + days]), None
+    return LevelCounts.total(
+        [LevelCounts.unpack(part.level_counts) for part in blocks + days if part.level_counts]
+    ), None
 
 
 def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
@@ -135,7 +141,27 @@ def _summaries(reader: Reader, channel: str, field: str, step_ns: int = 0) -> tu
         start_ns // step_ns * step_ns if start_ns < pruned_ns else head_ns,
         end_ns if end_ns <= pruned_ns else tail_ns,
     )
-    return step_ns, head + _stored(whole, channel, step_ns, field) + tail
+    spans = reader.left_out(channel)
+    stored = [
+        _without(spans, reader, channel, step_ns, one) for one in _stored(whole, channel, step_ns, field)
+    ]
+    return step_ns, head + stored + tail
+
+
+def _without(spans: list[Span], reader: Reader, channel: str, step_ns: int, stored: Summary) -> Summary:
+    """Take the spans that are left out off a stored step. If its minutes were pruned, all of it goes."""
+    start_ns, end_ns = stored.time_ns, stored.time_ns + step_ns
+    if not (touching := _touching(spans, start_ns, step_ns)):
+        return stored
+    if not any(first <= start_ns and last >= end_ns for first, last in touching):
+        minutes = _minutes(reader.between(start_ns, end_ns), channel, "levels" not in stored._fields)
+        if len(minutes.times_ns) >= stored.minutes:
+            return next(minutes.summaries(step_ns))
+    return Summary(step_ns, start_ns, stored.minutes, {EXCLUDED: stored.minutes}, {})
+
+
+def _touching(spans: list[Span], start_ns: int, length_ns: int) -> list[Span]:
+    return [span for span in spans if span[0] < start_ns + length_ns and span[1] > start_ns]
 
 
 def _stored(reader: Reader, channel: str, span_ns: int, *fields: str) -> list[Any]:

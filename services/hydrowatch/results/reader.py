@@ -11,14 +11,20 @@ import sqlalchemy as sql
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.names import band_edges, band_name, channel_name
-from hydrowatch.core.times import LATEST, parse
+from hydrowatch.core.times import LATEST, MINUTE, parse
 from hydrowatch.results.newest import each_value, newest_identities
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import TABLES
 
 M = TypeVar("M", bound=Message)
 Row = sql.Row[Any]
+
+EXCLUDED = "excluded"
+"""The quality of a level whose time the operator's log leaves out. It is never stored, so that removing
+the event brings the level back."""
 
 
 @dataclass(frozen=True)
@@ -122,13 +128,35 @@ class Reader:
 
     def query(self, kind: type[Message], fields: Sequence[str], **equal: object) -> sql.Select[Any]:
         """Start a query that other modules of ``results`` can build on."""
-        return sql.select(*TABLES[kind].c[tuple(fields)]).where(*self._conditions(kind, equal))
+        columns = [self._column(kind, name, equal) for name in fields]
+        return sql.select(*columns).where(*self._conditions(kind, equal))
+
+    def left_out(self, channel: str) -> list[tuple[int, int]]:
+        """Return the start and end of each span that the operator's log leaves out of a channel, ever."""
+        return [span for event in self.between().read(Event, channel=channel) if (span := event.left_out)]
+
+    def _column(self, kind: type[Message], name: str, equal: dict[str, object]) -> sql.ColumnElement[Any]:
+        """A minute's ``quality`` reads, and is filtered, as ``EXCLUDED`` if a span left out touches it."""
+        columns = TABLES[kind].c
+        if kind is not MinuteLevels or name != "quality":
+            return columns[name]
+        only = {"channel": equal["channel"]} if "channel" in equal else {}
+        touched = [
+            (
+                columns.time_ns.between(span[0] - MINUTE + 1, span[1] - 1) & (columns.channel == e.channel),
+                EXCLUDED,
+            )
+            for e in Reader(self.database).read(Event, **only)
+            if (span := e.left_out) and span[0] - MINUTE < self.end_ns and span[1] > self.start_ns
+        ]
+        return sql.case(*touched, else_=columns.quality).label(name) if touched else columns.quality
 
     def _conditions(self, kind: type[Message], equal: dict[str, object]) -> list[sql.ColumnElement[bool]]:
         columns = TABLES[kind].c
+        filters = [(self._column(kind, name, equal), value) for name, value in equal.items()]
         conditions = [
-            columns[name].in_(value) if isinstance(value, list | tuple) else columns[name] == value
-            for name, value in equal.items()
+            column.in_(value) if isinstance(value, list | tuple) else column == value
+            for column, value in filters
         ]
         if (self.start_ns, self.end_ns) != (0, LATEST):
             conditions += [_time_column(kind) >= self.start_ns, _time_column(kind) < self.end_ns]

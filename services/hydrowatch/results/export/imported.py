@@ -13,7 +13,7 @@ from hydrowatch.core.names import band_edges, matches
 from hydrowatch.core.times import SECOND, WEEK, week_start
 from hydrowatch.noise.percentiles.imported import standing_rows
 from hydrowatch.results.export.levels import minute_frames
-from hydrowatch.results.reader import Reader
+from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.tables.levels import levels_frame
 
 _PAGE_NS = 13 * WEEK
@@ -39,7 +39,8 @@ def level_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFram
         starts_ns = {row.time_ns for row in weeks.rows(ImportedLevels, ["time_ns"], channel=channel)}
         for page in sorted({time_ns // _PAGE_NS for time_ns in starts_ns}):
             own = [time_ns for time_ns in starts_ns if time_ns // _PAGE_NS == page]
-            yield _frame(weeks.read(ImportedLevels, channel=channel, time_ns=own), reader)
+            frame = _frame(weeks.read(ImportedLevels, channel=channel, time_ns=own), reader)
+            yield frame if unusable else frame[frame["quality"] != EXCLUDED]
 
 
 def _frame(messages: list[ImportedLevels], reader: Reader) -> pd.DataFrame:
@@ -55,7 +56,11 @@ def _frame(messages: list[ImportedLevels], reader: Reader) -> pd.DataFrame:
     # Each part's first row is built as a minute's would be, so that the two kinds have the same columns.
     firsts = [(m.channel, 0, {m.band: 0}, np.nan, "imported", "", m.calibration) for m, _, _ in parts]
     frame = levels_frame(firsts).take(part).reset_index(drop=True)
+    starts_ns = times_ns[order]
+    ends_ns = starts_ns + SECOND * np.array([rows.message.step_s for rows in parts])[part]
+    for start_ns, end_ns in reader.left_out(messages[0].channel):
+        frame.loc[(starts_ns < end_ns) & (ends_ns > start_ns), "quality"] = EXCLUDED
     return frame.assign(
-        time=pd.to_datetime(times_ns[order], unit="ns", utc=True),
+        time=pd.to_datetime(starts_ns, unit="ns", utc=True),
         spsdl_db=np.concatenate([rows.steps for rows in parts])[order] / 100,
     )

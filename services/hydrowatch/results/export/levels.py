@@ -12,13 +12,13 @@ import pandas as pd
 from msgspec import structs
 
 from hydrowatch.core import times
-from hydrowatch.core.messages.incidents import Event, SiteMember
+from hydrowatch.core.messages.incidents import SiteMember
 from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.core.names import matches
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
 from hydrowatch.results.decidecades import DECIDECADES, decidecade_levels
-from hydrowatch.results.reader import Reader
+from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.tables.levels import FIELDS, levels_frame
 
 Period = Literal["day", "week", "month", "year"]
@@ -93,7 +93,6 @@ def summarize_minutes(reader: Reader, period: Period, min_coverage: float) -> pd
 def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float) -> Iterator[dict[str, Any]]:
     """Yield one channel's percentiles by band and period, under the rules that weeks follow."""
     reader = reader.between(*(_next_start(time_ns, period) for time_ns in (reader.start_ns, reader.end_ns)))
-    spans = coverage.left_out(reader.between().read(Event, channel=channel))
     sketches: dict[tuple[str, int], Sketch] = defaultdict(Sketch)
     minutes_ns: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
     power: dict[tuple[str, int], float] = defaultdict(float)
@@ -104,9 +103,8 @@ def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float
             start=_starts_ns(moments.astype("int64"), period),
             band=frame["band"].where(frame["quality"].isin(USABLE), _UNUSABLE),
         )
-        for start_ns, end_ns in spans:
-            frame = frame[(frame["at"] + times.MINUTE <= start_ns) | (frame["at"] >= end_ns)]
-        for slot, part in frame[frame["band"] != ""].groupby(["band", "start"]):
+        counted = frame[(frame["band"] != "") & (frame["quality"] != EXCLUDED)]
+        for slot, part in counted.groupby(["band", "start"]):
             minutes_ns[slot].append(part["at"].unique())
             if slot[0] != _UNUSABLE:
                 sketches[slot].add(to_steps(part["spsdl_db"].to_numpy()))

@@ -46,9 +46,8 @@ _ATTRIBUTES: dict[str, dict[str, object]] = {
         "coverage_content_type": "coordinate",
     },
     "psd": {
-        "standard_name": "sound_intensity_in_water",
-        "long_name": "one-sided mean-square sound pressure spectral density level",
-        "units": "dB re 1 micropascal^2/Hz",
+        "long_name": "one-sided mean-square sound pressure spectral density level re 1 micropascal^2/Hz",
+        "units": "dB",
         "ancillary_variables": "effort quality_flag",
         "coverage_content_type": "physicalMeasurement",
     },
@@ -62,7 +61,8 @@ _ATTRIBUTES: dict[str, dict[str, object]] = {
         "long_name": "data quality",
         "flag_values": np.array([1, 2, 3, 4], np.int8),
         "flag_meanings": "good not_evaluated questionable unusable",
-        "comment": "2: the inventory gives a sensitivity but no response. 3: too little of the minute.",
+        "comment": "2: the inventory gives a sensitivity but no response. 3: too little of the minute. "
+        "4: a fault, no value, or time that the operator excluded.",
         "coverage_content_type": "qualityInformation",
     },
 }
