@@ -6,7 +6,7 @@ from threading import Event, Thread
 from typing import Self
 
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 
 log = logging.getLogger(__name__)
 
@@ -14,9 +14,10 @@ _CHECK_S = 0.5
 
 
 class AdvisoryLock:
-    """The lock dies with its connection, which servers, poolers and firewalls close when it is idle.
+    """The lock belongs to a transaction that stays open, as a pooler shares a session between transactions.
 
-    So a thread keeps the connection busy, and takes the lock again if it was lost all the same.
+    That transaction writes nothing and keeps no snapshot, so it does not hold up vacuuming. Servers, poolers
+    and firewalls close idle connections, so a thread keeps it busy, and takes the lock again if it was lost.
     """
 
     def __init__(self, engine: sql.Engine, number: int) -> None:
@@ -26,9 +27,9 @@ class AdvisoryLock:
 
     def acquire(self) -> bool:
         self._close()
-        self._connection = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        self._connection = self._engine.connect().execution_options(isolation_level="READ COMMITTED")
         self._connection.detach()
-        held = bool(self._connection.scalar(sql.select(sql.func.pg_try_advisory_lock(self._number))))
+        held = bool(self._connection.scalar(sql.text(f"SELECT pg_try_advisory_xact_lock({self._number})")))
         if not held:
             self._close()
         return held
@@ -45,20 +46,19 @@ class AdvisoryLock:
         while not self._stop.wait(_CHECK_S):
             if self._connection:
                 try:
-                    self._connection.execute(sql.select(1))
+                    self._connection.scalar(sql.text("SELECT 1"))
                     continue
-                except DBAPIError:
+                except SQLAlchemyError:
                     log.warning("the connection that held the database's lock was lost")
             try:
                 self.acquire()
-            except DBAPIError:
+            except SQLAlchemyError:
                 self._close()
         self._close()
 
     def _close(self) -> None:
         if connection := self._connection:
             self._connection = None
-            with suppress(DBAPIError):  # Closing alone would free the lock a moment too late for a successor.
-                if not connection.invalidated:
-                    connection.execute(sql.select(sql.func.pg_advisory_unlock_all()))
+            with suppress(SQLAlchemyError):  # Closing alone frees the lock a moment too late for a successor.
+                connection.rollback()
             connection.close()

@@ -1,5 +1,8 @@
 """The connection to a database, which is migrated to the current layout when it is opened."""
 
+import logging
+import math
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -8,13 +11,16 @@ from uuid import uuid4
 
 import msgspec
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from hydrowatch.core.errors import InputError, StoreError
 from hydrowatch.core.messages import Message
 from hydrowatch.results.store.address import database_url
 from hydrowatch.results.store.advisory_lock import AdvisoryLock
 from hydrowatch.results.store.schema import TABLES, state
+
+log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
@@ -24,7 +30,7 @@ HEAD = "0007"
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
 _WRITER = {"service": "writer", "key": "", "name": "token"}
-_BUSY_TIMEOUT_S = 10
+_BUSY_TIMEOUT_S, _LONGEST_MIGRATION_S = 10, 3600
 
 
 class WriterBusyError(StoreError):
@@ -46,10 +52,14 @@ class Database:
             url,
             pool_pre_ping=not self.path,
             hide_parameters=True,
-            connect_args={"timeout" if self.path else "connect_timeout": _BUSY_TIMEOUT_S},
+            connect_args={"timeout": _BUSY_TIMEOUT_S} if self.path else {},
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
             json_deserializer=msgspec.json.decode,
         )
+        if not self.path:
+            from hydrowatch.results.store.postgres import LimitedConnection
+
+            sql.event.listen(self.engine, "do_connect", lambda *given: LimitedConnection.open(**given[-1]))
         self._token: bytes | None = None
         self._migrate(create)
 
@@ -61,9 +71,13 @@ class Database:
 
     def limit_queries(self, seconds: int) -> None:
         """Have a query fail that PostgreSQL holds up for longer, as behind a lock. SQLite's always do."""
+
+        def limit(connection: sql.Connection) -> None:
+            _limit_waits(connection, seconds + _BUSY_TIMEOUT_S)
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{seconds}s'")
+
         if not self.path:
-            limit = f"SET LOCAL statement_timeout = '{seconds}s'"
-            sql.event.listen(self.engine, "begin", lambda connection: connection.exec_driver_sql(limit))
+            sql.event.listen(self.engine, "begin", limit)
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
@@ -86,6 +100,8 @@ class Database:
             yield
         except DBAPIError as error:
             raise StoreError(f"{self.name}: {' '.join(str(error.orig).split())}") from error
+        except PoolTimeoutError as error:
+            raise StoreError(f"{self.name}: earlier queries still occupy every connection") from error
 
     def rows(self, query: sql.Executable) -> list[sql.Row[Any]]:
         with self.transaction() as connection:
@@ -152,14 +168,40 @@ class Database:
         from alembic import command, config, util
 
         with self.transaction() as connection:
-            if self.path:
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            self._wait_for_other_migration(connection)
+            if not self.path:  # Rewriting a large table takes as long as it takes.
+                _limit_waits(connection, math.inf)
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             try:
                 command.upgrade(alembic, "head")
             except util.CommandError as error:
                 raise StoreError(f"{self.name} was written by a newer hydrowatch: {error}") from None
+        self.engine.dispose()  # The migration's connection had other limits.
+
+    def _wait_for_other_migration(self, connection: sql.Connection) -> None:
+        for seconds in range(_LONGEST_MIGRATION_S):
+            if self._take_migration_lock(connection):
+                return
+            if seconds == 2:
+                log.warning("waiting for another process, which is migrating %s to a new layout", self.name)
+            time.sleep(1)
+        raise StoreError(f"another process is still migrating {self.name}: try again when it has finished")
+
+    def _take_migration_lock(self, connection: sql.Connection) -> bool:
+        if not self.path:
+            return bool(connection.scalar(sql.select(sql.func.pg_try_advisory_xact_lock(_MIGRATION_LOCK))))
+        try:
+            for statement in ("PRAGMA busy_timeout=0", "PRAGMA journal_mode=WAL", "BEGIN IMMEDIATE"):
+                connection.exec_driver_sql(statement)
+        except OperationalError as error:
+            if "locked" in str(error.orig):
+                return False
+            raise
+        return True
+
+
+def _limit_waits(connection: sql.Connection, seconds: float) -> None:
+    """Set how long a PostgreSQL connection waits for a server that is alive."""
+    driver: Any = connection.connection.dbapi_connection
+    driver.limit_s = seconds
