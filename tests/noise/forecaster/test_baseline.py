@@ -134,7 +134,16 @@ def test_a_series_without_noise_is_continued(slope):
     line = pd.Series(80 + slope * np.arange(205), weeks)
     predicted = fit_baseline(line[:200]).predict(weeks[200:])
     assert_allclose(predicted["expected_db"], line[200:], atol=0.05)
-    assert predicted["u_db"].between(0.01, 0.1).all()
+    assert predicted["u_db"].between(0.01, 0.03).all()
+
+
+def test_rounding_does_not_move_the_uncertainty_of_a_steep_and_quiet_series():
+    weeks = pd.date_range("2015-01-05", periods=205, freq="W-MON")
+    line = pd.Series(80 + 0.1 * np.arange(200), weeks[:200])
+    jitters = 1e-13 * np.random.default_rng(0).standard_normal((3, 200))
+    first, *others = (fit_baseline(line + jitter).predict(weeks[200:]) for jitter in jitters)
+    for other in others:
+        assert_allclose(other, first, atol=0.002)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.noise.forecaster.gp import GaussianProcess
 from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Array, Kernel
 from hydrowatch.noise.forecaster.paper_fit import fit, rivals
+from hydrowatch.noise.forecaster.precision import toeplitz_products
 
 MAX_YEARS = 100
 _WEEK = pd.Timedelta(weeks=1)
@@ -72,12 +73,18 @@ class FittedBaseline:
 
 
 def _predict(process: GaussianProcess, weeks: Array) -> Array:
-    """Return the mean and the variance of an observation at these times, shape (2, times)."""
+    """Return the mean and the variance of an observation at these times, shape (2, times).
+
+    With gains w = K⁻¹k, the variance is k₀ − 2wᵀk + wᵀKw. The shorter k₀ − wᵀk is equal on paper, but takes
+    in the rounding error of w at first order, which exceeds the variance when a trend dwarfs the noise.
+    """
     kernel, parts = process.kernel, []
+    by_lag = kernel.by_lag(len(process.levels))
     for lags in _lags(process, weeks):
         covariance = _at_lags(kernel.signal, lags) * process.seen
-        explained = np.einsum("ij,ij->i", covariance, process.precision.solve(covariance))
-        variance = np.maximum(kernel.by_lag(1) - explained, kernel.noise_db**2)
+        gains = process.precision.solve(covariance) * process.seen
+        explained = np.einsum("ij,ij->i", gains, 2 * covariance - toeplitz_products(by_lag[None], gains))
+        variance = np.maximum(by_lag[0] - explained, kernel.noise_db**2)
         parts.append([process.mean + covariance @ process.weights, variance])
     return np.hstack(parts)
 

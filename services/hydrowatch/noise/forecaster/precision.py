@@ -65,8 +65,8 @@ def autocorrelation(vectors: Array) -> Array:
 
 
 def toeplitz_products(by_lag: Array, vector: Array) -> Array:
-    """One vector times each of k symmetric Toeplitz matrices, given by lag in shape (k, n)."""
-    n = len(vector)
+    """Multiply symmetric Toeplitz matrices, given by lag in shape (k, n), by vectors. The two broadcast."""
+    n = vector.shape[-1]
     eigenvalues = 2 * rfft(by_lag, _padded(n)).real - by_lag[:, :1]
     return irfft(eigenvalues * rfft(vector, _padded(n)), _padded(n))[:, :n]
 
