@@ -10,7 +10,7 @@ from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.times import DAY
 from hydrowatch.noise.incidents import differences
-from hydrowatch.noise.incidents.sites import assign_sites
+from hydrowatch.noise.sites import assign_sites
 from tests.noise.incidents.site import H1, H2, H3, finding, measured, monday, review, triplet
 
 

@@ -6,6 +6,9 @@ from hydrowatch.core.messages.base import Message, Name, Nanoseconds
 from hydrowatch.core.messages.stream import FeedPattern
 
 FEED_PATTERNS: tuple[FeedPattern, ...] = get_args(FeedPattern)
+AcutePattern = Literal["loud", "pulses", "tone", "gain", "limit"]
+ACUTE_PATTERNS: tuple[AcutePattern, ...] = get_args(AcutePattern)
+Ending = Literal["returned", "overtaken", "accepted", "lasted", "replaced", "retired", "lapsed"]
 
 
 class Finding(Message, kw_only=True):
@@ -20,7 +23,7 @@ class Finding(Message, kw_only=True):
     band: str = ""
     """Empty if the whole channel is concerned."""
     kind: Literal["ocean", "instrument"]
-    pattern: Literal["shift", "drift", "extreme-week", "early-warning", FeedPattern]
+    pattern: Literal["shift", "drift", "extreme-week", "early-warning", AcutePattern, FeedPattern]
     status: Literal["raised", "updated", "cleared", "accepted", "withdrawn"]
     """``withdrawn``: corrected data no longer supports it."""
     direction: Literal["low", "high"] | None = None
@@ -30,9 +33,26 @@ class Finding(Message, kw_only=True):
     """The event time of its latest evidence."""
     cleared_ns: Nanoseconds | None = None
     """Null exactly while the episode is open."""
+    ending: Ending | None = None
+    """Why an episode of weeks ended: the level came back, a larger shift took over, an operator accepted it,
+    it lasted, the sensor was changed or retired, or the baseline had to be learned anew."""
+    last_ns: Nanoseconds | None = None
+    """The start of its last week, or of an early warning's last day. ``onset_ns`` starts the first."""
     shift_db: float | None = None
+    """The mean of its latest four weeks while it is open or if it is a drift, and else ``mean_db``."""
     shift_u_db: float | None = None
+    mean_db: float | None = None
+    """The mean of observed minus expected level over its own weeks."""
+    peak_db: float | None = None
+    """Observed minus expected level in the week that lay furthest in its direction."""
     drift_db_per_year: float | None = None
+    """The slope through a drift's weeks, once they span half a year."""
+    level_db: float | None = None
+    """The measured level itself. Only acute alerts have it."""
+    confirmed_ns: Nanoseconds | None = None
+    """The time in the data from which people are told of an acute alert. Null while it is too short."""
+    compared_with: list[str] = []
+    """If not empty, the sizes are measured from these hydrophones of the site, and not from a baseline."""
     young: bool = False
     """The series had less than a year of history, so this may be a season that it has not seen yet."""
     model: str | None = None
@@ -46,8 +66,6 @@ class Alert(Finding, kw_only=True):
     topic = "anomalies"
     table = "alerts"
 
-    compared_with: list[str] = []
-    """If not empty, the sizes are measured from these hydrophones of the site, and not from a baseline."""
     incident: str | None = None
     """The id of the incident that it is part of. Alerts about a channel's stream are part of none."""
     accepted_ns: Nanoseconds | None = None

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
+from hydrowatch.core.messages.alerts import AcutePattern
 from hydrowatch.core.messages.base import Message, Name, Nanoseconds
 from hydrowatch.core.times import LATEST, iso_date
 
@@ -24,7 +25,7 @@ class Incident(Message, kw_only=True):
     site: Name
     """A hydrophone that stands alone is a site of its own name."""
     kind: Literal["ocean", "instrument"]
-    pattern: Literal["shift", "drift", "extreme-week", "early-warning"]
+    pattern: Literal["shift", "drift", "extreme-week", "early-warning", AcutePattern]
     status: Literal["raised", "updated", "cleared", "accepted", "withdrawn"]
     """``withdrawn``: corrected data no longer supports it, or its alerts belong to another incident."""
     direction: Literal["low", "high"]
@@ -36,11 +37,17 @@ class Incident(Message, kw_only=True):
     """Null exactly while one of its alerts is open."""
     accepted_ns: Nanoseconds | None = None
     """When an operator accepted it, by the clock. Null if it was accepted because it lasted."""
+    last_ns: Nanoseconds | None = None
+    """The start of the last week, or day, that belongs to any of its alerts."""
+    confirmed_ns: Nanoseconds | None = None
+    """The time in the data from which people are told of an acute incident. Null while it is too short."""
     channel: Name
     """The hydrophone of the largest change. ``band``, ``direction`` and the sizes describe that change."""
     band: Name
     shift_db: float
-    shift_u_db: float
+    shift_u_db: float | None
+    mean_db: float | None = None
+    peak_db: float | None = None
     drift_db_per_year: float | None = None
     channels: list[str]
     bands: list[str]

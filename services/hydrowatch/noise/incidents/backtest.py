@@ -8,7 +8,7 @@ from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.noise.incidents.records import Hydrophone, Week
 from hydrowatch.noise.incidents.review import Review, review_site
-from hydrowatch.noise.incidents.sites import assign_sites
+from hydrowatch.noise.sites import assign_sites
 
 
 def review_history(

@@ -21,8 +21,8 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context, Service, State
 from hydrowatch.core.times import MINUTE, SECOND, WEEK
 from hydrowatch.noise.incidents.review import review_site
-from hydrowatch.noise.incidents.sites import assign_sites
 from hydrowatch.noise.incidents.stored import ChannelIndex, StoredChannel
+from hydrowatch.noise.sites import assign_sites
 
 log = logging.getLogger(__name__)
 
