@@ -85,3 +85,13 @@ def test_history_ends_with_its_last_week_even_if_an_older_recording_was_replayed
         store(database, [health("A", latency_s=None, data_end_ns=NOW - 100 * WEEK), *weeks("A", 3)])
         (channel,) = read_channels(Reader(database), 21)
     assert channel.data_end_ns == THIS_WEEK
+
+
+def test_history_ends_with_its_last_row_and_not_with_its_week(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "time,10-40\n" + "".join(f"2024-03-05T{h:02}:00Z,80\n" for h in range(20))
+    )
+    hydrowatch(
+        "import", "levels", tmp_path / "a.csv", "--as", "A", "--db", tmp_path / "a.db", "--kind", "density"
+    )
+    assert "Results go up to 2024-03-05." in hydrowatch("status", "--db", tmp_path / "a.db").stdout

@@ -1,6 +1,8 @@
 """The page, in headless Chromium."""
 
+import base64
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -16,8 +18,8 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from hydrowatch.core import config
-from hydrowatch.core.messages.detections import AirgunExposure
-from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
+from hydrowatch.core.messages.incidents import Event, SiteMember
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso
 from hydrowatch.results.api import open as open_results
@@ -119,7 +121,7 @@ def test_every_view_draws_and_fits_and_a_hostile_name_stays_text(browser, url, v
         expect(page.locator("h1")).to_have_text(HOSTILE)
         check(4, "quieter than expected")
         page.get_by_role("link", name="Minutes", exact=True).click()
-        check(1, HOSTILE, "All 90 minutes", "6 clipped")
+        check(1, HOSTILE, "on 90 stored minutes", "6 clipped")
         page.get_by_role("link", name="Spectrum").click()
         check(2, "84 usable minutes")
         page.get_by_role("link", name="Alerts", exact=True).click()
@@ -138,10 +140,11 @@ def test_one_loud_minute_in_a_year_is_seen_and_leads_to_its_time_and_level(brows
         page.get_by_role("link", name="A", exact=True).click()  # without a baseline, it opens on its minutes
         page.get_by_label("Span").get_by_text("year").click()
         caption = page.locator("figcaption")
-        expect(caption).to_contain_text(f"All {len(year):,} minutes count, summarized by day")
+        expect(caption).to_contain_text(f"on {len(year):,} stored minutes, summarized by day")
         page.wait_for_selector("body[data-drawn]")
         with page.expect_download() as download:
             page.get_by_text("Download CSV").click()
+        assert download.value.suggested_filename.startswith(f"levels_A_10-40_{iso(year[0].time_ns)[:10]}")
         shown = pd.read_csv(download.value.path(), parse_dates=["time"], index_col="time")
         with open_results(db_url) as results:
             exported = results.levels().set_index("time")["spsdl_db"].resample("D")
@@ -178,16 +181,16 @@ def test_a_copied_link_keeps_its_time_while_the_view_follows_new_data(browser, t
     old = [minute("A", NOW - (20 - i) * MINUTE) for i in range(5)]
     with serving(tmp_path / "a.db", old, 0.3) as (probe, database), visit(browser, probe.url) as page:
         page.goto(f"{probe.url}station/minutes?channel=A")
-        expect(page.locator("figcaption")).to_contain_text("All 5 minutes")
+        expect(page.locator("figcaption")).to_contain_text("on 5 stored minutes")
         copied = page.url
         store(database, [minute("A", NOW - 15 * MINUTE)])
-        expect(page.locator("figcaption")).to_contain_text("All 6 minutes")
+        expect(page.locator("figcaption")).to_contain_text("on 6 stored minutes")
         other = page.context.new_page()
         other.goto(copied)
-        expect(other.locator("figcaption")).to_contain_text("All 5 minutes")
+        expect(other.locator("figcaption")).to_contain_text("on 5 stored minutes")
         other.get_by_label("From, in UTC").fill(iso(NOW - 17 * MINUTE))
         other.get_by_role("button", name="Show").click()
-        expect(other.locator("figcaption")).to_contain_text("All 2 minutes")
+        expect(other.locator("figcaption")).to_contain_text("on 2 stored minutes")
 
 
 def test_it_updates_itself_and_nothing_is_green_once_it_cannot(browser, tmp_path):
@@ -196,7 +199,7 @@ def test_it_updates_itself_and_nothing_is_green_once_it_cannot(browser, tmp_path
         verdicts = page.locator(".verdict strong")
         with serving(tmp_path / "a.db", [], 0.3) as (probe, database):
             page.goto(probe.url)
-            expect(verdicts).to_have_text(["Learning", "No fault on record", "No data yet"])
+            expect(verdicts).to_have_text(["Learning", "No open fault", "No data yet"])
             store(database, [*weeks("A", 3), *map(health, "AB")])
             expect(verdicts).to_have_text(["As expected", "All working", "Up to date"])
             green = verdicts.last.evaluate("tile => getComputedStyle(tile).color")
@@ -245,10 +248,13 @@ def test_thin_data_gives_every_figure_and_odd_addresses_say_what_is_wrong(tmp_pa
             "station/minutes?channel=one&band=10+to+40+Hz": (200, "Minute levels, 10-40 Hz"),
             "station/minutes?channel=xx.a.--.edh&band=63": (200, "Minute levels, 56.2-70.8 Hz"),
             "data/levels.csv?channel=XX.A..EDH&band=63": (200, "56.2-70.8,77.5"),
-            "station/minutes?channel=one&until=8.3.2024": (400, "is not a time"),
+            "station/minutes?channel=one&until=8.3.2024": (400, 'value="8.3.2024"'),
+            "station/minutes?channel=one&from=soon": (400, "is not a time"),
             "station/minutes?channel=one&until=1900-01-01": (400, "between 1970 and 2200"),
             "station/minutes?channel=one&span=x": (400, "is not a span"),
             "station/minutes?channel=one&until=9999-01-01": (200, "2200-01-01"),
+            "station/spectrum?channel=one&hz=40-10": (400, "is not a band"),
+            "station/minutes?channel=one&from=2024-3-12+9:00": (200, "2024-03-12 09:00"),
             "calls?site=nowhere": (404, "no site nowhere"),
             "incident/%00": (404, "no incident"),
         }.items():
@@ -318,3 +324,82 @@ def test_airgun_exposure_is_drawn_for_the_site_that_has_pulses(tmp_path):
     with serving(tmp_path / "a.db", [*series, quiet]) as (probe, _):
         assert figure(probe.url, "airguns", site="north")["chart"]["data"][0]["y"] == [120] * 6
         assert figure(probe.url, "airguns", site="south")["chart"] is None
+
+
+def cells(chart):
+    """Return a spectrogram's levels as (frequencies, times)."""
+    z = chart["data"][0]["z"]
+    return np.frombuffer(base64.b64decode(z["bdata"]), "<f4").reshape([int(n) for n in z["shape"].split(",")])
+
+
+def test_no_cell_of_a_spectrogram_is_smaller_than_a_pixel_at_any_width(browser, tmp_path):
+    start_ns = NOW // DAY * DAY - 31 * DAY + 59 * MINUTE  # so the first hour is cut to one minute
+    month = [minute("A", at, spectrum=packed([70] * 434)) for at in range(start_ns, NOW - DAY, 11 * HOUR)]
+    smallest = """() => {
+        const plot = document.querySelector(".plot"), { xaxis, yaxis } = plot._fullLayout;
+        const gaps = (axis, edges) => edges.slice(1).map((edge, i) => axis.d2p(edge) - axis.d2p(edges[i]));
+        return Math.min(...[...gaps(xaxis, plot.data[0].x), ...gaps(yaxis, plot.data[0].y)].map(Math.abs));
+    }"""
+    with serving(tmp_path / "a.db", month) as (probe, _), visit(browser, probe.url) as page:
+        for width in (360, 600, 780):
+            page.set_viewport_size({"width": width, "height": 700})
+            page.goto(f"{probe.url}station/spectrum?channel=A&span=month")
+            page.wait_for_selector("body[data-drawn]")
+            assert page.evaluate(smallest) >= 1, width
+
+
+def test_the_change_spectrogram_shows_a_drop_in_one_band_as_well_as_a_rise(tmp_path):
+    spectra = np.full((60, 434), 70.0)
+    spectra[10, 400] -= 10
+    spectra[20, 400] += 4
+    stored = [minute("A", NOW - (60 - i) * MINUTE, spectrum=packed(row)) for i, row in enumerate(spectra)]
+    with serving(tmp_path / "a.db", stored) as (probe, _):
+        asked = {"channel": "A", "show": "change", "from": iso(NOW - HOUR), "until": iso(NOW)}
+        chart = figure(probe.url, "spectrogram", **asked)["chart"]
+    assert (cells(chart)[:, 10].min(), cells(chart)[:, 20].max()) == pytest.approx((-10, 4), abs=0.01)
+    assert (chart["data"][0]["zmin"], chart["data"][0]["zmax"]) == pytest.approx((-10, 10), abs=0.01)
+
+
+def test_a_frequency_zoom_enters_the_address_and_tabs_keep_the_period(browser, url):
+    with visit(browser, url) as page:
+        page.goto(f"{url}station/minutes?channel=XX.SIM2..EDH")
+        period = page.get_by_label("From, in UTC").input_value()
+        page.get_by_role("link", name="Spectrum").click()
+        expect(page.get_by_label("From, in UTC")).to_have_value(period)
+        page.wait_for_selector("body[data-drawn]")
+        box = page.locator(".nsewdrag").first.bounding_box()
+        page.mouse.move(box["x"] + 300, box["y"] + box["height"] / 4)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 301, box["y"] + box["height"] / 2, steps=4)
+        page.mouse.up()
+        expect(page).to_have_url(re.compile("hz="))
+        page.reload()
+        page.wait_for_selector("body[data-drawn]")
+        low, high = page.evaluate("document.querySelector('.plot').layout.yaxis.range")
+        assert (10**low, 10**high) == pytest.approx((10, 32), abs=2)
+
+
+def test_the_calls_view_opens_on_its_data_and_a_window_keeps_its_value_and_name(browser, tmp_path):
+    hour_ns = NOW // DAY * DAY - 9 * DAY + 3 * HOUR
+    blocks = [
+        SensorEffort(
+            site="bay", sensor="A", time_ns=hour_ns + 55 * MINUTE + i * BLOCK, coverage=1, calls=calls
+        )
+        for i, calls in enumerate([7, 1])
+    ]
+    with serving(tmp_path / "a.db", blocks) as (probe, _), visit(browser, probe.url) as page:
+        page.get_by_role("link", name="Calls").click()
+        expect(page.get_by_label("From, in UTC")).to_have_value(f"{iso(hour_ns)[:10]} 03:55")
+        page.get_by_label("From, in UTC").fill(f"{iso(hour_ns)[:10]} 3:58")
+        page.get_by_role("button", name="Show").click()
+        expect(page).to_have_url(re.compile("T03%3A58"))
+        page.wait_for_selector("body[data-drawn]")
+        box = page.locator("[data-figure=rates] .nsewdrag").first.bounding_box()
+        page.mouse.move(box["x"] + 0.27 * box["width"], box["y"] + 50)  # just before 04:00
+        expect(page.locator(".hovertext")).to_contain_text("03:00 to 04:00 UTC84.0 an hour")
+
+
+def test_a_channel_may_be_named_like_a_column(tmp_path):
+    members = [SiteMember(channel=name, site="bay", source="table") for name in ("week", "B")]
+    with serving(tmp_path / "a.db", [*weeks("week", 2), *weeks("B", 2), *members]) as (probe, _):
+        assert get(f"{probe.url}data/site.csv?channel=B&band=10-40")[1].startswith("week,B,channel week\n")

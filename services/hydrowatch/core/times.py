@@ -1,5 +1,6 @@
 """Event time: integer nanoseconds since 1970, UTC. Weeks start on Monday at 00:00."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 from hydrowatch.core.errors import InputError
@@ -13,6 +14,8 @@ FIRST_MONDAY = 4 * DAY
 LATEST = 2**63 - 1
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONE_DIGIT = re.compile(r"(?<![\d.,])(?<!W\d\d-)(?=\d(?!\d))")
+"""Matches before a number of one digit, other than a fraction of a second or the day in ``2020-W02-1``."""
 
 
 def week_start(time_ns: int) -> int:
@@ -45,9 +48,9 @@ def duration(span_ns: float) -> str:
 
 
 def parse(text: str) -> int:
-    """An ISO 8601 date or time, as typed on the command line."""
+    """Read an ISO 8601 date or time as people type it, so leading zeros may be left out."""
     try:
-        time_ns = from_datetime(datetime.fromisoformat(text))
+        time_ns = from_datetime(datetime.fromisoformat(_LONE_DIGIT.sub("0", text.strip())))
     except ValueError:
         raise InputError(f"{text!r} is not a time: write 2020-01-06 or 2020-01-06T12:00:00Z") from None
     return max(-LATEST, min(time_ns, LATEST))

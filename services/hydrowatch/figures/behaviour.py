@@ -5,7 +5,7 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from hydrowatch.figures.chart import BLUE, GREEN, GREY, ORANGE, PALETTE, Chart, axis, steps, time_axis
+from hydrowatch.figures.chart import BLUE, GREEN, GREY, ORANGE, PALETTE, Chart, axis, time_axis
 from hydrowatch.whales.behaviour.results import BIN_DB
 
 _ALONG = {"noise": "Noise, dB re 1 µPa", "csel": "Airgun cSEL, dB re 1 µPa²s"}
@@ -81,14 +81,12 @@ def corrections_chart(table: pd.DataFrame) -> Chart:
     """Draw each window's density before and after the two corrections."""
     starts, ends = (table[name].astype("int64").to_numpy() for name in ("window_start", "window_end"))
     chart = Chart(time_axis(starts[0], ends[-1]), axis(_DENSITY, **_SMALL_NUMBERS))
-    for column, name, color in (
-        ("measured_density", "as heard", ORANGE),
-        ("density", "unmasked", BLUE),
-        ("reference_density", "at the reference noise", GREEN),
-    ):
-        if table[column].notna().any():
-            at, density = steps(starts, ends, table[column])
-            chart.line(at, density, name, color)
+    lines = {"as heard": ORANGE, "unmasked": BLUE, "at the reference noise": GREEN}
+    values = table[["measured_density", "density", "reference_density"]].to_numpy(float)
+    for (name, color), column in zip(lines.items(), values.T, strict=True):
+        chart.steps(starts, ends, column, name, color)
+    labels = [[f"{name}: {v:.3g}" for name, v in zip(lines, row, strict=True) if v >= 0] for row in values]
+    chart.describe(starts, ends, ["\n".join(label) for label in labels])
     doubtful = table["status"] != "ok"
     chart.strip(
         starts[doubtful], ends[doubtful], table["status"][doubtful].tolist(), "status is not ok", GREY

@@ -4,6 +4,7 @@ Plotly's Python classes are not used, because checking every value would cost mo
 """
 
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from html import escape
@@ -13,6 +14,8 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+
+from hydrowatch.core.times import DAY, to_datetime
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
@@ -106,6 +109,25 @@ class Chart:
             fill = {"fill": "toself", "fillcolor": faint(color, opacity), "hoverinfo": "skip"}
             self.add("scatter", across, up, name, mode="none", **fill)
 
+    def steps(self, starts: ArrayLike, ends: ArrayLike, values: ArrayLike, name: str, color: str) -> None:
+        """Draws one value for each window of time. ``describe`` gives the windows their hover."""
+        if np.isfinite(np.asarray(values, float)).any():
+            at, flat = steps(starts, ends, values)
+            self.line(at, flat, name, color, hoverinfo="skip")
+
+    def describe(self, starts: ArrayLike, ends: ArrayLike, labels: Sequence[str]) -> None:
+        """Hovering anywhere over a window of time shows its dates and its label, which may have lines."""
+        starts, ends = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
+        words = [
+            text(f"{_window(start_ns, end_ns)}\n{label}").replace("\n", "<br>")
+            for start_ns, end_ns, label in zip(starts.tolist(), ends.tolist(), labels, strict=True)
+        ]
+        # Each window is an unseen bar of the plot's full height.
+        bars = {"offset": 0, "width": (ends - starts) // 10**6, "opacity": 0, "yaxis": "y3"}
+        hover = {"hovertext": words, "hoverinfo": "text", "hoverlabel": {"bgcolor": "#fff", "align": "left"}}
+        self.add("bar", starts, np.ones(len(starts)), "", **bars, **hover)
+        self.layout["yaxis3"] = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
+
     def image(self, x: ArrayLike, y: ArrayLike, values: ArrayLike, unit: str, **more: Any) -> None:
         """``values`` is (y, x). ``x`` and ``y`` hold the cells' middles, or else their edges."""
         cells = np.asarray(values, "<f4")
@@ -141,10 +163,12 @@ class Chart:
         firsts, lasts = np.r_[start_ns, ends], np.r_[starts, end_ns]
         self.mark_windows(firsts[firsts < lasts], lasts[firsts < lasts], "no effort", GREY)
 
-    def shade(self, start: float, end: float, color: str) -> None:
-        """Tints the plot between two values of x."""
+    def shade(self, start: float, end: float, color: str, name: str = "") -> None:
+        """Tints the plot between two values of x. The legend has each ``name`` once."""
         x0, x1 = self._across([start, end])
         look = {"fillcolor": faint(color, 0.14), "line": {"width": 0}, "layer": "below"}
+        listed = any(shape.get("name") == text(name) for shape in self.shapes)
+        look |= {"name": text(name), "legendgroup": text(name), "showlegend": bool(name) and not listed}
         self.shapes.append({"type": "rect", "x0": x0, "x1": x1, "yref": "paper", "y0": 0, "y1": 1, **look})
 
     def rule(self, color: str = GREY, *, x: float | None = None, y: float | None = None) -> None:
@@ -165,7 +189,7 @@ class Chart:
             "margin": {"l": 52, "r": 12, "t": 8, "b": 30},
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
             "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
-            "showlegend": any(trace["showlegend"] for trace in self.traces),
+            "showlegend": any(part.get("showlegend") for part in self.traces + self.shapes),
             "hovermode": "closest",
             "xaxis": _AXIS | self.x,
             "yaxis": _AXIS | {"hoverformat": ".2f"} | self.y,
@@ -183,6 +207,14 @@ class Chart:
         values = np.asarray(x, float)
         across: list[float] = (np.round(values / 1e6) if self.x.get("type") == "date" else values).tolist()
         return across
+
+
+def _window(start_ns: int, end_ns: int) -> str:
+    """Name a window by its first and last day, or else by the minutes at which it starts and ends."""
+    if start_ns % DAY == end_ns % DAY == 0:
+        return " to ".join(dict.fromkeys(f"{to_datetime(at):%Y-%m-%d}" for at in (start_ns, end_ns - DAY)))
+    start, end = to_datetime(start_ns), to_datetime(end_ns)
+    return f"{start:%Y-%m-%d %H:%M} to {end:{'%H:%M' if end_ns - start_ns < DAY else '%Y-%m-%d %H:%M'}} UTC"
 
 
 def steps(starts: ArrayLike, ends: ArrayLike, *columns: ArrayLike) -> list[np.ndarray]:

@@ -71,5 +71,5 @@ def hearing_chart(counted: pd.Series, quiet_db: float, deaf_db: float) -> Chart:
     shown = counted.loc[min(quiet_db, deaf_db - 10) : deaf_db + 10]
     chart = Chart(axis("Noise (dB re 1 µPa)"), axis("Share counted", range=[0, 1.05], hoverformat=".2f"), 240)
     chart.line(shown.index, shown, "", BLUE)
-    chart.shade(deaf_db, shown.index[-1], RED)
+    chart.shade(deaf_db, shown.index[-1], RED, "too loud to count")
     return chart

@@ -17,6 +17,7 @@ from hydrowatch.figures.chart import (
     steps,
     time_axis,
 )
+from hydrowatch.figures.report import number
 
 _UNCORRECTED = "near-range"
 _COLORS = {"masked": RED, "silent": INK, "poor-fit": ORANGE, _UNCORRECTED: GREEN}
@@ -29,14 +30,16 @@ def density_chart(table: pd.DataFrame, start_ns: int, end_ns: int, area_km2: int
     table = table[table["status"] != "no-effort"]
     starts, ends = (table[name].astype("int64").to_numpy() for name in ("window_start", "window_end"))
     corrected = table["density"].where(table["status"] != _UNCORRECTED)
-    columns = [table["lower"], table["upper"], table["measured_density"], corrected]
-    columns.append(table["density"].where(corrected.isna()))
-    at, lower, upper, *series = steps(starts, ends, *(area_km2 * column for column in columns))
+    at, lower, upper = steps(starts, ends, area_km2 * table["lower"], area_km2 * table["upper"])
     chart.band(at, lower, upper, "95% interval", BLUE, 0.2)
-    names = {"measured": GREY, "corrected": BLUE, "near range, not corrected": GREEN}
-    for (name, color), values in zip(names.items(), series, strict=True):
-        if np.isfinite(values).any():
-            chart.line(at, values, name, color)
+    chart.steps(starts, ends, area_km2 * table["measured_density"], "measured", GREY)
+    chart.steps(starts, ends, area_km2 * corrected, "corrected", BLUE)
+    uncorrected = area_km2 * table["density"].where(corrected.isna())
+    chart.steps(starts, ends, uncorrected, "near range, not corrected", GREEN)
+    values = area_km2 * table[["density", "lower", "upper", "measured_density"]].to_numpy(float)
+    label = "{} (95% interval {} to {})\nmeasured {}\nstatus: {}"
+    rows = zip(values, table["status"], strict=True)
+    chart.describe(starts, ends, [label.format(*(number(v, ".3g") for v in row), s) for row, s in rows])
     chart.mark_no_effort(starts, ends, start_ns, end_ns)
     partial = is_partial(table)
     chart.mark_windows(starts[partial], ends[partial], "partial window", PURPLE)

@@ -18,13 +18,14 @@ def levels_chart(levels: Steps) -> Chart:
         size = 3 if levels.end_ns - levels.start_ns > 4 * HOUR else 6
         chart.dots(loudest_ns, statistics[-1], "minute", BLUE, size, hovertemplate=f"{hover}<extra></extra>")
     else:
-        at, least, p10, median, p90, most = steps(
-            levels.times_ns, levels.times_ns + levels.step_ns, *statistics
-        )
+        starts, ends = levels.times_ns, levels.times_ns + levels.step_ns
+        at, least, p10, _, p90, most = steps(starts, ends, *statistics)
         chart.band(at, least, most, "range", BLUE, 0.13)
         chart.band(at, p10, p90, "P10–P90", BLUE, 0.3)
-        spread = "<br>P10 %{customdata[0]:.2f}, P90 %{customdata[1]:.2f}"
-        chart.line(at, median, "median", BLUE, customdata=np.c_[p10, p90], hovertemplate=hover + spread)
+        chart.steps(starts, ends, statistics[2], "median", BLUE)
+        known = np.isfinite(statistics[2])
+        labels = ["median {2:.2f} dB\nP10 {1:.2f}, P90 {3:.2f}".format(*row) for row in levels.values[known]]
+        chart.describe(starts[known].clip(levels.start_ns), ends[known].clip(max=levels.end_ns), labels)
         zoom = {"meta": {"around_ms": 30 * 60_000}, "hovertemplate": f"{hover}<br>Click to zoom in."}
         chart.dots(loudest_ns, statistics[-1], "loudest minute", ORANGE, 4, **zoom)
     mark_coverage(chart, levels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from math import ceil
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from hydrowatch.figures.chart import (
     PALETTE,
     RED,
     Chart,
+    Spec,
     axis,
     frequency_axis,
     time_axis,
@@ -25,8 +26,9 @@ from hydrowatch.results.level_counts import STEP_DB, LevelCounts
 from hydrowatch.results.minutes import Steps
 from hydrowatch.results.spectra import mean_levels, percentiles
 
-_ROWS, _COLUMNS = 300, 750
-"""The largest size of an image. A screen would drop further cells, and a tone or an event with them."""
+_ROWS = 300
+"""A spectrogram is drawn at least this many pixels high."""
+_RISE_AND_FALL = [[0, "#053061"], [0.3, "#6bacd1"], [0.5, "#f1efec"], [0.7, "#e58368"], [1, "#67001f"]]
 _CELL_DB = 0.5
 _PALE = [[0, "#f7fbe8"], [0.4, "#b5e2c4"], [1, "#3fa9c9"]]  # dark lines must show on it
 _LINES = {"median": (INK, "solid"), "P10": (INK, "dash"), "P90": (INK, "dash"), "P1": (INK, "dot")}
@@ -40,41 +42,52 @@ class Spectrogram(NamedTuple):
     """(times, frequencies), with NaN where no minute is usable."""
 
 
-def spectrogram(spectra: Steps, *, loudest: bool = False, relative: bool = False) -> Spectrogram:
-    """A cell is the mean power of its minutes, or their ``loudest``, in the loudest of its bands.
+def spectrogram(spectra: Steps, show: str, pixels: int, span_hz: tuple[float, float]) -> Spectrogram:
+    """Reduce spectra to cells no smaller than a pixel, as a screen would drop those and an event with them.
 
-    With ``relative``, each band's median over the period is taken off first.
+    ``show`` is ``mean`` for the mean power of a cell's minutes, ``loudest`` for their highest level, or
+    ``change`` for the mean less the band's median over the period. Of several bands in a cell, the loudest or
+    most changed is shown. ``pixels`` is the plot's width, and ``span_hz`` the frequencies that are wanted.
     """
-    column_ns = spectra.step_ns * ceil((spectra.end_ns - spectra.start_ns) / spectra.step_ns / _COLUMNS)
-    edges_ns = np.arange(spectra.start_ns // column_ns * column_ns, spectra.end_ns + column_ns, column_ns)
-    columns = np.full((len(edges_ns) - 1, spectra.values.shape[1]), np.nan, np.float32)
-    usable = spectra.usable
-    for column, (first, stop) in zip(columns, pairwise(spectra.times_ns.searchsorted(edges_ns)), strict=True):
-        if len(part := spectra.values[first:stop]):
-            column[:] = np.fmax.reduce(part) if loudest else mean_levels(part, usable[first:stop])
-    if relative:
+    start_ns, end_ns = spectra.start_ns, spectra.end_ns
+    pixel_ns = ceil((end_ns - start_ns) / pixels)
+    column_ns = spectra.step_ns * ceil(pixel_ns / spectra.step_ns)
+    inner_ns = np.arange(-(-(start_ns + pixel_ns) // column_ns) * column_ns, end_ns - pixel_ns + 1, column_ns)
+    edges_hz = band_edges_hz(spectra.values.shape[1])
+    rows = _log_rows(edges_hz, _ROWS, span_hz)
+    levels, usable = spectra.values[:, rows[0] : rows[-1]], spectra.usable
+    columns = np.full((len(inner_ns) + 1, levels.shape[1]), np.nan, np.float32)
+    cuts = [0, *spectra.times_ns.searchsorted(inner_ns), len(levels)]
+    for column, (first, stop) in zip(columns, pairwise(cuts), strict=True):
+        if len(part := levels[first:stop]):
+            column[:] = np.fmax.reduce(part) if show == "loudest" else mean_levels(part, usable[first:stop])
+    if show == "change":
         columns -= percentiles(columns, [50])
-    edges_hz = band_edges_hz(columns.shape[1])
-    rows = _log_rows(edges_hz)
-    edges_ns = edges_ns.clip(spectra.start_ns, spectra.end_ns)
-    return Spectrogram(edges_ns, edges_hz[rows], np.fmax.reduceat(columns, rows[:-1], axis=1))
+    cells = np.fmax.reduceat(columns, rows[:-1] - rows[0], axis=1)
+    if show == "change":
+        lowest = np.fmin.reduceat(columns, rows[:-1] - rows[0], axis=1)
+        cells = np.where(-lowest > cells, lowest, cells)
+    return Spectrogram(np.r_[start_ns, inner_ns, end_ns], edges_hz[rows], cells)
 
 
-def spectrogram_chart(image: Spectrogram, spectra: Steps, *, relative: bool = False) -> Chart:
+def spectrogram_chart(image: Spectrogram, spectra: Steps, show: str) -> Chart:
     """The colours reach up to the loudest cell, so that no tone shares its colour with speckle."""
-    chart = Chart(time_axis(spectra.start_ns, spectra.end_ns), frequency_axis(*image.edges_hz[[0, -1]]), 420)
-    low = 0 if relative else np.nanpercentile(image.cells, 1)
-    unit = "dB above the median" if relative else LEVEL_UNIT
-    hover = "%{x} UTC<br>%{y} Hz<br><b>%{z:.2f} dB</b><extra></extra>"
-    scale = {"zmin": low, "zmax": max(np.nanmax(image.cells), low + 10)}
-    chart.image(image.edges_ns, image.edges_hz, image.cells.T, unit, hovertemplate=hover, **scale)
+    chart = Chart(time_axis(spectra.start_ns, spectra.end_ns), frequency_axis(*image.edges_hz[[0, -1]]), 440)
+    look: Spec = {"hovertemplate": "%{x} UTC<br>%{y} Hz<br><b>%{z:.2f} dB</b><extra></extra>"}
+    if show == "change":
+        most = np.clip(np.nanmax(np.abs(image.cells)), 5, 15)  # a drop must show beside a much larger rise
+        unit, look = "dB from the median", look | {"zmin": -most, "zmax": most, "colorscale": _RISE_AND_FALL}
+    else:
+        low = np.nanpercentile(image.cells, 1)
+        unit, look = LEVEL_UNIT, look | {"zmin": low, "zmax": max(np.nanmax(image.cells), low + 10)}
+    chart.image(image.edges_ns, image.edges_hz, image.cells.T, unit, **look)
     mark_coverage(chart, spectra)
     return chart
 
 
 def distribution_chart(found: LevelCounts, lines: Mapping[str, tuple[Floats, Floats]]) -> Chart:
     """Show how often each level occurs at each frequency, under ``lines`` of hertz and levels by name."""
-    rows, group = _log_rows(found.edges_hz), round(_CELL_DB / STEP_DB)
+    rows, group = _log_rows(found.edges_hz, _ROWS), round(_CELL_DB / STEP_DB)
     firsts = np.arange(0, found.counts.shape[1], group)
     counts = np.add.reduceat(np.add.reduceat(found.counts, rows[:-1], dtype=float), firsts, axis=1)
     shares = np.where(counts > 0, 100 * counts / counts.sum(axis=1, keepdims=True).clip(1) / _CELL_DB, np.nan)
@@ -97,7 +110,13 @@ def change_chart(hz: Floats, changes_db: Mapping[str, Floats]) -> Chart:
     return chart
 
 
-def _log_rows(edges_hz: Floats) -> NDArray[np.intp]:
-    """Choose among the edges, so that no row is much thinner than a pixel of a logarithmic axis."""
-    wanted = np.geomspace(edges_hz[0], edges_hz[-1], _ROWS + 1)
-    return np.unique(edges_hz.searchsorted(wanted).clip(max=len(edges_hz) - 1))
+def _log_rows(edges_hz: Floats, pixels: int, span_hz: tuple[float, float] = (0, inf)) -> NDArray[np.intp]:
+    """Choose among the edges around ``span_hz``, so that each row fills a pixel of a logarithmic axis."""
+    first = np.clip(edges_hz.searchsorted(span_hz[0], "right") - 1, 0, len(edges_hz) - 2)
+    last = np.clip(edges_hz.searchsorted(span_hz[1]), first + 1, len(edges_hz) - 1)
+    ratio, rows = (edges_hz[last] / edges_hz[first]) ** (1 / pixels), [first]
+    while (row := edges_hz.searchsorted(edges_hz[rows[-1]] * ratio)) < last:
+        rows.append(row)
+    if edges_hz[rows[-1]] * ratio > edges_hz[last]:
+        rows.pop()
+    return np.array([*rows, last])

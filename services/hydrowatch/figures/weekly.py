@@ -61,9 +61,8 @@ def forecast_chart(
             min(alert.cleared_ns or weeks[-1] + WEEK, weeks[-1] + WEEK),
         )
         if start_ns < end_ns:
-            chart.shade(
-                start_ns - WEEK // 2, end_ns - WEEK // 2, PURPLE if alert.kind == "instrument" else ORANGE
-            )
+            color = PURPLE if alert.kind == "instrument" else ORANGE
+            chart.shade(start_ns - WEEK // 2, end_ns - WEEK // 2, color, f"{alert.kind} alert")
     return chart
 
 
@@ -85,12 +84,14 @@ def percentile_chart(weeks: Sequence[WeeklyLevels]) -> Chart:
     """Each week is a step, and a missing week a gap."""
     starts = np.array([week.week_ns for week in weeks])
     table = np.array([(week.p1, week.p10, week.p50, week.p90, week.p99) for week in weeks], float)
-    at, p1, p10, p50, p90, p99 = steps(starts, starts + WEEK, *table.T)
+    at, p1, p10, _, p90, p99 = steps(starts, starts + WEEK, *table.T)
     chart = weekly_chart(starts, LEVEL_UNIT, 270)
     chart.band(at, p1, p99, "P1–P99", BLUE, 0.12)
     chart.band(at, p10, p90, "P10–P90", BLUE, 0.25)
-    chart.line(at, p50, "median", BLUE)
-    chart.line(at, p10, "P10", INK)
+    chart.steps(starts, starts + WEEK, table[:, 2], "median", BLUE)
+    chart.steps(starts, starts + WEEK, table[:, 1], "P10", INK)
+    label = "P1 {:.2f}, P10 {:.2f}\nmedian {:.2f}\nP90 {:.2f}, P99 {:.2f}"
+    chart.describe(starts, starts + WEEK, [label.format(*row) for row in table])
     return chart
 
 

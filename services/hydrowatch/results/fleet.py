@@ -36,6 +36,8 @@ class Channel:
     """By band, the last week that has a P10."""
     thin: dict[str, WeeklyLevels] = field(default_factory=dict)
     """By band, the last closed week, if that has no P10."""
+    weeks_end_ns: int | None = None
+    """Where the data behind its weekly levels ends, which may be days before the last week does."""
     alerts: list[Alert] = field(default_factory=list)
     """The alerts that are open."""
     accepted: dict[str, Alert] = field(default_factory=dict)
@@ -63,7 +65,7 @@ class Channel:
 
     @property
     def data_end_ns(self) -> int | None:
-        """Never in the future. Imported history has no stream, and ends with its last week."""
+        """Never in the future. Imported history has no stream, and ends with its last row."""
         ends: list[int] = []
         if self.health and self.health.data_end_ns:
             ends.append(min(self.health.data_end_ns, self.health.received_ns or self.now_ns, self.now_ns))
@@ -71,9 +73,8 @@ class Channel:
                 return ends[0]
         elif self.minute and not self.live:
             ends.append(self.minute.time_ns + MINUTE)
-        # A series that is still learning also has a row for the week to come.
-        ends += [week.week_ns + WEEK * (week.observed_db is not None) for week in self.weeks.values()]
-        ends += [week.week_ns + WEEK for week in self.thin.values()]
+        if self.weeks_end_ns:
+            ends.append(self.weeks_end_ns)
         return min(max(ends), self.now_ns) if ends else None
 
     @property
@@ -137,8 +138,11 @@ def read_channels(
         fleet[minute.channel].minute = minute
     for week in reader.newest(Forecast, unless=["pending"], **only):
         fleet[week.channel].weeks[week.band] = week
-    for thin in _thin_weeks(reader, only):
-        fleet[thin.channel].thin[thin.band] = thin
+    for last in _last_closed_weeks(reader, only):
+        channel = fleet[last.channel]
+        channel.weeks_end_ns = max(channel.weeks_end_ns or 0, last.until_ns or last.week_ns + WEEK)
+        if last.status == "thin":
+            channel.thin[last.band] = last
     for alert in sorted(reader.read(Alert, status="accepted", **only), key=lambda alert: alert.onset_ns):
         fleet[alert.channel].accepted[alert.band] = alert
     return fleet.in_order()
@@ -164,10 +168,10 @@ class _Fleet(dict[str, Channel]):
         return [self[name] for name in sorted(self)]
 
 
-def _thin_weeks(reader: Reader, only: dict[str, Any]) -> list[WeeklyLevels]:
+def _last_closed_weeks(reader: Reader, only: dict[str, Any]) -> list[WeeklyLevels]:
     table = TABLES[WeeklyLevels]
     last_closed = newest_identities(table, [table.c.status != "provisional"], only)
-    return reader.database.read(WeeklyLevels, sql.tuple_(*table.primary_key).in_(last_closed), status="thin")
+    return reader.database.read(WeeklyLevels, sql.tuple_(*table.primary_key).in_(last_closed))
 
 
 def _reported_minutes(reader: Reader, only: dict[str, Any]) -> list[MinuteLevels]:

@@ -101,6 +101,13 @@ class Reader:
         query = sql.select(sql.func.count()).select_from(TABLES[kind]).where(*self._conditions(kind, equal))
         return int(self.database.rows(query)[0][0])
 
+    def span(self, kind: type[Message], **equal: object) -> tuple[int, int] | None:
+        """Return the times of the first and the last selected message, or None if there is none."""
+        time = _time_column(kind)
+        query = sql.select(sql.func.min(time), sql.func.max(time)).where(*self._conditions(kind, equal))
+        first_ns, last_ns = self.database.rows(query)[0]
+        return None if first_ns is None else (first_ns, last_ns)
+
     def keys(self, kind: type[Message]) -> list[str]:
         """Return the selected channels or sites. A pattern that matches none is taken for a mistake."""
         table, indexed = TABLES[kind], kind.key_field in kind.identity

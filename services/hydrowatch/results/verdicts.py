@@ -166,8 +166,9 @@ def of_ocean(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> Verdic
             return Verdict("ocean", "early-warning", "Early warning", f"{reason}.")
         label = "Quieter" if ways == {"low"} else "Louder" if ways == {"high"} else "Changed"
         return Verdict("ocean", "ocean-change", label, f"{reason}.")
-    if doubtful := [c.name for c in channels if any(alert.kind == "ocean" for alert in c.alerts)]:
-        reason = f"An ocean alert is open on {_some(doubtful)}, where the feed or the sensor is in trouble."
+    if doubtful := {c.name: v.label.lower() for c, v in pairs if any(a.kind == "ocean" for a in c.alerts)}:
+        causes = ", ".join(sorted(set(doubtful.values())))
+        reason = f"An ocean alert is open on {_some(list(doubtful))}, which cannot confirm it ({causes})."
         return Verdict("ocean", "unconfirmed", "Unconfirmed change", reason)
     states = [verdict.state for verdict in verdicts]
     if good := sum(verdict.tone == "good" for verdict in verdicts):
@@ -191,7 +192,7 @@ def of_instruments(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> 
         return Verdict("fault", "trouble", f"{len(faulty):,} in trouble", reason)
     live = [channel.condition for channel in channels if channel.live]
     if not live:
-        return Verdict("quiet", "history", "No fault on record", "No channel has a live feed.")
+        return Verdict("quiet", "history", "No open fault", "No channel has a live feed.")
     working = live.count("ok")
     reason = f"Usable data is known to come from {working:,} of {_count(len(live), 'live channel')}."
     if working == len(live):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import flask
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.names import read_band
+from hydrowatch.core.names import band_edges, read_band
 from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, WEEK, iso, parse
 
 SPANS = {
@@ -18,7 +18,8 @@ SPANS = {
     "3 years": 157 * WEEK,
     "all": LATEST,
 }
-_CHOICES = ("channel", "band", "site", "sensor", "show", "span", "from", "until")
+SUBJECTS = ("channel", "band", "site", "sensor", "show")
+"""The choices that say what a view shows, apart from its period and frequencies."""
 _LAST_NS = parse("2200-01-01")
 
 
@@ -52,9 +53,18 @@ def argument(name: str) -> str:
 
 def here(tab: str | None = None, **changes: str | int | None) -> str:
     """Return this view's address with some choices changed. ``None`` drops a choice."""
-    kept = {name: argument(name) or None for name in _CHOICES}
+    kept = {name: argument(name) or None for name in (*SUBJECTS, "hz", "span", "from", "until")}
     chosen: dict[str, Any] = (flask.request.view_args or {}) | kept | changes | ({"tab": tab} if tab else {})
     return flask.url_for(flask.request.endpoint or "", **chosen)
+
+
+def shown_period(usual: str, stored: tuple[int, int]) -> Period:
+    """Return a view's period. After a typing mistake it is the usual one, and the form names the mistake."""
+    try:
+        return read_period(usual, stored)
+    except AddressError as error:
+        flask.g.mistake = str(error)
+        return Period(max(stored[0], stored[1] - SPANS[usual]), stored[1])
 
 
 def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> Period:
@@ -64,6 +74,8 @@ def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> 
         raise AddressError(f"{span!r} is not a span: choose one of {', '.join(SPANS)}")
     try:
         start_ns, end_ns = (parse(text) if (text := argument(n).strip()) else None for n in ("from", "until"))
+        if argument("hz"):
+            band_edges(argument("hz"))
     except InputError as error:
         raise AddressError(str(error)) from None
     follows = span if start_ns is None and end_ns is None else ""

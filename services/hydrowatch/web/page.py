@@ -1,5 +1,6 @@
 """The built-in page: its addresses and headers. It is read-only, and needs nothing from elsewhere."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from hydrowatch.figures import chart
 from hydrowatch.figures.report import number
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
-from hydrowatch.web.address import AddressError, argument, here, read_period
+from hydrowatch.web.address import SUBJECTS, AddressError, Period, argument, here, read_period
 from hydrowatch.web.views import Views
 
 _VIEWS = {
@@ -36,7 +37,8 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
 
     def view(**parts: str) -> Any:
         name = (flask.request.endpoint or "").removeprefix("page.")
-        return getattr(Views(settings, reader(), probe), name)(**parts)
+        answer = getattr(Views(settings, reader(), probe), name)(**parts)
+        return (answer, 400) if "mistake" in flask.g else answer
 
     for name, path in _VIEWS.items():
         page.add_url_rule(path, name, view)
@@ -48,10 +50,10 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
 
         if name not in FIGURES:
             raise InputError(f"There is no figure {name}.")
-        start_ns, end_ns, _ = read_period()
-        figure = FIGURES[name](Asked(reader().between(start_ns, end_ns), *map(argument, Asked._fields[1:])))
+        period = read_period()
+        figure = FIGURES[name](Asked(reader().between(*period[:2]), *map(argument, Asked._fields[1:])))
         if form == "csv":
-            headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+            headers = {"Content-Disposition": f'attachment; filename="{_file_name(name, period)}.csv"'}
             return flask.Response(csv_bytes(figure.table()), mimetype="text/csv", headers=headers)
         answer = {"chart": figure.chart and msgspec.Raw(figure.chart.json()), "caption": figure.caption}
         return flask.Response(msgspec.json.encode(answer), mimetype="application/json")
@@ -75,6 +77,7 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
             "now_ns": now_ns,
             "ago": lambda time_ns: f"{duration(now_ns - time_ns)} ago",
             "here": here,
+            "subjects": SUBJECTS,
         }
 
     @page.after_request
@@ -89,3 +92,9 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
     page.add_app_template_filter(iso_date, "date")
     page.add_app_template_filter(lambda time_ns: f"{to_datetime(time_ns):%Y-%m-%d %H:%M}", "minute")
     return page
+
+
+def _file_name(figure: str, period: Period) -> str:
+    """Name a download by what it shows and when, in characters that every file system takes."""
+    words = [figure, *map(argument, (*SUBJECTS, "incident")), *period.query.values()]
+    return "_".join(re.sub(r"[^A-Za-z0-9.-]", "", word)[:40] for word in words if word)

@@ -25,9 +25,11 @@ from hydrowatch.results.fleet import Channel, read_channels, read_stalled
 from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
-from hydrowatch.web.address import Period, argument, read_period
+from hydrowatch.web.address import Period, argument, shown_period
 
-_WINDOWS_A_PAGE, _USUAL_WINDOWS = 50, 400
+_WINDOWS_A_PAGE = 50
+_MOST_WINDOWS = 2000
+"""With more windows of density than this, the Calls view opens on its last month."""
 _SPANS = {"baseline": ("year", "3 years", "all"), "minutes": ("hour", "day", "week", "month", "year", "all")}
 _USUAL_SPAN = {"baseline": "3 years", "minutes": "day", "spectrum": "month"}
 
@@ -75,7 +77,7 @@ class Views:
         (incident,) = found
         alerts = alerts_of(self.reader, incident)
         end_ns = (incident.cleared_ns or incident.updated_ns) + (13 if incident.cleared_ns else 2) * WEEK
-        period = read_period("all", (incident.onset_ns - 60 * WEEK, end_ns))
+        period = shown_period("all", (incident.onset_ns - 60 * WEEK, end_ns))
         shown = self.reader.between(period.start_ns, period.end_ns)
         return flask.render_template(
             "incident.html",
@@ -135,7 +137,7 @@ class Views:
             band=band,
             bands=bands,
             spans=_SPANS.get(tab, _SPANS["minutes"]),
-            period=read_period(_USUAL_SPAN[tab], (first_ns, end_ns)),
+            period=shown_period(_USUAL_SPAN[tab], (first_ns, end_ns)),
             **values,
         )
 
@@ -157,11 +159,10 @@ class Views:
         sensor = argument("sensor") or next(iter(sensors), "")
         if sensor and sensor not in sensors:
             raise InputError(f"{site} has no sensor {sensor}.")
-        ends = [block.time_ns + BLOCK for block in blocks]
-        ends += [last.time_ns + BLOCK for last in reader.last(AirgunExposure, 1, site=site)]
-        windows = reader.last(CallDensity, _USUAL_WINDOWS, site=site)
-        end_ns = max(ends + [window.window_end_ns for window in windows], default=DAY)
-        period = read_period("all", (windows[0].window_start_ns if windows else end_ns - 31 * DAY, end_ns))
+        windows_stored = reader.count(CallDensity, site=site)
+        period = shown_period(
+            "month" if windows_stored > _MOST_WINDOWS else "all", _time_with_calls(reader, site)
+        )
         table, area_km2 = read_windows(reader.between(period.start_ns, period.end_ns), site)
         pages = ceil(len(table) / _WINDOWS_A_PAGE)
         page = max(1, min(flask.request.args.get("page", 1, int), pages))
@@ -177,6 +178,8 @@ class Views:
             period=period,
             windows=listed.to_dict("records"),
             area_km2=area_km2,
+            windows_shown=len(table),
+            windows_stored=windows_stored,
             page=page,
             pages=pages,
         )
@@ -216,6 +219,15 @@ class Views:
         }
         wanted = list(commands.items())[bool(incident.cleared_ns) :]
         return {purpose: shlex.join(["hydrowatch", *words, *target]) for purpose, words in wanted}
+
+
+def _time_with_calls(reader: Reader, site: str) -> tuple[int, int]:
+    """Return the start and end of the time that was searched at a site, or else of its density's windows."""
+    for kind in (SensorEffort, AirgunExposure):
+        if span := reader.span(kind, site=site):
+            return span[0], span[1] + BLOCK
+    (last,) = reader.last(CallDensity, 1, site=site)
+    return (reader.span(CallDensity, site=site) or (0, 0))[0], last.window_end_ns
 
 
 def _alone(alerts: list[Alert], incidents: list[Incident]) -> list[Alert]:

@@ -143,7 +143,8 @@ def _week_of(
         units = round(step_ns / unit_ns)
         sketch.add(steps[kept].repeat(units))
         covered_ns.append(np.add.outer(starts_ns[kept], np.arange(units) * unit_ns).ravel())
-    spread = coverage.spread(np.concatenate(covered_ns), unit_ns, WEEK)
+    units_ns = np.concatenate(covered_ns)
+    spread = coverage.spread(units_ns, unit_ns, WEEK)
     summary = coverage.summarize(sketch, spread, WEEK, min_coverage, unit_ns)
     touched = coverage.touched(first.time_ns, left_out)
     if "reason" in summary and touched and spread + touched / WEEK >= min_coverage:
@@ -154,6 +155,7 @@ def _week_of(
         week_ns=first.time_ns,
         status="thin" if "reason" in summary else "imported",
         calibrations=list(dict.fromkeys(rows.message.calibration for rows in standing)),
+        until_ns=int(units_ns.max()) + unit_ns if len(units_ns) else None,
         **summary,
     )
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hydrowatch.core.messages.calls import CallBearing, CallDensity
 from hydrowatch.core.messages.detections import AirgunExposure
-from hydrowatch.core.times import DAY
+from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.figures.chart import BLUE, RED, Chart, axis, time_axis
 from hydrowatch.figures.density_series import density_chart, readable_area_km2
 from hydrowatch.figures.rates import rate_chart
@@ -44,8 +44,9 @@ def rates(asked: Asked) -> Figure:
     if end_ns - start_ns > _MOST_RATE_DAYS * DAY:
         start_ns = (end_ns // DAY - _MOST_RATE_DAYS) * DAY
         caption += f" It shows the period's last {_MOST_RATE_DAYS} days."
-    window = "1h" if end_ns - start_ns <= 31 * DAY else "1d"
-    table = read_rates(asked.reader.between(start_ns, end_ns), window, site=asked.site, sensor=asked.sensor)
+    window, window_ns = ("1h", HOUR) if end_ns - start_ns <= 31 * DAY else ("1d", DAY)
+    whole_windows = asked.reader.between(start_ns - start_ns % window_ns, end_ns + -end_ns % window_ns)
+    table = read_rates(whole_windows, window, site=asked.site, sensor=asked.sensor)
     if table.empty:
         return Figure(caption="This sensor was not searched for calls in this period.")
     return Figure(rate_chart(table, start_ns, end_ns), caption, table.copy)

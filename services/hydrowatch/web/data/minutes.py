@@ -9,6 +9,7 @@ from hydrowatch.core.messages.levels import USABLE
 from hydrowatch.core.spectra import band_centres_hz
 from hydrowatch.core.times import DAY, HOUR, MINUTE, to_datetime
 from hydrowatch.figures import spectra as charts
+from hydrowatch.figures.chart import frequency_axis
 from hydrowatch.figures.levels import levels_chart
 from hydrowatch.figures.weekly import mark_events
 from hydrowatch.results.incidents import read_events
@@ -18,9 +19,9 @@ from hydrowatch.results.summary import STATISTICS
 from hydrowatch.web.data.figure import Asked, Figure, utc
 
 SPECTROGRAMS = {
-    "mean": "A cell is the mean power of its minutes",
-    "loudest": "A cell is the loudest of its minutes",
-    "change": "A cell is the mean power of its minutes, less the period's median at that frequency",
+    "mean": "A cell is the mean power of its minutes, in the loudest of its bands.",
+    "loudest": "A cell is the loudest of its minutes, in the loudest of its bands.",
+    "change": "A cell is the mean power of its minutes less the period's median, in its most changed band.",
 }
 _PERCENTS = {"P1": 1, "P10": 10, "median": 50, "P90": 90, "P99": 99}
 
@@ -54,8 +55,10 @@ def spectrogram(asked: Asked) -> Figure:
     found = read_spectra(asked.reader, asked.channel, "max" if show == "loudest" else "mean")
     if np.isnan(found.values).all():
         return Figure(caption=f"No usable minute of this period has a spectrum. {_account(found)}")
-    image = charts.spectrogram(found, loudest=show == "loudest", relative=show == "change")
-    chart = charts.spectrogram_chart(image, found, relative=show == "change")
+    image = charts.spectrogram(found, show, asked.columns, asked.span_hz)
+    if np.isnan(image.cells).all():
+        return Figure(caption=f"No level is known at {asked.hz} Hz.")
+    chart = charts.spectrogram_chart(image, found, show)
     mark_events(chart, read_events(asked.reader, channel=asked.channel))
 
     def table() -> pd.DataFrame:
@@ -65,7 +68,7 @@ def spectrogram(asked: Asked) -> Figure:
         cells = pd.DataFrame(image.cells.astype(float).round(2), columns=names)
         return pd.DataFrame({"time": utc(image.edges_ns[:-1])}).join(cells)
 
-    return Figure(chart, f"{SPECTROGRAMS[show]}, in the loudest of its bands. {_account(found)}", table)
+    return Figure(chart, f"{SPECTROGRAMS[show]} {_account(found)}", table)
 
 
 def distribution(asked: Asked) -> Figure:
@@ -80,7 +83,7 @@ def distribution(asked: Asked) -> Figure:
     lines = {name: (at_hz, levels.round(3)) for name, levels in zip(_PERCENTS, ranked, strict=True)}
     overall = {"mean": mean_levels(means.values, means.usable), "loudest": np.fmax.reduce(tops.values)}
     lines |= {name: (hz, levels.astype(float).round(2)) for name, levels in overall.items()}
-    caption = f"How often each level occurs at each frequency, in all {means.usable.sum():,} usable minutes."
+    caption = f"How often each level occurs at each frequency, in {_minutes(means.usable.sum())}."
     if spectra is None:
         caption += (
             " Over more than two days, percentiles are within 0.05 dB, and pool ten bands above 434 Hz."
@@ -90,7 +93,14 @@ def distribution(asked: Asked) -> Figure:
         columns = {name.lower(): pd.Series(levels, at.round(3)) for name, (at, levels) in lines.items()}
         return pd.DataFrame(columns).reset_index(names="frequency_hz")
 
-    return Figure(charts.distribution_chart(counts, lines), caption, table)
+    chart = charts.distribution_chart(counts, lines)
+    if asked.hz:
+        chart.x = frequency_axis(*asked.span_hz)
+    return Figure(chart, caption, table)
+
+
+def _minutes(count: int, kind: str = "usable") -> str:
+    return f"{count:,} {kind} minute{'s' * int(count != 1)}"
 
 
 def _account(found: Steps) -> str:
@@ -101,7 +111,7 @@ def _account(found: Steps) -> str:
     if not counts:
         return "No minute is stored for this period."
     step = {MINUTE: "", HOUR: ", summarized by hour", DAY: ", summarized by day"}[found.step_ns]
-    sentences = [f"All {counts.total():,} minutes count{step}."]
+    sentences = [f"This rests on {_minutes(counts.total(), 'stored')}{step}."]
     if unusable := [f"{count:,} {name}" for name, count in counts.most_common() if name not in USABLE]:
         sentences.append(f"Unusable: {', '.join(unusable)}.")
     if (missing := (found.end_ns - found.start_ns) // MINUTE - counts.total()) > 0:

@@ -33,7 +33,7 @@ def p10(asked: Asked) -> Figure:
 
 
 def deviations(asked: Asked) -> Figure:
-    return _forecasts(asked, "The same weeks, less what was expected. Alerts are shaded.", errors=True)
+    return _forecasts(asked, "The same weeks, less what was expected.", errors=True)
 
 
 def percentiles(asked: Asked) -> Figure:
@@ -83,11 +83,9 @@ def _site_levels(asked: Asked) -> pd.DataFrame:
 def _of_site(asked: Asked, levels: pd.DataFrame, title: str, caption: str) -> Figure:
     if levels.shape[1] < 2 or levels.empty:
         return Figure()
-    return Figure(
-        _dated(weekly.site_chart(levels, title), asked, list(levels)),
-        caption,
-        lambda: levels.round(3).set_index(pd.Index(utc(levels.index).date, name="week")).reset_index(),
-    )
+    table = levels.round(3).rename(columns={"week": "channel week"}).reset_index(drop=True)
+    table.insert(0, "week", utc(levels.index).date)
+    return Figure(_dated(weekly.site_chart(levels, title), asked, list(levels)), caption, table.copy)
 
 
 def _dated(chart: Chart, asked: Asked, channels: str | list[str]) -> Chart:

@@ -12,7 +12,7 @@ let turn = 0;
 // was opened on the newest data remembers so in its history entry, and goes on following it.
 function pinPeriod() {
   const { from, until, follows } = main.querySelector("[data-from]")?.dataset ?? {};
-  if (!from) return;
+  if (!from || main.querySelector(".mistake")) return;
   const address = new URL(location);
   address.searchParams.delete("span");
   address.searchParams.set("from", from);
@@ -29,30 +29,44 @@ function currentAddress() {
   return address;
 }
 
-function showPeriod(from, until) {
+// Goes to this view with some choices changed. An empty value drops a choice.
+function show(changes) {
   const address = new URL(location);
-  for (const [name, ms] of Object.entries({ from, until })) {
-    address.searchParams.set(name, `${new Date(Math.max(ms, 0)).toISOString().slice(0, 16)}Z`);
+  for (const [name, value] of Object.entries({ page: "", ...changes })) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
   }
-  address.searchParams.delete("page");
-  history.pushState(null, "", address);
+  history.pushState(changes.from ? null : history.state, "", address);
   refresh();
+}
+
+function period(from, until) {
+  const minute = (ms) => `${new Date(Math.max(ms, 0)).toISOString().slice(0, 16)}Z`;
+  return { from: minute(from), until: minute(until) };
 }
 
 function listen(plot) {
   const ms = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}Z`);
   plot.on("plotly_relayout", (change) => {
-    if (plot.layout.xaxis.type !== "date" || !change["xaxis.range[0]"]) return;
-    showPeriod(ms(change["xaxis.range[0]"]), ms(change["xaxis.range[1]"]) + 59999);
+    const changes = {};
+    for (const name of ["xaxis", "yaxis"]) {
+      const [low, high] = [0, 1].map((end) => change[`${name}.range[${end}]`]);
+      if (low === undefined || high === undefined) continue;
+      const { type } = plot.layout[name];
+      if (type === "date") Object.assign(changes, period(ms(low), ms(high) + 59999));
+      if (type === "log" && main.querySelector("input[name=hz]")) changes.hz = `${Math.max(Math.floor(10 ** low), 1)}-${Math.ceil(10 ** high)}`;
+    }
+    if (Object.keys(changes).length) show(changes);
   });
   plot.on("plotly_doubleclick", () => {
+    if (new URL(location).searchParams.get("hz") && main.querySelector("input[name=hz]")) return show({ hz: "" });
     if (plot.layout.xaxis.type !== "date") return;
     const { from, until } = main.querySelector("[data-from]").dataset;
     const length = Date.parse(until) - Date.parse(from);
-    showPeriod(Date.parse(from) - length, Date.parse(until) + length);
+    show(period(Date.parse(from) - length, Date.parse(until) + length));
   });
   plot.on("plotly_click", ({ points: [{ x, data }] }) => {
-    if (data.meta?.around_ms) showPeriod(ms(x) - data.meta.around_ms, ms(x) + data.meta.around_ms);
+    if (data.meta?.around_ms) show(period(ms(x) - data.meta.around_ms, ms(x) + data.meta.around_ms));
   });
 }
 
@@ -62,7 +76,8 @@ async function get(address) {
 
 async function fill(figure) {
   const source = figure.dataset.source;
-  const response = await get(source);
+  // An image may have a column for each pixel that the card's margins, the axis and the colour bar leave.
+  const response = await get(`${source}&pixels=${Math.max(main.clientWidth - (main.clientWidth < 500 ? 130 : 230), 0)}`);
   const answer = await response.text();
   if (!response.ok) throw new Error(answer);
   if (source !== figure.dataset.source || answer === answers.get(figure)) return;
@@ -74,6 +89,7 @@ async function fill(figure) {
   figure.hidden = !chart && !caption;
   if (!chart) return;
   const first = !plot.data;
+  chart.layout.uirevision = source; // a zoom that the address does not hold outlasts new values
   await drawChart(plot, chart);
   if (first) listen(plot);
 }
@@ -138,6 +154,10 @@ main.addEventListener("click", ({ target }) => {
   navigator.clipboard?.writeText(command.textContent).then(() => (target.textContent = "Copied"), () => {});
 });
 addEventListener("popstate", refresh);
+addEventListener("resize", () => {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, 300);
+});
 document.addEventListener("visibilitychange", refresh);
 pinPeriod();
 attempt(fillAll);
