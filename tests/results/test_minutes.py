@@ -161,11 +161,11 @@ def test_a_narrow_tone_keeps_its_time_and_level_and_bad_minutes_are_blank(databa
         [minute("A", START + i * MINUTE, spectrum=pack(s), quality=q) for i, (s, q) in kinds.items()],
     )
     found = read_spectra(Reader(database).between(START, START + 5 * MINUTE), "A", "mean")
-    image = charts.spectrogram(found)
+    image = charts.spectrogram(found, "mean", 750, (0, np.inf))
     row = image.edges_hz.searchsorted(5070) - 1
     expected = [[60, 60, np.nan, np.nan, 60], [60, 95, np.nan, np.nan, 60]]
     np.testing.assert_allclose(image.cells.T[[row - 1, row]], expected, atol=1e-3)
-    assert charts.spectrogram_chart(image, found).traces[0]["zmax"] == pytest.approx(95)
+    assert charts.spectrogram_chart(image, found, "mean").traces[0]["zmax"] == pytest.approx(95)
 
 
 def test_gaps_and_unusable_time_are_marked_up_to_the_edges(database):

@@ -166,7 +166,7 @@ class Chart:
     def shade(self, start: float, end: float, color: str, name: str = "") -> None:
         """Tints the plot between two values of x. The legend has each ``name`` once."""
         x0, x1 = self._across([start, end])
-        look = {"fillcolor": faint(color, 0.14), "line": {"width": 0}, "layer": "below"}
+        look: Spec = {"fillcolor": faint(color, 0.14), "line": {"width": 0}, "layer": "below"}
         listed = any(shape.get("name") == text(name) for shape in self.shapes)
         look |= {"name": text(name), "legendgroup": text(name), "showlegend": bool(name) and not listed}
         self.shapes.append({"type": "rect", "x0": x0, "x1": x1, "yref": "paper", "y0": 0, "y1": 1, **look})

@@ -105,7 +105,7 @@ class Reader:
         """Return the times of the first and the last selected message, or None if there is none."""
         time = _time_column(kind)
         query = sql.select(sql.func.min(time), sql.func.max(time)).where(*self._conditions(kind, equal))
-        first_ns, last_ns = self.database.rows(query)[0]
+        first_ns, last_ns = tuple(self.database.rows(query)[0])
         return None if first_ns is None else (first_ns, last_ns)
 
     def keys(self, kind: type[Message]) -> list[str]:
