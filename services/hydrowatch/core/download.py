@@ -17,7 +17,11 @@ _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVIC
 
 
 class DownloadError(HydrowatchError):
-    """A request has failed for good."""
+    """A request has failed for good. ``status`` is that of the server's refusal, if it sent one."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class UnreachableError(DownloadError):
@@ -28,16 +32,35 @@ class TooLargeError(DownloadError):
     """The reply would be too large, and a request for less may succeed."""
 
 
-def download(url: str, settings: ArchiveSettings, query: dict[str, str] | None = None) -> bytes | None:
-    """Return the body of the reply, or None if the server says that it has no data (status 204)."""
+def download(
+    url: str,
+    settings: ArchiveSettings,
+    query: dict[str, str] | None = None,
+    *,
+    login: tuple[str, str] | None = None,
+    secret: bytes | None = None,
+) -> bytes | None:
+    """Return the body of the reply, or None if the server says that it has no data (status 204).
+
+    ``login`` is a user and password for digest authentication. A ``secret`` is posted, and follows no
+    redirection.
+    """
     import requests
 
     shown = without_secrets(url)
     for attempt in range(1, settings.attempts + 1):
         pause_s: float = 2 ** (attempt - 1)
         try:
-            with requests.get(
-                url, query, headers={"User-Agent": "hydrowatch"}, timeout=settings.timeout_s, stream=True
+            with requests.request(
+                "POST" if secret else "GET",
+                url,
+                params=query,
+                data=secret,
+                auth=requests.auth.HTTPDigestAuth(*login) if login else None,
+                allow_redirects=not secret,
+                headers={"User-Agent": "hydrowatch"},
+                timeout=settings.timeout_s,
+                stream=True,
             ) as reply:
                 status = reply.status_code
                 if status == HTTPStatus.NO_CONTENT:
@@ -55,14 +78,15 @@ def download(url: str, settings: ArchiveSettings, query: dict[str, str] | None =
             kind: type[DownloadError] = UnreachableError
             cause = _root_cause(error)
         else:
-            text = re.sub(r"<[^>]*>", " ", body[:2000].decode(errors="replace"))
+            # A page of error may quote the request, with its secret.
+            text = "" if secret else re.sub(r"<[^>]*>", " ", body[:2000].decode(errors="replace"))
             cause = f"status {status} {' '.join(text.split())[:160] or reply.reason}"
             kind = UnreachableError if status in _BUSY else DownloadError
             if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
                 raise TooLargeError(f"{shown}: {cause}")
             if status < 500 and status not in (*_BUSY, HTTPStatus.REQUEST_TIMEOUT):
-                raise DownloadError(f"{shown}: {cause}")
-            pause_s = _asked_pause_s(reply.headers.get("Retry-After"), pause_s)
+                raise DownloadError(f"{shown}: {cause}", status)
+            pause_s = max(_asked_pause_s(reply.headers.get("Retry-After"), pause_s), settings.spacing_s)
         if attempt < settings.attempts:
             log.info("%s: %s. Trying again in %.0f s", shown, cause, min(pause_s, _LONGEST_PAUSE_S))
             time.sleep(min(pause_s, _LONGEST_PAUSE_S))

@@ -110,6 +110,8 @@ def _walk(path: Path, entered: set[Path]) -> Iterator[Path]:
 
 def _bucket(url: str, anonymous: bool) -> Any:
     scheme = url.partition("://")[0]
+    # Otherwise gcsfs makes a gRPC call before it opens an object, and fails where a proxy lets none through.
+    os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     try:
         import fsspec
 
@@ -121,15 +123,13 @@ def _bucket(url: str, anonymous: bool) -> Any:
 
 
 def _objects(url: str, anonymous: bool) -> list[File]:
-    """List an object, all objects under a prefix, or those that match a pattern with ``*``."""
+    """List an object, a folder, what matches a pattern with ``*``, or else all names that begin so."""
     scheme, _, place = url.rstrip("/").partition("://")
     bucket = _bucket(url, anonymous)
     try:
-        matches = bucket.glob(place, detail=True) if "*" in place else {place: {"type": "directory"}}
-        listed: dict[str, Any] = {}
-        for match, details in matches.items():
-            inside = {match: details} if details["type"] == "file" else bucket.find(match, detail=True)
-            listed |= {key: entry for key, entry in inside.items() if "/." not in key.removeprefix(match)}
+        listed = _listing(bucket, place)
+        if not listed and "/" in place and "*" not in place and not url.endswith("/"):
+            listed = _listing(bucket, f"{place}*")
     except Exception as error:  # each cloud's client raises its own kinds
         if not anonymous and type(error).__name__ == "NoCredentialsError":
             return _objects(url, anonymous=True)
@@ -145,6 +145,15 @@ def _objects(url: str, anonymous: bool) -> list[File]:
     if not files:
         raise InputError(f"{url}: no such bucket or object")
     return files
+
+
+def _listing(bucket: Any, place: str) -> dict[str, Any]:
+    matches = bucket.glob(place, detail=True) if "*" in place else {place: {"type": "directory"}}
+    listed: dict[str, Any] = {}
+    for match, details in matches.items():
+        inside = {match: details} if details["type"] == "file" else bucket.find(match, detail=True)
+        listed |= {key: entry for key, entry in inside.items() if "/." not in key.removeprefix(match)}
+    return listed
 
 
 def _stamp(key: str, entry: dict[str, Any]) -> str:

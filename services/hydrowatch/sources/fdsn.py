@@ -1,15 +1,22 @@
 """An FDSN data centre: its station service gives responses, and its dataselect service gives records."""
 
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from hydrowatch.core import times
 from hydrowatch.core.config.archive import ArchiveSettings
-from hydrowatch.core.download import WEB, DownloadError, TooLargeError, download
+from hydrowatch.core.download import WEB, DownloadError, TooLargeError, UnreachableError, download
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import channel_name
 from hydrowatch.core.times import HOUR, MINUTE, SECOND
 from hydrowatch.waveform import records
 
+REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _CODES = ("network", "station", "location", "channel")
 _WIDER_NS = 2 * HOUR
 _SLACK_NS = SECOND // 100
@@ -17,30 +24,67 @@ _SLACK_NS = SECOND // 100
 
 def full_pattern(pattern: str) -> str:
     """Complete a pattern such as ``IM.H11*`` to its four codes."""
-    codes = pattern.strip().upper().split(".")
+    codes = pattern.strip().split(".")
     if len(codes) > len(_CODES):
         raise InputError(f"{pattern!r} is not a channel pattern: write NET.STA.LOC.CHA, as in IM.H11*..EDH")
     return ".".join([code.strip("-") for code in codes] + ["*"] * (len(_CODES) - len(codes)))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class DataCentre:
     url: str
     settings: ArchiveSettings
+    login: tuple[str, str] | None = field(default=None, repr=False)
+    _has_answered: bool = False
+    _next_request_at: float = 0
 
     @classmethod
     def at(cls, url: str, settings: ArchiveSettings) -> "DataCentre":
         """Take the centre's address, or that of any of its services."""
         if not url.startswith(WEB) or "@" in url:
-            raise InputError("--fdsn takes the address of open data, such as https://service.example.org")
-        return cls(url.partition("/fdsnws")[0].rstrip("/"), settings)
+            raise InputError(
+                "--fdsn takes an address such as https://service.example.org. "
+                "A login goes into the settings archive.username and archive.password"
+            )
+        url = url.partition("/fdsnws")[0].rstrip("/")
+        if settings.username:
+            return cls(url, settings, (settings.username, settings.password))
+        return cls(url, settings, _login_for_token(url, settings) if settings.token_file else None)
 
-    def station_xml(self, pattern: str, start_ns: int, end_ns: int) -> bytes | None:
-        return self._ask("station", pattern, start_ns, end_ns, level="response")
+    def station_xml(self, pattern: str, start_ns: int, end_ns: int) -> Iterator[bytes]:
+        """Yield the inventories that match. A centre may match letter case, and have small station codes."""
+        network, station, *rest = pattern.upper().split(".")
+        stations = (pattern.split(".")[1], station, station.lower())
+        spellings = dict.fromkeys([*(".".join([network, code, *rest]) for code in stations), pattern])
+        for spelling in spellings:
+            try:
+                reply = self._ask("station", spelling, start_ns, end_ns, level="response")
+            except DownloadError as error:
+                if error.status == HTTPStatus.BAD_REQUEST and spelling != pattern.upper():
+                    continue
+                raise
+            if reply is not None:
+                yield reply
+                if not {"*", "?"} & set(station):
+                    return
+
+    def refusal(self, channel: str, start_ns: int) -> int | None:
+        """Ask for a moment of a channel, and return the status if the centre denies access."""
+        try:
+            self._ask("dataselect", channel, start_ns, start_ns + SECOND)
+        except DownloadError as error:
+            return error.status if error.status in REFUSALS else None
+        return None
+
+    def wait_for_turn(self) -> None:
+        """Sleep until this connection may make its next request."""
+        time.sleep(max(0, self._next_request_at - time.monotonic()))
+        self._next_request_at = 0  # Another machine's clock would give it another meaning.
 
     def records(self, channel: str, start_ns: int, end_ns: int) -> Iterator[bytes]:
         """Yield the whole records that reach into a time, and nothing if the centre says that it has none.
 
+        ``channel`` is spelt as the centre spells it.
         A reply that was cut off can look like data that ends early, so the rest is always asked for again.
         """
         while start_ns < end_ns - _SLACK_NS:
@@ -69,7 +113,7 @@ class DataCentre:
             if data is None:
                 return None
             table = records.scan(data)
-            rows = records.by_channel(data, table).get(channel, table[:0])
+            rows = records.by_channel(data, table).get(channel_name(channel), table[:0])
             rows = rows[(rows["end_ns"] > start_ns) & (rows["start_ns"] < end_ns)]
             if len(rows):
                 return records.gather(data, rows), int(rows["end_ns"].max())
@@ -82,4 +126,57 @@ class DataCentre:
         query = dict(zip(_CODES, [code or "--" for code in pattern.split(".")], strict=True))
         for name, time_ns in (("starttime", start_ns), ("endtime", end_ns)):
             query[name] = f"{times.to_datetime(time_ns):%Y-%m-%dT%H:%M:%S.%f}"
-        return download(f"{self.url}/fdsnws/{service}/1/query", self.settings, query | more)
+        if self.login and service == "dataselect":
+            try:
+                return self._get("dataselect/1/queryauth", query, self.login)
+            except DownloadError as error:
+                # This means "no data", or else that the centre takes no logins and may have open data.
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+        try:
+            return self._get(f"{service}/1/query", query | more)
+        except DownloadError as error:
+            if error.status == HTTPStatus.NOT_FOUND and self._answers(service):
+                return None
+            if error.status in REFUSALS and self.login and service == "dataselect":
+                return None
+            raise
+
+    def _answers(self, service: str) -> bool:
+        """Tell a centre that says 404 for "no data" from a wrong address."""
+        if not self._has_answered:
+            with suppress(DownloadError):
+                self._get(f"{service}/1/version", {})
+        return self._has_answered
+
+    def _get(self, path: str, query: dict[str, str], login: tuple[str, str] | None = None) -> bytes | None:
+        self.wait_for_turn()
+        # A login takes two requests: one for the challenge, and one with the answer.
+        self._next_request_at = time.monotonic() + self.settings.spacing_s * (2 if login else 1)
+        reply = download(f"{self.url}/fdsnws/{path}", self.settings, query, login=login)
+        self._has_answered = True
+        return reply
+
+
+def _login_for_token(url: str, settings: ArchiveSettings) -> tuple[str, str] | None:
+    """Exchange an EIDA token for a passing login. A centre outside EIDA has no such service."""
+    if not url.startswith("https://") and urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise InputError(f"{url}: an EIDA token is sent only to an address with https://")
+    try:
+        token = Path(settings.token_file).expanduser().read_bytes()
+    except OSError as error:  # The setting may hold the token itself, so it is not repeated.
+        raise InputError(f"the file in archive.token_file cannot be read: {error.strerror}") from None
+    if not token.strip():
+        raise InputError("the file in archive.token_file is empty")
+    try:
+        reply = download(f"{url}/fdsnws/dataselect/1/auth", settings, secret=token) or b""
+    except UnreachableError:
+        raise
+    except DownloadError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return None
+        raise InputError(
+            f"{error}. The centre does not take the EIDA token, which may have expired"
+        ) from None
+    user, _, password = reply.decode(errors="replace").strip().partition(":")
+    return user, password

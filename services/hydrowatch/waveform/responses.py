@@ -66,13 +66,15 @@ class Responses:
         """
         self._settings, self._stated = settings, stated or {}
         self._channels: dict[str, list[Any]] = defaultdict(list)
+        self.spellings: dict[str, str] = {}
+        """Each channel's name in the inventory's own letter case."""
         self._timelines: dict[str, list[Period]] = {}
         for network in (network for inventory in inventories for network in inventory):
             for station in network:
                 for channel in station:
-                    name = channel_name(
-                        f"{network.code}.{station.code}.{channel.location_code}.{channel.code}"
-                    )
+                    spelt = f"{network.code}.{station.code}.{channel.location_code.strip()}.{channel.code}"
+                    name = channel_name(spelt)
+                    self.spellings[name] = spelt
                     self._channels[name].append(channel)
 
     @classmethod

@@ -16,6 +16,11 @@ def dataselect(archive, tmp_path_factory):
         yield url
 
 
+@pytest.fixture(autouse=True)
+def no_limit_on_requests(monkeypatch):
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_REQUESTS_PER_S", "1000")
+
+
 @pytest.fixture
 def centre(archive, dataselect):
     with stand_in.serving(dataselect, archive.xml.read_bytes()) as server:

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -83,18 +83,14 @@ def cloud_storage(folder, bucket):
 
 
 @contextmanager
-def dask(folder):
-    """Yield a scheduler's address and its two workers, which nothing restarts."""
+def dask(folder, count=2):
+    """Yield a scheduler's address and its workers, which nothing restarts."""
     port, program = free_port(), [sys.executable, "-m", "dask"]
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     address = f"tcp://127.0.0.1:{port}"
     worker = [*program, "worker", address, *local, "--nthreads", 1, "--no-nanny", "--local-directory", folder]
-    with (
-        running([*program, "scheduler", *local, "--port", port], folder, port),
-        running(worker, folder) as first,
-        running(worker, folder) as second,
-    ):
-        yield address, [first, second]
+    with running([*program, "scheduler", *local, "--port", port], folder, port), ExitStack() as stack:
+        yield address, [stack.enter_context(running(worker, folder)) for _ in range(count)]
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import os
 import pytest
 import requests
 
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.storage import find
 from tests.runtime.archive import servers
 from tests.runtime.archive.simulated import rows, run
 from tests.support import hydrowatch
@@ -24,14 +26,16 @@ def s3(archive, tmp_path_factory):
 @pytest.fixture
 def on_loopback(s3, monkeypatch, tmp_path):
     """Point the clients at the test's servers, and keep them from looking for credentials anywhere."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "BOTO_"))]:
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "GCSFS_", "BOTO_"))]:
         monkeypatch.delenv(name)
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
         monkeypatch.setenv(name, str(tmp_path / "absent"))
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")  # Its gRPC service is not emulated.
+    for name in ("GCE_METADATA_HOST", "GCE_METADATA_IP"):
+        monkeypatch.setenv(name, s3.removeprefix("http://"))
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path / "absent"))
 
 
 pytestmark = pytest.mark.usefixtures("on_loopback")
@@ -45,6 +49,15 @@ def test_a_public_bucket_is_read_once_and_needs_no_credentials(archive, tmp_path
     assert "Skipped 2" in text
     assert rows(tmp_path / "a.db") == archive.rows
     assert "s3://absent" in run("replay", "s3://absent", "--anonymous", *options, ok=False)
+
+
+@pytest.mark.parametrize(
+    ("url", "count"), [("s3://open/2020/XX.ONE", 2), ("s3://open/20", 4), ("s3://open/2020", 4)]
+)
+def test_a_prefix_may_end_within_a_name(url, count):
+    assert len(find([url], anonymous=True)) == count
+    with pytest.raises(InputError, match="no such bucket or object"):
+        find(["s3://open/20/"], anonymous=True)
 
 
 def test_a_private_bucket_needs_credentials(archive, tmp_path, monkeypatch):
@@ -78,5 +91,7 @@ def test_google_cloud_storage(archive, tmp_path, monkeypatch):
             address = f"{url}/upload/storage/v1/b/open/o"
             requests.post(address, file.read_bytes(), params=query, headers=kind).raise_for_status()
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
-        run("replay", "gs://open/2020", "--anonymous", "--inventory", archive.xml, "--db", tmp_path / "a.db")
+        options = ("--inventory", archive.xml, "--db", tmp_path / "a.db")
+        assert "from 2 files" in hydrowatch("replay", "gs://open/2020/XX.ONE", *options).stdout
+        run("replay", "gs://open/2020", "--anonymous", *options)
     assert rows(tmp_path / "a.db") == archive.rows

@@ -3,6 +3,7 @@
 import pytest
 
 from hydrowatch.core.times import MINUTE
+from tests.runtime.archive.centre import PASSWORD, TOKEN, USER
 from tests.runtime.archive.simulated import CHANNELS, DAYS, MIDNIGHT, rows, run
 
 
@@ -41,7 +42,8 @@ def test_passing_faults_change_nothing(archive, centre, db, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "words", "ok"),
     [(204, "has no data from 2020-01-08", True), (503, "status 503", False), ("empty", "is empty", False),
-     ("page", "unusable", False), (413, "status 413", False), (403, "status 403", False)],
+     ("page", "unusable", False), (413, "status 413", False), (403, "status 403", False),
+     (404, "has no data from 2020-01-08", True)],
 )  # fmt: skip
 def test_no_data_is_told_from_a_failure_and_only_that_day_is_fetched_again(
     archive, centre, db, fault, words, ok
@@ -65,3 +67,73 @@ def test_a_centre_that_stays_busy_is_left_alone(centre, db):
     year = ("--channel", "XX.*", "--from", "2020-01-01", "--to", "2021-01-01")
     assert "the rest was not tried" in run("replay", "--fdsn", centre.url, *year, "--db", db, ok=False)
     assert len(centre.queries) == 5 * 3
+
+
+def test_a_wrong_address_is_not_taken_for_a_centre_without_data(archive, centre, db):
+    text = run("replay", "--fdsn", f"{centre.url}/x", *DAYS, "--inventory", archive.xml, "--db", db, ok=False)
+    assert "status 404" in text
+    assert "has no data" not in text
+
+
+@pytest.mark.parametrize("pattern", ["XX.*", "XX.???", "XX.O*", "XX.ONE", "xx.one"])
+def test_station_codes_in_small_letters(archive, centre, db, pattern):
+    centre.spelling = str.lower
+    centre.station_xml = centre.station_xml.replace(b'"ONE"', b'"one"').replace(b'"TWO"', b'"two"')
+    run("replay", "--fdsn", centre.url, "--channel", pattern, *DAYS[2:], "--db", db)
+    assert rows(db) == [
+        row for row in archive.rows if row.channel == CHANNELS[0] or "o" not in pattern.lower()
+    ]
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_restricted_channel_asks_once_for_a_login_and_is_read_with_one(
+    archive, centre, db, monkeypatch, declared
+):
+    centre.restricted = {"TWO"}
+    if declared:
+        before, mark, after = centre.station_xml.partition(b'code="TWO"')
+        centre.station_xml = (
+            before + mark + after.replace(b"<Channel ", b'<Channel restrictedStatus="closed" ')
+        )
+    text = run("replay", "--fdsn", centre.url, *DAYS, "--db", db, ok=False)
+    assert text.count(f"{CHANNELS[1]} is restricted") == text.count("needs a login") == 1
+    assert rows(db) == [row for row in archive.rows if row.channel == CHANNELS[0]]
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_USERNAME", USER)
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_PASSWORD", f"not {PASSWORD}")
+    text = run("replay", "--fdsn", centre.url, *DAYS, "--db", db, ok=False)
+    assert text.count("does not take the login") == 1
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_PASSWORD", PASSWORD)
+    text += run("replay", "--fdsn", centre.url, *DAYS, "--db", db)
+    assert rows(db) == archive.rows
+    assert PASSWORD not in text
+    assert PASSWORD.encode() not in db.read_bytes()
+
+
+def test_an_eida_token(archive, centre, db, tmp_path, monkeypatch):
+    centre.restricted, token = {"ONE", "TWO"}, tmp_path / "eidatoken"
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_TOKEN_FILE", str(token))
+    token.write_bytes(TOKEN + b"expired")
+    text = run("replay", "--fdsn", centre.url, *DAYS, "--db", db, ok=False)
+    assert "does not take the EIDA token" in text
+    token.write_bytes(TOKEN)
+    text += run("replay", "--fdsn", centre.url, *DAYS, "--db", db)
+    assert rows(db) == archive.rows
+    assert "S3CRET" not in text
+
+
+def test_a_login_does_not_hide_the_data_of_a_centre_that_takes_none(archive, centre, db, monkeypatch):
+    centre.takes_logins = False
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_USERNAME", USER)
+    monkeypatch.setenv("HYDROWATCH_ARCHIVE_PASSWORD", PASSWORD)
+    run("replay", "--fdsn", centre.url, *DAYS, "--db", db)
+    assert rows(db) == archive.rows
+
+
+def test_the_defaults_keep_to_two_connections_and_five_requests_a_second(centre, db, monkeypatch):
+    monkeypatch.delenv("HYDROWATCH_ARCHIVE_REQUESTS_PER_S")
+    centre.fault = lambda query: 204
+    days = ("--channel", "XX.*", "--from", "2020-01-01", "--to", "2020-01-07")
+    run("replay", "--fdsn", centre.url, *days, "--jobs", 3, "--db", db, ok=False)
+    assert len(centre.queries) == 12
+    assert centre.most_open <= 2
+    assert centre.times[-1] - centre.times[1] > (len(centre.queries) - 1) / 5

@@ -1,10 +1,20 @@
 """Replays in several processes and on Dask, with a worker killed in the middle of a job."""
 
 import multiprocessing
+import os
+from contextlib import closing
 from threading import Barrier
 
+import pytest
+
+from hydrowatch.core.config import load
+from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.core.service import Context
+from hydrowatch.runtime.archive import workers as running
+from hydrowatch.runtime.archive.jobs import Outcome, Task
 from tests.runtime.archive import servers
 from tests.runtime.archive.simulated import DAYS, rows, run
+from tests.support import ROOT
 
 
 def kill_while_both_fetch(centre, kill):
@@ -46,3 +56,30 @@ def test_a_process_is_killed_and_the_centre_gets_no_more_requests_than_allowed(
     assert asked_twice(centre)
     assert centre.most_open == 2
     assert rows(tmp_path / "a.db") == archive.rows
+
+
+def harmless(context):
+    return [Outcome(problems=["done"])]
+
+
+def deadly(context):
+    os._exit(1)
+
+
+def test_dask_blames_only_the_job_that_kills_and_says_when_no_worker_is_left(
+    archive, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")  # Each death costs a start.
+    context = Context(load(inventory=[str(archive.xml)]))
+    tasks = [Task(job, (), (), job.__name__) for job in (deadly, *[harmless] * 6)]
+    with servers.dask(tmp_path, 3) as (address, _), closing(running.Cluster(context, address)) as cluster:
+        cluster._client.wait_for_workers(3)
+        done = [(task.name, outcome.failure) for task, outcomes in cluster.run(tasks) for outcome in outcomes]
+        assert [name for name, failure in done if failure] == ["deadly"]
+        assert len(done) == 7
+        assert "harmless is done again alone" in caplog.text
+        monkeypatch.setattr(running, "_CLUSTER_WAIT_S", 2)
+        with pytest.raises(HydrowatchError, match="no worker for 2 s"):
+            list(cluster.run(tasks))
+    assert "has no worker. Waiting" in caplog.text

@@ -43,7 +43,7 @@ class Tally:
         self.problems |= dict.fromkeys(outcome.problems)
         self.records.update(outcome.records)
         self.found_data |= bool(outcome.records or outcome.spans)
-        if outcome.failure:
+        if outcome.failure and outcome.failure not in self.failures:
             self.failures.append(outcome.failure)
         for channel, (start_ns, end_ns) in outcome.absent.items():
             spans = self.absent.setdefault(channel, [])

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -170,7 +171,11 @@ def _collect_here(task: Task) -> list[bytes] | None:
 
 
 class Cluster(_Remote):
-    """Dask gives a dead worker's tasks to another worker by itself."""
+    """Dask gives a dead worker's tasks to another worker, and gives a task up after a few deaths.
+
+    It counts a death against every task that the worker had in its queue. So a task that it has given up is
+    tried again alone, to find the cause.
+    """
 
     def __init__(self, context: Context, address: str) -> None:
         super().__init__(context)
@@ -180,6 +185,7 @@ class Cluster(_Remote):
             raise missing_extra("cluster", "--scheduler") from None
         self._address = address
         self._shared_context: Any = None
+        self._under_way: list[Any] = []
         try:
             self._client = Client(address, set_as_default=False, timeout=10)
         except (OSError, ValueError) as error:
@@ -192,16 +198,17 @@ class Cluster(_Remote):
         return max(1, sum(self._client.nthreads().values()))
 
     def _submit(self, task: Task) -> Any:
-        if self._shared_context is None:
+        if self._shared_context is None or self._shared_context.status == "error":
             self._shared_context = self._prepare()
         # Dask would search a tuple for tasks of its own.
-        return self._client.submit(_collect_pickled, pickle.dumps(task), self._shared_context, pure=False)
+        future = self._client.submit(_collect_pickled, pickle.dumps(task), self._shared_context, pure=False)
+        self._under_way = [*(other for other in self._under_way if not other.done()), future]
+        return future
 
     def _prepare(self) -> Any:
         try:
-            self._client.wait_for_workers(1, timeout=_CLUSTER_WAIT_S)
             future = self._client.submit(_load_context, self._setup(), version("hydrowatch"), pure=False)
-            if error := future.exception():
+            if error := self._error_of(future):
                 raise error
         except Exception as error:
             raise InputError(
@@ -214,14 +221,35 @@ class Cluster(_Remote):
         from distributed import KilledWorker
 
         try:
+            if isinstance(self._error_of(future), KilledWorker):
+                log.warning("workers have died, so %s is done again alone", task.name)
+                for other in self._under_way:
+                    self._error_of(other)
+                self._error_of(future := self._submit(task))
             parts: list[bytes] | None = future.result()
         except KilledWorker:
             return _killed(task)
         except Exception as error:
             raise HydrowatchError(
-                f"the cluster at {self._address} has failed: {error!r}. Repeat the command to go on"
+                f"the cluster at {self._address} has failed at {task.name}: {error!r}. "
+                "Repeat the command to go on"
             ) from None
         return parts
+
+    def _error_of(self, future: Any) -> BaseException | None:
+        """Wait until a future is done. Dask itself would wait for ever on a cluster without workers."""
+        staffed_at, warned = time.monotonic(), False
+        while True:
+            with suppress(TimeoutError):
+                error: BaseException | None = future.exception(timeout=1)
+                return error
+            if self._client.nthreads():
+                staffed_at, warned = time.monotonic(), False
+            elif time.monotonic() - staffed_at > _CLUSTER_WAIT_S:
+                raise TimeoutError(f"it has had no worker for {_CLUSTER_WAIT_S} s")
+            elif not warned:
+                log.warning("%s has no worker. Waiting %d s for one", self._address, _CLUSTER_WAIT_S)
+                warned = True
 
 
 def _load_context(setup: bytes, wanted: str) -> Context:
