@@ -8,8 +8,10 @@ from obspy import read, read_inventory
 
 from benchmarks import bowhead
 from hydrowatch.core import config, times
+from hydrowatch.core.messages.detections import Detections
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
+from hydrowatch.results.store.database import Database
 from hydrowatch.waveform import records
 from tests.support import hydrowatch
 from tests.whales.chain import Chain
@@ -103,3 +105,13 @@ def test_real_bowhead_bearings_locate_and_resist_a_wild_one(data):
     assert calls["residual_deg"][calls["sensors"] > 2].median() < 4
     assert 145 < calls["source_level_db"].median() < 165
     assert bowhead.shifts(sensors, detections[detections["call"] < 3000])[1].median() < 0.5
+
+
+def test_exposure_counts_the_shots_of_a_real_irregular_survey(data, tmp_path):
+    (tmp_path / "hydrowatch.toml").write_text('[detector.sites.geo]\npreset="fin"\nsensors.A="XX.GEO..HDH"\n')
+    file = data / "audio/survey/GEO_20200101T000000Z.flac"
+    options = "--as", "XX.GEO..HDH", "--sensitivity", -170, "--config", "hydrowatch.toml"
+    hydrowatch("replay", file, *options, cwd=tmp_path)
+    with Database(tmp_path / "hydrowatch.db") as database:
+        shots = sum(len(block.pulses) for block in database.read(Detections))
+    assert 0.9 * 137 <= shots <= 140, "about 137 shots can be seen (model-labelled)"

@@ -152,9 +152,31 @@ def test_fin_whale_song_is_regular_but_no_survey():
     assert (len(found.calls), found.pulses) == (20, [])
 
 
-def test_pulses_at_random_times_are_no_survey():
+def test_pulses_of_random_times_and_levels_are_no_survey():
     for seed in range(5):
         samples = noise(seed=seed)
-        for number, time in enumerate(np.random.default_rng(seed).uniform(5, 295, 40)):
-            add(samples, shot(100, number), time)
+        for number, (time, db) in enumerate(
+            np.random.default_rng(seed).uniform((5, 80), (295, 110), (40, 2))
+        ):
+            add(samples, shot(db, number), time)
         assert not search(samples).pulses
+
+
+@pytest.mark.parametrize("preset", ["bowhead", "fin"])
+def test_pile_driving_is_exposure_and_leaves_no_impossible_noise(preset):
+    samples, times = noise(), np.arange(1, 298, 1.5)
+    for number, time in enumerate(times):
+        add(samples, shot(125, number), time)
+    found = search(samples, preset)
+    assert len(found.pulses) == pytest.approx(len(times), abs=2)
+    assert total_db(found.pulses) == pytest.approx(125 + 10 * np.log10(len(times)), abs=0.4)
+    assert not found.calls
+    assert found.noise_level_db < 80 if found.coverage else found.noise_level_db is None
+
+
+def test_shots_that_shallow_water_draws_out_are_exposure_but_a_whales_sweeps_are_not():
+    for jitter, count in ((0.02, 22), (0.25, 0)):
+        samples = noise()
+        for time in np.cumsum(np.random.default_rng(0).normal(12, 12 * jitter, 22)):
+            add(samples, sweep(105, 140, 30, 1.2) * np.hanning(600), time)
+        assert len(search(samples).pulses) == count

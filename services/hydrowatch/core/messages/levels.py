@@ -46,6 +46,12 @@ class MinuteLevels(Message, kw_only=True):
     spectrum: bytes = b""
     """Little-endian int16 in 0.01 dB, where -32768 is no value. The bands are centred on 1, 2, 3... Hz,
     and the first starts at 1 Hz. If a last byte of 1 follows, those after 434 Hz are millidecades."""
+    pulses: bytes | None = None
+    """Seven little-endian float32 for each broadband pulse: its start in the minute and duration in seconds,
+    its band in hertz, its exposure and the background in that band, and its signal-to-noise ratio, in dB.
+    Null if the minute was not searched, because it is less than nine tenths whole or is from before 0.3.0."""
+    tones: bytes | None = None
+    """Three little-endian float32 for each steady tone: hertz, dB re 1 µPa, and dB over the background."""
 
 
 class Placement(Message, kw_only=True):

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from hydrowatch.core.compiled import kernel, summing_kernel
-from hydrowatch.core.spectra import WHOLE_HZ_BANDS
+from hydrowatch.core.spectra import WHOLE_HZ_BANDS, band_edges_hz
 from hydrowatch.noise.levels import frames
 from hydrowatch.noise.levels.edges import FIT_S, GAP_TAPER_S, TAPER_S, Edge, edge, soften
-from hydrowatch.waveform import thinning
+from hydrowatch.waveform import pulses, thinning, tones
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.segments import Samples
 from hydrowatch.waveform.timeline import Integers
@@ -30,6 +30,8 @@ PASSBAND = 0.402
 _SINGLE_PRECISION_HZ = 1000
 """Above this rate, differencing pushes 1 Hz below the rounding error of float32."""
 _FRAMES_FROM_HZ = WHOLE_HZ_BANDS + 0.5
+_SEARCHED_S = 53
+"""A minute is searched for pulses and tones if its tapered samples last this long."""
 
 
 class Bins(NamedTuple):
@@ -53,9 +55,21 @@ class Plan(NamedTuple):
     """The rate after that."""
     minute: Bins
     frame: Bins | None
+    pulse_bands: tuple[int, pulses.Waves]
+    spectrum_hz: Floats
+    """The edges of the spectrum's bands, which are the last of the intervals."""
 
 
-def plan(epoch: Epoch, rate_hz: float, intervals_hz: Floats) -> Plan:
+class Estimate(NamedTuple):
+    power: Floats
+    """The (minutes, intervals) of mean spectral density times each minute's weight."""
+    weights: Floats
+    """Each minute's sum of the squared taper."""
+    sounds: dict[int, tuple[bytes, bytes]]
+    """The pulses and the tones of each minute that is whole enough to be searched, by its row."""
+
+
+def plan(epoch: Epoch, rate_hz: float, intervals_hz: Floats, spectrum_bands: int) -> Plan:
     step = thinning.step_for(rate_hz, _FRAMES_FROM_HZ)
     slow_hz, split_hz = rate_hz / step, _FRAMES_FROM_HZ if step > 1 else np.inf
 
@@ -68,21 +82,21 @@ def plan(epoch: Epoch, rate_hz: float, intervals_hz: Floats) -> Plan:
     minute, hz = bins(fft.next_fast_len(round(60 * slow_hz), real=True), slow_hz, 0, split_hz)
     differencing = (2 * np.sin(np.pi * hz[1:] / slow_hz)) ** 2
     minute.weights[1:] /= (differencing * thinning.response(hz[1:], rate_hz, step)) ** 2
-    if intervals_hz.max() <= split_hz:
-        return Plan(step, slow_hz, minute, None)
-    return Plan(step, slow_hz, minute, bins(frames.frame_size(rate_hz), rate_hz, split_hz, np.inf)[0])
+    frame = None
+    if intervals_hz.max() > split_hz:
+        frame, _ = bins(frames.frame_size(rate_hz), rate_hz, split_hz, np.inf)
+    pulse_bands = pulses.band_scale(minute.weights / minute.size, minute.size / slow_hz)
+    return Plan(step, slow_hz, minute, frame, pulse_bands, band_edges_hz(spectrum_bands))
 
 
-def band_power(samples: Samples, runs: Integers, how: Plan, count: int) -> tuple[Floats, Floats]:
-    """Return (minutes, intervals) of mean spectral density times each minute's weight, and those weights.
-
-    ``runs`` are those of ``frontend.Calibrated``. A weight is the sum of the squared taper.
-    """
+def estimate(samples: Samples, runs: Integers, how: Plan, count: int) -> Estimate:
+    """Measure ``count`` minutes. ``runs`` are those of ``frontend.Calibrated``."""
     precision = np.float32 if how.rate_hz <= _SINGLE_PRECISION_HZ else np.float64
     whitened, weights = np.empty((count, how.minute.size), precision), np.zeros(count)
     slow, slow_runs = _thinned(samples, runs, how.step) if how.step > 1 else (samples, runs)
     _whiten(slow, slow_runs, how.rate_hz, edge(how.rate_hz), whitened, weights)
-    power = _integrate_spectra(fft.rfft(whitened).view(precision), *how.minute[1:])
+    spectra = fft.rfft(whitened)
+    power = _integrate_spectra(spectra.view(precision), *how.minute[1:])
     if how.frame:
         squares, lengths = np.zeros((count, len(how.frame.weights))), np.zeros(count)
         for row, first, stop, _, _ in runs.tolist():
@@ -92,7 +106,20 @@ def band_power(samples: Samples, runs: Integers, how: Plan, count: int) -> tuple
             power[row] += (
                 _band_means(density, how.frame.edges, how.frame.widths) * weights[row] / lengths[row]
             )
-    return power, weights
+    return Estimate(power, weights, _sounds(spectra, power, weights, how))
+
+
+def _sounds(
+    spectra: NDArray[Any], power: Floats, weights: Floats, how: Plan
+) -> dict[int, tuple[bytes, bytes]]:
+    seconds = how.minute.size / how.rate_hz
+    densities = power[:, power.shape[1] + 1 - len(how.spectrum_hz) :] / np.maximum(weights, 1)[:, None]
+    pulse_rows, found, swept = pulses.find_pulses(spectra, *how.pulse_bands, seconds)
+    tone_rows, steady = tones.find_tones(densities, how.spectrum_hz, spectra, seconds)
+    sounds = dict.fromkeys((weights >= _SEARCHED_S * how.rate_hz).nonzero()[0].tolist(), (b"", b""))
+    for row in sounds.keys() & {*pulse_rows.tolist(), *tone_rows.tolist()}:
+        sounds[row] = found[(pulse_rows == row) & ~swept].tobytes(), steady[tone_rows == row].tobytes()
+    return sounds
 
 
 def _thinned(samples: Samples, runs: Integers, step: int) -> tuple[Samples, Integers]:

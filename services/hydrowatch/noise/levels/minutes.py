@@ -52,7 +52,8 @@ def layout(settings: LevelsSettings, rate_hz: float) -> Layout:
 
 @lru_cache(maxsize=20_000)
 def _plan(epoch: Epoch, settings: LevelsSettings, rate_hz: float) -> estimator.Plan:
-    return estimator.plan(epoch, rate_hz, layout(settings, rate_hz).intervals_hz)
+    bands, intervals_hz, _ = layout(settings, rate_hz)
+    return estimator.plan(epoch, rate_hz, intervals_hz, len(intervals_hz) - len(bands))
 
 
 @lru_cache(maxsize=100)
@@ -129,7 +130,7 @@ def measure(
     minutes = {} if so_far is None else so_far
     problems = {}
     for block in blocks:
-        for time_ns, found, levels, spectrum in zip(
+        for time_ns, found, levels, spectrum, (pulses, tones) in zip(
             block.minutes_ns.tolist(), block.conditions, *_levels(block, settings), strict=True
         ):
             if time_ns in minutes and found.coverage < minutes[time_ns].result.coverage:
@@ -143,6 +144,8 @@ def measure(
                 flags=found.flags,
                 calibration=found.calibration,
                 spectrum=spectrum if found.coverage else b"",
+                pulses=pulses,
+                tones=tones,
             )
             minutes[time_ns] = FinishedMinute(result, found.whole, *found.copy)
             if found.problem:
@@ -150,18 +153,22 @@ def measure(
     return Measurement(minutes, problems)
 
 
-def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, float]], list[bytes]]:
-    """Return each minute's band levels and its spectrum. Across response epochs, energy is summed."""
+def _levels(
+    block: Screened, settings: LevelsSettings
+) -> tuple[list[dict[str, float]], list[bytes], list[tuple[bytes | None, bytes | None]]]:
+    """Return each minute's band levels, spectrum, and pulses and tones. Energy is summed across epochs."""
     bands, intervals_hz, _ = layout(settings, block.rate_hz)
     count = len(block.minutes_ns)
     power, weights = np.zeros((count, len(intervals_hz))), np.zeros(count)
     unknown = np.zeros(len(intervals_hz), bool)
+    sounds: dict[int, tuple[bytes, bytes]] = {}
     for epoch, runs in block.calibrated:
         if len(runs):
             plan = _plan(epoch, settings, block.rate_hz)
-            its_power, its_weights = estimator.band_power(block.series.samples, runs, plan, count)
-            power += its_power
-            weights += its_weights
+            estimate = estimator.estimate(block.series.samples, runs, plan, count)
+            power += estimate.power
+            weights += estimate.weights
+            sounds |= estimate.sounds
         if not epoch.knows(0, np.inf):
             unknown |= (intervals_hz[:, 0] < epoch.known_hz[0]) | (intervals_hz[:, 1] > epoch.known_hz[1])
     decibels = 10 * np.log10(np.minimum(np.maximum(power / np.maximum(weights, 1)[:, None], 1e-30), 1e30))
@@ -169,7 +176,8 @@ def _levels(block: Screened, settings: LevelsSettings) -> tuple[list[dict[str, f
     known = (~unknown[: len(bands)]).nonzero()[0]
     names = [bands[i] for i in known]
     levels = [dict(zip(names, row, strict=True)) for row in decibels[:, known].round(3).tolist()]
-    return levels, spectra.pack_each(decibels[:, len(bands) :])
+    packed = spectra.pack_each(decibels[:, len(bands) :])
+    return levels, packed, [sounds.get(row, (None, None)) for row in range(count)]
 
 
 def blocks_of(minutes: Integers, rate_hz: float) -> list[Integers]:

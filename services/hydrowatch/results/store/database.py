@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from uuid import uuid4
@@ -25,12 +26,17 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-HEAD = "0008"
+HEAD = "0009"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
 _WRITER = {"service": "writer", "key": "", "name": "token"}
 _BUSY_TIMEOUT_S, _LONGEST_MIGRATION_S = 10, 3600
+
+
+@lru_cache(maxsize=10_000)
+def _warn_once(text: str) -> None:
+    logging.getLogger(__name__).warning(text)
 
 
 class WriterBusyError(StoreError):
@@ -108,11 +114,21 @@ class Database:
             return list(connection.execute(query))
 
     def read(self, kind: type[M], *conditions: sql.ColumnElement[bool], **equal: object) -> list[M]:
-        """Return stored messages by identity, withdrawn ones too. To show results, use a ``Reader``."""
+        """Return stored messages by identity, withdrawn ones too. To show results, use a ``Reader``.
+
+        A row with an impossible value is left out, with a warning, so that it hides none of the others.
+        """
         table = TABLES[kind]
         query = sql.select(table).where(*conditions).filter_by(**equal).order_by(*table.primary_key)
         names = [str(column.name) for column in table.columns]
-        return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in self.rows(query)]
+        messages = []
+        for row in self.rows(query):
+            try:
+                messages.append(msgspec.convert(dict(zip(names, row, strict=True)), kind))
+            except msgspec.ValidationError as error:
+                identity = ", ".join(f"{name} {row._mapping[name]}" for name in kind.identity)
+                _warn_once(f"{self.name}: the row of {table.name} with {identity} is left out: {error}")
+        return messages
 
     @contextmanager
     def sole_writer(self) -> Iterator[None]:

@@ -71,9 +71,9 @@ def analyse(
     }
     main, finest = spectrograms[preset[0].frame_s], spectrograms[min(spectrograms)]
     frames = slice(*np.searchsorted(main.times, within))
-    searched = main.usable[frames] & np.isfinite(main.background[main.tiles[frames], 0])
+    recorded = main.usable[frames].copy()
 
-    trains = find_trains(finest)
+    trains = find_trains(pressure, finest.gaps)
     pulses = [pulse for train in trains for pulse in measure_pulses(pressure, train, finest.gaps, within)]
     shots = [
         (start, start + train.duration_s)
@@ -83,6 +83,8 @@ def analyse(
     for spectrogram in spectrograms.values() if shots else ():
         spectrogram.leave_out(shots)
     hidden = finest.gaps + shots
+    # Between dense shots too little may be left to learn the background from, and so to find a call in.
+    searched = recorded & np.isfinite(main.background[main.tiles[frames], 0])
 
     calls = _one_per_sound(_search(pressure, preset, spectrograms, within, hidden), preset)
     own = [call for call in calls if within[0] <= call.sound.start < within[1]]

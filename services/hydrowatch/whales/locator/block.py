@@ -116,7 +116,11 @@ def _exposure(time_ns: int, around: list[Detections], exposure: Exposure) -> Air
     coverage: dict[str, float] = {}
     for heard in around:
         if heard.start_ns <= time_ns:
-            coverage[heard.sensor] = coverage.get(heard.sensor, 0) + heard.coverage / 2
+            # Dense pulses leave no time to search for calls, but they were found themselves.
+            share = max(
+                heard.coverage, min(sum(pulse.duration_s for pulse in heard.pulses) * SECOND / BLOCK, 1)
+            )
+            coverage[heard.sensor] = coverage.get(heard.sensor, 0) + share / 2
     sensor = max(coverage, key=lambda name: (exposure.at(name, time_ns)[1] or -np.inf, coverage[name]))
     pulses, csel_db = exposure.at(sensor, time_ns)
     return AirgunExposure(
