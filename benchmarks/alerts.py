@@ -13,10 +13,9 @@ import numpy as np
 from scipy.signal import lfilter
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.core.times import DAY, HOUR, WEEKS_PER_YEAR, week_ns, week_number
 from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
-from hydrowatch.noise.forecaster.records import Day, Week, direction, week_ns, week_number
+from hydrowatch.noise.forecaster.records import Day, Week, direction
 from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, drawn_kernel, weekly_series, whale_season
 
 SCENARIOS = {

@@ -13,10 +13,8 @@ import numpy as np
 import pandas as pd
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.times import iso_date
+from hydrowatch.core.times import WEEKS_PER_YEAR, iso_date, week_number
 from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
-from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks
 
 SECOND_SENSOR = "2017-06-19"

@@ -85,9 +85,9 @@ def backtest(
     from rich.console import Console
     from rich.progress import track
 
+    from hydrowatch.core.times import week_ns, week_number
     from hydrowatch.figures.backtest_report import write_results
     from hydrowatch.noise.forecaster import backtest as run
-    from hydrowatch.noise.forecaster.records import week_ns, week_number
     from hydrowatch.noise.forecaster.study import Study
     from hydrowatch.noise.incidents.backtest import review_history
 

@@ -12,6 +12,7 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 FIRST_MONDAY = 4 * DAY
 LATEST = 2**63 - 1
+WEEKS_PER_YEAR = 365.25 / 7
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONE_DIGIT = re.compile(r"(?<![\d.,])(?<!W\d\d-)(?=\d(?!\d))")
@@ -20,6 +21,15 @@ _LONE_DIGIT = re.compile(r"(?<![\d.,])(?<!W\d\d-)(?=\d(?!\d))")
 
 def week_start(time_ns: int) -> int:
     return time_ns - (time_ns - FIRST_MONDAY) % WEEK
+
+
+def week_number(time_ns: int) -> int:
+    """Count the weeks from the first Monday of 1970 to the week that holds this time."""
+    return (time_ns - FIRST_MONDAY) // WEEK
+
+
+def week_ns(number: int) -> int:
+    return FIRST_MONDAY + number * WEEK
 
 
 def to_datetime(time_ns: int) -> datetime:

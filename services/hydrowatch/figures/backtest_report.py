@@ -5,13 +5,13 @@ from itertools import groupby
 from pathlib import Path
 
 from hydrowatch.core.messages.incidents import Event, Incident
+from hydrowatch.core.times import week_ns
 from hydrowatch.figures import frozen_fit as paper
 from hydrowatch.figures.chart import Chart
 from hydrowatch.figures.report import render
 from hydrowatch.figures.weekly import forecast_chart, mark_events
 from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, Backtest, planting_summary
 from hydrowatch.noise.forecaster.detection import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
-from hydrowatch.noise.forecaster.records import week_ns
 from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, Studied, Study
 from hydrowatch.tables import replacing, write_table
 from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_frame

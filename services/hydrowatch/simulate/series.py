@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.linalg import toeplitz
 
 from hydrowatch.core.messages.levels import ImportedWeek
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Kernel
+from hydrowatch.core.times import WEEKS_PER_YEAR
+from hydrowatch.noise.forecaster.kernel import Kernel
 
 DEEP_OCEAN = Kernel(
     long_db=0.7,

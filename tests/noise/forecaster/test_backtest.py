@@ -7,9 +7,8 @@ import pytest
 
 from hydrowatch import HydrowatchError, fit_baseline
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.times import parse
+from hydrowatch.core.times import parse, week_number
 from hydrowatch.noise.forecaster.backtest import histories, plant_shift, run_frozen, run_live
-from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks
 from hydrowatch.tables.weekly import read_weekly
 from tests.noise.forecaster.series import QUIET, monday, shifted

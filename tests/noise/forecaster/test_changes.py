@@ -6,11 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.times import DAY, parse
+from hydrowatch.core.times import DAY, parse, week_number
 from hydrowatch.noise.forecaster import tails
 from hydrowatch.noise.forecaster.backtest import histories, onsets_to_plant, plant, plant_shift, run_live
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import week_number
 from hydrowatch.simulate.series import as_weeks, weekly_series
 from hydrowatch.tables.weekly import read_weekly
 from tests.noise.forecaster.series import QUIET, measured, monday, shifted

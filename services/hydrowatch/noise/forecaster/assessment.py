@@ -15,21 +15,14 @@ from numpy.linalg import LinAlgError
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns
 from hydrowatch.noise.forecaster import closing, detection, early, episodes, refit, wording
 from hydrowatch.noise.forecaster.deviations import Outlook, RecentDeviations
 from hydrowatch.noise.forecaster.earlier_ids import inherited_id, is_accepted
 from hydrowatch.noise.forecaster.effects import FREE_DB
-from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, WEEKS_PER_YEAR, Kernel
+from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Kernel
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import (
-    Episode,
-    Margins,
-    SeriesState,
-    Week,
-    WeekResult,
-    direction,
-    week_ns,
-)
+from hydrowatch.noise.forecaster.records import Episode, Margins, SeriesState, Week, WeekResult, direction
 from hydrowatch.noise.forecaster.tails import OUTLIER_U
 from hydrowatch.noise.forecaster.usable import UsableWeeks
 

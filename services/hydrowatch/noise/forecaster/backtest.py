@@ -17,11 +17,11 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns, week_number
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.history import SeriesHistory
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import Episode, direction, week_ns, week_number
+from hydrowatch.noise.forecaster.records import Episode, direction
 from hydrowatch.noise.forecaster.wording import episode_alert
 
 PLANTED_WEEKS = 20

@@ -6,8 +6,8 @@ an episode at a time of year that has not been seen before: it may be the season
 
 from msgspec.structs import replace
 
+from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.effects import FOR_EVER
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.records import SENSOR_CHANGE_DB, Episode, SeriesState
 
 _MARGINAL_U = 5

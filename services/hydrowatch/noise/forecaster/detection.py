@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from scipy.special import ndtri, stdtrit
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.deviations import RecentDeviations
 from hydrowatch.noise.forecaster.effects import ramps, steps
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Array, Indices
+from hydrowatch.noise.forecaster.kernel import Array, Indices
 from hydrowatch.noise.forecaster.records import Episode, Margins
 
 STEP_WEEKS, DRIFT_WEEKS = 13, 104

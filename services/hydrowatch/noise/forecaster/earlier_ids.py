@@ -6,8 +6,8 @@ Operators' accepts, and the ids that version 0.1.0 announced, must outlive that.
 from collections.abc import Iterable, Mapping
 
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.times import WEEK, iso_date
-from hydrowatch.noise.forecaster.records import Episode, week_ns
+from hydrowatch.core.times import WEEK, iso_date, week_ns
+from hydrowatch.noise.forecaster.records import Episode
 
 
 def inherited_id(episode: Episode, inherited: Iterable[Alert]) -> str | None:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Array, Indices
+from hydrowatch.core.times import WEEKS_PER_YEAR
+from hydrowatch.noise.forecaster.kernel import Array, Indices
 
 FREE_DB = 100.0
 FOR_EVER = 10**6

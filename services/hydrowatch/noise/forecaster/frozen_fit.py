@@ -5,9 +5,9 @@ from functools import cached_property
 
 import pandas as pd
 
+from hydrowatch.core.times import week_ns
 from hydrowatch.noise.forecaster.backtest import Backtest
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
-from hydrowatch.noise.forecaster.records import week_ns
 from hydrowatch.noise.forecaster.usable import UsableWeeks
 
 

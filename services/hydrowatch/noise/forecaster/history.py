@@ -13,9 +13,10 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.service import State
+from hydrowatch.core.times import week_number
 from hydrowatch.noise.forecaster.assessment import WeekAssessor
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import SeriesState, Week, WeekResult, week_number
+from hydrowatch.noise.forecaster.records import SeriesState, Week, WeekResult
 
 Row = TypeVar("Row", Forecast, Baseline)
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import i0e, i1e
 
+from hydrowatch.core.times import WEEKS_PER_YEAR
+
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-WEEKS_PER_YEAR = 365.25 / 7
 MIN_WEEKS = 8
 """No kernel is fitted to fewer weeks."""
 

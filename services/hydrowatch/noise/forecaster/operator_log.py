@@ -9,8 +9,7 @@ from typing import Self
 from msgspec import Struct
 
 from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.times import HOUR, WEEK
-from hydrowatch.noise.forecaster.records import week_number
+from hydrowatch.core.times import HOUR, WEEK, week_number
 
 _HARMLESS_NS = 5 * HOUR
 """This is 3% of a week, which can move its P10 no further than to its P7 or P13."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import LOWEST, WEEKS_PER_YEAR, Array, Kernel
+from hydrowatch.noise.forecaster.kernel import LOWEST, Array, Kernel
 from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, Objective, Prior
 
 _GROSS = 25

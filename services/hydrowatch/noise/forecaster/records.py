@@ -7,18 +7,10 @@ from msgspec import Struct
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.times import DAY, FIRST_MONDAY, WEEK
+from hydrowatch.core.times import DAY, WEEK
 
 SENSOR_CHANGE_DB = 10
 """A lasting shift of this size is more often the sensor than the sea."""
-
-
-def week_number(time_ns: int) -> int:
-    return (time_ns - FIRST_MONDAY) // WEEK
-
-
-def week_ns(number: int) -> int:
-    return FIRST_MONDAY + number * WEEK
 
 
 class Day(NamedTuple):

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from numpy.linalg import LinAlgError
 
 from hydrowatch.core.messages.baselines import Baseline
-from hydrowatch.core.times import iso_date
+from hydrowatch.core.times import iso_date, week_ns
 from hydrowatch.noise.forecaster.effects import Effects
 from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Array, Indices, Kernel
-from hydrowatch.noise.forecaster.records import SeriesState, week_ns
+from hydrowatch.noise.forecaster.records import SeriesState
 
 _REFIT_WEEKS, _SEARCH_WEEKS = (3, 26), (26, 208)
 """The least and the most weeks between fits of the kernel, and between searches from several starts."""

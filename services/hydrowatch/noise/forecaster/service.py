@@ -14,10 +14,9 @@ from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import LATEST, WEEK, iso, week_start
+from hydrowatch.core.times import LATEST, WEEK, iso, week_number, week_start
 from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import week_number
 
 log = logging.getLogger(__name__)
 

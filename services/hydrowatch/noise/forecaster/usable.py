@@ -10,8 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.effects import Effects, Link
-from hydrowatch.noise.forecaster.kernel import WEEKS_PER_YEAR, Array, Indices
+from hydrowatch.noise.forecaster.kernel import Array, Indices
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import SeriesState, Week
 

@@ -8,15 +8,9 @@ from hashlib import sha256
 from typing import Literal
 
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.times import iso_date
+from hydrowatch.core.times import iso_date, week_ns, week_number
 from hydrowatch.noise.forecaster.early import EarlyWarning
-from hydrowatch.noise.forecaster.records import (
-    Episode,
-    Week,
-    direction,
-    week_ns,
-    week_number,
-)
+from hydrowatch.noise.forecaster.records import Episode, Week, direction
 
 Outcome = Literal["open", "ended", "overtaken", "accepted", "lasted", "lapsed", "replaced"]
 
