@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from math import inf, log10
 from typing import NamedTuple
+from unicodedata import category, normalize
 
 from hydrowatch.core.errors import InputError
 
 _BAND = re.compile(r"(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*(\d+(?:\.\d+)?)\s*(?:hz)?", re.IGNORECASE)
 _CENTRE = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(k?)(?:hz)?", re.IGNORECASE)
+_BLANK = re.compile("[\u034f\u115f\u1160\u180b-\u180d\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+"""Fillers and variation selectors, which show nothing although Unicode does not class them as format."""
 
 
 class Band(NamedTuple):
@@ -19,11 +22,20 @@ class Band(NamedTuple):
     high_hz: float
 
 
+def visible(text: str) -> str:
+    """Spell alike what looks alike: drop characters without width, and use plain spaces and whole letters."""
+    if text.isascii():
+        return text.strip()
+    kept = (" " if category(c) == "Zs" else c for c in _BLANK.sub("", text) if category(c) != "Cf")
+    return normalize("NFC", "".join(kept)).strip()
+
+
 def channel_name(text: str) -> str:
     """``NET.STA.LOC.CHA`` in capitals, with ``--`` or blanks for a location read as none."""
+    text = visible(text)
     codes = [code.strip() for code in text.split(".")]
     if len(codes) != 4:
-        return text.strip()
+        return text
     return ".".join("" if code == "--" else code.upper() for code in codes)
 
 

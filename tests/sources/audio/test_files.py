@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+import soundfile
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.times import MINUTE
@@ -83,6 +84,68 @@ def test_notes_after_the_samples_are_not_sound(tmp_path):
     file = write(tmp_path / "a", SAMPLES)
     file.write_bytes(file.read_bytes() + b"guan" + struct.pack("<I", 6000) + b"x" * 6000)
     assert len(replay(tmp_path / "a")[0]) == 3
+
+
+def test_an_8_bit_file_with_a_stale_length(tmp_path):
+    loud = 100 * sea(180, swell=0)
+    file = write(tmp_path / "a", loud, subtype="PCM_U8")
+    expected = oracle(soundfile.read(file)[0], 2000, (10, 100))
+    data = file.read_bytes()
+    file.write_bytes(data[:40] + struct.pack("<I", 15_000) + data[44:])
+    np.testing.assert_allclose(levels(replay(tmp_path / "a")[0]), expected, atol=0.06)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
+@pytest.mark.parametrize("junk", [np.random.default_rng(0).bytes(60), b"\0", b"battery 3.9 V\n"], ids=len)
+def test_bytes_after_a_closed_file_are_not_sound(tmp_path, subtype, junk):
+    file = write(tmp_path / "a", SAMPLES, subtype=subtype)
+    file.write_bytes(file.read_bytes() + (junk * 500_000)[:500_000])
+    minutes, said = replay(tmp_path / "a")
+    check(minutes)
+    assert len(minutes) == 3
+    assert "500,000 bytes after its stated end" in said
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_an_rf64_file_that_states_exabytes(tmp_path):
+    file = write(tmp_path / "a", SAMPLES, format="RF64")
+    data = file.read_bytes()
+    file.write_bytes(data[:28] + struct.pack("<Q", 2**62) + data[36:])
+    check(replay(tmp_path / "a")[0])
+
+
+@pytest.mark.parametrize("stated", [1, 4096 * 30, len(SAMPLES) - 100])
+def test_a_flac_file_that_understates_its_length(tmp_path, stated):
+    file = write(tmp_path / "a", SAMPLES, suffix="flac")
+    data = file.read_bytes()
+    file.write_bytes(data[:22] + struct.pack(">I", stated) + data[26:])
+    minutes, said = replay(tmp_path / "a")
+    check(minutes)
+    assert "never closed" in said
+
+
+@pytest.mark.parametrize("name", ["20210610_040000T.WAV", "renamed_20210610_040000.wav"])
+def test_a_triggered_audiomoth_file_is_refused(tmp_path, name):
+    write(tmp_path / "a", SAMPLES)
+    quiet = np.r_[[1, -1] * 16, np.zeros(224)]
+    soundfile.write(tmp_path / "a" / name, np.r_[quiet, SAMPLES * 2**15].astype("i2"), 2000)
+    minutes, said = replay(tmp_path / "a")
+    assert len(minutes) == 3
+    assert f"{name}: it is an AudioMoth's triggered recording" in said
+
+
+def test_a_soundtraps_log_gives_utc_and_a_file_without_one_is_not_guessed_at(tmp_path):
+    write(tmp_path / "a", SAMPLES).rename(tmp_path / "a/5001.210610050000.wav")
+    (tmp_path / "a/5001.210610050000.log.xml").write_text(
+        '<ST><PROC_EVENT><WavFileHandler SamplingStartTimeLocal="2021-06-10T05:00:00"/></PROC_EVENT>'
+        '<PROC_EVENT><WavFileHandler SamplingStartTimeUTC="2021-06-10T03:00:00"/></PROC_EVENT></ST>'
+    )
+    write(tmp_path / "a", SAMPLES).rename(tmp_path / "a/5001.210610050300.wav")
+    with pytest.raises(InputError, match=r"050300.wav: it has no \.log\.xml"):
+        replay(tmp_path / "a")
+    assert [minute.time_ns for minute in stored(tmp_path / "a.db")] == [START + i * MINUTE for i in range(3)]
+    minutes, _ = replay(tmp_path / "a", "--clock-offset", 7200)
+    assert [minute.time_ns for minute in minutes] == [START + i * MINUTE for i in range(6)]
 
 
 @pytest.mark.parametrize("length_known", [True, False])

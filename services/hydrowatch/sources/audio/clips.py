@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.stamps import start_time_ns
 from hydrowatch.core.storage import File
-from hydrowatch.core.times import SECOND
+from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.sources.audio.files import Header, read_header
 from hydrowatch.sources.audio.recorders import Recorder
 from hydrowatch.waveform.vetting import AHEAD_NS, EARLIEST_NS
@@ -93,13 +94,29 @@ def lay_out(
             except InputError as error:
                 timeline.refused[file] = str(error)
     for recorder, clips in timeline.clips.items():
+        for clip in _lacking_logs(recorder, clips):
+            timeline.refused[clip.file] = (
+                "it has no .log.xml with a start, and those of other files show that the clock is not on "
+                "UTC. Give the clock offset"
+            )
+            clips.remove(clip)
         clips[:] = _joined(clips, fixed)
         timeline.warnings += _doubts(recorder, clips)
     return timeline
 
 
-def named_start_ns(file: File, recorder: Recorder) -> int:
-    return start_time_ns(file.url, recorder.time_pattern) - round(recorder.clock_offset_s * SECOND)
+def named_start_ns(file: File, header: Header, recorder: Recorder) -> int:
+    return start_time_ns(file.url, recorder.time_pattern, recorder.clock_offset_s, header.logged_start)
+
+
+def _lacking_logs(recorder: Recorder, clips: list[Clip]) -> list[Clip]:
+    """Return the files without a log, if the logs of others show that the names are not in UTC."""
+    if lacking := [clip for clip in clips if not clip.header.logged_start]:
+        for file, header, start_ns in (clip for clip in clips if clip.header.logged_start):
+            with suppress(InputError):
+                if abs(named_start_ns(file, header._replace(logged_start=""), recorder) - start_ns) > MINUTE:
+                    return lacking
+    return []
 
 
 def _assign(file: File, header: Header, recorders: Sequence[Recorder]) -> dict[Recorder, Clip]:
@@ -108,7 +125,7 @@ def _assign(file: File, header: Header, recorders: Sequence[Recorder]) -> dict[R
         raise InputError("no row of the recorders table has it among its files")
     found = {}
     for recorder in makers:
-        clip = Clip(file, header, named_start_ns(file, recorder))
+        clip = Clip(file, header, named_start_ns(file, header, recorder))
         if clip.start_ns < EARLIEST_NS or clip.end_ns > time.time_ns() + AHEAD_NS:
             raise InputError(f"its date, {times.iso(clip.start_ns)}, is one that no working clock gives")
         if _deployed(recorder, clip) and (recorder.track or 1) > header.tracks:
@@ -144,6 +161,12 @@ def _doubts(recorder: Recorder, clips: list[Clip]) -> Iterable[str]:
         yield (
             f"{several.file} has {several.header.tracks} tracks, and {recorder.channel} is the first. For "
             "others, repeat --as, or give --track or the recorders table's track"
+        )
+    if padded := [clip for clip in clips if clip.header.unused_bytes]:
+        more = f". So it is with {len(padded) - 1} more files" * (len(padded) > 1)
+        yield (
+            f"{padded[0].file}: {padded[0].header.unused_bytes:,} bytes after its stated end are not taken "
+            f"for sound{more}"
         )
     if recorder.skip_s and all(clip.end_ns - clip.start_ns <= recorder.skip_s * SECOND for clip in clips):
         yield f"{recorder.channel}: skipping {recorder.skip_s:g} s of each file leaves nothing of any"

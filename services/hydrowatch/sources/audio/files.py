@@ -1,21 +1,25 @@
 """Reads any part of a WAV or FLAC file, also of one that its recorder never finished."""
 
+import io
 import re
 import struct
 from contextlib import suppress
-from typing import IO, NamedTuple
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.stamps import SOUNDTRAP
 from hydrowatch.core.storage import File
 
 Counts = NDArray[np.float32]
 
 FASTEST_HZ = 768_000
 _PLAIN = {
+    "PCM_U8": (1, "u1"),
     "PCM_16": (2, "<i2"),
     "PCM_24": (3, "<i4"),
     "PCM_32": (4, "<i4"),
@@ -31,6 +35,10 @@ _SMALLEST_BLOCK = 4096
 _MOST_CHUNKS = 1000
 _UNKNOWN_LENGTH = 2**36
 """FLAC cannot state this many frames."""
+_SEAM_FRAMES = 512
+_TRIGGERED = re.compile(rb"Amplitude threshold was|Frequency trigger \(|(?:\x01\x00|\xff\xff){32}\x00{448}")
+"""An AudioMoth's note in the header, or the block that it writes in place of a quiet stretch."""
+_MOST_LOG_BYTES = 2**24
 
 
 class Header(NamedTuple):
@@ -43,6 +51,10 @@ class Header(NamedTuple):
     """Where the samples begin, if they lie there as plain numbers."""
     unfinished: bool
     """The file states another length than it has."""
+    unused_bytes: int = 0
+    """How much follows the stated end that is not taken for sound."""
+    logged_start: str = ""
+    """The start in UTC, as a SoundTrap's log beside the file spells it."""
 
     @property
     def full_count(self) -> int:
@@ -54,7 +66,7 @@ def read_header(file: File) -> Header:
     """Raises InputError if the file is not audio that can be used, and OSError if it cannot be read."""
     with file.open(_HEADER_BYTES) as stream:
         try:
-            with soundfile.SoundFile(stream) as sound:
+            with soundfile.SoundFile(_View(stream)) as sound:
                 header = Header(sound.samplerate, sound.channels, sound.frames, sound.subtype, None, False)
                 is_flac = sound.format == "FLAC"
         except soundfile.LibsndfileError as error:
@@ -64,17 +76,36 @@ def read_header(file: File) -> Header:
             raise InputError(f"its {header.rate_hz:,} samples a second are over the limit of {FASTEST_HZ:,}")
         if not header.encoding.startswith("PCM") and header.encoding not in _PLAIN:
             raise InputError(f"its encoding, {header.encoding}, is lossy and would give wrong levels")
+        header = header._replace(logged_start=_logged_start(file))
         if is_flac:
             return _with_flac_length(stream, header)
+        stream.seek(0)
+        if re.search(r"(?i)\d{6}T\.wav$", file.name) or _TRIGGERED.search(stream.read(_HEADER_BYTES)):
+            raise InputError("it is an AudioMoth's triggered recording, which lacks the quiet parts")
         return _with_wav_length(stream, header, file.size) if header.encoding in _PLAIN else header
+
+
+def _logged_start(file: File) -> str:
+    if file.in_bucket and not SOUNDTRAP.search(file.name):  # each look costs a request
+        return ""
+    with (
+        suppress(FileNotFoundError),
+        replace(file, url=f"{file.url.rpartition('.')[0]}.log.xml").open() as log,
+    ):
+        if found := re.search(
+            rb"""SamplingStartTimeUTC\s*=\s*["']([^"']{1,50})""", log.read(_MOST_LOG_BYTES)
+        ):
+            return found[1].decode(errors="replace")
+    return ""
 
 
 def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
     """A recorder writes the length last, so after a power loss it is zero, stale or too large."""
     stream.seek(0)
-    if stream.read(4) not in (b"RIFF", b"RF64"):
-        return header
     at, frame_bytes = 12, _PLAIN[header.encoding][0] * header.tracks
+    if stream.read(4) not in (b"RIFF", b"RF64"):
+        spare = size - header.frames * frame_bytes
+        return header._replace(unused_bytes=spare if spare > _SMALLEST_BLOCK else 0)
     for _ in range(_MOST_CHUNKS):
         name, length = _chunk_at(stream, at)
         at += 8
@@ -88,11 +119,29 @@ def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
                 and (count <= size - end or size - end < 4096)
                 for name, count in following
             )
+            if not (ends_well or _sound_goes_on(stream, header._replace(offset=at), size - end)):
+                return header._replace(offset=at, unused_bytes=size - end)
             frames = header.frames if ends_well else (size - at) // frame_bytes
             stated = header.frames if length == 2**32 - 1 else length // frame_bytes  # RF64 has it elsewhere
             return header._replace(frames=frames, offset=at, unfinished=frames != stated)
         at += length + length % 2
     return header
+
+
+def _sound_goes_on(stream: IO[bytes], header: Header, spare_bytes: int) -> bool:
+    """Tell whether the bytes after the stated end are as rough as the samples before it, within 6 dB.
+
+    A header alone cannot tell a stale length from a closed file to which something was appended.
+    """
+    count = min(_SEAM_FRAMES, header.frames, spare_bytes // _PLAIN[header.encoding][0] // header.tracks)
+    if count < 8:
+        return header.frames < 8
+    samples = np.empty(2 * count, np.float32)
+    with np.errstate(all="ignore"):
+        Track(stream, header, 0, 1).read(header.frames - count, samples)
+        steps = np.quantile(np.abs(np.diff(samples.reshape(2, count))), 0.75, axis=1)
+    one_count = 2.0 ** (1 - 8 * _PLAIN[header.encoding][0])
+    return bool(steps.max() <= 2 * steps.min() + one_count)
 
 
 def _chunk_at(stream: IO[bytes], at: int) -> tuple[bytes, int]:
@@ -101,20 +150,56 @@ def _chunk_at(stream: IO[bytes], at: int) -> tuple[bytes, int]:
 
 
 def _with_flac_length(stream: IO[bytes], header: Header) -> Header:
-    if 0 < header.frames < _UNKNOWN_LENGTH:
-        with suppress(soundfile.LibsndfileError), _Decoder(stream) as decoder:
-            decoder.seek(header.frames - 1)
-            if decoder.fill(np.empty((1, header.tracks), np.float32)):
-                return header
-    with _Decoder(stream) as decoder:
+    """The stated length holds if the last frame that it promises is there, and no later one."""
+
+    def has(frame: int) -> bool:
+        with suppress(soundfile.LibsndfileError), _Decoder(_View(stream, frame + 1)) as decoder:
+            decoder.seek(frame)
+            return decoder.fill(np.empty((1, header.tracks), np.float32))
+        return False
+
+    if 0 < header.frames < _UNKNOWN_LENGTH - 1 and has(header.frames - 1) and not has(header.frames):
+        return header
+    with _Decoder(_View(stream, 0)) as decoder:
         decoder.pass_over(_UNKNOWN_LENGTH)
         return header._replace(frames=decoder.tell(), unfinished=decoder.tell() != header.frames)
+
+
+class _View(io.RawIOBase):
+    """A file for libsndfile, which believes any stated length. No seek leaves the file.
+
+    With ``flac_frames``, a FLAC file seems to state that length, where 0 means that it is unknown.
+    """
+
+    def __init__(self, stream: IO[bytes], flac_frames: int | None = None) -> None:
+        self._stream, self._size, self._changes = stream, stream.seek(0, io.SEEK_END), dict[int, int]()
+        stream.seek(0)
+        if flac_frames is not None:
+            tag = stream.read(10)  # An ID3 tag may come first. Its length has 7 bits to a byte.
+            at = 21 + tag.startswith(b"ID3") * (10 + sum(b << 7 * i for i, b in enumerate(tag[:5:-1])))
+            stream.seek(at)
+            self._changes = dict(enumerate(((stream.read(1)[0] >> 4 << 36) + flac_frames).to_bytes(5), at))
+            stream.seek(0)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(min(max((0, self.tell(), self._size)[whence] + offset, 0), self._size))
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        start, data = self.tell(), bytearray(self._stream.read(len(buffer)))
+        for at, value in self._changes.items():
+            if 0 <= at - start < len(data):
+                data[at - start] = value
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _Decoder(soundfile.SoundFile):
     """Decodes a stream from its start. It is useless after an error."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes] | _View) -> None:
         stream.seek(0)
         super().__init__(stream)
 
@@ -162,6 +247,8 @@ class Track:
             part = out[at : at + block]
             count = self._stream.readinto(raw[spare:][: len(part) * frame_bytes]) // frame_bytes  # type: ignore[attr-defined]
             part[:count] = values[:count] >> 8 if spare else values[:count]
+            if width == 1:  # unsigned, and scaled like 16 bits
+                part[:count] = (part[:count] - 128) * 256
             if scale != 1:
                 part[:count] *= scale
             if count < len(part):
@@ -187,8 +274,9 @@ class Track:
         with suppress(soundfile.LibsndfileError):
             if self._decoder is None or self._decoder.tell() != first:
                 self.close()
-                self._decoder = _Decoder(self._stream)
-                (self._decoder.pass_over if self._header.unfinished else self._decoder.seek)(first)
+                unfinished = self._header.unfinished
+                self._decoder = _Decoder(_View(self._stream, 0) if unfinished else self._stream)
+                (self._decoder.pass_over if unfinished else self._decoder.seek)(first)
             if self._decoder.tell() == first and self._decoder.fill(out):
                 return True
         self.close()

@@ -134,7 +134,7 @@ class WatchedAudio:
             yield Batch(result.messages, {})
         self._progress[name] = done = _Progress(
             clip.file.url, status.st_ino, clip.file.size, clip.file.stamp, recorder.method,
-            named_start_ns(clip.file, recorder), clip.start_ns, end_ns, closed,
+            named_start_ns(clip.file, clip.header, recorder), clip.start_ns, end_ns, closed,
         )  # fmt: skip
         if done != before:
             yield Batch([], {name: msgspec.msgpack.encode(done)})
