@@ -17,6 +17,7 @@ x-hydrowatch: &hydrowatch
     - ./settings:/etc/hydrowatch:ro
     - ./incoming:/incoming:ro
     - demo:/demo
+    - sound:/data
     - /tmp # on disk, for a worker's throw-away copy of its state
   depends_on:
     kafka: {condition: service_healthy}
@@ -170,3 +171,4 @@ volumes:
   kafka:
   postgres:
   prometheus:
+  sound:

@@ -1,10 +1,12 @@
 """``demo``: a simulated observatory through the whole pipeline."""
 
+import shutil
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from hydrowatch.cli.app import Config, Db, Kafka, app
 from hydrowatch.cli.output import progress_bar, say
@@ -38,6 +40,7 @@ def demo(
         db = _OWN_DB
         for ending in ("", "-wal", "-shm"):
             Path(_OWN_DB + ending).unlink(missing_ok=True)
+        shutil.rmtree(f"{_OWN_DB}-sound", ignore_errors=True)
     with TemporaryDirectory() as folder:
         files = {"inventory": [f"{folder}/station.xml"], "calls_sensors": f"{folder}/sensors.csv"}
         settings = load(config, db=db, **files)
@@ -56,6 +59,7 @@ def _run_embedded(settings: "Settings") -> None:
     from hydrowatch.results.incidents import read_incidents
     from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.embedded.pipeline import open_pipeline
+    from hydrowatch.runtime.sound.kept import KeptSound
     from hydrowatch.simulate import calls, observatory, station, triplet
     from hydrowatch.waveform.responses import responses_of
 
@@ -73,6 +77,7 @@ def _run_embedded(settings: "Settings") -> None:
         return [minute.result for minute in stretch.minutes]
 
     with open_pipeline(context) as pipeline:
+        sound = KeptSound(replace(settings, inventory=()), pipeline.database)
         say(f"Importing {triplet.HISTORY_YEARS} years of simulated weekly levels of three hydrophones.")
         pipeline.push(site.history(start_ns))
         say(
@@ -88,7 +93,10 @@ def _run_embedded(settings: "Settings") -> None:
                 advance(len(minutes))
         for channel in triplet.CHANNELS:
             blocks = site.recordings(channel, last_hour_ns, now_ns - 10 * times.MINUTE)
-            pipeline.push([Packet(channel=channel, data=b"".join(blocks), replayed=True)])
+            packet = Packet(channel=channel, data=b"".join(blocks), replayed=True)
+            pipeline.push([packet])
+            sound.write(channel, packet.data)
+        shutil.copy(settings.inventory[0], sound.folder)  # the simulated one is about to be deleted
         say(f"Estimating density from {len(localized):,} simulated calls.")
         pipeline.push(localized)
         pipeline.finish()

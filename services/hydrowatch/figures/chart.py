@@ -24,8 +24,10 @@ PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 LEVEL_UNIT = "dB re 1 µPa²/Hz"
 
 _AXIS = {"gridcolor": "#e6e9ee", "linecolor": GREY, "zeroline": False, "automargin": True}
-_TICKS = [  # each label names its day, or has its year below it
-    {"dtickrange": [None, 86_399_000], "value": "%H:%M<br>%Y-%m-%d"},
+_TICKS = [  # from minutes up, each label names its day or has its year below it
+    {"dtickrange": [None, 999], "value": "%H:%M:%S.%L"},
+    {"dtickrange": [999, 59_000], "value": "%H:%M:%S"},
+    {"dtickrange": [59_000, 86_399_000], "value": "%H:%M<br>%Y-%m-%d"},
     {"dtickrange": [86_399_000, "M1"], "value": "%e %b<br>%Y"},
     {"dtickrange": ["M1", "M6"], "value": "%b<br>%Y"},
 ]

@@ -8,6 +8,8 @@ from hydrowatch.core.times import HOUR, MINUTE
 from hydrowatch.figures.chart import BLUE, GREY, LEVEL_UNIT, ORANGE, RED, Chart, axis, faint, steps, time_axis
 from hydrowatch.results.minutes import Steps
 
+LISTEN = "<br>Click to listen."
+
 
 def levels_chart(levels: Steps) -> Chart:
     """Minutes are dots, as a line would bridge gaps. Each hour or day has its range and loudest minute."""
@@ -16,7 +18,8 @@ def levels_chart(levels: Steps) -> Chart:
     hover = "%{x} UTC<br><b>%{y:.2f} dB</b>"
     if levels.step_ns == MINUTE:
         size = 3 if levels.end_ns - levels.start_ns > 4 * HOUR else 6
-        chart.dots(loudest_ns, statistics[-1], "minute", BLUE, size, hovertemplate=f"{hover}<extra></extra>")
+        click = {"meta": {"listen_ms": [0, 60_000]}, "hovertemplate": f"{hover}{LISTEN}<extra></extra>"}
+        chart.dots(loudest_ns, statistics[-1], "minute", BLUE, size, **click)
     else:
         starts, ends = levels.times_ns, levels.times_ns + levels.step_ns
         at, least, p10, _, p90, most = steps(starts, ends, *statistics)

@@ -21,7 +21,7 @@ from hydrowatch.figures.chart import (
     frequency_axis,
     time_axis,
 )
-from hydrowatch.figures.levels import mark_coverage
+from hydrowatch.figures.levels import LISTEN, mark_coverage
 from hydrowatch.results.level_counts import STEP_DB, LevelCounts
 from hydrowatch.results.minutes import Steps
 from hydrowatch.results.spectra import mean_levels, percentiles
@@ -73,7 +73,11 @@ def spectrogram(spectra: Steps, show: str, pixels: int, span_hz: tuple[float, fl
 def spectrogram_chart(image: Spectrogram, spectra: Steps, show: str) -> Chart:
     """The colours reach up to the loudest cell, so that no tone shares its colour with speckle."""
     chart = Chart(time_axis(spectra.start_ns, spectra.end_ns), frequency_axis(*image.edges_hz[[0, -1]]), 440)
-    look: Spec = {"hovertemplate": "%{x} UTC<br>%{y} Hz<br><b>%{z:.2f} dB</b><extra></extra>"}
+    half_ms = int(np.median(np.diff(image.edges_ns))) // 2_000_000
+    short = half_ms <= 5 * 60_000
+    hover = "%{x} UTC<br>%{y} Hz<br><b>%{z:.2f} dB</b>" + (LISTEN if short else "<br>Click to zoom in.")
+    click = {"listen_ms": [-half_ms, half_ms]} if short else {"around_ms": half_ms}
+    look: Spec = {"hovertemplate": f"{hover}<extra></extra>", "meta": click}
     if show == "change":
         most = np.clip(np.nanmax(np.abs(image.cells)), 5, 15)  # a drop must show beside a much larger rise
         unit, look = "dB from the median", look | {"zmin": -most, "zmax": most, "colorscale": _RISE_AND_FALL}

@@ -1,6 +1,7 @@
 """What a view shows, as its address names it."""
 
 from contextlib import suppress
+from math import inf
 from typing import Any, NamedTuple
 
 import flask
@@ -10,6 +11,7 @@ from hydrowatch.core.names import band_edges, read_band
 from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, WEEK, iso, parse
 
 SPANS = {
+    "minute": MINUTE,
     "hour": HOUR,
     "day": DAY,
     "week": WEEK,
@@ -74,13 +76,13 @@ def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> 
         raise AddressError(f"{span!r} is not a span: choose one of {', '.join(SPANS)}")
     try:
         start_ns, end_ns = (parse(text) if (text := argument(n).strip()) else None for n in ("from", "until"))
-        if argument("hz"):
-            band_edges(argument("hz"))
+        read_span_hz()
     except InputError as error:
         raise AddressError(str(error)) from None
     follows = span if start_ns is None and end_ns is None else ""
     if end_ns is None:
-        end_ns = start_ns + SPANS[span] if start_ns is not None and argument("span") else stored[1]
+        fixed_length = argument("span") or span == "minute"
+        end_ns = start_ns + SPANS[span] if start_ns is not None and fixed_length else stored[1]
     end_ns = min(-(-end_ns // MINUTE) * MINUTE, _LAST_NS)
     if start_ns is None:
         start_ns = end_ns - SPANS[span]
@@ -88,6 +90,16 @@ def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> 
     if max(start_ns, 0) >= end_ns:
         raise AddressError("The period must end after it starts, and lie between 1970 and 2200.")
     return Period(max(start_ns, 0) // MINUTE * MINUTE, end_ns, follows)
+
+
+def read_span_hz() -> tuple[float, float]:
+    """Return the frequencies that are shown, which the address gives as ``hz=10-40``."""
+    return band_edges(argument("hz")) if argument("hz") else (0, inf)
+
+
+def read_pixels() -> int:
+    """Return how wide a plot is on the viewer's screen, and so how many columns an image may have."""
+    return min(max(flask.request.args.get("pixels", 750, int), 100), 2000)
 
 
 def _to_minute(time_ns: int) -> str:

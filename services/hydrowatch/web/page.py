@@ -10,25 +10,30 @@ import msgspec
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import HydrowatchError, InputError
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS
 from hydrowatch.core.times import duration, iso_date, to_datetime
 from hydrowatch.figures import chart
 from hydrowatch.figures.report import number
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.web.address import SUBJECTS, AddressError, Period, argument, here, read_period
+from hydrowatch.web.listening import SPEEDS, Listening, RestrictedError
 from hydrowatch.web.views import Views
 
 _VIEWS = {
     "fleet": "/",
     "alerts": "/alerts",
     "calls": "/calls",
+    "listen": "/listen",
     "incident": "/incident/<name>",
     "station": "/station/<any(baseline, minutes, spectrum):tab>",
     "channel": "/station",
 }
+_STATUS = {AddressError: 400, RestrictedError: 403, InputError: 404, HydrowatchError: 503}
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "img-src 'self' data: blob:; media-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'"
 )
 
 
@@ -58,6 +63,20 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
         answer = {"chart": figure.chart and msgspec.Raw(figure.chart.json()), "caption": figure.caption}
         return flask.Response(msgspec.json.encode(answer), mimetype="application/json")
 
+    listening = Listening(settings)
+
+    @page.get("/data/sound.json")
+    def closeup() -> flask.Response:
+        return flask.Response(msgspec.json.encode(listening.closeup(reader())), mimetype="application/json")
+
+    @page.get("/sound.wav")
+    def sound() -> flask.Response:
+        response = listening.wav(reader())
+        response.headers["Content-Disposition"] = (
+            f'inline; filename="{_file_name("sound", read_period())}.wav"'
+        )
+        return response
+
     @page.get("/charts.js")
     def charts() -> Any:
         response = flask.Response(chart.script(), mimetype="text/javascript")
@@ -66,7 +85,7 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
 
     @page.errorhandler(HydrowatchError)
     def trouble(error: HydrowatchError) -> tuple[str, int]:
-        code = 400 if isinstance(error, AddressError) else 404 if isinstance(error, InputError) else 503
+        code = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
         return flask.render_template("error.html", error=error), code
 
     @page.context_processor
@@ -78,12 +97,15 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
             "ago": lambda time_ns: f"{duration(now_ns - time_ns)} ago",
             "here": here,
             "subjects": SUBJECTS,
+            "speeds": SPEEDS,
+            "acute_patterns": ACUTE_PATTERNS,
         }
 
     @page.after_request
     def protect(response: flask.Response) -> flask.Response:
         response.headers["Content-Security-Policy"] = _POLICY
         response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"  # no other site may play the sound
         response.headers["Cache-Control"] = "no-cache"
         return response
 

@@ -130,7 +130,13 @@ def _serving(app: flask.Flask, listener: socket.socket) -> Iterator[None]:
     sockets: dict[int, Any] = {}
     # More threads than a browser opens connections, so that plots never keep a probe waiting.
     server = create_server(
-        app, map=sockets, sockets=[listener], threads=12, max_request_body_size=1024, asyncore_use_poll=True
+        app,
+        map=sockets,
+        sockets=[listener],
+        threads=12,
+        max_request_body_size=1024,
+        asyncore_use_poll=True,
+        clear_untrusted_proxy_headers=False,  # nothing trusts them, but they tell that a request is not local
     )
     thread = threading.Thread(target=server.run, name="http", daemon=True)
     pulled = threading.Event()

@@ -12,13 +12,13 @@ from werkzeug import Response
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import channel_name, matches
-from hydrowatch.core.times import DAY, MINUTE, WEEK, iso_date
+from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso_date
 from hydrowatch.results import minutes, verdicts
 from hydrowatch.results.explanation import explain
 from hydrowatch.results.fleet import Channel, read_channels, read_stalled
@@ -76,6 +76,8 @@ class Views:
             raise InputError(f"There is no incident {name}.")
         (incident,) = found
         alerts = alerts_of(self.reader, incident)
+        if incident.pattern in ACUTE_PATTERNS:
+            return self._acute_incident(incident, alerts)
         end_ns = (incident.cleared_ns or incident.updated_ns) + (13 if incident.cleared_ns else 2) * WEEK
         period = shown_period("all", (incident.onset_ns - 60 * WEEK, end_ns))
         shown = self.reader.between(period.start_ns, period.end_ns)
@@ -88,9 +90,38 @@ class Views:
             around=Period(
                 incident.onset_ns - 2 * WEEK, min(incident.updated_ns, incident.onset_ns + 6 * WEEK)
             ),
+            last_minute=Period(incident.updated_ns - MINUTE, incident.updated_ns),
             events=read_events(shown, channel=incident.channels),
             commands=self._commands(incident),
         )
+
+    def _acute_incident(self, incident: Incident, alerts: list[Alert]) -> str:
+        """An event of minutes or hours is shown by its sound and its minutes, and not by weeks."""
+        last_ns = incident.cleared_ns or incident.updated_ns
+        margin_ns = max(HOUR, (last_ns - incident.onset_ns) // 2)
+        end_ns = last_ns + (margin_ns if incident.cleared_ns else 0)
+        period = shown_period("all", (incident.onset_ns - margin_ns, end_ns))
+        acute = [alert for alert in alerts if alert.pattern in ACUTE_PATTERNS]
+        heard = min(
+            acute, key=lambda alert: (alert.channel != incident.channel, alert.raised_ns), default=incident
+        )
+        return flask.render_template(
+            "acute.html",
+            incident=incident,
+            alerts=alerts,
+            period=period,
+            heard=heard.channel,
+            minute=Period(heard.raised_ns - MINUTE, heard.raised_ns),
+            events=read_events(self.reader.between(*period[:2]), channel=incident.channels),
+        )
+
+    def listen(self) -> str:
+        """Open on the channel's newest minute, unless the address names a time."""
+        name = channel_name(argument("channel"))
+        _, end_ns = minutes.extent(self.reader, name) or (0, time.time_ns())
+        period = shown_period("minute", (end_ns - MINUTE, end_ns))
+        around = Period(max(period.start_ns - 30 * MINUTE, 0), period.end_ns + 30 * MINUTE)
+        return flask.render_template("listen.html", channel=name, period=period, around=around)
 
     def channel(self) -> Response:
         """Open a channel on its baseline if it has one, and else on its minutes."""

@@ -21,6 +21,7 @@ from hydrowatch.core.config.live import IngestSettings, KafkaSettings
 from hydrowatch.core.config.monitor import HttpSettings
 from hydrowatch.core.config.notify import NotifySettings
 from hydrowatch.core.config.sites import SitesSettings
+from hydrowatch.core.config.sound import SoundSettings
 from hydrowatch.core.errors import InputError
 
 PREFIX = "HYDROWATCH_"
@@ -44,6 +45,7 @@ class Settings(Section, frozen=True):
     locator: LocatorSettings = LocatorSettings()
     calls: CallsSettings = CallsSettings()
     http: HttpSettings = HttpSettings()
+    sound: SoundSettings = SoundSettings()
     notify: NotifySettings = NotifySettings()
 
     def __repr__(self) -> str:

@@ -15,6 +15,7 @@ from hydrowatch.runtime.inventory import InventoryWatch, reads_waveforms
 from hydrowatch.runtime.pace import Pace, alerts_in
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.runtime.sound.kept import KeptSound
 from hydrowatch.runtime.supervisor import LoopStatus, supervise
 from hydrowatch.sources.contract import Source
 
@@ -61,12 +62,14 @@ class _Runner:
         pipeline.commit({"started": b"%d" % time.time_ns()})  # fails now if the database takes no writes
         status.ready(unless=intake.problem)
         self._database = pipeline.database
+        sound = KeptSound(self._settings, pipeline.database)
         drained_at, leaving = 0.0, False
         while not leaving:
             status.probe.beat()
             leaving = status.stop.is_set()
             self._inventory.apply()
             messages = intake.take()
+            sound.add(messages)
             results = pipeline.push(messages)
             if time.monotonic() > drained_at + _INBOX_S:
                 results += pipeline.drain()
@@ -76,6 +79,7 @@ class _Runner:
             status.probe.seen(len(messages), results + [m for m in messages if m.table])
             awaited = pipeline.awaited and pace.unsaved_s() > 1
             if leaving or awaited or intake.checkpoint_urgent or pace.checkpoint_due() or alerts_in(results):
+                sound.save()
                 pipeline.commit(intake.positions())
                 intake.saved()
                 pace.saved()

@@ -15,6 +15,7 @@ from hydrowatch.runtime.kafka.membership import Membership
 from hydrowatch.runtime.kafka.recorder import RecorderPartition, bind
 from hydrowatch.runtime.kafka.restore import ask_for_minutes
 from hydrowatch.runtime.kafka.service_partition import ServicePartition, state_topic
+from hydrowatch.runtime.kafka.sound import keep_sound
 from hydrowatch.runtime.kafka.worker import Worker
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES, service_class
@@ -32,6 +33,8 @@ def serve(name: str, settings: Settings, probe: Probe) -> None:
         loops = {source.name: Feeder(settings, source).run for source in sources(settings)}
     elif name == RECORDER:
         loops = {name: partial(_record, settings)}
+        if settings.sound.keep_gb:
+            loops["sound"] = partial(keep_sound, settings)
     else:
         names = [name, *(other for other, entry in SERVICES.items() if entry.served_with == name)]
         for each in names:

@@ -1,13 +1,11 @@
 """What a data endpoint is asked, and what it answers."""
 
 from collections.abc import Callable
-from math import inf
 from typing import Any, NamedTuple
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from hydrowatch.core.names import band_edges
 from hydrowatch.figures.chart import Chart
 from hydrowatch.results.reader import Reader
 
@@ -23,19 +21,6 @@ class Asked(NamedTuple):
     sensor: str
     incident: str
     show: str
-    hz: str
-    """The frequencies that are shown, such as ``10-40``."""
-    pixels: str
-    """How wide the plot is on the viewer's screen."""
-
-    @property
-    def span_hz(self) -> tuple[float, float]:
-        return band_edges(self.hz) if self.hz else (0, inf)
-
-    @property
-    def columns(self) -> int:
-        """How many cells an image may have from left to right."""
-        return min(max(int(self.pixels[:5]), 100), 2000) if self.pixels.isdecimal() else 750
 
 
 class Figure(NamedTuple):

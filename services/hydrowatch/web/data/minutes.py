@@ -16,6 +16,7 @@ from hydrowatch.results.incidents import read_events
 from hydrowatch.results.minutes import Steps, read_distribution, read_levels, read_spectra
 from hydrowatch.results.spectra import mean_levels, percentiles
 from hydrowatch.results.summary import STATISTICS
+from hydrowatch.web.address import argument, read_pixels, read_span_hz
 from hydrowatch.web.data.figure import Asked, Figure, utc
 
 SPECTROGRAMS = {
@@ -55,9 +56,9 @@ def spectrogram(asked: Asked) -> Figure:
     found = read_spectra(asked.reader, asked.channel, "max" if show == "loudest" else "mean")
     if np.isnan(found.values).all():
         return Figure(caption=f"No usable minute of this period has a spectrum. {_account(found)}")
-    image = charts.spectrogram(found, show, asked.columns, asked.span_hz)
+    image = charts.spectrogram(found, show, read_pixels(), read_span_hz())
     if np.isnan(image.cells).all():
-        return Figure(caption=f"No level is known at {asked.hz} Hz.")
+        return Figure(caption="No level is known at these frequencies.")
     chart = charts.spectrogram_chart(image, found, show)
     mark_events(chart, read_events(asked.reader, channel=asked.channel))
 
@@ -94,8 +95,8 @@ def distribution(asked: Asked) -> Figure:
         return pd.DataFrame(columns).reset_index(names="frequency_hz")
 
     chart = charts.distribution_chart(counts, lines)
-    if asked.hz:
-        chart.x = frequency_axis(*asked.span_hz)
+    if argument("hz"):
+        chart.x = frequency_axis(*read_span_hz())
     return Figure(chart, caption, table)
 
 

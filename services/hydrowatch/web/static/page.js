@@ -45,20 +45,25 @@ function period(from, until) {
   return { from: minute(from), until: minute(until) };
 }
 
-function listen(plot) {
-  const ms = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}Z`);
+const plotTime = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}Z`);
+
+function respond(plot) {
+  let click;
   plot.on("plotly_relayout", (change) => {
     const changes = {};
     for (const name of ["xaxis", "yaxis"]) {
       const [low, high] = [0, 1].map((end) => change[`${name}.range[${end}]`]);
       if (low === undefined || high === undefined) continue;
-      const { type } = plot.layout[name];
-      if (type === "date") Object.assign(changes, period(ms(low), ms(high) + 59999));
-      if (type === "log" && main.querySelector("input[name=hz]")) changes.hz = `${Math.max(Math.floor(10 ** low), 1)}-${Math.ceil(10 ** high)}`;
+      const { type, title } = plot.layout[name];
+      if (type === "date") Object.assign(changes, period(plotTime(low), plotTime(high) + 59999));
+      if (title?.text !== "Hz" || !main.querySelector("input[name=hz]")) continue;
+      const [lowHz, highHz] = [low, high].map((end) => (type === "log" ? 10 ** end : end));
+      changes.hz = `${Math.max(Math.floor(lowHz), 1)}-${Math.max(Math.ceil(highHz), 2)}`;
     }
     if (Object.keys(changes).length) show(changes);
   });
   plot.on("plotly_doubleclick", () => {
+    clearTimeout(click);
     if (new URL(location).searchParams.get("hz") && main.querySelector("input[name=hz]")) return show({ hz: "" });
     if (plot.layout.xaxis.type !== "date") return;
     const { from, until } = main.querySelector("[data-from]").dataset;
@@ -66,32 +71,42 @@ function listen(plot) {
     show(period(Date.parse(from) - length, Date.parse(until) + length));
   });
   plot.on("plotly_click", ({ points: [{ x, data }] }) => {
-    if (data.meta?.around_ms) show(period(ms(x) - data.meta.around_ms, ms(x) + data.meta.around_ms));
+    const { around_ms, listen_ms } = data.meta ?? {};
+    const channel = new URL(plot.parentElement.dataset.source, location).searchParams.get("channel");
+    clearTimeout(click);
+    click = setTimeout(() => { // unless it is half of a double click
+      if (around_ms) show(period(plotTime(x) - around_ms, plotTime(x) + around_ms));
+      if (!listen_ms) return;
+      const heard = period(...listen_ms.map((offset) => plotTime(x) + offset));
+      location.assign(`${document.body.dataset.listen}?${new URLSearchParams({ channel, ...heard })}`);
+    }, 300);
   });
 }
 
 async function get(address) {
-  return fetch(address, { signal: AbortSignal.timeout(30000) });
+  return fetch(address, { signal: AbortSignal.timeout(60000) });
 }
 
 async function fill(figure) {
   const source = figure.dataset.source;
+  if (figure.dataset.heard === source) return; // sound may come from a data centre, and does not change
   // An image may have a column for each pixel that the card's margins, the axis and the colour bar leave.
   const response = await get(`${source}&pixels=${Math.max(main.clientWidth - (main.clientWidth < 500 ? 130 : 230), 0)}`);
   const answer = await response.text();
   if (!response.ok) throw new Error(answer);
   if (source !== figure.dataset.source || answer === answers.get(figure)) return;
   answers.set(figure, answer);
-  const { chart, caption } = JSON.parse(answer);
+  const { chart, caption, player } = JSON.parse(answer);
   const plot = figure.querySelector(".plot");
   figure.querySelector("figcaption span").textContent = caption;
   plot.hidden = !chart;
   figure.hidden = !chart && !caption;
+  if (figure.matches(".sound")) fitPlayer(figure, player);
   if (!chart) return;
   const first = !plot.data;
   chart.layout.uirevision = source; // a zoom that the address does not hold outlasts new values
   await drawChart(plot, chart);
-  if (first) listen(plot);
+  if (first) respond(plot);
 }
 
 async function fillAll() {

@@ -1,0 +1,191 @@
+"""Finds a channel's sound where it already is: in files, buckets, a data centre or a live feed's folder."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from math import ceil
+
+import numpy as np
+
+from hydrowatch.core import storage
+from hydrowatch.core.config import Settings
+from hydrowatch.core.config.archive import ArchiveSettings
+from hydrowatch.core.config.levels import LevelsSettings
+from hydrowatch.core.errors import HydrowatchError, InputError
+from hydrowatch.core.times import DAY, LATEST, SECOND, iso
+from hydrowatch.results.reader import Reader
+from hydrowatch.runtime.sound.kept import KeptSound
+from hydrowatch.sources.files import read_chunks
+from hydrowatch.waveform import records
+from hydrowatch.waveform.epochs import Epoch
+from hydrowatch.waveform.frontend import nominal_rate, read_records, read_segments
+from hydrowatch.waveform.responses import Responses, inventory_files
+from hydrowatch.waveform.segments import Segment, by_rate
+from hydrowatch.waveform.sound import Sound, calibrate
+from hydrowatch.waveform.vetting import is_sound
+
+MOST_SAMPLES = 2**25
+_MARGIN_NS = 2 * SECOND
+"""So much more is read on each side, so that the filters have settled."""
+
+Part = tuple[Segment, Epoch]
+
+
+def read_sound(reader: Reader, settings: Settings, channel: str, start_ns: int, end_ns: int) -> Sound:
+    """Return a channel's calibrated sound. If none is within reach, an ``InputError`` says why."""
+    if not 0 < end_ns - start_ns <= DAY:
+        raise InputError("a clip must end after it starts, and last a day at most")
+    search = _Search(reader.between(), settings, channel, start_ns - _MARGIN_NS, end_ns + _MARGIN_NS)
+    parts: list[Part] = []
+    for number, (place, read) in enumerate(search.places()):
+        try:
+            parts += [(segment._replace(rank=max(255 - number, 0)), epoch) for segment, epoch in read()]
+        except _TooLongError:
+            raise
+        except (HydrowatchError, OSError) as error:
+            cause = "it is no longer there" if isinstance(error, FileNotFoundError) else str(error)
+            search.notes.append(f"The recording {place} is out of reach: {cause.rstrip('.')}.")
+        if not _has_holes([segment for segment, _ in parts], start_ns, end_ns):
+            break
+    if not (parts := list(_stitched(parts, start_ns, end_ns))):
+        unknown = (
+            "No replayed or watched file holds that time, and a live feed's sound is kept only for "
+            f"{settings.sound.keep_days:g} days, within {settings.sound.keep_gb:g} GB."
+        )
+        raise InputError(
+            f"There is no sound of {channel} at {iso(start_ns)}. {' '.join(search.notes) or unknown}"
+        )
+    return _calibrated(parts, start_ns, end_ns, search.notes)
+
+
+class _TooLongError(InputError):
+    """The clip would have too many samples."""
+
+
+def _check_length(rate_hz: float, length_ns: int) -> None:
+    if rate_hz * length_ns / SECOND > MOST_SAMPLES:
+        raise _TooLongError(f"at {rate_hz:,.0f} Hz, a clip may last {MOST_SAMPLES // rate_hz:,.0f} s at most")
+
+
+def _has_holes(segments: list[Segment], start_ns: int, end_ns: int) -> bool:
+    """Tell whether the segments leave a hole of more than two samples in a time."""
+    for segment in sorted(segments, key=lambda segment: segment.start_ns):
+        if segment.time_ns(-2) <= start_ns < segment.end_ns:
+            start_ns = segment.end_ns
+    return start_ns < end_ns
+
+
+def _stitched(parts: list[Part], start_ns: int, end_ns: int) -> Iterator[Part]:
+    """Join the parts that have one response and rate, so that no filter meets an edge between two files."""
+    groups: dict[object, list[Part]] = defaultdict(list)
+    for segment, epoch in parts:
+        groups[epoch.problem or epoch.id, epoch.scale, nominal_rate(segment.rate_hz)].append((segment, epoch))
+    for group in groups.values():
+        for segment in read_segments([segment for segment, _ in group], 0, LATEST).segments():
+            if segment.start_ns < end_ns and segment.end_ns > start_ns:
+                yield segment, group[0][1]
+
+
+def _calibrated(parts: list[Part], start_ns: int, end_ns: int, notes: list[str]) -> Sound:
+    """Lay the parts on one time line. Where they overlap, the first in the list holds."""
+    rate_hz = ceil(nominal_rate(max(segment.rate_hz for segment, _ in parts)))
+    problems = [
+        epoch.problem_at(nominal_rate(segment.rate_hz), epoch.in_volts and not (segment.samples % 1).any())
+        for segment, epoch in parts
+    ]
+    uncalibrated = (problems[0] or "") if all(problems) else ""
+    samples = np.full(max(round((end_ns - start_ns) * rate_hz / SECOND), 1), np.nan, np.float32)
+    for (segment, epoch), problem in zip(parts[::-1], problems[::-1], strict=True):
+        if problem and not uncalibrated:
+            notes.append(f"The sound from {iso(segment.start_ns)} is left out ({problem}).")
+            continue
+        values = calibrate(segment, None if problem else epoch, rate_hz)
+        first = round((segment.start_ns - start_ns) * rate_hz / SECOND)
+        place = samples[max(first, 0) : max(first + len(values), 0)]
+        place[:] = values[max(-first, 0) :][: len(place)]
+    if (missing_s := np.isnan(samples).sum() / rate_hz) >= 0.05:
+        notes.insert(0, f"{missing_s:,.1f} s have no recording, and are silent.")
+    return Sound(start_ns, rate_hz, samples, uncalibrated, tuple(dict.fromkeys(notes)))
+
+
+@dataclass
+class _Search:
+    reader: Reader
+    settings: Settings
+    channel: str
+    start_ns: int
+    end_ns: int
+    notes: list[str] = field(default_factory=list)
+
+    def places(self) -> Iterator[tuple[str, Callable[[], Iterable[Part]]]]:
+        """Yield the name of each place that may hold the time, and how to read it. The newest comes first."""
+        kept = KeptSound(self.settings, self.reader.database)
+        yield f"in {kept.folder}", partial(self._kept, kept)
+
+    def _kept(self, kept: KeptSound) -> Iterator[Part]:
+        files = map(storage.File.local, kept.files(self.channel, self.start_ns, self.end_ns))
+        return self._decode(
+            _blocks(files), self.channel, partial(self._responses, self.channel, kept.inventory())
+        )
+
+    def _decode(
+        self, blocks: Iterable[bytes], code: str, responses: Callable[[], Responses]
+    ) -> Iterator[Part]:
+        """Decode the records of channel ``code`` in the wanted time, and pair them with their responses."""
+        wanted = []
+        for block in blocks:
+            table = records.scan(block)
+            rows = records.by_channel(block, table).get(code, table[:0])
+            rows = rows[
+                is_sound(rows, self.end_ns)
+                & (rows["end_ns"] > self.start_ns)
+                & (rows["start_ns"] < self.end_ns)
+            ]
+            _check_length(rows["rate_hz"].max(initial=0), self.end_ns - self.start_ns - 2 * _MARGIN_NS)
+            wanted.append(records.gather(block, rows))
+        if not (data := b"".join(wanted)):
+            return
+        periods = responses().periods(code, self.start_ns, self.end_ns)
+        for rows in by_rate(records.with_samples(records.scan(data))):
+            for segment in read_records(data, rows).segments():
+                for start_ns, end_ns, epoch in periods:
+                    cut = segment.cut(max(start_ns, self.start_ns), min(end_ns, self.end_ns))
+                    yield from ((part, epoch) for part in _undamaged(cut))
+
+    def _responses(self, code: str, measured_with: list[str]) -> Responses:
+        """Take the settings' inventory if it has the channel, and else the one it was measured with."""
+        levels, failures = self.settings.levels, []
+        for paths in (self.settings.inventory, measured_with):
+            try:
+                stamps = tuple(map(storage.File.local, inventory_files(paths)))
+                if (found := _read_inventory(tuple(paths), stamps, levels, self.settings.archive)).described(
+                    code
+                ):
+                    return found
+            except HydrowatchError as error:
+                failures.append(f"An inventory is out of reach: {error}.")
+        self.notes += failures
+        return Responses([], levels)
+
+
+@lru_cache(maxsize=4)
+def _read_inventory(
+    paths: tuple[str, ...], stamps: object, levels: LevelsSettings, archive: ArchiveSettings
+) -> Responses:
+    """A large inventory takes seconds to read, so it is read again only when its files' ``stamps`` change."""
+    return Responses.read(paths, levels, archive)
+
+
+def _blocks(files: Iterable[storage.File]) -> Iterator[bytes]:
+    for chunk in (chunk for file in files for chunk in read_chunks(file)):
+        if chunk.failed:
+            raise InputError(chunk.problems[-1])
+        yield from (packet.data for packet in chunk.packets)
+
+
+def _undamaged(segment: Segment) -> Iterator[Segment]:
+    """Yield the runs of samples that could be read."""
+    edges = np.flatnonzero(np.diff(np.isfinite(segment.samples), prepend=False, append=False))
+    for first, stop in edges.reshape(-1, 2).tolist():
+        yield segment._replace(start_ns=segment.time_ns(first), samples=segment.samples[first:stop])
