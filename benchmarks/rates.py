@@ -6,20 +6,13 @@ The whales call at a constant rate. Each of four noise levels, 5 dB apart, lasts
 """
 
 import argparse
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
-import hydrowatch
-from benchmarks.array import play
-from benchmarks.echoes import run
-from hydrowatch.core import config
-from hydrowatch.core.messages.calls import CallBearing
 from hydrowatch.simulate.array import Scene
 from hydrowatch.simulate.song import FinScene
+from tests.whales.detector.scenes import TRIPLET, bearing_errors, rates
 
-TRIPLET = np.array([0, 2000, 1000 + 1732j])
 SCENES = {
     "bowheads within 20 km": (Scene, 60, {"density": 0.005, "reach_m": 20_000, "rate_hz": 400}),
     "bowheads within 40 km": (Scene, 56, {"density": 0.0013, "reach_m": 40_000, "rate_hz": 400}),
@@ -30,30 +23,6 @@ SCENES = {
         {"singers": ((-30e3 + 300e3j, 13.0),), "source_db": 185, "source_spread_db": 6},
     ),
 }
-
-
-def rates(scene):
-    """Return a row of rates for each of the scene's noise levels. The site has no sensors table."""
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = config.load(scene.describe(Path(scratch)), db=f"{scratch}/scene.db", calls_sensors="")
-        play(scene, settings)
-        with hydrowatch.open(settings.db) as results:
-            return results.rates(window=f"{scene.seconds // len(scene.noise_db) // 60}min")
-
-
-def bearing_errors(scene):
-    """Return each bearing's error and stated error, in degrees.
-
-    Where two calls arrive within half a second of a bearing, it may be that of either.
-    """
-    found, truth = run(scene, CallBearing), scene.calls
-    arrivals = np.min([scene.received(truth, sensor)[0] for sensor in range(3)], axis=0)
-    seconds = (found["time_ns"].to_numpy(float) - scene.start_ns) / 1e9
-    true_deg = 90 - np.angle(truth["place"].to_numpy(complex) - scene.places.mean(), deg=True)
-    errors = np.abs((found["bearing_deg"].to_numpy(float)[:, None] - true_deg + 180) % 360 - 180)
-    apart_s = np.abs(seconds[:, None] - arrivals)
-    errors[apart_s > np.maximum(0.5, apart_s.min(axis=1, keepdims=True))] = np.inf
-    return errors.min(axis=1), found["bearing_error_deg"]
 
 
 def main():

@@ -11,7 +11,7 @@ from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detection
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.waveform.segments import Segment
-from hydrowatch.whales.detector.analysis import analyse
+from hydrowatch.whales.detector.analysis import analyse, searchable
 from hydrowatch.whales.detector.recording import Calibration, Recording
 from tests.support import Bench
 
@@ -133,7 +133,7 @@ def recording(samples, rate=RATE, azimuth=None, start_ns=START):
 
 
 def search(samples, preset="bowhead", rate=RATE, velocity=(), **changes):
-    kind = SiteSettings({}, preset, **changes).sought
+    kind = searchable(SiteSettings({}, preset, **changes).sought, rate)[0]
     return analyse(
         recording(samples, rate), kind, START, START + len(samples) // rate * 10**9, lambda: velocity
     )

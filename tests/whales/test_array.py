@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.array import frame, play, score
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import LocalizedCall
@@ -14,6 +13,7 @@ from hydrowatch.tables import write_table
 from hydrowatch.whales.detector.export import detections_table, raven_table
 from hydrowatch.whales.locator.files import DetectionFile
 from tests.support import hydrowatch
+from tests.whales.scoring import frame, play, score
 
 
 @pytest.mark.parametrize("directional", [True, False])
@@ -35,7 +35,8 @@ def test_seven_sensors_with_changing_noise_and_a_survey(tmp_path, directional):
 @pytest.mark.parametrize("name", ["detections.csv", "selections.txt"])
 def test_exported_detections_locate_as_the_service_did(small, tmp_path, name):
     _, context, _, chain = small
-    write_table((raven_table if name.endswith("txt") else detections_table)(chain.blocks), tmp_path / name)
+    table = detections_table(chain.blocks, {})
+    write_table(raven_table(table, chain.blocks) if name.endswith("txt") else table, tmp_path / name)
     hydrowatch(
         "calls",
         "locate",
@@ -61,14 +62,14 @@ def test_exported_detections_locate_as_the_service_did(small, tmp_path, name):
 
 def test_the_raven_table_has_ravens_columns(small, data):
     scene, _, _, chain = small
-    table = raven_table(chain.blocks, scene.start_ns + 600 * 10**9)
+    table = raven_table(detections_table(chain.blocks, {}), chain.blocks, scene.start_ns + 600 * 10**9)
     real = pd.read_csv(data / "raven/EmptyExample.Table.1.selections.txt", sep="\t")
     assert list(table.columns[:7]) == list(real.columns[:7])
     assert list(table["Selection"]) == list(range(1, len(table) + 1))
     assert table["Begin Time (s)"].between(0, 600).all()
     assert set(table["Channel"]) == {1, 2, 3}
     assert set(table["Kind"]) == {"call", "airgun"}
-    assert raven_table([]).empty
+    assert raven_table(detections_table([], {}), []).empty
 
 
 def locate(tmp_path, text, sensors=None):

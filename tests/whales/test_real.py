@@ -4,9 +4,9 @@ import shutil
 
 import pandas as pd
 import pytest
+import soundfile
 from obspy import read, read_inventory
 
-from benchmarks import bowhead
 from hydrowatch.core import config, times
 from hydrowatch.core.messages.detections import Detections
 from hydrowatch.core.messages.stream import Packet
@@ -14,7 +14,8 @@ from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database
 from hydrowatch.waveform import records
 from tests.support import hydrowatch
-from tests.whales.chain import Chain
+from tests.whales import bowhead
+from tests.whales.chain import Chain, search, seconds
 
 
 def run(recording, inventory, sensors, preset, **options):
@@ -52,9 +53,10 @@ CLIPS = {  # The call type, the start and length in seconds, and the band, as th
     "abw_d": ("d", 11, 4, 44, 72),
     "bp_40": ("40-hz", 8, 2, 32, 61),
     "bp_20": ("20-hz", 7, 4, 15, 35),
-    # These two have no annotations, and are model-labelled from their spectrograms.
+    # These three have no annotations, and are model-labelled from their spectrograms.
     "MB01": ("song", 39, 12, 40, 46),
     "OC02": ("20-hz", 13, 1.5, 20, 60),
+    "SB01": ("upcall", 0.5, 1.5, 80, 240),
 }
 
 
@@ -64,7 +66,7 @@ def test_real_clips_are_found_when_replayed_as_wav(data, tmp_path):
         shutil.copyfile(clip, tmp_path / f"clip_20200101_0{hour}0000.wav")
     sites = [
         f"[detector.sites.{name}]\npreset = '{name}'\nsensors.{name} = 'XX.A..HDH'\n"
-        for name in ("blue", "fin")
+        for name in ("blue", "fin", "right")
     ]
     (tmp_path / "sites.toml").write_text("".join(sites))
     options = ["--as", "XX.A..HDH", "--sensitivity", "-170", "--config", "sites.toml"]
@@ -78,6 +80,28 @@ def test_real_clips_are_found_when_replayed_as_wav(data, tmp_path):
     for hour, (name, (kind, start_s, length_s, low_hz, high_hz)) in enumerate(CLIPS.items()):
         inside = (middle_s - 3600 * hour - start_s).between(0, length_s) & middle_hz.between(low_hz, high_hz)
         assert list(found["call_type"][inside]).count(kind) == 1, name
+
+
+def test_knocking_in_the_north_sea_gives_at_most_30_fin_calls_an_hour_and_no_blue(data):
+    sounds = [soundfile.read(file) for file in (data / "audio/soundtrap").glob("*.flac")]
+    fin, blue = (sum(len(search(x * 1e8, p, rate).calls) for x, rate in sounds) for p in ("fin", "blue"))
+    assert (len(sounds), blue) == (2, 0)
+    assert fin * 6 <= 30
+
+
+def test_a_type_defined_from_one_real_call_finds_the_next(data, tmp_path):
+    (clip,) = (data / "audio/whales").glob("SB01*.wav")
+    (tmp_path / "marked.txt").write_text(
+        "Selection\tView\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\n"
+        "1\tSpectrogram 1\t0.5\t2.0\t75\t250\n"
+    )
+    written = hydrowatch("calls", "define", "up", clip, "marked.txt", "--site", "bay", cwd=tmp_path).stdout
+    (tmp_path / "a.toml").write_text("[detector.sites.bay]\nsensors.A = 'XX.A..HDH'\n" + written)
+    samples, rate = soundfile.read(clip)
+    types = config.load(tmp_path / "a.toml").detector.sites["bay"].types
+    found = search(samples * 1e8, None, rate, types=types).calls
+    assert [(call.call_type, round(seconds(call))) for call in found] == [("up", 1), ("up", 3)]
+    assert not search(samples[::-1] * 1e8, None, rate, types=types).calls
 
 
 @pytest.mark.parametrize("preset", ["bowhead", "fin", "blue"])

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
-from benchmarks.response import SEASONS, Season, study
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.times import DAY, HOUR, MINUTE
 from hydrowatch.simulate.calls import with_outage
@@ -17,6 +16,7 @@ from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.sensors import read_sensors
 from hydrowatch.whales.distance.survey import Survey
 from tests.support import NOW, hydrowatch
+from tests.whales.behaviour.seasons import SEASONS, Season, study
 
 
 def slopes(*season, **settings):

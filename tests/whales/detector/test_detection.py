@@ -171,7 +171,7 @@ def test_pile_driving_is_exposure_and_leaves_no_impossible_noise(preset):
     assert len(found.pulses) == pytest.approx(len(times), abs=2)
     assert total_db(found.pulses) == pytest.approx(125 + 10 * np.log10(len(times)), abs=0.4)
     assert not found.calls
-    assert found.noise_level_db < 80 if found.coverage else found.noise_level_db is None
+    assert all(db < 80 if found.coverage else db is None for db in found.noise_levels_db.values())
 
 
 def test_shots_that_shallow_water_draws_out_are_exposure_but_a_whales_sweeps_are_not():

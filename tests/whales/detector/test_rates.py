@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from obspy import read_inventory
 
 import hydrowatch as product
-from benchmarks.rates import TRIPLET, bearing_errors, rates
 from hydrowatch.core import config
 from hydrowatch.core.messages.detections import Detectability, SensorEffort
 from hydrowatch.core.messages.stream import Packet
@@ -20,6 +19,7 @@ from hydrowatch.whales.locator.triplet import direction
 from tests.support import hydrowatch
 from tests.web.stored import store
 from tests.whales.chain import Chain, detected, located, lone_locator
+from tests.whales.detector.scenes import TRIPLET, bearing_errors, rates
 
 DAY_START = 1_700_006_400 * 10**9
 LEVELS = {
@@ -78,7 +78,7 @@ def test_the_chart_marks_time_without_effort_up_to_the_edges_of_the_view(tmp_pat
     assert np.array_equal(
         traces["raw"]["y"][1:4], [found["rate_per_hour"][0], np.nan, found["rate_per_hour"][1]], True
     )
-    assert [t["name"] for t in rate_chart(found[:0], 0, HOUR).traces] == ["raw", "no effort"]
+    assert [t["name"] for t in rate_chart(found[:0], 0, HOUR).traces] == ["", "no effort"]
 
 
 def test_order_repeats_revisions_and_restarts_leave_the_same_record():

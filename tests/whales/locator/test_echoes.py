@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from benchmarks.echoes import SCENES, SQUARE, true_and_ghost
 from hydrowatch.simulate.song import FinScene
 from hydrowatch.whales.locator.arrivals import ARRIVAL
 from hydrowatch.whales.locator.echoes import repeating
+from tests.whales.locator.deep_water import SCENES, SQUARE, true_and_ghost
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,11 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from hydrowatch.core.config.base import Positive, Section
-from hydrowatch.core.config.presets import PRESETS, CallType, Preset
+from hydrowatch.core.config.presets import PRESETS, CallType, Duration, Preset, Threshold
 from hydrowatch.core.names import channel_name
-
-Duration = Annotated[float, Meta(gt=0, le=35)]
 
 _NARROWER = dict.fromkeys(("low_hz", "min_duration_s", "threshold_db"), max) | dict.fromkeys(
     ("high_hz", "max_duration_s", "max_bandwidth_hz"), min
@@ -20,15 +19,18 @@ class SiteSettings(Section, frozen=True):
     sensors: dict[str, tuple[str, ...]]
     """Each sensor's channels, by its name in the sensors table: pressure alone, or pressure and then
     two horizontal channels of particle velocity."""
-    preset: Literal["bowhead", "fin", "blue"] = "bowhead"
-    """The species. The limits below replace those of its first call type, and narrow those of the others."""
+    preset: Literal["bowhead", "fin", "blue", "right"] | None = None
+    """The species: `bowhead`, `fin`, `blue` or `right`. It is `bowhead` by default, unless the site
+    has `types`. The limits below replace those of the first call type, and narrow the others."""
+    types: tuple[CallType, ...] = ()
+    """Call types of your own. They come before the preset's, and replace any of the same name."""
     call_types: tuple[str, ...] = ()
-    """The call types of the preset to look for, such as `20-hz`. All by default."""
+    """The call types to look for, such as `20-hz`. All by default."""
     low_hz: Positive | None = None
     """Calls must lie above this frequency."""
     high_hz: Positive | None = None
     """Calls must lie below this frequency."""
-    threshold_db: Annotated[float, Meta(ge=4, le=60)] | None = None
+    threshold_db: Threshold | None = None
     """How far a call must stand over the noise in its own band and duration: 8 dB for most types."""
     min_duration_s: Duration | None = None
     """The shortest call."""
@@ -45,30 +47,32 @@ class SiteSettings(Section, frozen=True):
                 raise ValueError(f"sensor {sensor} needs one channel, or pressure and two of velocity")
             if wrong := [channel for channel in channels if channel.count(".") != 3]:
                 raise ValueError(f"sensor {sensor}: write the channel {wrong[0]!r} as NET.STA.LOC.CHA")
-        names = [kind.name for kind in PRESETS[self.preset]]
+        names = [kind.name for kind in self._known]
         if unknown := [name for name in self.call_types if name.lower() not in names]:
             known = ", ".join(dict.fromkeys(names))
-            raise ValueError(f"the preset {self.preset} has no call type {unknown[0]!r}, only {known}")
-        if not _can_fit(self.sought[0]):
+            raise ValueError(f"the site has no call type {unknown[0]!r}, only {known}")
+        if not all(kind.can_fit for kind in (self.sought[0], *self.types)):
             raise ValueError("low_hz must be under high_hz, and min_duration_s under max_duration_s")
 
     @property
     def sought(self) -> Preset:
         """Return the call types to look for, under this site's limits."""
         chosen = [name.lower() for name in self.call_types]
-        main, *others = (kind for kind in PRESETS[self.preset] if not chosen or kind.name in chosen)
+        main, *others = (kind for kind in self._known if not chosen or kind.name in chosen)
         given = {name: value for name in _NARROWER if (value := getattr(self, name)) is not None}
-        kinds = [main._replace(**given)]
+        kinds = [replace(main, **given)]
         for kind in others:
             limits = {name: _NARROWER[name](value, getattr(kind, name)) for name, value in given.items()}
             if self.threshold_db is not None:
                 limits["threshold_db"] = kind.threshold_db + self.threshold_db - main.threshold_db
-            kinds.append(kind._replace(**limits))
-        return (kinds[0], *filter(_can_fit, kinds[1:]))
+            kinds.append(replace(kind, **limits))
+        return (kinds[0], *(kind for kind in kinds[1:] if kind.can_fit))
 
-
-def _can_fit(kind: CallType) -> bool:
-    return kind.low_hz < kind.high_hz and kind.min_duration_s < kind.max_duration_s
+    @property
+    def _known(self) -> Preset:
+        preset = PRESETS[self.preset or "bowhead"] if self.preset or not self.types else ()
+        own = {kind.name for kind in self.types}
+        return (*self.types, *(kind for kind in preset if kind.name not in own))
 
 
 class DetectorSettings(Section, frozen=True):

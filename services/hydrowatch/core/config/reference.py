@@ -30,12 +30,16 @@ def _section(name: str, kind: inspect.Type) -> Iterator[str]:
     notes, inner = field_notes(kind.cls), []
     yield f"\n## {f'`[{name}]`' if name else 'Top level'}\n\n| setting | default | |\n| --- | --- | --- |\n"
     for field in kind.fields:
-        path = f"{name}.{field.name}".lstrip(".")
+        path = f"{name.strip('[]')}.{field.name}".lstrip(".")
         if isinstance(field.type, inspect.StructType):
             inner.append((path, field.type))
             continue
         if isinstance(field.type, inspect.DictType) and isinstance(field.type.value_type, inspect.StructType):
             inner.append((f"{path}.NAME", field.type.value_type))
+        if isinstance(field.type, inspect.VarTupleType) and isinstance(
+            field.type.item_type, inspect.StructType
+        ):
+            inner.append((f"[{path}]", field.type.item_type))
         default = "" if field.default in (None, NODEFAULT) else f"`{json.encode(field.default).decode()}`"
         note = notes.get(field.name, "").replace("``", "`").replace("|", "\\|")
         if isinstance(field.type, inspect.LiteralType):

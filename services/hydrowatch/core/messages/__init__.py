@@ -11,6 +11,7 @@ from hydrowatch.core.messages import (
     imported,
     incidents,
     levels,
+    review,
     stream,
     stretches,
 )
@@ -29,6 +30,7 @@ def _types() -> Iterator[type[Message]]:
         alerts,
         incidents,
         detections,
+        review,
         calls,
         checkpoints,
     ):

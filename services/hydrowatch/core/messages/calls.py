@@ -48,6 +48,8 @@ class LocalizedCall(Message, kw_only=True):
     """The most by which another sensor's source level differs from the nearest one's."""
     sensors: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     """How many sensors the position rests on."""
+    call_type: str | None = None
+    """That of its detection on the nearest sensor."""
     retracted: bool = False
     """True withdraws an earlier message with the same identity."""
 

@@ -67,10 +67,16 @@ class Detection(Struct, kw_only=True):
     """An airgun pulse, a gap or another call hides part of it, so its time, band and levels are rough."""
     call_type: str = ""
     """The call type of the site's preset that it fits."""
+    score: float | None = None
+    """How well it follows its type's contour, from 0 to 1, or the score that another detector gave it."""
     margin_db: Level | None = None
     """The noise could have been this much louder before the call fell under the threshold."""
     clip: Clip | None = None
     """Only without a bearing."""
+
+    @property
+    def middle_ns(self) -> int:
+        return self.time_ns + round(self.duration_s * 500) * 10**6
 
 
 class Pulse(Struct, kw_only=True):
@@ -82,6 +88,15 @@ class Pulse(Struct, kw_only=True):
     high_hz: Hertz
     sel_db: Level
     """Over 10-450 Hz or as much of it as the channel has, in dB re 1 µPa²s, without the background."""
+
+
+class Search(Struct):
+    """How well one call type could be heard in a block."""
+
+    coverage: Annotated[float, Meta(ge=0, le=1)]
+    """The share of the block that was searched for it."""
+    noise_level_db: Level | None = None
+    """The noise that a typical call of the type met, in dB re 1 µPa."""
 
 
 class Detections(Message, kw_only=True):
@@ -101,6 +116,8 @@ class Detections(Message, kw_only=True):
     """The share of the block that was searched."""
     noise_level_db: Level | None = None
     """The noise that a typical call met in this block, in dB re 1 µPa. Null if nothing was searched."""
+    searched: dict[str, Search] | None = None
+    """The call types that were looked for. Null in blocks from before 0.3.0."""
     calls: Annotated[list[Detection], Meta(max_length=2000)] = []
     pulses: Annotated[list[Pulse], Meta(max_length=2000)] = []
     problem: str | None = None

@@ -10,7 +10,7 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallBearing, CallDensity, LocalizedCall
-from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detections
+from hydrowatch.core.messages.detections import AirgunExposure
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.results.export.rates import noise
@@ -68,14 +68,11 @@ def density(reader: Reader) -> pd.DataFrame:
 
 def detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
     """Raven's seconds count from the selection's start, or else from the first block."""
-    from hydrowatch.whales.detector.export import detections_table, raven_table
+    from hydrowatch.results.detections import read_blocks, with_verdicts
+    from hydrowatch.whales.detector.export import raven_table
 
-    start_ns, end_ns = reader.start_ns, reader.end_ns
-    blocks = reader.between(start_ns // BLOCK * BLOCK, end_ns).read(Detections)
-    for block in blocks:
-        block.calls = [call for call in block.calls if start_ns <= call.time_ns < end_ns]
-        block.pulses = [pulse for pulse in block.pulses if start_ns <= pulse.time_ns < end_ns]
-    return raven_table(blocks, start_ns or None) if for_raven else detections_table(blocks)
+    table = with_verdicts(reader, blocks := read_blocks(reader))
+    return raven_table(table, blocks, reader.start_ns or None) if for_raven else table
 
 
 def as_stored(reader: Reader, kind: type[Message]) -> Iterator[pd.DataFrame]:

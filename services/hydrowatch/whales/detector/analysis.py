@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hydrowatch.core.config.presets import CallType, Preset
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.detections import CLEAR_MARGIN_DB, Clip, Detection, Pulse
-from hydrowatch.whales.detector import shapes
+from hydrowatch.whales.detector import contours, splitting
 from hydrowatch.whales.detector.airguns import find_trains
 from hydrowatch.whales.detector.bearings import bearing
 from hydrowatch.whales.detector.events import Event, find_events
@@ -25,7 +24,6 @@ from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, Span, o
 from hydrowatch.whales.detector.spectrogram import Spectrogram
 
 _FLANK_ALLOWANCE = 10**-0.2
-_MEDIAN_OF_NOISE = 0.693
 _PULSE_BLUR_DB = 0.6
 """Noise makes a short pulse seem longer and wider, so it is lost this much sooner than its level suggests.
 
@@ -38,15 +36,25 @@ class Findings(NamedTuple):
     calls: list[Detection]
     pulses: list[Pulse]
     coverage: float
-    noise_level_db: float | None
+    noise_levels_db: dict[str, float | None]
+    """The noise that a typical call of each type met."""
 
 
 class _Call(NamedTuple):
     sound: MeasuredCall
     kind: CallType
+    score: float
     event: Event
     neighbours: list[Event]
     """These are all the events of the search that found it."""
+
+
+def searchable(preset: Preset, rate_hz: float) -> tuple[Preset, str | None]:
+    """Return the call types that a channel of this sample rate can show, and a sentence on the others."""
+    kept = tuple(kind for kind in preset if kind.needs_hz <= USABLE_BAND * rate_hz)
+    lost = {k.name: k.needs_hz for k in preset[::-1] if k.name not in {kind.name for kind in kept}}
+    needs = [f"{name} calls need at least {np.ceil(hz / USABLE_BAND):g}" for name, hz in sorted(lost.items())]
+    return kept, f"not searched at {rate_hz:.4g} samples a second: {', '.join(needs)}" if lost else None
 
 
 def analyse(
@@ -58,12 +66,10 @@ def analyse(
 ) -> Findings:
     """Find the calls and pulses that begin between the two times. The rest of the recording is context.
 
-    ``velocity`` is asked for the two horizontal channels only if there is a call.
+    The types must be ``searchable``. ``velocity`` is asked for the horizontal channels if there is a call.
     """
     top_hz = min(max(100, *(1.3 * kind.high_hz for kind in preset)), USABLE_BAND * pressure.rate_hz)
     low_hz = min(kind.low_hz for kind in preset)
-    if not (preset := tuple(kind for kind in preset if top_hz >= kind.low_hz + 6 / kind.frame_s)):
-        raise InputError(f"at {pressure.rate_hz:g} samples a second it has no band above {low_hz:g} Hz")
     within = (start_ns - pressure.start_ns) / 1e9, (end_ns - pressure.start_ns) / 1e9
     spectrograms = {
         frame_s: Spectrogram(pressure, frame_s, min(10, low_hz / 2), top_hz)
@@ -89,6 +95,7 @@ def analyse(
     calls = _one_per_sound(_search(pressure, preset, spectrograms, within, hidden), preset)
     own = [call for call in calls if within[0] <= call.sound.start < within[1]]
     channels = velocity() if own else []
+    firsts = {kind.name: kind for kind in reversed(preset)}
     return Findings(
         sorted(
             (_detection(pressure, call, channels, hidden) for call in own),
@@ -96,7 +103,7 @@ def analyse(
         ),
         sorted(pulses, key=lambda pulse: pulse.time_ns),
         round(float(searched.mean()), 4),
-        _noise_level_db(pressure, main, preset[0], frames.start + np.flatnonzero(searched)),
+        {k.name: _noise_level_db(pressure, spectrograms[k.frame_s], k, within) for k in firsts.values()},
     )
 
 
@@ -123,8 +130,12 @@ def _search(
             if not (near and any(_plausible(event, kind) for kind in kinds)):
                 continue
             for sound in _sounds(pressure, spectrogram, event, hidden, kinds[0].pulse):
-                if fitting := next((kind for kind in kinds if _is_call(sound, kind, spectrogram)), None):
-                    yield _Call(sound, fitting, event, events)
+                for kind in (kind for kind in kinds if _fits_limits(sound, kind, spectrogram)):
+                    if (
+                        score := contours.score(sound, kind, pressure, spectrogram, hidden)
+                    ) >= kind.min_score:
+                        yield _Call(sound, kind, score, event, events)
+                        break
 
 
 def _sounds(
@@ -134,7 +145,9 @@ def _sounds(
     whole = measure(pressure, spectrogram, event, hidden)
     if whole is None:
         return []
-    parts = shapes.pulses(whole, event, PAD_HOPS * spectrogram.hop_s) if pulse and not whole.partial else []
+    parts = (
+        splitting.pulses(whole, event, PAD_HOPS * spectrogram.hop_s) if pulse and not whole.partial else []
+    )
     sounds = [sound for part in parts if (sound := measure(pressure, spectrogram, part, hidden))]
     # Where two paths cancel at one frequency, a sweep breaks into pieces that each have part of its band.
     width_hz = whole.high_hz - whole.low_hz
@@ -142,23 +155,22 @@ def _sounds(
 
 
 def _noise_level_db(
-    pressure: Recording, spectrogram: Spectrogram, kind: CallType, frames: np.ndarray
+    pressure: Recording, spectrogram: Spectrogram, kind: CallType, within: Span
 ) -> float | None:
     """Return the mean spectral level of the background in the type's band, over a typical call's width.
 
     A mean of decibels follows what decides the detection of calls anywhere in the band. A mean of power
     would follow the band's loudest line.
     """
-    bins = spectrogram.box(0, 0, kind.low_hz, kind.high_hz)[1]
-    times, logs = spectrogram.times[frames], np.log(spectrogram.background[:, bins]).mean(axis=1)
-    levels = [
-        logs[spectrogram.tiles[frames[(start <= times) & (times < end)]]]
-        - np.log(spectrogram.squared_gain(calibration)[bins]).mean()
-        for (start, end), calibration in pressure.calibrations
-    ]
-    if not sum(map(len, levels)):
-        return None
-    return decibels(np.exp(np.concatenate(levels).mean()) * kind.max_bandwidth_hz / 3)
+    frames, bins = spectrogram.box(*within, kind.low_hz, kind.high_hz)
+    logs = np.log(spectrogram.background[:, bins]).mean(axis=1)[spectrogram.tiles[frames]]
+    times, total, count = spectrogram.times[frames], 0.0, 0
+    for span, calibration in pressure.calibrations:
+        own = logs[slice(*times.searchsorted(span))]
+        own = own[own < np.inf] - np.log(spectrogram.squared_gain(calibration)[bins]).mean()
+        total, count = total + own.sum(), count + len(own)
+    width_hz = min(kind.max_bandwidth_hz, kind.high_hz - kind.low_hz) / 3
+    return decibels(np.exp(total / count) * width_hz) if count else None
 
 
 def _plausible(event: Event, kind: CallType) -> bool:
@@ -171,7 +183,7 @@ def _plausible(event: Event, kind: CallType) -> bool:
     )
 
 
-def _is_call(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bool:
+def _fits_limits(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bool:
     threshold, slack_hz = 10 ** (kind.threshold_db / 10), spectrogram.bin_hz / 2
     width_hz = call.high_hz - call.low_hz
     return (
@@ -182,8 +194,6 @@ def _is_call(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bo
         and width_hz <= kind.max_bandwidth_hz
         and call.snr >= threshold * _FLANK_ALLOWANCE * _flanks(call, spectrogram)
         and not overlapping(spectrogram.gaps, call.start, call.end)
-        and (not kind.min_fall or (width_hz >= 4 * spectrogram.bin_hz and shapes.fall(call) >= kind.min_fall))
-        and (not kind.tone_hz or shapes.has_tone(call, kind.tone_hz))
     )
 
 
@@ -192,10 +202,7 @@ def _flanks(call: MeasuredCall, spectrogram: Spectrogram) -> float:
     near_hz = 2 * spectrogram.bin_hz + 0.1 * (call.high_hz - call.low_hz)
     far_hz = near_hz + max(6 * spectrogram.bin_hz, (call.high_hz - call.low_hz) / 2)
     bands = (call.low_hz - far_hz, call.low_hz - near_hz), (call.high_hz + near_hz, call.high_hz + far_hz)
-    sides = [spectrogram.ratio(*spectrogram.box(call.start, call.end, *band)) for band in bands]
-    rises = [
-        float(np.sort(side, axis=None)[side.size // 2]) / _MEDIAN_OF_NOISE for side in sides if side.size
-    ]
+    rises = [rise for band in bands if (rise := spectrogram.rise(call.start, call.end, *band)) >= 0]
     return sum(rises) / len(rises) if rises else 1.0
 
 
@@ -204,9 +211,14 @@ def _one_per_sound(found: Iterable[_Call], preset: Preset) -> list[_Call]:
     # A type with later units claims them first, whatever its place in the preset.
     calls = sorted(found, key=lambda call: (not call.kind.trail_s, preset.index(call.kind)))
     kept: list[_Call] = []
+    starts, ends = (
+        np.array([call.sound.start for call in calls]),
+        np.array([call.sound.end for call in calls]),
+    )
     for call in calls:
-        if not any(_is_harmonic(call.sound, other.sound) for other in calls) and not any(
-            other.kind != call.kind and _is_part(call.sound, other) for other in kept
+        meeting = (calls[at] for at in np.flatnonzero((starts < call.sound.end) & (ends > call.sound.start)))
+        if not any(_is_harmonic(call.sound, other.sound) for other in meeting) and not any(
+            other.kind is not call.kind and _is_part(call.sound, other) for other in kept
         ):
             kept.append(call)
     return kept
@@ -237,7 +249,7 @@ def _is_harmonic(call: MeasuredCall, other: MeasuredCall) -> bool:
 def _detection(
     pressure: Recording, found: _Call, velocity: Sequence[Recording], hidden: list[Span]
 ) -> Detection:
-    call, kind, _, neighbours = found
+    call, kind, score, _, neighbours = found
     duration = call.end - call.start
     before = [
         (e.start, e.end)
@@ -263,6 +275,7 @@ def _detection(
         bearing_error_deg=round(direction.error_deg, 2) if direction else None,
         partial=call.partial or bool(direction and direction.mixed),
         call_type=kind.name,
+        score=round(score, 3),
         margin_db=_margin_db(found),
         clip=None if direction else _clip(pressure, call),
     )
@@ -270,7 +283,7 @@ def _detection(
 
 def _margin_db(found: _Call) -> float:
     """Return how much more noise the call would have been found in."""
-    call, kind, event, _ = found
+    call, kind, _, event, _ = found
     margin = min(event.margin, (call.snr - 1) / (10 ** (kind.threshold_db / 10) - 1))
     well_clear = max(0.0, 1 - 10 ** (CLEAR_MARGIN_DB / 10) / margin)
     return round(decibels(margin) - _PULSE_BLUR_DB * kind.pulse * well_clear, 2)

@@ -17,27 +17,11 @@ class Event(NamedTuple):
 
     start: float
     end: float
-    tail: float
-    """When its reverberation sinks into the noise."""
     centre: float
     low_hz: float
     high_hz: float
-    centre_hz: float
-    spread_hz: float
-    """The standard deviation of its frequencies."""
-    filled_hz: float
-    """How wide it is at one moment: a pulse fills its band, and a sweep does not."""
-    energy: float
-    """The sum of its cells, in units of the background."""
-    trend: float
-    """The trend is negative if it falls in frequency."""
     margin: float
     """It would still have been found in this many times the noise."""
-
-    @property
-    def core_hz(self) -> tuple[float, float]:
-        """The band with about 90% of its energy. Unlike the bounds, it does not grow with the level."""
-        return self.centre_hz - 1.6 * self.spread_hz, self.centre_hz + 1.6 * self.spread_hz
 
 
 def find_events(
@@ -59,7 +43,6 @@ def find_events(
     if not len(table):
         return []
     rows = np.flatnonzero(frames >= 0)
-    table[:, :4] = np.interp(table[:, :4], rows, spectrogram.times[frames[rows]])
-    table[:, 4:9] *= spectrogram.bin_hz
-    table[:, 4:7] += spectrogram.frequencies[0]
+    table[:, :3] = np.interp(table[:, :3], rows, spectrogram.times[frames[rows]])
+    table[:, 3:5] = table[:, 3:5] * spectrogram.bin_hz + spectrogram.frequencies[0]
     return sorted(map(Event._make, table.tolist()))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from hydrowatch.whales.detector.recording import Recording, Span, overlapping
+from hydrowatch.whales.detector.recording import Calibration, Recording, Span, overlapping
 
 _RAMP_S = 0.06
 
@@ -38,13 +38,21 @@ def excerpt(
     count = len(weights)
     for start, end in overlapping(hidden, first / rate, (first + count) / rate):
         times = (first + np.arange(count)) / rate
-        weights *= np.sin(np.pi / 2 * (np.maximum(start - times, times - end) / ramp_s).clip(0, 1)) ** 2
+        outside = (np.maximum(start - times, times - end) / ramp_s).clip(0, 1)
+        weights = (weights * np.sin(np.pi / 2 * outside) ** 2).astype(np.float32)
     lowest = max(1, round(low_hz * count / rate))
     beyond = min(max(lowest, round(high_hz * count / rate)), count // 2) + 1
-    frequencies = np.arange(lowest, beyond) * (rate / count)
-    spectrum = fft.rfft(recording.cut(first, count) * weights, overwrite_x=True)[lowest:beyond]
-    spectrum = spectrum * (2 / rate / count) ** 0.5 / calibration.gain(frequencies)
-    return Excerpt(first / rate, count / rate, frequencies, spectrum, weights)
+    frequencies, scale = _scale(calibration, rate, count)
+    bins = slice(lowest, beyond)
+    spectrum = fft.rfft(recording.cut(first, count) * weights, overwrite_x=True)[bins] * scale[bins]
+    return Excerpt(first / rate, count / rate, frequencies[bins], spectrum, weights)
+
+
+@lru_cache(maxsize=64)
+def _scale(calibration: Calibration, rate_hz: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frequencies of a transform of ``count`` steps, and the factors that calibrate it."""
+    frequencies = fft.rfftfreq(count, 1 / rate_hz)
+    return frequencies, (2 / rate_hz / count) ** 0.5 / calibration.gain(frequencies)
 
 
 def _window(flat: int, ramp: int) -> np.ndarray:

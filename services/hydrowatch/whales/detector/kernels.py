@@ -52,6 +52,16 @@ def normalise(
 
 
 @njit(cache=True, nogil=True)
+def median_ratio(
+    power: np.ndarray, background: np.ndarray, tiles: np.ndarray, frames: np.ndarray, low: int, high: int
+) -> float:
+    """Return the median of power over background, in the given frames and the bins from low up to high."""
+    bins = range(low, min(high, power.shape[1]))
+    ratios = np.array([power[frame, k] / background[tiles[frame], k] for frame in frames for k in bins])
+    return float(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2]) if len(ratios) else np.nan
+
+
+@njit(cache=True, nogil=True)
 def smooth(ratio: np.ndarray, frames: int, bins: int) -> np.ndarray:
     """Return the mean over a box around each cell, with plain noise beyond the edges."""
     count, width = ratio.shape
@@ -82,7 +92,6 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
     flat = mean.ravel()
     seen = np.zeros(flat.size, np.bool_)
     cells = np.empty(flat.size, np.int32)
-    sums, squares = np.zeros(count), np.zeros(count)
     found = []
     for start in range(flat.size):
         if not flat[start] > seed or seen[start]:
@@ -97,33 +106,19 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
                     if flat[cell] > edge and not seen[cell]:
                         cells[size], seen[cell] = cell, True
                         size += 1
-        origin = cells[0] // width
-        first, last, tail, low, high = count, -1, -1, width, -1
-        energy = t = f = ff = tf = filled = 0.0
+        first, last, low, high, energy, moment = count, -1, width, -1, 0.0, 0.0
         for cell in cells[:size]:
             row, k = divmod(cell, width)
             value = ratio[row, k]
-            tail = max(tail, row if value > edge else -1)
             if value > max(edge, peak * depth):
                 first, last, low, high = min(first, row), max(last, row), min(low, k), max(high, k)
-                sums[row] += value
-                squares[row] += value**2
-                energy, t, f = energy + value, t + value * (row - origin), f + value * k
-                ff, tf = ff + value * k * k, tf + value * (row - origin) * k
-        if last < 0:
-            continue
-        for row in range(first, last + 1):
-            filled += sums[row] ** 3 / squares[row] if sums[row] else 0
-            sums[row] = squares[row] = 0
-        t, f = t / energy, f / energy
-        times = float(first), float(last), float(tail), origin + t
-        widths = np.sqrt(max(ff / energy - f * f, 0)), filled / energy
-        found.append(
-            (*times, float(low), float(high), f, *widths, energy, tf / energy - t * f, (top - 1) / (seed - 1))
-        )
-    table = np.empty((len(found), 12))
+                energy, moment = energy + value, moment + value * row
+        if last >= 0:
+            margin = (top - 1) / (seed - 1)
+            found.append((float(first), float(last), moment / energy, float(low), float(high), margin))
+    table = np.empty((len(found), 6))
     for row, values in enumerate(found):
-        for column in range(12):
+        for column in range(6):
             table[row, column] = values[column]
     return table
 

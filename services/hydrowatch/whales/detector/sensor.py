@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hydrowatch.core.config.presets import Preset
-from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.detections import BLOCK, Detections
+from hydrowatch.core.messages.detections import BLOCK, Detections, Search
 from hydrowatch.core.times import MINUTE
 from hydrowatch.waveform import copies, frontend, records
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.responses import Responses
 from hydrowatch.waveform.segments import Series, by_rate
-from hydrowatch.whales.detector.analysis import analyse
+from hydrowatch.whales.detector.analysis import analyse, searchable
 from hydrowatch.whales.detector.blocks import Contents, window
 from hydrowatch.whales.detector.recording import Calibration, Recording
 
@@ -74,14 +73,16 @@ class Sensor(NamedTuple):
         heard = Detections(
             site=self.site, sensor=self.name, start_ns=start_ns, channel=self.channels[0], coverage=0.0
         )
-        try:
-            if pressure.calibrations:
-                found = analyse(pressure, self.preset, start_ns, end_ns, velocity)
-                heard.calls, heard.pulses, heard.coverage, heard.noise_level_db = found
-        except InputError as error:
-            problems.append(f"{self.channels[0]}: {error}")
+        preset, too_slow = searchable(self.preset, pressure.rate_hz)
+        if preset and pressure.calibrations:
+            found = analyse(pressure, preset, start_ns, end_ns, velocity)
+            heard.calls, heard.pulses, heard.coverage = found.calls, found.pulses, found.coverage
+            heard.searched = {name: Search(found.coverage, db) for name, db in found.noise_levels_db.items()}
+            heard.noise_level_db = found.noise_levels_db[preset[0].name]
+        calibrated = not problems
+        problems += [f"{self.channels[0]}: {too_slow}"] if too_slow else []
         heard.problem = "; ".join(dict.fromkeys(problems)) or None
-        return Outcome(heard, all(intact), not problems, copy)
+        return Outcome(heard, all(intact), calibrated, copy)
 
     def _recording(
         self, channel: str, series: Series | None, block: int, responses: Responses, problems: list[str]

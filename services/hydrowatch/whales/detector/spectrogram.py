@@ -1,5 +1,6 @@
 """A recording's spectrogram, and the background against which events stand out."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -85,9 +86,11 @@ class Spectrogram:
             self._gains[calibration] = np.abs(calibration.gain(self.frequencies)) ** 2
         return self._gains[calibration]
 
-    def ratio(self, frames: np.ndarray, bins: slice) -> np.ndarray:
-        """Return power over background."""
-        return self.power[frames, bins] / self.background[self.tiles[frames], bins]
+    def rise(self, start: float, end: float, low_hz: float, high_hz: float) -> float:
+        """Return how many times the background the typical cell of a box is, or NaN if it has no cell."""
+        frames, bins = self.box(start, end, low_hz, high_hz)
+        median = kernels.median_ratio(self.power, self.background, self.tiles, frames, bins.start, bins.stop)
+        return median / math.log(2)  # the median of noise power, over its mean
 
     def background_at(self, seconds: float) -> np.ndarray:
         return self.background[self.tiles[min(max(self._frame(seconds), 0), len(self.times) - 1)]]

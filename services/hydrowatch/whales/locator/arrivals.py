@@ -71,3 +71,4 @@ class Arrivals:
     table: np.ndarray
     """The table has one row of type ``ARRIVAL`` for each detection."""
     clips: list[Clip | None] | None = None
+    call_types: list[str] | None = None

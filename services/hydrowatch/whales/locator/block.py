@@ -49,7 +49,8 @@ def block_results(
         margin = _CONTEXT + int(max_delay_s(site.layout, site.settings) * SECOND)
         near = (start_ns - margin <= table["time_ns"]) & (table["time_ns"] < start_ns + BLOCK + margin)
         used = np.flatnonzero(near & (table["row"] >= 0))
-        arrivals = Arrivals(table[used], [found[at][1].clip for at in used])
+        heard_calls = [found[at][1] for at in used]
+        arrivals = Arrivals(table[used], [c.clip for c in heard_calls], [c.call_type for c in heard_calls])
         matcher = Matcher(arrivals, site.layout, site.settings, is_echo[used])
         for fix in matcher.fixes():
             if start_ns <= first_arrival_ns(fix, arrivals) < start_ns + BLOCK:

@@ -34,7 +34,7 @@ _COLUMNS = (
     SITE,
     Column("id", "text", required=False, aliases=("selection",)),
     Column("call", "text", required=False, aliases=("call_id",)),
-    Column("kind", "text", required=False),
+    *(Column(name, "text", required=False) for name in ("kind", "call_type", "verdict")),
     Column("bearing_deg", required=False, aliases=("bearing", "azimuth_deg", "azimuth"), low=-360, high=360),
     Column("bearing_error_deg", required=False, low=0, high=180),
     Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=600),
@@ -81,6 +81,8 @@ class DetectionFile:
         rows = [row for site, table in self._sites() for row in self._locate(site, table)]
         types = {"site": "str", "id": "str", "time_ns": "int64", **dict.fromkeys(_CALL_FIELDS, "float64")}
         types |= {"sensors": "int64", "residual_deg": "float64", "residual_s": "float64", "wild": "int64"}
+        if any(row.get("call_type") for row in rows):
+            types["call_type"] = "str"
         if any("bearing_deg" in row for row in rows):
             types |= {"bearing_deg": "float64", "bearing_error_deg": "float64"}
         calls = pd.DataFrame(rows, columns=list(types)).astype(types).rename(columns={"time_ns": "time"})
@@ -109,6 +111,7 @@ class DetectionFile:
         table = table[table["row"] >= 0]
         columns = table.reindex(columns=["time_ns", "row", *MEASURES])
         arrivals = Arrivals(columns.to_records(index=False).astype(ARRIVAL).view(np.ndarray))
+        arrivals.call_types = table["call_type"].tolist() if "call_type" in table else None
         for name, fix in (
             self._grouped(site, table, arrivals) if self._named else self._matched(site, table, arrivals)
         ):

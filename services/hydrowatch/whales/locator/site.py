@@ -39,6 +39,7 @@ class Site:
         nearest_first = np.argsort(np.abs(self.layout.places - fix.place), kind="stable")
         sensors = (self.layout.array.names[row] for row in nearest_first)
         call.csel_db = exposure.nearest(sensors, first_arrival_ns(fix, arrivals))
+        call.call_type = (arrivals.call_types and arrivals.call_types[fix.members[0]]) or None
         return call
 
 

@@ -1,0 +1,1 @@
+"""Verdicts on detections, the share of false ones, and the detections of other detectors."""
