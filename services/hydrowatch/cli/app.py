@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperGroup
 
 from hydrowatch.core.errors import without_passwords
 
@@ -16,10 +16,32 @@ if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
 
 
+TASKS = {
+    "Try it": ("demo",),
+    "Bring data in": ("replay", "import", "run", "serve"),
+    "See and hear the results": ("status", "page", "incidents", "alerts", "clip", "export", "report"),
+    "Study": ("calls", "backtest"),
+    "Correct and maintain": ("events", "remove", "rename", "prune", "test-notify"),
+}
+"""``--help`` lists the commands under these headings. One that is not named here comes last."""
+
+
 class _Commands(TyperGroup):
-    """A usage error repeats stray arguments, and an address that lacks its quotes or option is one."""
+    """The root of the commands, which words their help and keeps passwords out of usage errors."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        _without_python_types(self)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        others = [name for name in self.commands if not any(name in names for names in TASKS.values())]
+        for task, names in (TASKS | {"Other commands": tuple(others)}).items():
+            if known := [name for name in names if name in self.commands]:
+                with formatter.section(task):
+                    formatter.write_dl([(f"{n:11}", self.commands[n].get_short_help_str(200)) for n in known])
 
     def invoke(self, ctx: Any) -> Any:
+        """A usage error repeats stray arguments, and an address that lacks its quotes or option is one."""
         try:
             return super().invoke(ctx)
         except typer.TyperException as error:
@@ -27,7 +49,26 @@ class _Commands(TyperGroup):
             raise
 
 
-app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+def _without_python_types(command: Any) -> None:
+    """Have help say ``--band BAND`` for ``--band <list[str]>``, and describe arguments in its text."""
+    command.short_help = command.get_short_help_str(200)
+    for parameter in command.params:
+        if isinstance(parameter, TyperArgument):
+            parameter.metavar, parameter.hidden = (parameter.metavar or parameter.name or "").upper(), True
+            command.help += f"\n\n{parameter.metavar}: {parameter.help}" if parameter.help else ""
+        elif not parameter.metavar and not parameter.type_descriptor.choices:  # choices are worth showing
+            parameter.metavar = max(parameter.opts, key=len).lstrip("-").upper()
+    for subcommand in getattr(command, "commands", {}).values():
+        _without_python_types(subcommand)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 calls_app = typer.Typer(
     no_args_is_help=True, help="Whale calls: locate them, and estimate density and response."
 )

@@ -14,16 +14,33 @@ from hydrowatch.core.errors import InputError
 if TYPE_CHECKING:
     from hydrowatch.results.reader import Reader
 
-Table = Literal[
-    "levels", "weekly", "forecast", "alerts", "density", "spectra",
-    "baselines", "calls", "detections", "exposure", "health", "dead-letters",
-    "rates", "bearings", "noise", "incidents", "events", "decidecades",
-]  # fmt: skip
+TABLES = {
+    "levels": "each minute's level in each band, and imported rows",
+    "decidecades": "decidecade levels by minute, or by --period",
+    "spectra": "each minute's spectrum, as a table or as NetCDF",
+    "weekly": "percentiles of each week, or of each --period",
+    "forecast": "each week's P10 beside what was expected",
+    "baselines": "the models behind those forecasts",
+    "incidents": "one row for each event at a site",
+    "alerts": "one row for each series that an event reached",
+    "events": "the operator's log",
+    "detections": "each call and airgun pulse; .txt is for Raven",
+    "rates": "calls per hour on each sensor",
+    "bearings": "the direction of each call from a triplet",
+    "calls": "the calls that were located",
+    "density": "call density by window",
+    "noise": "each sensor's noise and effort, for `calls density`",
+    "exposure": "cumulative exposure to airgun pulses",
+    "health": "the state and counts of each stream",
+    "dead-letters": "input that could not be used, with the reason",
+}
+"""Each export, with its line of help."""
+_LISTING = "\b\nTABLE is one of:\n" + "\n".join(f"  {name:13} {words}" for name, words in TABLES.items())
 
 
-@app.command()
+@app.command(help=f"Write stored results to a file, in the format of its extension.\n\n{_LISTING}")
 def export(
-    table: Annotated[Table, typer.Argument(case_sensitive=False)],
+    table: str,
     output: Annotated[
         Path,
         typer.Option(
@@ -61,10 +78,11 @@ def export(
     ] = None,
     config: Config = None,
 ) -> None:
-    """Write stored results to a file, in the format of its extension."""
     from hydrowatch.core.config import load
     from hydrowatch.results.reader import Reader
 
+    if (table := table.lower()) not in TABLES:
+        raise InputError(f"there is no table {table!r}: choose from {', '.join(TABLES)}")
     settings = load(config, db=db)
     netcdf = table == "spectra" and output.suffix.lower() in (".nc", ".nc4")
     if period and table not in ("weekly", "decidecades"):
