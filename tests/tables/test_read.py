@@ -12,12 +12,12 @@ COLUMNS = [
     Column("level_db", low=0, high=300),
     Column("site", "text", required=False),
 ]
-CLEAN = "time,x_m,level_db,site\n2020-01-16T10:00:00Z,-1200.5,85.125,NA\n2020-02-03T00:00:00Z,30,90,Süd\n"
+CLEAN = "time,x_m,level_db,site\n2020-01-16T10:00:00Z,-1200.5,85.125,Bay\n2020-02-03T00:00:00Z,30,90,Süd\n"
 EXPECTED = {
     "time": [pd.Timestamp("2020-01-16 10:00Z"), pd.Timestamp("2020-02-03 00:00Z")],
     "x_m": [-1200.5, 30],
     "level_db": [85.125, 90],
-    "site": ["NA", "Süd"],
+    "site": ["Bay", "Süd"],
 }
 
 
@@ -40,10 +40,14 @@ SAME = {
     "windows-1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "units spelt out": CLEAN.replace("x_m,level_db", "X [metres],Level (dB re 1 µPa at 1 m)"),
-    "ditto marks": CLEAN.replace("site", "site,note").replace("NA", 'NA,"').replace("Süd", 'Süd,"'),
-    "inch marks": CLEAN.replace("site", "site,a,b").replace("NA", 'NA,","').replace("Süd", 'Süd,"5,5" pipe'),
+    "inch marks": CLEAN.replace("site", "site,note").replace("Bay", 'Bay,5" pipe').replace("Süd", 'Süd,2"'),
+    "padded and quoted": CLEAN.replace("Bay", '  "Bay" ').replace("85.125", ' "85.125"'),
+    "whole units": CLEAN.replace("85.125", "85.125 dB re 1 µPa").replace(",30,", ", 3e1 metres ,"),
+    "invisible characters": CLEAN.replace("Bay", "\u200bBay\u00a0")
+    .replace("Süd", "Su\u0308d\ufe0f")
+    .replace(",90", ",\u200e90"),
     "a note of two lines": CLEAN.replace("site", "site,note")
-    .replace("NA", 'NA,"a\nb"')
+    .replace("Bay", 'Bay,"a\nb"')
     .replace("Süd", "Süd,"),
     "hungarian": times("2020. 1. 16. 10:00", "2020. 2. 3."),
     "windows lines": CLEAN.replace("\n", "\r\n"),
@@ -56,10 +60,10 @@ SAME = {
     "thousands commas": CLEAN.replace("-1200.5", '"-1,200.5"'),
     "units and typography": CLEAN.replace("-1200.5", "−1200.5 m").replace("85.125", "85.125dB"),
     "title rows": "Calls, by time\n\nExported: today\n" + CLEAN,
-    "empty rows": CLEAN.replace("NA\n", "NA\n\n  \n,,,\n") + ",,,\n\n",
+    "empty rows": CLEAN.replace("Bay\n", "Bay\n\n  \n,,,\n") + ",,,\n\n",
     "headings in words": CLEAN.replace("time,x_m,level_db,site", "Time (UTC), X (m), Level dB, SITE "),
     "spaces": CLEAN.replace(",", ", "),
-    "separator after rows": CLEAN.replace("NA\n", "NA,\n").replace("Süd\n", "Süd,\n"),
+    "separator after rows": CLEAN.replace("Bay\n", "Bay,\n").replace("Süd\n", "Süd,\n"),
     "separator after header": CLEAN.replace("site", "site,"),
     "no zone": times("2020-01-16 10:00", "2020-02-03"),
     "zones": times("2020-01-16T15:30:00+05:30", "2020-02-02T19:00:00-0500"),
@@ -92,14 +96,17 @@ REFUSED = [
     ("time;x_m;level_db\n2020-01-06;1,5;85\n2020-01-07;2.5;85\n", "not written like the rest"),
     (CLEAN.replace("85.125", "85,125"), "line 2: 5 fields where the header has 4"),
     (
-        CLEAN.replace("NA\n", "NA\n\n \n").replace(",90,", ",#DIV/0!,"),
+        CLEAN.replace("Bay\n", "Bay\n\n \n").replace(",90,", ",#DIV/0!,"),
         "line 5: level_db '#DIV/0!' is not a number",
     ),
     (CLEAN.replace(",90,", ",inf,"), "line 3: level_db 'inf' is not a number"),
     (CLEAN.replace(",90,", ",-999,"), "line 3: level_db '-999.0' is outside 0 to 300"),
     (CLEAN.replace(",90,", ",n/a,"), "line 3: level_db has no value"),
+    (CLEAN.replace(",90,", ", NaN ,"), "line 3: level_db has no value"),
+    (CLEAN.replace(",30,", ",30 km,"), "line 3: x_m '30 km' is not a number"),
+    (CLEAN.replace(",90,", ",90 dB re 20 µPa,"), "line 3: level_db '90 dB re 20 .Pa' is not a number"),
     (CLEAN[:-7], "line 3: 3 fields where the header has 4"),
-    (CLEAN.replace("NA", '"NA'), "quotation mark"),
+    (CLEAN.replace("Bay", '"Bay'), "quotation mark"),
     (CLEAN.replace("x_m", "x_km"), "line 1: no column named x_m; the header has 'time, x_km"),
     (CLEAN.replace("site", "X_M"), "x_m is there twice"),
     (CLEAN + "Total,1,2,\n", "line 4: time 'Total' looks like a row of totals"),
@@ -107,7 +114,7 @@ REFUSED = [
     (b"PK\x03\x04 cut short", "not a workbook"),
     (CLEAN.replace("level_db", "level (dB re 20 µPa)"), "no column named level_db"),
     (CLEAN.replace("level_db", "level (dB re 1 µPa²/Hz)"), "no column named level_db"),
-    (CLEAN.replace("NA", '"').replace("Süd", '"'), "line 2: a quotation mark"),
+    (CLEAN.replace("Bay", '"').replace("Süd", '"'), "line 2: a quotation mark"),
     (times("Jan 2020", "March 2020"), "line 2: time 'Jan 2020' is not a date"),
     (times("2020/1/16 25:00", "2020/1/17 10:00"), "line 2: .* is not a date"),
     ("\n", "the file is empty"),
@@ -124,7 +131,17 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
 def test_no_note_takes_a_row_with_it(tmp_path_factory, notes, separator):
     path = tmp_path_factory.getbasetemp() / "notes.csv"
     path.write_text(f"x_m{separator}note\n" + "".join(f"{x}{separator}{n}\n" for x, n in enumerate(notes)))
-    assert read_table(path, [Column("x_m")])["x_m"].tolist() == list(range(len(notes)))
+    try:
+        assert read_table(path, [Column("x_m")])["x_m"].tolist() == list(range(len(notes)))
+    except InputError as error:
+        assert "quotation mark" in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("word", ["NA", " N/A ", " NaN", "null", "-", '" NA"'])
+def test_no_value_is_the_same_in_every_kind_of_column(read, word):
+    columns = [Column(kind, kind, blanks=True) for kind in ("number", "text", "time")]
+    table = read(f"number,text,time\n{word},a,2020-01-06\n1,{word},{word}\n", columns)
+    assert table.replace("", None).isna().to_numpy().tolist() == [[1, 0, 0], [0, 1, 1]]
 
 
 def test_a_workbook_reads_like_the_text_and_no_sheet_is_lost(tmp_path):

@@ -16,7 +16,7 @@ MISSING = sorted(
         for case in (str, str.lower, str.upper)
     }
 )
-"""How a number or a time is said to be absent."""
+"""How a value is said to be absent."""
 
 _PASCAL = r"1?(μ|u|micro)pa(scals?)?"
 _DECIBELS = r"(db|decibels?)(rms)?"
@@ -24,7 +24,8 @@ UNITS = {
     "db": rf"{_DECIBELS}(ref?{_PASCAL}2?(rms)?((at)?1?m)?)?",
     "density": rf"{_DECIBELS}(ref?{_PASCAL}2?(per)?hz1?)?",
     "exposure": rf"{_DECIBELS}(ref?{_PASCAL}2s)?",
-    "sensitivity": rf"{_DECIBELS}(ref?1?v(olts?)?(per)?{_PASCAL})?",
+    "sensitivity": rf"{_DECIBELS}(v|fs)?(ref?(1?v(olts?)?(per)?)?{_PASCAL})?",
+    "v": r"(v|volts?)(p|pk|peak)?",
     "m": r"m|meters?|metres?",
     "hz": r"hz|hertz",
     "s": r"s|secs?|seconds?",
@@ -39,7 +40,8 @@ _UNIT_OF_ENDING = {"lat": "deg", "lon": "deg", "latitude": "deg", "longitude": "
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["number", "text", "time", "week"] = "number"
+    kind: Literal["number", "text", "path", "time", "week"] = "number"
+    """A path is text that keeps its exact characters, also invisible ones."""
     required: bool = True
     """An optional column may be absent, and its cells may be empty."""
     blanks: bool = False
@@ -57,14 +59,16 @@ class Column:
         """What the ``heading_key`` of this column's heading may be, in order of preference."""
         names = [self.name, *self.aliases]
         patterns = [re.escape(heading_key(name)) for name in names]
-        for name in names:
-            stem, _, ending = name.rpartition("_")
-            implied = _UNIT_OF_ENDING.get(ending, self.kind)
-            if not stem or ending not in UNITS or ending in ("time", "week", "density"):
-                stem, ending = name, implied
-            if spelling := UNITS.get(self.unit or ending):
-                patterns.append(rf"{re.escape(heading_key(stem))}(in)?(?=.)({spelling})")
+        for stem, spelling in map(self.stem_and_unit, names):
+            patterns += [rf"{re.escape(heading_key(stem))}(in)?(?=.)({spelling})"] * bool(spelling)
         return [re.compile(pattern) for pattern in patterns]
+
+    def stem_and_unit(self, name: str) -> tuple[str, str]:
+        """One of its names without the unit, and how that unit is spelt, or "" if it has none."""
+        stem, _, ending = name.rpartition("_")
+        if not stem or ending not in UNITS or ending in ("time", "week", "density"):
+            stem, ending = name, _UNIT_OF_ENDING.get(ending, self.kind)
+        return stem, UNITS.get(self.unit or ending, "")
 
 
 class CellError(Exception):

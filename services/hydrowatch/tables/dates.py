@@ -83,9 +83,10 @@ def _readings(column: Column, text: pa.Array) -> dict[str, pd.Series]:
     if sound := {order: readings[order] for order in readings if not len(faults[order])}:
         return sound
     row = max(rows[0] for rows in faults.values())
-    if start.notna()[row] and _is_date(parts["date"][row]):
-        raise CellError(column, row, f"has its day and month in another order than other rows: {_HINT}")
-    raise CellError(column, row, f"is not a date or time with a four-digit year: {_HINT}")
+    cause = (
+        "is not a date or time with a four-digit year, or has day and month in another order than other rows"
+    )
+    raise CellError(column, row, f"{cause}: {_HINT}")
 
 
 def _parts(text: pa.Array) -> pd.DataFrame:
@@ -127,11 +128,3 @@ def _date(order: str, text: str) -> int:
     if date != again or date.hour or swapped or str(date.year) not in text or not 1700 <= date.year <= 2260:
         raise ValueError(text)
     return times.from_datetime(date)
-
-
-def _is_date(text: str) -> bool:
-    for order in ("day", "month"):
-        with suppress(ValueError, OverflowError):
-            _date(order, text)
-            return True
-    return False

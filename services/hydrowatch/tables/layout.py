@@ -14,13 +14,13 @@ from pyarrow import csv as arrow_csv
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.tables.columns import MISSING, Column, heading_key
-from hydrowatch.tables.quotes import first_swallowing_line, quote_stray_marks
+from hydrowatch.tables.quotes import first_swallowing_line
 
 FurtherColumns = Callable[[str], Column | None]
 
-_HEAD_BYTES, HEAD_LINES = 2**17 - 1, 100
+_HEAD_BYTES, _HEAD_LINES = 2**20, 100
 _SEPARATORS = ",;\t|"
-_FILLER = re.compile(r'[\s,;|"]*|```\w*\s*|#.*')
+_FILLER = re.compile(r'[\s,;|"]*|```\w*\s*|#.*\s*')
 """A line that holds no data: blank, bare separators, a code fence or a comment."""
 
 
@@ -67,40 +67,51 @@ def _places(column: Column, keys: list[str]) -> list[int]:
     return next(filter(None, matches), [])
 
 
-def split_cells(path: Path, data: bytes, columns: Sequence[Column], further: FurtherColumns) -> Cells:
-    if not data:
-        raise InputError(f"{path}: the file is empty")
-    data = str(
-        UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
-    ).encode()
-    if b"\0" in data[:_HEAD_BYTES]:
+def head_of(data: bytes) -> list[str]:
+    """The first lines, with their endings."""
+    lines = data[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
+    return [line.decode(errors="replace") for line in lines]
+
+
+def split_cells(
+    path: Path, data: bytes, columns: Sequence[Column], further: FurtherColumns, rewrite: Callable[[str], str]
+) -> Cells:
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text[:_HEAD_BYTES]:
         raise InputError(f"{path}: not a text table, as it holds a NUL character: save it as CSV UTF-8")
-    raw_lines = data[:_HEAD_BYTES].splitlines(keepends=True)[:HEAD_LINES]
-    head = [line.decode(errors="replace").rstrip("\r\n") for line in raw_lines]
+    try:
+        head = head_of(data := rewrite(text).encode())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     if not "".join(head).strip():
         raise InputError(f"{path}: the file is empty")
     at, separator = _find_header(head, columns)
-    header = _fields(head[at], separator)
+    header = split_fields(head[at], separator)
     places = find_columns(path, f", line {at + 1}", header, columns, further)
     # A separator at the end of the header alone, or of the rows alone, adds no column.
-    first = next((_fields(line, separator) for line in head[at + 1 :] if not _FILLER.fullmatch(line)), header)
+    first = next(
+        (split_fields(line, separator) for line in head[at + 1 :] if not _FILLER.fullmatch(line)), header
+    )
     spare = header[len(first) :] + first[len(header) :]
     width = len(header) if "".join(spare).strip() else len(first)
-    body = data[sum(map(len, raw_lines[: at + 1])) :]
-    if b'"' in body:
-        body = quote_stray_marks(body, separator, width, set(places.values()))
-    return _Rows(path, body, at + 1, separator, width).read(places)
+    body = data[len("".join(head[: at + 1]).encode()) :]
+    if b' "' in body:  # Arrow takes a padded quotation mark for text
+        body = re.sub(rf'(?m)(^|[{separator}]) +"'.encode(), rb'\1"', body)
+    added_lines = data.count(b"\n") - text.count("\n")
+    return _Rows(path, body, at + 1 - added_lines, separator, width).read(places)
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+def split_fields(line: str, separator: str) -> list[str]:
+    with suppress(csv.Error):  # with the wrong separator, a long line is one field that is too large
+        return next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+    return []
 
 
 def _find_header(head: list[str], columns: Sequence[Column]) -> tuple[int, str]:
     """The first line, and the separator, that name the most columns. Titles and notes above are passed."""
 
     def named(place: tuple[int, str]) -> tuple[int, bool, int]:
-        fields = _fields(head[place[0]], place[1])
+        fields = split_fields(head[place[0]], place[1])
         return count_named(fields, columns), bool(fields), -place[0]
 
     places = [(at, mark) for at, line in enumerate(head) for mark in _SEPARATORS if mark in line + ","]
@@ -163,7 +174,9 @@ class _Rows:
             raise self._error(row.number, cause) from None
         count = len(table) + len(skipped)
         if b'"' in self.body and (row := first_swallowing_line(self.body, self.separator, self.width, count)):
-            raise self._error(row, "a quotation mark is not closed on its line, and takes in the rows below")
+            raise self._error(
+                row, "a quotation mark, such as a ditto or inch mark, is not closed on its line"
+            )
         first = self.lines_above + 1
         lines = np.delete(np.arange(first, first + count), skipped)
         return Cells({c: table[str(at)].combine_chunks() for c, at in places.items()}, lines, self.separator)

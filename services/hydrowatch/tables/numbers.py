@@ -1,12 +1,14 @@
 """Numbers as people write them. The decimal mark is settled for a whole column, never cell by cell."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hydrowatch.tables.columns import CellError, Column
+from hydrowatch.tables.columns import CellError, Column, heading_key
 
-_UNITS = {"db": "dB", "m": "m", "hz": "Hz", "s": "s", "deg": "°|deg", "lat": "°", "lon": "°"}
+_NUMBER_AND_UNIT = r"^(.*?\d\.?) *([^\d\s.,'\x{2019}eE].*|[eE]\pL*)$"
 
 
 def parse_numbers(cells: dict[Column, pa.Array], separator: str) -> dict[Column, np.ndarray]:
@@ -56,8 +58,13 @@ def _tidy(column: Column, text: pa.Array) -> pa.Array:
     if not pc.any(pc.match_substring_regex(text, r"[^\d.,+\-]")).as_py():
         return text
     text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[−–]", "-")
-    if unit := _UNITS.get(column.name.rpartition("_")[2]):
-        text = pc.replace_substring_regex(text, f"(?i) ?({unit})$", "")
+    units, own = (
+        pc.replace_substring_regex(text, _NUMBER_AND_UNIT, r"\2"),
+        column.stem_and_unit(column.name)[1],
+    )
+    keys = {unit: heading_key(unit.replace("°", "deg")) for unit in units.drop_null().unique().to_pylist()}
+    known = pa.array([unit for unit, key in keys.items() if key and re.fullmatch(own, key)], pa.string())
+    text = pc.if_else(pc.is_in(units, known), pc.replace_substring_regex(text, _NUMBER_AND_UNIT, r"\1"), text)
     grouped = pc.match_substring_regex(text, r"^[+-]?\d{1,3}([ '\x{2019}]\d{3})+([.,]\d*)?$")
     return pc.if_else(grouped, pc.replace_substring_regex(text, r"[ '\x{2019}]", ""), text)
 

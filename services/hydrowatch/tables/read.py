@@ -1,6 +1,6 @@
 """Reading the tables that users bring."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,21 +9,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import visible
 from hydrowatch.tables.columns import FORMULA_START, MISSING, CellError, Column, heading_key
 from hydrowatch.tables.dates import parse_times, parse_weeks
 from hydrowatch.tables.layout import Cells, FurtherColumns, find_columns, split_cells
 from hydrowatch.tables.numbers import parse_numbers
 from hydrowatch.tables.workbooks import WORKBOOK_STARTS, sheet_as_csv
 
+_MISSING = pa.array(MISSING)
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average")
 
 
 def read_table(
-    path: Path | str, columns: Sequence[Column], further: FurtherColumns = lambda heading: None
+    path: Path | str,
+    columns: Sequence[Column],
+    further: FurtherColumns = lambda heading: None,
+    rewrite: Callable[[str], str] = str,
 ) -> pd.DataFrame:
     """The wanted columns of a delimited text file, a workbook or a Parquet file, indexed by line number.
 
     ``further`` may give a column for any other heading, as a table with a column per band needs.
+    ``rewrite`` may mend the file's text first, by changing lines or putting headings before them.
     Numbers are floats, times are ``datetime64[ns, UTC]`` and text is stripped. Empty cells are NaN, NaT
     and "". An optional column that is absent or wholly empty is left out, as are empty rows.
     Raises InputError with the file, the line, the value and the cause.
@@ -35,8 +41,9 @@ def read_table(
         raise InputError(f"{path}: {error.strerror}") from None
     if data.startswith(WORKBOOK_STARTS):
         data = sheet_as_csv(path, data, columns)
-    cells = (_parquet_cells if data.startswith(b"PAR1") else split_cells)(path, data, columns, further)
-    del data
+    given = path, data, columns, further
+    cells = _parquet_cells(*given) if data.startswith(b"PAR1") else split_cells(*given, rewrite)
+    del data, given
     _drop_blanks(cells)
     try:
         values = _parse(cells)
@@ -46,9 +53,7 @@ def read_table(
         raise InputError(
             f"{path}, line {cells.lines[error.row]}: {error.column.name}{shown} {error.cause}"
         ) from None
-    frame = pd.DataFrame(
-        {c.name: values[c] for c in cells.values}, pd.RangeIndex(len(cells.lines)), copy=False
-    )
+    frame = pd.DataFrame({c.name: values[c] for c in cells.values}, pd.RangeIndex(len(cells.lines)))
     return frame.set_axis(pd.Index(cells.lines, name="line"))
 
 
@@ -77,9 +82,13 @@ def _drop_blanks(cells: Cells) -> None:
     filled = np.zeros(len(cells.lines), bool)
     for column, text in list(cells.values.items()):
         if pa.types.is_string(text.type):
-            text = pc.utf8_trim_whitespace(text)
-            empty = pc.equal(text, "") if column.kind == "text" else pc.is_in(text, pa.array(MISSING))
-            cells.values[column] = text = pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+            if column.kind != "path" and not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+                coded = text.dictionary_encode()
+                text = pa.array(map(visible, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+            empty = pc.is_in(text := pc.utf8_trim_whitespace(text), _MISSING)
+        else:  # Arrow reads a padded NaN as a number
+            empty = text.is_null(nan_is_null=True)
+        cells.values[column] = text = pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
         filled |= np.asarray(text.is_valid())
     if not filled.all():
         cells.values = {column: text.filter(filled) for column, text in cells.values.items()}
@@ -98,14 +107,14 @@ def _parse(cells: Cells) -> dict[Column, object]:
         if text.null_count and column.required and not column.blanks:
             raise CellError(column, pc.index(text.is_null(), True).as_py(), "has no value")
 
-    def of(kind: str) -> dict[Column, pa.Array]:
-        return {column: text for column, text in cells.values.items() if column.kind == kind}
+    def of(*kinds: str) -> dict[Column, pa.Array]:
+        return {column: text for column, text in cells.values.items() if column.kind in kinds}
 
     return {
         **parse_times(of("time")),
         **{column: parse_weeks(column, text) for column, text in of("week").items()},
         **parse_numbers(of("number"), cells.separator),
-        **{column: _words(text) for column, text in of("text").items()},
+        **{column: _words(text) for column, text in of("text", "path").items()},
     }
 
 

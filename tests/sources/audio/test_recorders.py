@@ -10,8 +10,10 @@ import hydrowatch
 from hydrowatch.core import spectra
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.names import band_around
+from hydrowatch.core.names import band_around, channel_name
 from hydrowatch.core.times import MINUTE
+from hydrowatch.sources.audio.curves import read_curve
+from hydrowatch.sources.audio.recorders import read_recorders
 from tests.sources.audio.recordings import START, invoke, levels, oracle, replay, sea, stored, write
 
 SAMPLES = sea(180)
@@ -131,3 +133,48 @@ def test_netcdf_of_miniseed_carries_the_inventory_s_position(data, tmp_path):
     place = read_inventory(inventory)[0][0][0]
     found = xr.load_dataset(tmp_path / "a.nc", decode_timedelta=False)
     assert found.geospatial_bounds == f"POINT ({place.latitude} {place.longitude})"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Frequency,Analog Sensitivity,Digital Sensitivity\n10,-176.5,-48\n2000,-170,-42\n",
+        "Model 5\nFreq [kHz];RVS (dBV re 1 µPa)\n0,01;-176,5\n2;-170\n",
+        "10,-176.5\n2000,-170\n",
+        "10;-176,5\r\n2000;-170\r\n",
+        "  10   -176.5\n2000   -170\n",
+        "10;G:-176.5\n2000;G:-170\n",
+    ],
+)
+def test_curves_as_makers_supply_them(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert read_curve("a.csv", 1, tmp_path) == ((10, 2000), (-176.5, -170))
+
+
+def test_a_real_curve_without_headings(data):
+    hz, db = read_curve("SN130.csv", 1, data / "audio/calibration")
+    assert (len(hz), hz[0], db[0]) == (176, 5000, -181.3976475)
+
+
+@pytest.mark.parametrize(
+    ("given", "text", "cause"),
+    [
+        ("a.csv", "1,-176\n200,-170\n", "Hz or kHz"),
+        ("a.csv", "1,-176\n2000,x\n", "line 2: sensitivity 'x'"),
+        ("-56 dB re 1 V/Pa", "", "neither a number in dB re 1 V/µPa"),
+    ],
+)
+def test_a_sensitivity_in_doubt_is_refused(tmp_path, given, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_curve(given, 1, tmp_path)
+
+
+def test_cells_follow_the_rules_of_all_tables_and_invisible_characters_make_no_channel(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "files,channel,sensitivity,full_scale_v,time_pattern,latitude,longitude\n"
+        "a, BAY 1, -170 dB re 1 V/µPa, 10 V, NA, 36.5°N, -122°\nb,\u2060BAY\u00a01\u200b,-190,NA,NA,NA,NA\n"
+    )
+    found = [(r.channel, r.curve[1], r.time_pattern, r.latitude) for r in read_recorders(tmp_path / "a.csv")]
+    assert found == [("BAY 1", (-190,), "", 36.5), ("BAY 1", (-190,), "", None)]
+    assert channel_name("xx.bay\u200d..hdh\ufeff") == "XX.BAY..HDH"

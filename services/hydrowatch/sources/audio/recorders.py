@@ -1,10 +1,7 @@
 """Which recorder made which files, and how it was calibrated: from the recorders table, or from settings."""
 
-import io
-import math
 import posixpath
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -22,10 +19,8 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.stamps import pattern_regex
 from hydrowatch.core.storage import BUCKETS
+from hydrowatch.sources.audio.curves import read_curve
 from hydrowatch.waveform.stated import Curve
-
-_LOWEST_DB, _HIGHEST_DB = -300, -20
-_NETCDF = (b"CDF", b"\x89HDF")
 
 
 @dataclass(frozen=True)
@@ -127,9 +122,9 @@ def read_recorders(path: Path) -> list[Recorder]:
         return Column(name, required=False, aliases=aliases, **more)
 
     columns = [
-        Column("files", "text", aliases=("file", "folder", "path")),
+        Column("files", "path", aliases=("file", "folder", "path")),
         Column("channel", "text"),
-        Column("sensitivity", "text", aliases=("calibration", "sensitivity_db"), unit="sensitivity"),
+        Column("sensitivity", "path", aliases=("calibration", "sensitivity_db"), unit="sensitivity"),
         optional("full_scale_v", "full_scale", "full_scale_volts", low=1e-6, high=1000),
         optional("start", "from", "start_date", "start_time", "deployed", kind="time"),
         optional("end", "to", "end_date", "end_time", "stop", "recovered", kind="time"),
@@ -180,56 +175,3 @@ def _recorder(row: dict[Any, Any], folder: Path) -> Recorder:
     row |= {f"{name}_ns": max(row.pop(name).value, 0) for name in ("start", "end") if name in row}
     files = row.pop("files").replace("\\", "/").removeprefix("./").rstrip("/")
     return Recorder(channel_name(row.pop("channel")), curve, files, str(folder), **row)
-
-
-def read_curve(given: str, full_scale_v: float, folder: Path) -> Curve:
-    """Take a number in dB re 1 V/µPa, or a table or NetCDF file with such numbers by frequency."""
-    hz, db, origin = np.zeros(1), np.full(1, np.nan), "the sensitivity"
-    with suppress(ValueError):
-        db[0] = float(re.sub(r"(?i)\s*db\b.*", "", given).replace("\N{MINUS SIGN}", "-").replace(",", "."))
-    if math.isnan(db[0]):
-        path = folder / given.replace("\\", "/")
-        if not path.is_file():
-            raise InputError(f"the sensitivity {given!r} is neither a number, such as -168.8, nor a file")
-        (hz, db), origin = _read_points(path), f"{path}: the sensitivity"
-    if len(wrong := db[(db < _LOWEST_DB) | (db > _HIGHEST_DB)]):
-        hint = f". For full scale at {wrong[0]:g} dB re 1 µPa, as pbp takes it, write {-wrong[0]:g}"
-        raise InputError(f"{origin} {wrong[0]:g} is not in dB re 1 V/µPa{hint * bool(100 < wrong[0] < 300)}")
-    return Curve(tuple(hz.tolist()), tuple((db - 20 * math.log10(full_scale_v)).tolist()))
-
-
-def _read_points(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    from hydrowatch.tables.columns import Column
-    from hydrowatch.tables.read import read_table
-
-    if (data := path.read_bytes()).startswith(_NETCDF):
-        points = _netcdf_points(path, data)
-    else:
-        columns = [
-            Column("frequency", aliases=("freq", "hz"), unit="hz", low=0, high=1e7),
-            Column(
-                "sensitivity", blanks=True, aliases=("sens", "db"), unit="sensitivity", low=-400, high=400
-            ),
-        ]
-        points = read_table(path, columns)[["frequency", "sensitivity"]].to_numpy()
-    hz, db = np.unique(points[np.isfinite(points).all(axis=1)], axis=0).T
-    if len(twice := hz[1:][np.diff(hz) == 0]):
-        raise InputError(f"{path}: it has two sensitivities for {twice[0]:g} Hz")
-    if len(hz) < 2:
-        raise InputError(
-            f"{path}: a curve needs two frequencies or more. Give a flat sensitivity as a number"
-        )
-    return hz, db
-
-
-def _netcdf_points(path: Path, data: bytes) -> np.ndarray:
-    import xarray as xr
-
-    try:
-        found = xr.load_dataset(io.BytesIO(data), decode_times=False, decode_timedelta=False)
-        points = np.column_stack([found["frequency"], found["sensitivity"].squeeze()]).astype(float)
-    except (KeyError, ValueError, OSError):
-        raise InputError(f"{path}: it is not NetCDF with a sensitivity for each frequency") from None
-    if (unit := found["frequency"].attrs.get("units", "Hz")).lower() not in ("hz", "hertz", "s-1"):
-        raise InputError(f"{path}: its frequencies are in {unit}, and must be in Hz")
-    return points

@@ -17,8 +17,8 @@ Kind = Literal["density", "band-level", "octave-level"]
 _NUMBER = r"\d+(?:[.,]\d+)?(?:e\+?\d+)?"
 _HEADING = re.compile(
     r"(?P<prefix>tol|ol|bb|psd|spsdl|hmd|f|x|spl|band|)[ _.]*"
-    rf"(?P<first>{_NUMBER})(?: ?(?P<first_unit>k?hz))?(?: ?(?P<mark>-|–|_|to) ?(?P<second>{_NUMBER}))?"
-    r"[ _]?(?P<unit>k?hz)?[ _]*(?P<rest>[(\[]?db.*)?"
+    rf"(?P<first>{_NUMBER})(?: ?(?P<first_unit>k?hz|k))?(?: ?(?P<mark>-|–|_|to) ?(?P<second>{_NUMBER}))?"
+    r"[ _]?(?P<unit>k?hz|k)?[ _]*(?P<rest>[(\[]?db.*)?"
 )
 _SPECTRUM = ("psd", "hmd", "f")
 _KIND_OF_PREFIX: dict[str, Kind] = {"tol": "band-level", "bb": "band-level", "ol": "octave-level"}
@@ -55,8 +55,10 @@ def read_heading(text: str) -> Heading | None:
         first, _, second = first.partition(".")
     elif match["mark"] == "_" and len(second) == 1 and prefix != "bb":  # TOL_31_5
         first, second = f"{first}.{second}", None
-    frequency_hz = _hertz(first, match["first_unit"] or match["unit"])
-    upper_hz = _hertz(second, match["unit"]) if second else None
+    shared_unit = "" if second and match["unit"] == "k" else match["unit"]  # BB_20-24k starts at 20 Hz
+    first_unit = match["first_unit"] if match["second"] or not second else None
+    frequency_hz = _hertz(first, first_unit or shared_unit)
+    upper_hz = _hertz(second, match["unit" if match["second"] else "first_unit"]) if second else None
     if (upper_hz is not None and not 0 < frequency_hz < upper_hz) or (prefix == "bb" and not upper_hz):
         return None
     kind = _KIND_OF_PREFIX.get(prefix)
@@ -102,8 +104,10 @@ def interpret(headings: Iterable[Heading], given: Kind | None, stated: Kind | No
 
 
 def _hertz(number: str, unit: str | None) -> float:
-    digits = number.replace(",", "" if re.fullmatch(r"\d+,\d{3}", number) and unit != "khz" else ".")
-    return float(digits) * (1000 if unit == "khz" else 1)
+    scale = 1000 if unit in ("k", "khz") else 1
+    return scale * float(
+        number.replace(",", "" if re.fullmatch(r"\d+,\d{3}", number) and scale == 1 else ".")
+    )
 
 
 def _is_nominal(frequency_hz: float) -> bool:

@@ -1,4 +1,4 @@
-"""Levels from the spectra in a NetCDF file, as SoundCoop, pbp and ``export spectra`` write them."""
+"""Levels from a NetCDF file, as SoundCoop, SanctSound, pbp and ``export spectra`` write them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +12,8 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
 from hydrowatch.tables.imported.bands import Floats, Parts, mean_density
 from hydrowatch.tables.imported.rows import Choices, Rows, channel_of, spectrum_weights
+from hydrowatch.tables.imported.table import table_series
+from hydrowatch.tables.netcdf import open_netcdf
 
 _BLOCK_VALUES = 2**22
 _QUESTIONABLE = 3
@@ -20,13 +22,28 @@ _MINUTE_S = 60
 
 
 def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
-    try:
-        with path.open("rb") as stream, xr.open_dataset(stream, decode_timedelta=False, cache=False) as file:
-            return list(_series(file, choices, notes))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (OSError, ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
-        raise InputError(f"{path}: the NetCDF file cannot be read: {error}") from None
+    with open_netcdf(path) as file:
+        if "sound_pressure_levels" in file and "psd" not in file:
+            return _sanctsound_rows(file, choices, notes)
+        return list(_series(file, choices, notes))
+
+
+def _sanctsound_rows(file: xr.Dataset, choices: Choices, notes: list[str]) -> list[Rows]:
+    """NCEI gives spectra and band levels one name and unit, so only their frequencies tell them apart."""
+    levels, hz = file["sound_pressure_levels"], file["frequency"].to_numpy()
+    if len(hz) > 1 and np.median(hz[1:] / hz[:-1].clip(1)) < 1.2:
+        return list(_series(file.rename(sound_pressure_levels="psd"), choices, notes))
+    if len(hz) < 2:
+        raise InputError("it has one level a time and no edges for it: import the TOL, OL or PSD file")
+    prefix = "OL" if hz[1] > 1.9 * hz[0] else "TOL"
+    table = levels.transpose("time", "frequency").to_pandas().rename(columns=lambda f: f"{prefix}_{f:g}")
+    table = table.where(table.abs() <= 300).set_axis(_times(file)).reset_index(names="time")
+    return list(table_series(table.rename_axis("line"), choices, notes, {}))
+
+
+def _times(file: xr.Dataset) -> pd.DatetimeIndex:
+    times = file["time"].to_numpy()
+    return pd.to_datetime(times, unit="s" if times.dtype.kind in "iuf" else None).as_unit("ns")
 
 
 def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[Rows]:
@@ -43,10 +60,8 @@ def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[Ro
     else:
         bins = Parts.of_bins(file["frequency"].to_numpy().astype(float))
     weights, step_s = spectrum_weights(bins, choices, notes), _stated_step_s(file)
-    times = file["time"].to_numpy()
-    times = pd.to_datetime(times, unit="s") if times.dtype.kind in "iuf" else pd.to_datetime(times)
     index = pd.MultiIndex.from_arrays(
-        [times.as_unit("ns").asi8, range(len(times))], names=["time_ns", "line"]
+        [_times(file).asi8, range(file.sizes["time"])], names=["time_ns", "line"]
     )
     if "channel" in file.dims:
         channels = {str(name): file.isel(channel=at) for at, name in enumerate(file["channel"].to_numpy())}

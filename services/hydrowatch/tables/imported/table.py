@@ -12,9 +12,11 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.imported import IMPORTED
 from hydrowatch.core.messages.levels import USABLE
 from hydrowatch.core.names import channel_name
+from hydrowatch.core.times import SECOND
 from hydrowatch.tables.columns import Column, heading_key
 from hydrowatch.tables.imported.bands import Parts, mean_density
 from hydrowatch.tables.imported.headings import Kind, Meaning, interpret, kind_of_unit, read_heading
+from hydrowatch.tables.imported.layouts import with_headings
 from hydrowatch.tables.imported.rows import Choices, Rows, channel_of, spectrum_weights
 from hydrowatch.tables.read import read_table
 
@@ -26,6 +28,7 @@ _COLUMNS = [
         "band", "text", required=False, aliases=("band_hz", "frequency_hz", "freq_hz", "frequency", "freq")
     ),
     Column("quality", "text", required=False),
+    Column("effort_s", required=False, low=0),
     Column("origin", "text", required=False, aliases=("calibration", "deployment")),
 ]
 _LONG_LEVEL = re.compile(r"(spsdl|psd|density|bandlevel|tol|spl|level|value|)(?:db(?=db|$))?(?:in)?(db.*)?")
@@ -40,13 +43,14 @@ def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
 
     def further(heading: str) -> Column | None:
         if read_heading(heading) or (heading_key(heading) and _LONG_LEVEL.fullmatch(heading_key(heading))):
-            return Column(heading, required=False, low=-300, high=300)
+            is_density = re.search(r"(?i)psd|hmd|spsdl|density|/ ?hz", heading)
+            return Column(heading, required=False, low=-300, high=300, unit="density" if is_density else "db")
         ignored[heading] = None
         return None
 
-    frame = read_table(path, _COLUMNS, further)
+    frame = read_table(path, _COLUMNS, further, lambda text: with_headings(text, notes))
     try:
-        rows = list(_series(frame, choices, notes, ignored))
+        rows = list(table_series(frame, choices, notes, ignored))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if names := [name for name in ignored if name and name not in ("coverage", "flags")]:
@@ -54,7 +58,7 @@ def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
     return rows
 
 
-def _series(
+def table_series(
     frame: pd.DataFrame, choices: Choices, notes: list[str], ignored: dict[str, None]
 ) -> Iterator[Rows]:
     if frame.empty:
@@ -63,6 +67,9 @@ def _series(
         qualities = ", ".join(frame["quality"][~good].unique()[:10])
         notes.append(f"Rows whose quality is {qualities} are left out.")
         frame = frame[good]
+    if "effort_s" in frame and (short := frame["effort_s"] < 60 * choices.min_coverage).any():
+        notes.append(f"Rows that rest on less than {60 * choices.min_coverage:g} s are left out.")
+        frame = frame[~short]
     frame = frame.assign(time=frame["time"].astype("int64"), origin=frame.get("origin", ""))
     frame = frame.assign(channel=frame.get("channel", "")).rename(columns={"time": "time_ns"})
     frame["channel"] = frame["channel"].map({text: channel_name(text) for text in frame["channel"].unique()})
@@ -79,7 +86,8 @@ def _series(
             "and a long one has the columns band and spsdl_db"
         )
     meaning = interpret(headings, choices.kind, stated)
-    ignored |= dict.fromkeys(name for name in names if name not in (level, *meaning.bands, *meaning.bins_hz))
+    used = {level, *meaning.bands, *meaning.bins_hz}
+    ignored |= dict.fromkeys(name for name in names if name not in used)
     count = frame["channel"].nunique()
     if count > 1 and len(unnamed := frame.index[frame["channel"] == ""]):
         raise InputError(f"line {unnamed[0]} names no channel")
@@ -141,7 +149,17 @@ def _densities(wide: pd.DataFrame, meaning: Meaning, choices: Choices, notes: li
         spectra = np.column_stack(list(bins.values()))
         for name, weights in spectrum_weights(Parts.of_bins(np.array(list(bins))), choices, notes).items():
             levels.setdefault(name, mean_density(spectra, weights))
-    return pd.DataFrame(levels, wide.index)
+    return _by_second(pd.DataFrame(levels, wide.index))
+
+
+def _by_second(levels: pd.DataFrame) -> pd.DataFrame:
+    """Average in power the rows of one second, such as PAMGuide's overlapping windows."""
+    times_ns, lines = (levels.index.get_level_values(name).to_numpy() for name in ("time_ns", "line"))
+    if len(gaps_ns := np.diff(np.unique(times_ns))) == 0 or np.median(gaps_ns) > 0.9 * SECOND:
+        return levels
+    seconds, firsts = np.unique(times_ns // SECOND, return_index=True)
+    index = pd.MultiIndex.from_arrays([seconds * SECOND, lines[firsts]], names=levels.index.names)
+    return (10 * np.log10((10 ** (levels / 10)).groupby(times_ns // SECOND).mean())).set_axis(index)
 
 
 def _add(columns: dict, key: str | float, values: pd.Series) -> None:

@@ -1,0 +1,41 @@
+"""Tables of other programs whose headings are bare numbers. Each is known by its first line."""
+
+import re
+from datetime import timedelta
+
+from hydrowatch.core import times
+from hydrowatch.core.errors import InputError
+
+_MANTA = re.compile(r"\d\S+ +\d\d?:\d\d[^|]*\|0\|(0\|)?1\|2\|")
+_PAMGUIDE = re.compile(r"[12][12][12][1-5]\|[\d.|]+$")
+_PAMGUIDE_PREFIXES = {"1211": "PSD", "1213": "TOL"}
+"""Its code's digits say: with dates, in water, calibrated, and which analysis."""
+_MATLAB_DAY_OF_1970 = 719_529
+
+
+def with_headings(text: str, notes: list[str]) -> str:
+    """Rewrite MANTA's and PAMGuide's tables with headings that say what they hold. Others are left."""
+    first, _, body = text.partition("\n")
+    separator = max("\t;,", key=first.count)
+    fields = [field.strip('" \r') for field in first.strip().rstrip(separator).split(separator)]
+    if manta := _MANTA.match("|".join(fields)):
+        names = ["effort_s"] * bool(manta[1]) + [f"HMD_{hz}" for hz in fields[1 + bool(manta[1]) :]]
+        if re.match(r"(1[0-2]|[1-9])/[1-9]\d?/\d{4} \d:", fields[0]):
+            notes.append("MANTA's dates such as 4/7/2020 are read month first, as American Excel saves them.")
+            body = re.sub(r'(?m)^("?)(\d\d?/\d\d?)/(\d{4})', r"\1\3/\2", body)
+    elif _PAMGUIDE.match("|".join(fields)):
+        if fields[0] not in _PAMGUIDE_PREFIXES:
+            raise InputError(
+                f"PAMGuide's code {fields[0]} is not that of dated, calibrated PSD or TOL in water"
+            )
+        names = [f"{_PAMGUIDE_PREFIXES[fields[0]]}_{hz}" for hz in fields[1:]]
+        body = re.sub(r"(?m)^\d{6,10}(\.\d+)?\b", lambda number: _pamguide_time(float(number[0])), body)
+    else:
+        return text
+    return separator.join(["time", *names]) + "\n" + body
+
+
+def _pamguide_time(number: float) -> str:
+    """MATLAB counts days from the year 0, and R counts seconds from 1970."""
+    seconds = (number - _MATLAB_DAY_OF_1970) * 86_400 if number < 1e6 else number
+    return (times.to_datetime(0) + timedelta(seconds=round(seconds, 2))).isoformat()
