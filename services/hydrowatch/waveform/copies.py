@@ -38,7 +38,7 @@ def join(series: Series) -> Series:
     roughness = _roughness(*series)
     order = np.lexsort((roughness, series.pieces["start_ns"]))
     pieces = series.pieces[order]
-    run_of, _, _ = timeline.link(pieces, np.zeros(len(pieces), np.int64), roughness[order])
+    run_of, _, _ = timeline.link(pieces, np.zeros(len(pieces), np.int64), roughness[order], True)
     order = np.argsort(run_of, kind="stable")
     copies: dict[int, list[Segment]] = {}
     for rows in np.split(order, np.flatnonzero(np.diff(run_of[order])) + 1):
@@ -122,7 +122,7 @@ def _link(table: Records) -> tuple[timeline.Integers, ...]:
     places = np.zeros(len(table), np.int64)
     if "offset" in (table.dtype.names or ()):
         places[np.argsort(table["offset"], kind="stable")] = np.arange(len(table))
-    return timeline.link(table, places, 1 / table["count"])
+    return timeline.link(table, places, 1 / table["count"], False)
 
 
 def follow(recent: list[Run], arrived: list[Run]) -> Beginnings:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hydrowatch.core.compiled import inner, kernel
 from hydrowatch.core.times import SECOND
 from hydrowatch.waveform.records import Records
-from hydrowatch.waveform.timeline import Integers, tolerance_ns
+from hydrowatch.waveform.timeline import Integers, drift_ns, tolerance_ns
 
 Samples = NDArray[np.floating[Any]]
 Pieces = NDArray[Any]
@@ -32,6 +32,8 @@ PIECE = np.dtype(
 
 _FILL = 3
 _SAME_RATE = 0.005
+_NEARBY, _JUMP = 64, 8
+"""A seam jumps if it bends this many times more than so many samples before it do."""
 
 
 class Segment(NamedTuple):
@@ -135,18 +137,23 @@ def _stitch(samples: Samples, given: Pieces) -> tuple[Samples, Pieces, bool]:
     out = samples if in_place else np.empty(total, samples.dtype)
     pieces, differ = np.empty(len(given), PIECE), False
     filled = kept = unbroken = end_ns = duration_ns = 0
+    astray_ns = 0.0  # Jitter cancels out. What adds up, faster than a clock drifts, is a gap or a copy.
     for row in given:
         skip, joins = 0, False
         if kept:
             late_ns = row.start_ns - end_ns
-            joins = abs(late_ns) <= tolerance_ns(row.rate_hz, duration_ns)
             back = round(-late_ns * row.rate_hz / SECOND)
+            moved_ns = late_ns + np.sign(astray_ns) * max(abs(astray_ns) - duration_ns / 4, 0.0)
+            joins = jitters = max(abs(late_ns), abs(moved_ns)) <= tolerance_ns(row.rate_hz)
+            held, new = out[filled - unbroken : filled], samples[row.first : row.first + row.count]
+            if jitters and abs(late_ns) > drift_ns(row.rate_hz, duration_ns):
+                joins = not _jumps(held, new)  # a piece this short may be lost, or out of order
             if back > 0:
-                new = samples[row.first : row.first + row.count]
-                agree = _reconcile(out[filled - unbroken : filled], back, new)
-                if agree or not joins:  # else it is the time stamps that jitter
+                agree = _reconcile(held, back, new)
+                if agree or not jitters:
                     skip, joins = back, agree
                     differ |= not agree
+            astray_ns = astray_ns if skip and joins else moved_ns * jitters
             if skip >= row.count:
                 continue
         if not in_place:
@@ -160,6 +167,14 @@ def _stitch(samples: Samples, given: Pieces) -> tuple[Samples, Pieces, bool]:
         filled, kept = filled + piece.count, kept + 1
         end_ns, duration_ns = row.end_ns, row.end_ns - row.start_ns
     return out[:filled], pieces[:kept], differ
+
+
+@inner
+def _jumps(held: Samples, new: Samples) -> bool:
+    count, squares = min(len(held), _NEARBY), 0.0
+    for i in range(len(held) - count + 2, len(held)):
+        squares += (held[i] - 2 * held[i - 1] + held[i - 2]) ** 2
+    return bool(count > 2 and (new[0] - 2 * held[-1] + held[-2]) ** 2 > _JUMP**2 * squares / (count - 2))
 
 
 @inner

@@ -18,15 +18,21 @@ _JITTER_NS = 10_100_000
 
 
 @inner
-def tolerance_ns(rate_hz: float, duration_ns: int) -> float:
-    """Return how far a record may start from the end of one this long, and still continue it."""
-    return max(0.5 * SECOND / rate_hz, STAMP_NS, min(_JITTER_NS, duration_ns / 4))
+def tolerance_ns(rate_hz: float) -> float:
+    """Return how far a record may start from the end of another, and still continue it."""
+    return max(0.5 * SECOND / rate_hz, _JITTER_NS)
+
+
+@inner
+def drift_ns(rate_hz: float, duration_ns: int) -> float:
+    """Return how far a record may start from the end of one this long, without room for a lost one."""
+    return max(0.5 * SECOND / rate_hz, STAMP_NS, duration_ns / 4)
 
 
 @inner
 def slack_ns(row: Any) -> int:
     """Return how far from this row's end the next may start, and still continue it."""
-    return int(tolerance_ns(row["rate_hz"], row["end_ns"] - row["start_ns"]))
+    return int(tolerance_ns(row["rate_hz"]))
 
 
 @kernel
@@ -43,12 +49,15 @@ def continues(data: Bytes, source: int, rank: int, end_ns: int, slack: int) -> t
 
 
 @kernel
-def link(table: Records, places: Integers, roughness: NDArray[np.float64]) -> tuple[Integers, ...]:
+def link(
+    table: Records, places: Integers, roughness: NDArray[np.float64], strict: bool
+) -> tuple[Integers, ...]:
     """Return the number of each row's unbroken run, and each run's first and last row.
 
     A row continues the run of its rank that ends nearest to its start. Two copies may end at one time. Then
     it takes the run that has been following consecutive ``places`` in the source up to its own, or else the
     one whose last row has the least ``roughness``. So rows that start together should come smoothest first.
+    ``strict`` is for copies that are known to differ, whose short rows would pass for each other's jitter.
     """
     run_of, firsts = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
     lasts, going = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
@@ -59,11 +68,14 @@ def link(table: Records, places: Integers, roughness: NDArray[np.float64]) -> tu
         for j in range(count):
             at = lasts[going[j]]
             late_ns, slack = row.start_ns - table[at].end_ns, slack_ns(table[at])
+            if strict:
+                slack = min(slack, int(drift_ns(table[at].rate_hz, table[at].end_ns - table[at].start_ns)))
             if late_ns > slack:
                 continue
             going[kept] = going[j]
             kept += 1
-            if late_ns < -slack or table[at].rank != row.rank:
+            is_copy = table[at].start_ns == row.start_ns and table[at].end_ns == row.end_ns
+            if late_ns < -slack or table[at].rank != row.rank or is_copy:
                 continue
             if row.began_ns != row.start_ns and row.began_ns != table[at].began_ns:  # its run is known
                 continue
@@ -103,17 +115,12 @@ def locate(table: Records, minutes_ns: Integers) -> tuple[Integers, Integers, ND
         minute_ns = minutes_ns[i]
         while first < len(table) and table[first].end_ns <= minute_ns:
             first += 1
-        stop, reached_ns, duration_ns, unbroken = first, minute_ns, 0, True
+        stop, reached_ns, unbroken = first, minute_ns, True
         while stop < len(table) and table[stop].start_ns < minute_ns + MINUTE:
             row = table[stop]
-            allowed = (
-                tolerance_ns(row.rate_hz, duration_ns)
-                if stop > first
-                else SECOND / row.rate_hz + STAMP_NS - 1
-            )
+            allowed = tolerance_ns(row.rate_hz) if stop > first else SECOND / row.rate_hz + STAMP_NS - 1
             unbroken &= row.start_ns - reached_ns <= allowed
-            if row.end_ns > reached_ns:
-                reached_ns, duration_ns = row.end_ns, row.end_ns - row.start_ns
+            reached_ns = max(reached_ns, row.end_ns)
             stop += 1
         firsts[i], stops[i] = first, stop
         complete[i] = unbroken and reached_ns >= minute_ns + MINUTE - STAMP_NS
