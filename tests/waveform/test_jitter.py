@@ -35,7 +35,7 @@ def test_a_minute_of_them_has_its_level():
     runs = find_runs(table := with_samples(scan(data)))
     found, _ = measure_records(CHANNEL, data, table, np.array([START]), responses, LevelsSettings())
     minute = found.minutes[START].result
-    assert (minute.quality, minute.coverage, len(runs)) == ("ok", 1, 1)
+    assert (minute.quality, minute.coverage, len(runs)) == ("sensitivity-only", 1, 1)
     assert minute.levels["10-100"] == pytest.approx(80, abs=0.25)
 
 
