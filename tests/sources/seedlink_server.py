@@ -4,6 +4,7 @@ import re
 import socket
 import struct
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -30,6 +31,7 @@ class Request:
     selectors: list = field(default_factory=list)
     number: int | None = None
     window: tuple | None = None
+    whole_buffer: bool = False
 
     def selects(self, packet):
         """Negations filter nothing, as on ringserver's protocol 4 through this client."""
@@ -49,6 +51,12 @@ class SeedLinkServer:
         self.ends_windows, self.lists_stations = True, True
         self.window_limit = None
         """The link breaks after this many records of a time window."""
+        self.version = "4.5.3"
+        """ringserver from 4.0.1 to 4.5.0 accepts a station's time window, and sends no past packet."""
+        self.takes_windows = True
+        """False is SeisComP's ``window_extraction = disabled``."""
+        self.stalls = []
+        """For each coming reply to a window: after how many records it pauses, and for how many seconds."""
         self.sent = self.sessions = 0
         self._first, self._numbers = first_number, {}
         self._changed, self._connections = threading.Condition(), set()
@@ -102,7 +110,7 @@ class SeedLinkServer:
                 threading.Thread(target=self._talk, args=(connection,), daemon=True).start()
 
     def _talk(self, connection):
-        requests = []
+        requests, protocol = [], 3
         with connection, suppress(OSError):
             if not self.open:
                 return
@@ -112,34 +120,46 @@ class SeedLinkServer:
                 self.commands.append(line)
                 verb, *words = line.split()
                 if verb == "HELLO":
-                    hello = f"v{self.protocol}.0 (test) :: SLPROTO:{self.protocol}.0 CAP NSWILDCARD"
+                    hello = "v3.1 (2020.075 RingServer) :: SLPROTO:3.1 CAP NSWILDCARD"
+                    if self.protocol == 4:
+                        hello = f"v4.0 (RingServer/{self.version}) :: SLPROTO:4.0 SLPROTO:3.1 CAP"
                     hello = "v3.3 (2020.122)" if self.stations else hello
                     connection.sendall(f"SeedLink {hello}\r\nTests\r\n".encode())
                     continue
                 if verb in ("END", "ENDFETCH"):
-                    return self._stream(connection, requests) if requests else None
+                    return self._stream(connection, requests, protocol) if requests else None
                 if verb == "INFO":
                     connection.sendall(self._listing())
                     continue
                 if self._rejects(verb, words):
-                    connection.sendall(b"ERROR\r\n")
+                    connection.sendall(b"ERROR UNSUPPORTED\r\n" if protocol == 4 else b"ERROR\r\n")
                     continue
-                if verb == "STATION":
-                    requests.append(Request(words[0] if self.protocol == 4 else f"{words[1]}_{words[0]}"))
+                if verb in ("SELECT", "TIME") and not requests:
+                    requests.append(Request("*"))
+                if verb == "SLPROTO":
+                    protocol = 4
+                elif verb == "STATION":
+                    requests.append(Request(words[0] if protocol == 4 else f"{words[1]}_{words[0]}"))
                 elif verb == "SELECT":
                     requests[-1].selectors.append(words[0].replace("_", ""))
                 elif verb == "TIME":
                     requests[-1].window = [datetime(*map(int, word.split(","))) for word in words]  # noqa: DTZ001
+                    if requests[-1].station == "*":  # Without a station, the data is the answer.
+                        return self._stream(connection, requests, protocol)
                 elif verb == "DATA" and len(words) == 3:
                     requests[-1].window = [datetime.fromisoformat(word) for word in words[1:]]
+                elif verb == "FETCH" or words == ["ALL"]:
+                    requests[-1].whole_buffer = verb == "DATA" or int(words[0], 16) == self._first
                 elif verb == "DATA" and words:
-                    if self.protocol == 3 and len(words[0]) > 6:
+                    if protocol == 3 and len(words[0]) > 6:
                         connection.sendall(b"ERROR\r\n")
                         continue
-                    requests[-1].number = int(words[0], 16 if self.protocol == 3 else 10)
+                    requests[-1].number = int(words[0], 16 if protocol == 3 else 10)
                 connection.sendall(b"OK\r\n")
 
     def _rejects(self, verb, words):
+        if verb == "TIME" or (verb == "DATA" and len(words) == 3):
+            return not self.takes_windows
         if self.stations and verb == "STATION":
             return f"{words[1]}_{words[0]}" not in self.stations
         return (
@@ -149,26 +169,37 @@ class SeedLinkServer:
     def _listing(self):
         """The answer to INFO STATIONS is XML, in text records."""
         codes = [name.split("_") for name in self.stations if self.lists_stations]
-        stations = "".join(f'<station name="{station}" network="{network}"/>' for network, station in codes)
+        stations = "".join(
+            f'<station name="{station}" network="{network}" begin_seq="{self._first:06X}"/>'
+            for network, station in codes
+        )
         record = pymseed.MS3Record(reclen=512, encoding=pymseed.DataEncoding.TEXT)
         record.sourceid, record.formatversion = "FDSN:SL_INFO__I_N_F", 2
         record.set_starttime_str("2024-01-01T00:00:00Z")
         *first, last = record.generate(f'<?xml version="1.0"?><seedlink>{stations}</seedlink>', "t")
         return b"".join([*(b"SLINFO *" + data for data in first), b"SLINFO  " + last])
 
-    def _stream(self, connection, requests):
+    def _stream(self, connection, requests, protocol):
         def request_for(packet):
             request = next((r for r in requests if fnmatchcase(packet.station, r.station)), None)
             return request if request and request.selects(packet) else None
 
         with self._changed:
             backlog, resumed = list(self.packets), set()
-            self.sessions += not requests[0].window
+            self.sessions += not (requests[0].window or requests[0].whole_buffer)
+        if requests[0].whole_buffer:
+            for packet in filter(request_for, backlog):
+                self._send(connection, packet, protocol)
+            return connection.sendall(b"END")
         if requests[0].window:
             start_ns, end_ns = map(times.from_datetime, requests[0].window)
             wanted = [p for p in backlog if request_for(p) and p.end_ns >= start_ns and p.start_ns < end_ns]
-            for packet in wanted[: self.window_limit]:
-                self._send(connection, packet)
+            if self.version < "4.5.1" and requests[0].station != "*":
+                wanted = []
+            stall_at, stall_s = self.stalls.pop(0) if self.stalls else (None, 0)
+            for count, packet in enumerate(wanted[: self.window_limit]):
+                time.sleep(stall_s * (count == stall_at))
+                self._send(connection, packet, protocol)
             if self.window_limit is not None and len(wanted) > self.window_limit:
                 return None
             return connection.sendall(b"END") if self.ends_windows else connection.recv(1)
@@ -176,18 +207,18 @@ class SeedLinkServer:
             if any(r.station == packet.station and r.number == packet.number for r in requests):
                 resumed.add(packet.station)
             if packet.station in resumed and request_for(packet):
-                self._send(connection, packet)
+                self._send(connection, packet, protocol)
         done = len(backlog)
         while connection in self._connections:
             with self._changed:
                 self._changed.wait_for(lambda n=done: len(self.packets) > n, timeout=0.5)
                 new, done = self.packets[done:], len(self.packets)
             for packet in filter(request_for, new):
-                self._send(connection, packet)
+                self._send(connection, packet, protocol)
 
-    def _send(self, connection, packet):
-        if self.protocol == 3:
-            header = b"SL%06X" % packet.number
+    def _send(self, connection, packet, protocol):
+        if protocol == 3:
+            header = b"SL%06X" % (packet.number % 2**24)
         else:
             kind, name = b"3" if packet.data[:2] == b"MS" else b"2", packet.station.encode()
             header = (

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hydrowatch.core import times
 from hydrowatch.core.config.live import IngestSettings
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.core.messages.stream import DeadLetter, FeedGap, Packet
 from hydrowatch.runtime import intake
 from hydrowatch.runtime.intake import Intake
 from hydrowatch.simulate.station import miniseed
@@ -154,9 +154,9 @@ def test_seedlink_sends_only_the_chosen_streams_and_survives_a_broken_record(ser
 
 
 @contextmanager
-def after_a_gap(server, sent):
+def after_a_gap(server, sent, idle_s=0.6):
     """Yield a tap that is about to find that the server has all but the first record under new numbers."""
-    with connected(server, idle_s=0.6) as tap:
+    with connected(server, idle_s=idle_s) as tap:
         server.add(sent[:1])
         tap.expect(sent[:1])
         tap.checkpoint()
@@ -180,7 +180,61 @@ def test_a_backfill_outlasts_a_runner_that_stalls(server, monkeypatch, ends_wind
         until(lambda: tap.intake.lag() > len(sent))  # The recording is an hour old.
         time.sleep(1)
         tap.expect_set(sent)
-        until(lambda: tap.data() and not tap.gaps())
+        # In protocol 4, silence never means that the server has no more.
+        until(lambda: tap.data() and bool(tap.gaps()) == (server.protocol == 4 and not ends_windows))
+
+
+@pytest.mark.parametrize("version", ["4.1.2", "4.5.0"])
+def test_a_ringserver_that_ignores_a_stations_time_is_asked_without_the_station(version):
+    sent = recording("XX.ONE..HDH", 200)
+    with SeedLinkServer(4) as server:
+        server.version = version
+        server.add(recording("XX.OTHER..HDH", 200))
+        with after_a_gap(server, sent, idle_s=60) as tap:
+            tap.expect_set(sent)
+            until(lambda: tap.data() and not tap.gaps())
+
+
+@pytest.mark.parametrize("stalls", [[(5, 2.5)] * 2, [(0, 2.5)] * 2], ids=["midway", "at first"])
+def test_a_reply_that_stalls_twice_is_asked_for_again(server, stalls):
+    sent, server.stalls = recording("XX.ONE..HDH", 200), list(stalls)
+    with after_a_gap(server, sent) as tap:
+        tap.expect_set(sent)
+
+
+def test_a_reply_that_takes_twelve_seconds_is_awaited():
+    sent = recording("XX.ONE..HDH", 200)
+    with SeedLinkServer(3) as server:
+        server.stalls = [(0, 12)]
+        with after_a_gap(server, sent, idle_s=IngestSettings().idle_s) as tap:
+            tap.expect_set(sent)
+        assert sum(command.startswith("TIME") for command in server.commands) == 1
+
+
+@pytest.mark.parametrize("protocol", [3, 4])
+def test_a_server_that_refuses_a_time_is_asked_for_its_whole_buffer(protocol):
+    sent = recording("XX.ONE..HDH", 200)
+    with SeedLinkServer(protocol, stations=["XX_ONE"] if protocol == 3 else None) as server:
+        server.takes_windows = False
+        with after_a_gap(server, sent, idle_s=60) as tap:
+            tap.expect_set(sent)
+            until(lambda: tap.data() and not tap.gaps())
+
+
+def test_every_gap_in_a_stream_is_reported(server):
+    sent = recording("XX.ONE..HDH", 200)
+    with connected(server) as tap:
+        server.add(sent[:5] + sent[50:])
+        tap.expect(sent[:5] + sent[50:])
+    (gap,) = [message for message in tap.messages if isinstance(message, FeedGap)]
+    assert [gap.start_ns, gap.end_ns] == [pymseed.MS3Record.parse(sent[n]).starttime for n in (5, 50)]
+
+
+def test_a_station_code_in_small_letters(server):
+    sent = [record.replace(b"BAY", b"bay", 1) for record in recording("XX.BAY..HDH", 5)]
+    with connected(server, streams=("XX_bay",)) as tap:
+        server.add(sent)
+        tap.expect(sent)
 
 
 def test_a_gap_stays_on_record_through_a_restart_and_a_link_that_keeps_breaking(server):

@@ -81,6 +81,8 @@ def _channels(reader: "Reader", channels: list["Channel"]) -> None:
             notes.append(f"{channel.name} leaves out {', '.join(bands)}: {next(iter(bands.values()))}")
         if advice := channel.unused_advice:
             notes.append(advice)
+        if channel.unfilled:
+            notes.append(channel.unfilled.advice)
     if skipped := reader.count(StreamHealth, skipped=True):
         notes.append(f"{counted(skipped, 'other channel')} skipped.")
     if rows:

@@ -15,6 +15,7 @@ from hydrowatch.core.messages.levels import USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import Condition, StreamHealth
 from hydrowatch.core.names import band_order
 from hydrowatch.core.times import DAY, MINUTE, SECOND, WEEK, iso
+from hydrowatch.results.gaps import Unfilled, read_unfilled
 from hydrowatch.results.incidents import under_maintenance
 from hydrowatch.results.newest import newest_identities
 from hydrowatch.results.reader import Reader
@@ -44,6 +45,7 @@ class Channel:
     """By band, the last shift that was accepted as the new normal."""
     maintenance: Event | None = None
     """The operator's entry, while maintenance is going on."""
+    unfilled: Unfilled | None = None
 
     @property
     def live(self) -> bool:
@@ -145,6 +147,9 @@ def read_channels(
             channel.thin[last.band] = last
     for alert in sorted(reader.read(Alert, status="accepted", **only), key=lambda alert: alert.onset_ns):
         fleet[alert.channel].accepted[alert.band] = alert
+    for name, unfilled in read_unfilled(reader, fleet.now_ns, **only).items():
+        if name in fleet:
+            fleet[name].unfilled = unfilled
     return fleet.in_order()
 
 

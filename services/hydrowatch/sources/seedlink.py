@@ -9,14 +9,24 @@ from threading import Event
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from seedlink_client import Protocol, SeedLink, SeedLinkError, SeedLinkPacket, SeedLinkTimeout
 
 from hydrowatch.core import times
 from hydrowatch.core.config.live import IngestSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, wire
-from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.core.messages.stream import DeadLetter, FeedGap, Packet
 from hydrowatch.sources.contract import Batch
+from hydrowatch.sources.seedlink_requests import (
+    FAILURES,
+    NO_STATION,
+    Client,
+    RefusedError,
+    listed_stations,
+    packets,
+    past_data,
+)
 from hydrowatch.sources.seedlink_streams import Streams, is_pattern
 from hydrowatch.waveform import records
 
@@ -26,14 +36,22 @@ REFETCH = "refetch "
 """A position with this and a channel as its name asks for that channel again, from the time that it holds."""
 
 _LAST_V3_NUMBER = 0xFFFFFF
-_LONGEST_PAUSE_S = 30
-_GAP_ATTEMPTS, _GAP_IDLE_S = 3, 10
+_LONGEST_PAUSE_S, _LONGEST_GAP_PAUSE_S = 30, 300
+_KEEPALIVE_S = 240
+"""EarthScope allows a keepalive every four minutes."""
+_GAP_ATTEMPTS, _MOST_GAP_FAILURES = 3, 6
 _SKEW_NS = 10 * times.MINUTE
 """The channels of a station are taken to run at most this far apart."""
-_NO_STATION = "No stations accepted"
-_FAILURES = (SeedLinkError, OSError, ValueError)
 
-_Gap = tuple[int, int]
+
+class _Gap(msgspec.Struct, array_like=True, frozen=True):
+    """A span of time that the server still has to be asked for."""
+
+    start_ns: int
+    end_ns: int
+    next_record: tuple[str, int] | None = None
+    """The channel and start of the live record that showed the gap. All that was missed lies before it."""
+    failures: int = 0
 
 
 class _Station(msgspec.Struct, array_like=True):
@@ -42,7 +60,6 @@ class _Station(msgspec.Struct, array_like=True):
     ends_ns: dict[str, int] = {}
     """Where each channel's last record ended."""
     gaps: list[_Gap] = []
-    """The spans of time that the server still has to be asked for."""
 
 
 @dataclass
@@ -60,7 +77,8 @@ class SeedLinkSource:
 
     A server that does not know a number, as after its own restart, silently starts from the present. If the
     first record of a channel then leaves a gap, the gap is saved with the station's position, and is asked
-    for on a second connection until the server has sent all that it has.
+    for on a second connection until the server has sent all that it has. Every gap is also reported, so that
+    it is shown for as long as its minutes are missing.
     """
 
     def __init__(self, address: str, settings: IngestSettings) -> None:
@@ -78,7 +96,7 @@ class SeedLinkSource:
         self.name = " ".join([self._server, *sorted(settings.streams)])
         self.problem: str | None = f"{self._server}: connecting"
         self._behind: dict[str, int] = {}
-        self._gaps_due_at = 0.0
+        self._gaps_due_at, self._gap_pause_s = 0.0, 1
 
     def unread(self) -> int:
         """Estimate the records between each channel's latest one and the present."""
@@ -100,7 +118,7 @@ class SeedLinkSource:
         while not stop.is_set():
             subscribed = False
             try:
-                with self._client(keepalive=self._idle_s / 4) as client:
+                with self._client(keepalive=_KEEPALIVE_S) as client:
                     self._subscribe(client, stations)
                     subscribed, self.problem = True, nothing_came
                     yield from self._refetch(stations, refetch)
@@ -108,7 +126,7 @@ class SeedLinkSource:
                         pause_s, nothing_came, self.problem = 1, None, None
                         yield batch
                 reason = "the server ended the stream"
-            except _FAILURES as error:
+            except FAILURES as error:
                 if stop.is_set():  # The source may have been started again since, and then has its own say.
                     return
                 reason = str(error)
@@ -140,7 +158,7 @@ class SeedLinkSource:
             client.add_stream(name, self._streams.selectors(name), seqnum=number)
         try:
             if not client.streams:
-                raise SeedLinkError(_NO_STATION)
+                raise SeedLinkError(NO_STATION)
             client.negotiate()
         except SeedLinkError as error:
             raise SeedLinkError(f"asked for {', '.join(self._streams.stations)}: {error}{hint}") from None
@@ -152,14 +170,8 @@ class SeedLinkSource:
         takes_patterns = client.protocol is Protocol.V4 or client.server_capabilities.get("NSWILDCARD")
         if takes_patterns or not any(map(is_pattern, wanted)):
             return wanted, ""
-        try:
-            with self._client(timeout=min(_GAP_IDLE_S, self._idle_s)) as asking:
-                listed = asking.info_dict("STATIONS").get("seedlink", {}).get("station", [])
-        except _FAILURES:
-            listed = []
-        if not listed:
+        if not (names := list(listed_stations(self._client))):
             return wanted, ". The server does not list its stations, so name each one with --stream"
-        names = [f"{station.get('network')}_{station.get('name')}" for station in listed]
         return names, f". The server has {', '.join(names[:10])}{' and more' * (len(names) > 10)}"
 
     def _refetch(self, stations: dict[str, _Station], refetch: dict[str, int]) -> Iterator[Batch]:
@@ -168,22 +180,25 @@ class SeedLinkSource:
             time.time_ns(),
             dict[str, bytes | None]({REFETCH + name: None for name in refetch}),
         )
+        found: list[Message] = []
         for channel in sorted(filter(self._wants, refetch), key=refetch.__getitem__):
             station = stations.setdefault(name := _station_of(channel), _Station())
-            if not any(end_ns == now_ns for _, end_ns in station.gaps):
-                station.gaps.append((refetch[channel], now_ns))
+            if not any(gap.end_ns == now_ns for gap in station.gaps):
+                station.gaps.append(_Gap(refetch[channel], now_ns))
             station.ends_ns[channel] = now_ns
+            found += _reported(channel, refetch[channel], now_ns)
             positions |= self._position(name, station)
         refetch.clear()
         if positions:
-            yield Batch([], positions)
+            yield Batch(found, positions)
 
     def _session(
         self, client: SeedLink, stations: dict[str, _Station], since_ns: int | None
     ) -> Iterator[Batch]:
         unchecked = {name: dict(station.ends_ns) for name, station in stations.items()}
+        newest_ns = {channel: end for ends_ns in unchecked.values() for channel, end in ends_ns.items()}
         yield from self._fill_gaps(stations)
-        for packet in _packets(client, self._idle_s):
+        for packet in packets(client, self._idle_s):
             message, record = self._unpack(packet)
             if not isinstance(message, Packet):
                 yield Batch([message] if message else [], {})
@@ -195,60 +210,73 @@ class SeedLinkSource:
                 unchecked[name] = {message.channel: since_ns} if since_ns else {}
             station, ends_ns = stations[name], unchecked[name]
             left_ns = ends_ns.pop(message.channel, start_ns)
+            found = _reported(message.channel, newest_ns.get(message.channel, start_ns), start_ns)
+            if end_ns < now_ns + _SKEW_NS:
+                newest_ns[message.channel] = max(end_ns, newest_ns.get(message.channel, end_ns))
             if start_ns > left_ns + times.SECOND // 10:
                 from_ns = min([left_ns, *(end for end in ends_ns.values() if end > left_ns - _SKEW_NS)])
                 # A window that ends in the future would not end, and newer records come on this connection.
-                station.gaps.append((from_ns, max(min(end_ns + _SKEW_NS, now_ns), from_ns)))
+                until_ns = max(min(end_ns + _SKEW_NS, now_ns), from_ns)
+                station.gaps.append(_Gap(from_ns, until_ns, (message.channel, start_ns)))
                 unchecked[name] = {channel: end for channel, end in ends_ns.items() if end < from_ns}
                 yield Batch([], self._position(name, station))
-                yield from self._fill_gaps({name: station})
-            elif time.monotonic() > self._gaps_due_at:
+            if time.monotonic() >= self._gaps_due_at and (station.gaps or self._gaps_due_at):
                 yield from self._fill_gaps(stations)
             station.number = packet.seqnum
             station.ends_ns[message.channel] = end_ns
             self._behind[message.channel] = max(0, now_ns - end_ns) // max(end_ns - start_ns, 1_000_000)
-            yield Batch([message], self._position(name, station))
+            yield Batch([*found, message], self._position(name, station))
 
     def _fill_gaps(self, stations: Mapping[str, _Station]) -> Iterator[Batch]:
-        """Ask for each gap a few times. Those that stay open are asked for again later."""
-        for name, station in stations.items():
-            failures, before = 0, None
-            while station.gaps and failures < _GAP_ATTEMPTS:
+        """Ask for the gaps. Live data waits meanwhile, so after failures the rest is left for later."""
+        failures = 0
+        while waiting := [name for name, station in stations.items() if station.gaps]:
+            station = stations[name := min(waiting, key=lambda name: stations[name].gaps[0].failures)]
+            attempt = yield from self._ask(name, station.gaps[0])
+            station.gaps[:1] = _left_of(station.gaps[0], attempt)
+            unreadable = attempt.failure and _is_unreadable_record(attempt.failure)
+            letters: list[Message] = [_letter(self._server, str(attempt.failure))] if unreadable else []
+            yield Batch(letters, self._position(name, station))
+            if attempt.failure and not unreadable:
+                log.warning("%s: a gap in %s was not filled: %s", self._server, name, attempt.failure)
+                failures += bool(station.gaps)
+                if attempt.fell_silent or failures == _GAP_ATTEMPTS:
+                    self._gaps_due_at = time.monotonic() + self._gap_pause_s
+                    self._gap_pause_s = min(4 * self._gap_pause_s, _LONGEST_GAP_PAUSE_S)
+                    return
                 time.sleep(failures)
-                attempt = yield from self._ask(name, station.gaps[0])
-                station.gaps[:1] = _left_of(station.gaps[0], attempt, before)
-                messages: list[Message] = []
-                if attempt.failure and _is_unreadable_record(attempt.failure):
-                    messages.append(_letter(self._server, str(attempt.failure)))
-                elif attempt.failure:
-                    failures += 1
-                before = attempt
-                yield Batch(messages, self._position(name, station))
-            if station.gaps and before:
-                log.warning("%s: a gap in %s is still open: %s", self._server, name, before.failure)
-        self._gaps_due_at = time.monotonic() + _LONGEST_PAUSE_S
+        self._gaps_due_at, self._gap_pause_s = 0.0, 1
 
     def _ask(self, station: str, gap: _Gap) -> Generator[Batch, None, _Attempt]:
-        log.info("%s: asking for %s again from %s", self._server, station, times.iso(gap[0]))
-        attempt, idle_s, until_ns = _Attempt(gap[0]), min(_GAP_IDLE_S, self._idle_s), gap[1] + times.SECOND
-        subscribed = False
+        """Yield the gap's records. The attempt has failed unless the server has shown that it has no more.
+
+        In protocol 4 only ``END`` shows that. Protocol 3 ends a reply only when every stream has gone past
+        the window, so there it is also whole at the record that showed the gap, or at the window's end.
+        """
+        log.info("%s: asking for %s again from %s", self._server, station, times.iso(gap.start_ns))
+        attempt, until_ns, may_not_end = _Attempt(gap.start_ns), gap.end_ns + times.SECOND, False
+        selectors, live_ns = self._streams.selectors(station), min(time.time_ns(), until_ns + _SKEW_NS)
         try:
-            with self._client(dialup=True, idle_timeout=idle_s) as client:
-                client.add_stream(station, self._streams.selectors(station))
-                client.set_timewindow(times.to_datetime(gap[0]), times.to_datetime(until_ns))
-                client.negotiate()
-                subscribed = True
-                for packet in _packets(client, idle_s):
+            with past_data(self._client, station, selectors, gap.start_ns, until_ns) as client:
+                may_not_end = client.protocol is Protocol.V3
+                for packet in packets(client, self._idle_s):
+                    if (packet.station_id or station).upper() != station.upper():
+                        continue
                     message, record = self._unpack(packet)
-                    if isinstance(message, Packet):
-                        if record["start_ns"] > until_ns:  # The server ignores windows, and sends live data.
-                            break
+                    if not isinstance(message, Packet):
+                        yield Batch([message] if message else [], {})
+                        continue
+                    if record["end_ns"] >= gap.start_ns - times.MINUTE and record["start_ns"] <= until_ns:
                         attempt.reached_ns = max(attempt.reached_ns, int(record["end_ns"]))
-                    if message:
                         yield Batch([message], {})
-        except _FAILURES as error:
-            attempt.fell_silent = subscribed and isinstance(error, SeedLinkTimeout)
-            attempt.failure = None if str(error) == _NO_STATION else error
+                    if may_not_end and (message.channel, record["start_ns"]) == gap.next_record:
+                        break
+                    if record["start_ns"] > max(live_ns, until_ns):  # The server has gone on to live data.
+                        break
+        except FAILURES as error:
+            attempt.fell_silent = isinstance(error, SeedLinkTimeout)
+            is_whole = attempt.fell_silent and may_not_end and attempt.reached_ns >= gap.end_ns
+            attempt.failure = None if is_whole or str(error) == NO_STATION else error
         return attempt
 
     def _position(self, name: str, station: _Station) -> dict[str, bytes | None]:
@@ -272,34 +300,32 @@ class SeedLinkSource:
 
     def _client(self, **options: Any) -> SeedLink:
         options = {"timeout": min(30, self._idle_s), "idle_timeout": self._idle_s} | options
-        return SeedLink.from_server_string(self._address, clientname="hydrowatch", **options)
+        return Client.from_server_string(self._address, clientname="hydrowatch", **options)
 
 
-def _packets(client: SeedLink, idle_s: float) -> Iterator[SeedLinkPacket]:
-    """Yield the packets. The client counts its caller's time as the server's silence, so after a long wait
-    for the caller its clock is started anew. The earlier iterators are kept, as closing one would hang up.
-    """
-    collections = [client.collect(reconnect=False)]
-    while packet := next(collections[-1], None):
-        given_at = time.monotonic()
-        yield packet
-        if time.monotonic() - given_at > idle_s / 2:
-            collections.append(client.collect(reconnect=False))
-
-
-def _left_of(gap: _Gap, attempt: _Attempt, before: _Attempt | None) -> list[_Gap]:
-    """Return what must still be asked for, after this attempt and the one before it."""
-    (start_ns, end_ns), reached_ns = gap, attempt.reached_ns
-    if not attempt.failure:
+def _left_of(gap: _Gap, attempt: _Attempt) -> list[_Gap]:
+    """Return what must still be asked for after this attempt."""
+    if not attempt.failure or isinstance(attempt.failure, RefusedError):
         return []
-    if attempt.fell_silent:  # Not every server says when it has no more, but neither does a dead link.
-        confirmed = before and before.fell_silent and before.reached_ns == reached_ns
-        return [] if confirmed else [(max(start_ns, reached_ns - _SKEW_NS), end_ns)]
+    reached_ns = attempt.reached_ns
     if _is_unreadable_record(attempt.failure):
-        return [(reached_ns + times.SECOND, end_ns)] if reached_ns < end_ns else []
+        return [replace(gap, start_ns=reached_ns + times.SECOND)] if reached_ns < gap.end_ns else []
+    if attempt.fell_silent and reached_ns - _SKEW_NS > gap.start_ns:
+        return [replace(gap, start_ns=reached_ns - _SKEW_NS)]
     # Records need not come in time order, so all is asked for again, but in parts that the link can carry.
-    middle_ns = (start_ns + min(reached_ns, end_ns)) // 2
-    return [(start_ns, middle_ns), (middle_ns, end_ns)] if middle_ns > start_ns + times.MINUTE else [gap]
+    middle_ns = (gap.start_ns + min(reached_ns, gap.end_ns)) // 2
+    if middle_ns > gap.start_ns + times.MINUTE and not attempt.fell_silent:
+        return [_Gap(gap.start_ns, middle_ns), replace(gap, start_ns=middle_ns)]
+    hopeless = attempt.fell_silent and gap.failures >= _MOST_GAP_FAILURES
+    return [] if hopeless else [replace(gap, failures=gap.failures + 1)]
+
+
+def _reported(channel: str, start_ns: int, end_ns: int) -> list[Message]:
+    """Report a gap, unless it is under a second or comes of a clock that has jumped."""
+    now_ns = time.time_ns()
+    if not times.SECOND < end_ns - start_ns < 365 * times.DAY or start_ns < 0 or end_ns > now_ns + _SKEW_NS:
+        return []
+    return [FeedGap(channel=channel, start_ns=start_ns, end_ns=end_ns, found_ns=now_ns)]
 
 
 def _is_unreadable_record(error: Exception) -> bool:

@@ -35,11 +35,14 @@ class Streams:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._streams: list[tuple[str, list[_Selector]]] = []
-        for stream in parse_streamlist(",".join(texts).upper()) or parse_streamlist("*_*"):
-            station = stream.station_id.replace(".", "_")
-            if not _STATION.fullmatch(station):
+        for stream in parse_streamlist(",".join(texts)) or parse_streamlist("*_*"):
+            typed = stream.station_id.replace(".", "_")
+            if not _STATION.fullmatch(typed.upper()):
                 raise _refusal(stream.station_id)
-            self._streams.append((station, list(map(_selector, stream.selectors))))
+            network, code = typed.split("_")
+            selectors = [_selector(text.upper()) for text in stream.selectors]
+            # Some stations have codes in small letters, and servers match the case.
+            self._streams += [(f"{network.upper()}_{spelt}", selectors) for spelt in (code.upper(), code)]
         self.stations = list(dict.fromkeys(station for station, _ in self._streams))
         """The stations as ``NET_STA``, which may be patterns."""
 
@@ -64,7 +67,7 @@ class Streams:
         return sorted(codes) if all(wanted) and all(len(code) == 3 for code in codes) else []
 
     def _of(self, station: str) -> list[list[_Selector]]:
-        return [selectors for pattern, selectors in self._streams if fnmatchcase(station, pattern)]
+        return [selectors for pattern, selectors in self._streams if fnmatchcase(station.upper(), pattern)]
 
 
 def is_pattern(station: str) -> bool:

@@ -40,6 +40,7 @@ MEANINGS = {
     "pipeline_stalled": "1 if the levels service has stopped reporting on a live channel.",
     "rhythm_seconds": "The learned time between a channel's deliveries, or 0 for a stream.",
     "unused_minutes": "Minutes with data that came too late to be used. A replay takes it in.",
+    "unfilled_seconds": "Data that is still missing from the SeedLink gaps of the last 30 days.",
     "data_age_seconds": "Since the channel's newest sample that is not dated after its arrival.",
     "latency_seconds": "From the newest sample to its arrival.",
     "coverage_ratio": "The share of the newest minute that its levels rest on.",
@@ -156,6 +157,7 @@ def _channel(channel: Channel, models: dict[tuple[str, str], Baseline], now_s: f
         yield "latency_seconds", own, health.latency_s
         yield "rhythm_seconds", own, (health.rhythm_s or 0) if channel.live else None
         yield "unused_minutes", own, health.unused.minutes if health.unused else 0
+        yield "unfilled_seconds", own, channel.unfilled.missing_ns / SECOND if channel.unfilled else 0
         for reason in _STREAM_FAULTS:
             yield "stream_faults_total", own | {"reason": reason}, health.counts.get(reason, 0)
     if channel.minute:

@@ -71,6 +71,19 @@ class StreamHealth(Message, kw_only=True):
     unused: Unused | None = None
 
 
+class FeedGap(Message, kw_only=True):
+    """Time between two records of a live feed. It may have been filled since: the stored minutes tell."""
+
+    topic = "stream.gaps"
+    table = "feed_gaps"
+    identity = ("channel", "start_ns")
+
+    channel: Name
+    start_ns: Nanoseconds
+    end_ns: Nanoseconds
+    found_ns: Nanoseconds
+
+
 class DeadLetter(Message, kw_only=True):
     """Input that could not be used."""
 

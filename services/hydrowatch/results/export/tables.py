@@ -1,5 +1,6 @@
 """The public tables other than levels and spectra."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
@@ -14,6 +15,7 @@ from hydrowatch.core.messages.detections import AirgunExposure
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.results.export.rates import noise
+from hydrowatch.results.gaps import read_unfilled
 from hydrowatch.results.incidents import read_incidents
 from hydrowatch.results.reader import Reader, Row
 from hydrowatch.results.store.schema import TABLES
@@ -26,7 +28,6 @@ _AS_STORED: dict[str, type[Message]] = {
     "bearings": CallBearing,
     "exposure": AirgunExposure,
     "events": Event,
-    "health": StreamHealth,
     "dead-letters": DeadLetter,
 }
 _DTYPES = {sql.BigInteger: "Int64", sql.Double: "float64", sql.Boolean: "boolean"}
@@ -41,8 +42,15 @@ def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
         "incidents": incidents,
         "density": density,
         "noise": noise,
+        "health": health,
     }
     return made[table](reader)
+
+
+def health(reader: Reader) -> Iterator[pd.DataFrame]:
+    advice = {name: gaps.advice for name, gaps in read_unfilled(reader, time.time_ns()).items()}
+    for frame in as_stored(reader, StreamHealth):
+        yield frame.assign(unfilled=frame["channel"].map(advice).astype("str"))
 
 
 def forecast(reader: Reader) -> pd.DataFrame:
