@@ -49,11 +49,12 @@ def send_test_message(
     failed = False
     for address in addresses(settings):
         body = f"This is a test. This address gets {' and '.join(sorted(address.kinds))} news."
-        try:
-            address.send(Notice("Test message", "", f"{body}\n{settings.page_url}".strip()))
-            say(f"Sent to {address.label}.")
-        except DeliveryError as error:
-            say(f"error: {error}", err=True)
-            failed = True
+        for recipient in address.recipients:
+            try:
+                recipient.send(Notice("Test message", "", f"{body}\n{settings.page_url}".strip()))
+                say(f"Sent to {recipient.label}.")
+            except DeliveryError as error:
+                say(f"error: {error}", err=True)
+                failed = True
     if failed:
         raise typer.Exit(1)

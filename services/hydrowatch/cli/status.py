@@ -23,6 +23,7 @@ def status(db: Db = None, config: Config = None) -> None:
     from hydrowatch.core.messages.stream import DeadLetter
     from hydrowatch.results.fleet import read_channels, read_stalled
     from hydrowatch.results.incidents import read_incidents
+    from hydrowatch.results.notifications import read_failing
     from hydrowatch.results.reader import Reader
 
     settings = load(config, db=db)
@@ -36,6 +37,8 @@ def status(db: Db = None, config: Config = None) -> None:
         alerts = reader.read(Alert, cleared_ns=None)
         say(f"{counted(len(alerts), 'open alert')}{':' if alerts else '.'}")
         say_by_incident(alerts, read_incidents(reader, cleared_ns=None))
+        for sentence in read_failing(reader):
+            say(sentence)
         if letters := reader.count(DeadLetter):
             say(f"{counted(letters, 'dead letter')}: see `hydrowatch export dead-letters`.")
 

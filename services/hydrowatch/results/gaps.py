@@ -44,9 +44,8 @@ def read_unfilled(reader: Reader, now_ns: int, **only: Any) -> dict[str, Unfille
     newest = sql.select(sql.func.max(minutes.time_ns)).where(own).scalar_subquery()
     query = sql.select(gaps.channel, gaps.start_ns, gaps.end_ns, covered, newest).filter_by(**only)
     found: dict[str, Unfilled] = {}
-    for channel, start_ns, end_ns, covered_minutes, newest_ns in reader.database.rows(
-        query.where(gaps.found_ns > now_ns - _SHOWN_NS).order_by(gaps.start_ns)
-    ):
+    for row in reader.database.rows(query.where(gaps.found_ns > now_ns - _SHOWN_NS).order_by(gaps.start_ns)):
+        channel, start_ns, end_ns, covered_minutes, newest_ns = list(row)
         first_ns, last_ns = start_ns // MINUTE * MINUTE, (end_ns - 1) // MINUTE * MINUTE
         # The minute in which the gap ends may still be waiting for its remaining records.
         due_ns = last_ns + MINUTE * (last_ns <= (newest_ns or 0)) - first_ns

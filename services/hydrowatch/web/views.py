@@ -23,6 +23,7 @@ from hydrowatch.results import minutes, verdicts
 from hydrowatch.results.explanation import explain
 from hydrowatch.results.fleet import Channel, read_channels, read_stalled
 from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
+from hydrowatch.results.notifications import read_failing
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.web.address import Period, argument, shown_period
@@ -48,6 +49,10 @@ class Views:
             "Instruments": verdicts.of_instruments(channels, each),
             "Pipeline": verdicts.of_pipeline(channels, self.probe.obstacle, read_stalled(self.reader)),
         }
+        if failing := read_failing(self.reader):
+            answers["Notifications"] = verdicts.Verdict(
+                "fault", "failing", "Not delivered", " ".join(failing)
+            )
         sites = {
             member.channel: site for site, members in read_sites(self.reader).items() for member in members
         }

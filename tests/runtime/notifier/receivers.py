@@ -1,6 +1,7 @@
 """A real SMTP server and a webhook on loopback. Each has its address before it listens."""
 
 import json
+import time
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -24,11 +25,24 @@ class Receiver(list):
 
 
 class Mailbox(Receiver):
+    """Holds what has come for b@example.org, and lists every delivery in ``delivered``."""
+
+    def __init__(self):
+        super().__init__()
+        self.refused, self.delivered = set(), []
+
     @property
     def url(self):
         return f"mailto://127.0.0.1:{self.port}?from={SECRET}@example.org&to=a@example.org,b@example.org"
 
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.refused:
+            return "550 5.1.1 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):
+        self.delivered += envelope.rcpt_tos
         if envelope.rcpt_tos == ["b@example.org"]:
             mail = message_from_bytes(envelope.content, policy=policy.default)
             assert mail.get_content_type() == "text/plain"
@@ -45,7 +59,7 @@ class Mailbox(Receiver):
 
 
 class Webhook(Receiver):
-    status = 200
+    status, delay_s, tls = 200, 0, None
 
     @property
     def url(self):
@@ -58,7 +72,9 @@ class Webhook(Receiver):
             def do_POST(self):
                 sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 if (status := hook.status) == 200:
-                    hook.append((sent["title"], sent["message"]))
+                    hook.append((sent.get("title"), sent.get("message")))
+                hook.path, hook.sent = self.path, sent
+                time.sleep(hook.delay_s)
                 self.send_response(status)
                 self.end_headers()
 
@@ -66,6 +82,8 @@ class Webhook(Receiver):
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
         Thread(target=self._server.serve_forever, args=(0.02,)).start()
         return self
 

@@ -2,10 +2,19 @@
 
 import re
 import time
+from threading import Event, Thread
 from urllib.parse import urlsplit
 
+from sqlalchemy import text
+
+from hydrowatch.core import config
 from hydrowatch.core.times import MINUTE
+from hydrowatch.results.store import postgres as connections
 from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.state import StoredState
+from hydrowatch.runtime.notifier.addresses import addresses
+from hydrowatch.runtime.notifier.service import Courier
+from tests.results.store.test_waits import frozen
 from tests.runtime import scenario
 from tests.runtime.harness import Cluster, until
 from tests.runtime.notifier.receivers import SECRET, Mailbox, Webhook
@@ -72,6 +81,27 @@ def test_a_notifier_of_its_own_tells_of_a_dead_pipeline_and_database_once(tmp_pa
         assert "Results cannot be read" in hook[2][1]
 
 
+def test_a_frozen_database_is_told_of_and_makes_the_notifier_unready(postgres, db_url, monkeypatch):
+    monkeypatch.setattr(connections, "_CHECK_AFTER_S", 0.3)
+    monkeypatch.setattr(connections, "CONNECT_S", 2)
+    with Database(db_url, create=True) as database, Webhook() as hook:
+        settings = config.load(db=db_url, notify_urls=hook.url, http_stall_s=1)
+        courier, stop = Courier(addresses(settings.notify)[0], settings, "http://page", lambda: None), Event()
+        Thread(target=courier.run, args=(stop,), daemon=True).start()
+        try:
+            until(lambda: StoredState(database, "notifier").keys())
+            postmaster = int((postgres.folder / "data/postmaster.pid").read_text().split()[0])
+            sessions = database.rows(
+                text("SELECT pid FROM pg_stat_activity WHERE datname = current_database()")
+            )
+            with frozen(postmaster, *(row.pid for row in sessions)):
+                until(lambda: hook.titles == ["Pipeline stalled"])
+                assert "Results cannot be read" in courier.problem
+            until(lambda: hook.titles[1:] == ["Pipeline working again"])
+        finally:
+            stop.set()
+
+
 def test_the_test_message_reports_each_address(tmp_path):
     (tmp_path / "a.toml").write_text('[notify]\ninstrument = "unusable://set-elsewhere"')
     with Mailbox() as mail, Webhook() as hook:
@@ -79,6 +109,6 @@ def test_the_test_message_reports_each_address(tmp_path):
         addresses = ["--notify", hook.url, "--notify-ocean", mail.url, "--config", tmp_path / "a.toml"]
         done = hydrowatch("test-notify", *addresses, ok=False)
     assert mail == [("hydrowatch: Test message", "This is a test. This address gets ocean news.")]
-    assert "Sent to address 2 (mailto)" in done.stdout
+    assert "Sent to address 2 (mailto), recipient 2." in done.stdout
     assert re.search(r"address 1 \(json\) did not take .*403", done.stderr)
     assert SECRET not in done.stdout + done.stderr

@@ -48,19 +48,27 @@ class Outbox(Struct):
     """For each announced alert on a feed, by id, whether it was still open."""
     stalled: bool = False
     waiting: list[Notice] = []
+    """News that has not yet been put into the recipients' queues."""
+    queues: dict[int, list[Notice]] = {}
+    """What each recipient has yet to take, by its place in the address."""
 
-    def next_message(self, page_url: str) -> tuple[Notice, int]:
-        """Return what to send next, and how many of the waiting messages that settles."""
-        if len(waiting := self.waiting) <= MOST_APART:
-            return waiting[0], 1
-        kinds = Counter(notice.headline for notice in waiting)
-        parts = [", ".join(f"{headline} ({count:,})" for headline, count in kinds.most_common())]
-        # A flood of one kind must not push the others out of the list.
-        listed = sorted(range(len(waiting)), key=lambda i: kinds[waiting[i].headline])[:_MOST_LISTED]
-        parts += [f"{waiting[i].headline}: {waiting[i].body}" for i in sorted(listed)]
-        if unlisted := len(waiting) - len(listed):
-            parts.append(f"And {unlisted:,} more.\n{page_url}/alerts")
-        return Notice(f"{len(waiting):,} changes", "", "\n\n".join(parts), "warning"), len(waiting)
+    @property
+    def undelivered(self) -> int:
+        return len(self.waiting) + sum(map(len, list(self.queues.values())))
+
+
+def next_message(waiting: Sequence[Notice], page_url: str) -> tuple[Notice, int]:
+    """Return what to send next, and how many of the waiting messages that settles."""
+    if len(waiting) <= MOST_APART:
+        return waiting[0], 1
+    kinds = Counter(notice.headline for notice in waiting)
+    parts = [", ".join(f"{headline} ({count:,})" for headline, count in kinds.most_common())]
+    # A flood of one kind must not push the others out of the list.
+    listed = sorted(range(len(waiting)), key=lambda i: kinds[waiting[i].headline])[:_MOST_LISTED]
+    parts += [f"{waiting[i].headline}: {waiting[i].body}" for i in sorted(listed)]
+    if unlisted := len(waiting) - len(listed):
+        parts.append(f"And {unlisted:,} more.\n{page_url}/alerts")
+    return Notice(f"{len(waiting):,} changes", "", "\n\n".join(parts), "warning"), len(waiting)
 
 
 class Newsdesk:

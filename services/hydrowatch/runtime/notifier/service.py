@@ -1,4 +1,4 @@
-"""The notifier's threads. Each address has one, so an address that is down holds up no other.
+"""The notifier's threads. Each address has one, and each recipient a queue, so none holds up another.
 
 The notifier reads the database and not the bus, so it works the same beside ``run`` and on Kafka, and it
 can tell that either has stopped. A message is saved before it is sent and forgotten after it was taken.
@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from threading import Event, Thread
 
 import msgspec
@@ -16,22 +17,36 @@ from prometheus_client import Gauge
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import HydrowatchError, StoreError
-from hydrowatch.core.times import DAY, WEEK
+from hydrowatch.core.times import DAY, WEEK, iso
 from hydrowatch.results.fleet import read_feeds, read_stalled
+from hydrowatch.results.notifications import FAILING, NOTIFIER, Failing
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store import state
 from hydrowatch.results.store.database import Database, WriterBusyError
 from hydrowatch.results.verdicts import of_pipeline
 from hydrowatch.runtime.notifier.addresses import Address, DeliveryError, addresses
-from hydrowatch.runtime.notifier.news import Newsdesk, Outbox
+from hydrowatch.runtime.notifier.news import Newsdesk, Outbox, next_message
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.supervisor import LoopStatus, supervise
 
 log = logging.getLogger(__name__)
 
-_SERVICE, _OUTBOX = "notifier", "outbox"
+_OUTBOX = "outbox"
 _QUERY_S = 60
 _POLL_S, _LONGEST_RETRY_S, _LONGEST_GRACE_S = 2.0, 60, 120
+_SHOWN_AFTER_FAILURES = 3
+
+
+@dataclass
+class _Trouble:
+    """One recipient's failures since it last took a message."""
+
+    since_ns: int
+    failures: int = 0
+    cause: str = ""
+    tried_ns: int = 0
+    pause_s: float = 0
+    retry_at: float = 0
 
 
 class Courier:
@@ -46,13 +61,14 @@ class Courier:
         self._saved: bytes | None = None
         """The outbox as the database has it. None until it has been read from there."""
         self._grace_s = min(_LONGEST_GRACE_S, settings.http.stall_s, 2 * settings.levels.silence_s)
-        self._worked_at, self._retry_at, self._retry_s = time.monotonic(), 0.0, _POLL_S
+        self._saved_failing: bytes | None = None
+        self._worked_at = time.monotonic()
         self._store_problem: str | None = None
-        self._send_problem: str | None = None
+        self._troubles: dict[int, _Trouble] = {}
 
     @property
     def problem(self) -> str | None:
-        return self._store_problem or self._send_problem
+        return self._store_problem or next((trouble.cause for trouble in list(self._troubles.values())), None)
 
     def run(self, stop: Event) -> None:
         while not stop.is_set():
@@ -68,7 +84,7 @@ class Courier:
                         stop.wait(_POLL_S)
             except WriterBusyError:  # Another notifier does the work, and this one stands by.
                 self.outbox, self._saved, self._store_problem = Outbox(time.time_ns()), None, None
-                self._worked_at = time.monotonic()
+                self._worked_at, self._troubles = time.monotonic(), {}
             except Exception as error:
                 self._carry_on_without_database(error)
             stop.wait(_POLL_S)
@@ -81,8 +97,7 @@ class Courier:
         self._watch_pipeline(pipeline.reason if pipeline.state in ("blocked", "stalled") else None)
         # The notifier's own writes may fail while results still read, and news must go out all the same.
         self._save(reader.database)
-        while self._deliver():
-            self._save(reader.database)
+        self._deliver(lambda: self._save(reader.database))
 
     def _carry_on_without_database(self, error: Exception) -> None:
         problem = f"Results cannot be read: {error}"
@@ -90,8 +105,7 @@ class Courier:
             log.error("the notifier failed", exc_info=error)
         self._store_problem = problem
         self._watch_pipeline(problem)
-        while self._deliver():
-            pass
+        self._deliver()
 
     def _watch_pipeline(self, stall: str | None) -> None:
         """A restart or a short outage is no stall."""
@@ -100,41 +114,64 @@ class Courier:
         if not stall or time.monotonic() - self._worked_at >= self._grace_s:
             self._desk.follow_pipeline(self.outbox, stall, time.time_ns())
 
-    def _deliver(self) -> bool:
-        if not self.outbox.waiting or time.monotonic() < self._retry_at:
-            return False
-        notice, settled = self.outbox.next_message(self._page_url)
+    def _deliver(self, after_attempt: Callable[[], None] = lambda: None) -> None:
+        """Send each recipient its queue, up to its first failure."""
+        outbox, places = self.outbox, range(len(self.address.recipients))
+        for place in places if outbox.waiting else ():
+            outbox.queues.setdefault(place, []).extend(outbox.waiting)
+        outbox.waiting = []
+        for place in sorted(places, key=lambda place: place in self._troubles):
+            while outbox.queues.get(place) and self._is_due(place):
+                self._send(place)
+                after_attempt()
+
+    def _is_due(self, place: int) -> bool:
+        return place not in self._troubles or self._troubles[place].retry_at <= time.monotonic()
+
+    def _send(self, place: int) -> None:
+        recipient, queue = self.address.recipients[place], self.outbox.queues[place]
+        notice, settled = next_message(queue, self._page_url)
         try:
-            self.address.send(notice)
+            recipient.send(notice)
         except DeliveryError as error:
-            if str(error) != self._send_problem:
+            trouble = self._troubles.setdefault(place, _Trouble(time.time_ns()))
+            if str(error) != trouble.cause:
                 log.warning("%s. Trying again until it does", error)
-            self._send_problem, self._retry_at = str(error), time.monotonic() + self._retry_s
-            self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
-            return False
-        log.info("sent to %s: %s", self.address.label, notice.title)
-        del self.outbox.waiting[:settled]
-        self._send_problem, self._retry_s = None, _POLL_S
-        return True
+            pause_s = min(2 * trouble.pause_s or _POLL_S, _LONGEST_RETRY_S)
+            trouble.pause_s, trouble.retry_at = pause_s, time.monotonic() + pause_s
+            trouble.cause, trouble.tried_ns = str(error), time.time_ns()
+            trouble.failures += 1
+        else:
+            log.info("sent to %s: %s", recipient.label, notice.title)
+            del queue[:settled]
+            self._troubles.pop(place, None)
 
     def _load(self, database: Database) -> None:
         """Take up the saved outbox, with what this process has added while it could not read that."""
         if self._saved is None:
-            self._saved = state.StoredState(database, _SERVICE).read(self.address.digest, _OUTBOX) or b""
+            self._saved = state.StoredState(database, NOTIFIER).read(self.address.digest, _OUTBOX) or b""
             if self._saved:
                 own, self.outbox = self.outbox, msgspec.msgpack.decode(self._saved, type=Outbox)
-                self.outbox.waiting += own.waiting
+                for place, queue in own.queues.items():
+                    self.outbox.queues.setdefault(place, []).extend(queue)
                 self.outbox.stalled |= own.stalled
 
     def _save(self, database: Database) -> None:
         outbox, self._store_problem = self.outbox, None
         # Ended alerts are looked for a week back, so that the outbox need not remember them for ever.
         outbox.since_ns = max(outbox.since_ns, time.time_ns() // DAY * DAY - WEEK)
-        if (encoded := msgspec.msgpack.encode(outbox)) != self._saved:
+        failing = [
+            Failing(one.tried_ns, f"Since {iso(one.since_ns)}, {one.cause}.")
+            for one in self._troubles.values()
+            if one.failures >= _SHOWN_AFTER_FAILURES
+        ]
+        encoded, report = msgspec.msgpack.encode(outbox), msgspec.msgpack.encode(failing)
+        if (encoded, report) != (self._saved, self._saved_failing):
+            changes = {(self.address.digest, _OUTBOX): encoded, (self.address.digest, FAILING): report}
             try:
                 with database.transaction() as connection:
-                    state.write(connection, _SERVICE, {(self.address.digest, _OUTBOX): encoded})
-                self._saved = encoded
+                    state.write(connection, NOTIFIER, dict(changes))
+                self._saved, self._saved_failing = encoded, report
             except StoreError as error:
                 self._store_problem = str(error)
 
@@ -153,9 +190,9 @@ def notifying(
     waiting = Gauge(
         "hydrowatch_notifications_waiting", "Messages not yet delivered.", registry=probe.registry
     )
-    waiting.set_function(lambda: sum(len(courier.outbox.waiting) for courier in couriers))
+    waiting.set_function(lambda: sum(courier.outbox.undelivered for courier in couriers))
     stop = Event()
-    threads = [Thread(target=courier.run, args=(stop,), name=_SERVICE, daemon=True) for courier in couriers]
+    threads = [Thread(target=courier.run, args=(stop,), name=NOTIFIER, daemon=True) for courier in couriers]
     for thread in threads:
         thread.start()
     log.info("notifying %s", ", ".join(courier.address.label for courier in couriers))
@@ -176,4 +213,4 @@ def serve(settings: Settings, probe: Probe, page_url: str) -> None:
                 probe.beat()
                 status.ready(unless=next((courier.problem for courier in couriers if courier.problem), None))
 
-        supervise({_SERVICE: report}, probe, patience_s=0)
+        supervise({NOTIFIER: report}, probe, patience_s=0)
