@@ -48,7 +48,7 @@ services:
     <<: [*database, *hydrowatch]
     command: serve recorder
     ports: ["127.0.0.1:8470:8470"]
-  # Put the addresses in .env: docs/notifications.md says how to write them.
+  # Put the addresses in .env: docs/reference/notifications.md says how to write them.
   notifier:
     <<: [*database, *hydrowatch]
     profiles: [notify]
