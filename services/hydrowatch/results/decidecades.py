@@ -1,26 +1,44 @@
 """Decidecade levels from stored spectra, so that no band has to be chosen before the data is read."""
 
 from collections.abc import Sequence
-from math import isnan
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hydrowatch.core.names import band_around
-from hydrowatch.core.spectra import band_edges_hz, regroup, unpack
+from hydrowatch.core.spectra import WHOLE_HZ_BANDS, Floats, band_edges_hz, regroup, unpack
 
 DECIDECADES = {band.name: band for band in (band_around(10 ** (index / 10)) for index in range(10, 56))}
 """From 10 Hz up, by name. A lower one would be too narrow for a spectrum's 1 Hz bands."""
 
 
-def decidecade_levels(packed: Sequence[bytes], names: Sequence[str]) -> list[dict[str, float]]:
-    """Return each spectrum's mean density in those of the named bands that it covers whole."""
+APPROXIMATE = "approximate"
+"""The flag of a level that could be more than ``_MOST_ERROR_DB`` from the exact one."""
+_MOST_ERROR_DB = 0.2
+
+
+def decidecade_levels(packed: Sequence[bytes], names: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return (minutes, names) of mean density, NaN past a spectrum's end, and which are ``APPROXIMATE``.
+
+    A 1 Hz band that an edge cuts is shared out by width, though all its power may lie on one side.
+    """
     spectra = unpack(packed)
     edges_hz = band_edges_hz(spectra.shape[1])
-    found: list[dict[str, float]] = [{} for _ in packed]
-    for name, low_hz, high_hz in (DECIDECADES[name] for name in names):
+    levels, errors = np.full((2, len(packed), len(names)), np.nan)
+
+    def band_level(low_hz: float, high_hz: float) -> Floats:
+        density = regroup(spectra, edges_hz, np.array([low_hz, high_hz]))[:, 0]
+        return np.asarray(density + 10 * np.log10(high_hz - low_hz), float)
+
+    for column, (_, low_hz, high_hz) in enumerate(DECIDECADES[name] for name in names):
         if high_hz <= edges_hz[-1]:
-            column = regroup(spectra, edges_hz, np.array([low_hz, high_hz]))[:, 0].astype(float).round(2)
-            for levels, level_db in zip(found, column.tolist(), strict=True):
-                if not isnan(level_db):
-                    levels[name] = level_db
-    return found
+            level = band_level(low_hz, high_hz)
+            levels[:, column] = level - 10 * np.log10(high_hz - low_hz)
+            if low_hz < WHOLE_HZ_BANDS:  # above, the edges are those of millidecades
+                first, last = edges_hz.searchsorted([low_hz, high_hz])
+                least, most = (
+                    band_level(*edges_hz[[first, last - 1]]),
+                    band_level(*edges_hz[[first - 1, last]]),
+                )
+                errors[:, column] = np.maximum(most - level, level - least)
+    return levels.round(2), errors > _MOST_ERROR_DB

@@ -32,7 +32,7 @@ def by_period(reader: Reader, period: Period, min_coverage: float) -> pd.DataFra
     levels = frame[["mean_db", *ranks]].add(width_db, axis=0).round(3)
     levels.columns = pd.Index([f"{name}_band_level_db" for name in ("mean", *ranks)])
     front = frame[["channel", "band", "centre_hz", period, "minutes", "coverage", "mean_db"]]
-    table = front.rename(columns={"mean_db": "mean_spsdl_db"}).join(levels)
+    table = front.rename(columns={"mean_db": "mean_spsdl_db"}).join([levels, frame["approximate_minutes"]])
     return table.sort_values(["channel", "centre_hz", period], ignore_index=True)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import log10
+from math import isnan, log10
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -17,8 +17,8 @@ from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, W
 from hydrowatch.core.names import matches
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
-from hydrowatch.results.decidecades import DECIDECADES, decidecade_levels
-from hydrowatch.results.reader import EXCLUDED, Reader
+from hydrowatch.results.decidecades import APPROXIMATE, DECIDECADES, decidecade_levels
+from hydrowatch.results.reader import EXCLUDED, Reader, Row
 from hydrowatch.tables.levels import FIELDS, levels_frame
 
 Period = Literal["day", "week", "month", "year"]
@@ -46,19 +46,30 @@ def minute_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFra
 
 
 def _channel_frames(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[pd.DataFrame]:
-    for page in _pages(reader, channel, wanted):
-        frame = levels_frame(page)
+    if names := list(dict.fromkeys(band for band in reader.bands if band in DECIDECADES)):
+        pages = reader.pages(MinuteLevels, (*FIELDS, "spectrum"), _SPECTRA_A_PAGE, channel=channel, **wanted)
+        frames = (_with_decidecades(page, names) for page in pages)
+    else:
+        frames = (
+            levels_frame(page) for page in reader.pages(MinuteLevels, FIELDS, channel=channel, **wanted)
+        )
+    for frame in frames:
         yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
 
 
-def _pages(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[Sequence[Sequence[Any]]]:
-    """A selected decidecade that was not measured as a band of its own comes from the spectrum."""
-    if not (names := [band for band in reader.bands if band in DECIDECADES]):
-        yield from reader.pages(MinuteLevels, FIELDS, channel=channel, **wanted)
-        return
-    for page in reader.pages(MinuteLevels, (*FIELDS, "spectrum"), _SPECTRA_A_PAGE, channel=channel, **wanted):
-        derived = decidecade_levels([row.spectrum for row in page], names)
-        yield [(*row[:2], more | row.levels, *row[3:-1]) for row, more in zip(page, derived, strict=True)]
+def _with_decidecades(page: Sequence[Row], names: list[str]) -> pd.DataFrame:
+    """A decidecade that was not measured as a band of its own comes from the spectrum."""
+    levels, rough = decidecade_levels([row.spectrum for row in page], names)
+    rough &= [[name not in row.levels for name in names] for row in page]
+    derived = ({n: db for n, db in zip(names, own, strict=True) if not isnan(db)} for own in levels.tolist())
+    rows = [
+        (*row[:2], more | row.levels, *row[3 : len(FIELDS)]) for row, more in zip(page, derived, strict=True)
+    ]
+    frame = levels_frame(rows)
+    minute, band = pd.factorize(frame["time"])[0], pd.Index(names).get_indexer(frame["band"])
+    marked = rough[minute, band] & (band >= 0)
+    frame.loc[marked, "flags"] = (frame["flags"][marked] + f" {APPROXIMATE}").str.strip()
+    return frame
 
 
 def percentiles_frame(reader: Reader, period: Period, min_coverage: float) -> pd.DataFrame:
@@ -87,7 +98,7 @@ def summarize_minutes(reader: Reader, period: Period, min_coverage: float) -> pd
     """Return each period that starts within the selection, whole, from the stored minutes."""
     channels = reader.keys(MinuteLevels)
     rows = [row for channel in channels for row in _summaries(reader, channel, period, min_coverage)]
-    return _frame(rows, period, _SUMMARY | {"mean_db": "float64"})
+    return _frame(rows, period, _SUMMARY | {"mean_db": "float64", "approximate_minutes": "int64"})
 
 
 def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float) -> Iterator[dict[str, Any]]:
@@ -96,6 +107,7 @@ def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float
     sketches: dict[tuple[str, int], Sketch] = defaultdict(Sketch)
     minutes_ns: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
     power: dict[tuple[str, int], float] = defaultdict(float)
+    approximate: dict[tuple[str, int], int] = defaultdict(int)
     for frame in _channel_frames(reader, channel, {}):
         moments = frame["time"].to_numpy("datetime64[ns]")
         frame = frame.assign(
@@ -109,6 +121,7 @@ def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float
             if slot[0] != _UNUSABLE:
                 sketches[slot].add(to_steps(part["spsdl_db"].to_numpy()))
                 power[slot] += float((10 ** (part["spsdl_db"].to_numpy() / 10)).sum())
+                approximate[slot] += part["flags"].str.endswith(APPROXIMATE).sum()
     for (band, start_ns), sketch in sorted(sketches.items()):
         period_ns = _next_start(start_ns + 1, period) - start_ns
         usable, unusable = (
@@ -118,6 +131,7 @@ def _summaries(reader: Reader, channel: str, period: Period, min_coverage: float
         summary = coverage.summarize(sketch, spread, period_ns, min_coverage)
         # The mean is that of the squared pressure. It is given for any period, beside its coverage.
         summary["mean_db"] = round(10 * log10(power[band, start_ns] / len(sketch)), 3)
+        summary["approximate_minutes"] = approximate[band, start_ns]
         yield {"channel": channel, "band": band, period: start_ns} | summary
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import h5netcdf
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -46,6 +45,7 @@ _ATTRIBUTES: dict[str, dict[str, object]] = {
         "coverage_content_type": "coordinate",
     },
     "psd": {
+        "standard_name": "sound_pressure_level_in_water",  # CF has none for a density, and pypam needs one
         "long_name": "one-sided mean-square sound pressure spectral density level re 1 micropascal^2/Hz",
         "units": "dB",
         "ancillary_variables": "effort quality_flag",
@@ -123,10 +123,12 @@ def _fill(
     several = len(channels) > 1
     file.dimensions = {"time": len(times_ns), "frequency": len(low), "edge": 2}
     if several:
-        file.dimensions["channel"] = len(channels)
-        file.create_variable(
-            "channel", ("channel",), dtype=h5py.string_dtype(), data=np.array(channels, object)
-        )
+        names = np.array([channel.encode() for channel in channels])[:, None].view(
+            "S1"
+        )  # CF-1.6 has no strings
+        file.dimensions.update(channel=len(channels), letter=names.shape[1])
+        variable = file.create_variable("channel", ("channel", "letter"), data=names)
+        variable.attrs.update(long_name="name of the channel", _Encoding="utf-8")
     file.create_variable("time", ("time",), data=times_ns / SECOND)
     file.create_variable("frequency", ("frequency",), data=centres[kept])
     file.create_variable("frequency_bounds", ("frequency", "edge"), data=np.c_[low, high])
