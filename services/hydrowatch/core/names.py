@@ -24,9 +24,9 @@ class Band(NamedTuple):
 
 def visible(text: str) -> str:
     """Spell alike what looks alike: drop characters without width, and use plain spaces and whole letters."""
-    if text.isascii():
+    if text.isascii() and text.isprintable():
         return text.strip()
-    kept = (" " if category(c) == "Zs" else c for c in _BLANK.sub("", text) if category(c) != "Cf")
+    kept = (c for c in re.sub(r"\s", " ", _BLANK.sub("", text)) if category(c) not in ("Cf", "Cc"))
     return normalize("NFC", "".join(kept)).strip()
 
 
