@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import hydrowatch
 from hydrowatch.core.names import band_around
@@ -10,7 +11,7 @@ from tests.sources.audio.recordings import oracle, replay, sea, write
 from tests.web.stored import store
 
 CENTRES_HZ = (10, 20, 50, 250, 630)
-TONE = 0.003 * np.sin(2 * np.pi * 22.45 * np.arange(120 * 2000) / 2000)
+TONE = 0.003 * np.sin(2 * np.pi * 18.2 * np.arange(120 * 2000) / 2000)
 SAMPLES = sea(120, swell=0) + TONE
 
 
@@ -30,9 +31,16 @@ def errors_db(table):
     return np.abs(table.spsdl_db - exact.ravel())
 
 
-def test_those_that_a_spectrum_cannot_settle_are_marked(minutes, tmp_path):
+def test_each_is_exact(minutes, tmp_path):
+    table = exported(minutes, tmp_path)
+    assert errors_db(table).max() < 0.2
+    assert set(table["flags"]) == {""}
+
+
+def test_in_older_minutes_those_that_the_spectrum_cannot_settle_are_marked(minutes, tmp_path):
+    minutes = [replace(minute, decidecades=None) for minute in minutes]
     table = exported(minutes, tmp_path)
     assert table["flags"].tolist() == ["approximate", "approximate", "approximate", "", ""] * 2
-    assert errors_db(table).max() > 3
+    assert errors_db(table).max() > 1
     assert errors_db(table)[table["flags"] == ""].max() < 0.2
     assert exported(minutes, tmp_path, period="day").approximate_minutes.tolist() == [2, 2, 2, 0, 0]

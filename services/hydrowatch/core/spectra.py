@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hydrowatch.core.config.levels import LOWEST_HZ
+from hydrowatch.core.names import band_around
 
 Floats = NDArray[np.float64]
 Spectra = NDArray[np.float32]
 """An array of (minutes, bands) in dB re 1 µPa²/Hz, with NaN where there is no level."""
 
 WHOLE_HZ_BANDS = 434
+LOW_DECIDECADES = [band_around(10 ** (index / 10)) for index in range(10, 27)]
+"""Those from 10 to 400 Hz, whose edges cut 1 Hz bands. Higher ones are made of whole millidecades."""
 _FIRST_MILLIDECADE = 2639
 """The upper edge of the band after those is 10 to the power of this many thousandths."""
 _NO_LEVEL = -32768

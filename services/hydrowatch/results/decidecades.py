@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core.names import band_around
-from hydrowatch.core.spectra import WHOLE_HZ_BANDS, Floats, band_edges_hz, regroup, unpack
+from hydrowatch.core.spectra import LOW_DECIDECADES, WHOLE_HZ_BANDS, Floats, band_edges_hz, regroup, unpack
 
 DECIDECADES = {band.name: band for band in (band_around(10 ** (index / 10)) for index in range(10, 56))}
 """From 10 Hz up, by name. A lower one would be too narrow for a spectrum's 1 Hz bands."""
@@ -17,12 +17,15 @@ APPROXIMATE = "approximate"
 _MOST_ERROR_DB = 0.2
 
 
-def decidecade_levels(packed: Sequence[bytes], names: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
+def decidecade_levels(
+    packed: Sequence[bytes], exact: Sequence[bytes | None], names: Sequence[str]
+) -> tuple[Floats, NDArray[np.bool_]]:
     """Return (minutes, names) of mean density, NaN past a spectrum's end, and which are ``APPROXIMATE``.
 
-    A 1 Hz band that an edge cuts is shared out by width, though all its power may lie on one side.
+    ``packed`` has each minute's spectrum, and ``exact`` its low decidecades. Where a minute lacks these, a
+    1 Hz band that an edge cuts is shared out by width, though all its power may lie on one side.
     """
-    spectra = unpack(packed)
+    spectra, measured = unpack(packed), unpack([own or b"" for own in exact])
     edges_hz = band_edges_hz(spectra.shape[1])
     levels, errors = np.full((2, len(packed), len(names)), np.nan)
 
@@ -41,4 +44,8 @@ def decidecade_levels(packed: Sequence[bytes], names: Sequence[str]) -> tuple[Fl
                     band_level(*edges_hz[[first - 1, last]]),
                 )
                 errors[:, column] = np.maximum(most - level, level - least)
+    for band, own in zip(LOW_DECIDECADES, measured.T, strict=False):
+        if band.name in names:
+            at = ~np.isnan(own), names.index(band.name)
+            levels[at], errors[at] = own[at[0]], 0
     return levels.round(2), errors > _MOST_ERROR_DB

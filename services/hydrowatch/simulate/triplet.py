@@ -48,7 +48,7 @@ class Triplet:
         for week_ns in range(start_ns, end_ns, WEEK):
             times_ns = range(week_ns, min(week_ns + WEEK, end_ns), MINUTE)
             blocks = [measure(block) for block in self.ocean.kinds_of_block(week_ns)]
-            kinds = [minute for block in blocks for minute in block]
+            kinds = [replace(minute, decidecades=None) for block in blocks for minute in block]
             random = np.random.default_rng(week_ns)
             drawn = len(blocks[0]) * self.ocean.traffic(np.array(times_ns))
             drawn += random.integers(len(blocks[0]), size=len(drawn))

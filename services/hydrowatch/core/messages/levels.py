@@ -52,6 +52,9 @@ class MinuteLevels(Message, kw_only=True):
     Null if the minute was not searched, because it is less than nine tenths whole or is from before 0.3.0."""
     tones: bytes | None = None
     """Three little-endian float32 for each steady tone: hertz, dB re 1 µPa, and dB over the background."""
+    decidecades: bytes | None = None
+    """The decidecades from 10 to 400 Hz that the spectrum covers, packed like it. Their edges cut its 1 Hz
+    bands, so it cannot give them exactly. Null in minutes from before 0.3.0."""
 
 
 class Placement(Message, kw_only=True):

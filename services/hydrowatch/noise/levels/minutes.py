@@ -26,9 +26,10 @@ _BLOCK_SAMPLES = 2**18
 
 
 class Layout(NamedTuple):
-    """What is measured at one sample rate: the bands, then those of the spectrum."""
+    """What is measured at one sample rate: the bands, the low decidecades, then the spectrum's bands."""
 
     bands: list[str]
+    spectrum_from: int
     intervals_hz: estimator.Floats
     """The lower and upper edge of each."""
     left_out: dict[str, str]
@@ -45,15 +46,18 @@ def layout(settings: LevelsSettings, rate_hz: float) -> Layout:
     top_hz = PASSBAND * rate_hz
     bands = {name: edges for name, edges in settings.edges().items() if edges[1] <= top_hz}
     edges = spectra.band_edges_hz(spectra.bands_up_to(min(top_hz, settings.spectrum_max_hz)))
-    intervals_hz = np.vstack([*bands.values(), np.column_stack([edges[:-1], edges[1:]])])
+    before = [*bands.values(), *(band[1:] for band in spectra.LOW_DECIDECADES if band.high_hz <= edges[-1])]
+    intervals_hz = np.vstack([*before, np.column_stack([edges[:-1], edges[1:]])])
     reason = f"the anti-alias filter cuts above {0.4 * rate_hz:g} Hz at {rate_hz:g} samples a second"
-    return Layout(list(bands), intervals_hz, {b: reason for b in settings.edges() if b not in bands})
+    return Layout(
+        list(bands), len(before), intervals_hz, {b: reason for b in settings.edges() if b not in bands}
+    )
 
 
 @lru_cache(maxsize=20_000)
 def _plan(epoch: Epoch, settings: LevelsSettings, rate_hz: float) -> estimator.Plan:
-    bands, intervals_hz, _ = layout(settings, rate_hz)
-    return estimator.plan(epoch, rate_hz, intervals_hz, len(intervals_hz) - len(bands))
+    _, spectrum_from, intervals_hz, _ = layout(settings, rate_hz)
+    return estimator.plan(epoch, rate_hz, intervals_hz, len(intervals_hz) - spectrum_from)
 
 
 @lru_cache(maxsize=100)
@@ -130,7 +134,7 @@ def measure(
     minutes = {} if so_far is None else so_far
     problems = {}
     for block in blocks:
-        for time_ns, found, levels, spectrum, (pulses, tones) in zip(
+        for time_ns, found, levels, (low, spectrum), (pulses, tones) in zip(
             block.minutes_ns.tolist(), block.conditions, *_levels(block, settings), strict=True
         ):
             if time_ns in minutes and found.coverage < minutes[time_ns].result.coverage:
@@ -146,6 +150,7 @@ def measure(
                 spectrum=spectrum if found.coverage else b"",
                 pulses=pulses,
                 tones=tones,
+                decidecades=low if found.coverage else b"",
             )
             minutes[time_ns] = FinishedMinute(result, found.whole, *found.copy)
             if found.problem:
@@ -155,9 +160,9 @@ def measure(
 
 def _levels(
     block: Screened, settings: LevelsSettings
-) -> tuple[list[dict[str, float]], list[bytes], list[tuple[bytes | None, bytes | None]]]:
-    """Return each minute's band levels, spectrum, and pulses and tones. Energy is summed across epochs."""
-    bands, intervals_hz, _ = layout(settings, block.rate_hz)
+) -> tuple[list[dict[str, float]], list[tuple[bytes, bytes]], list[tuple[bytes | None, bytes | None]]]:
+    """Return each minute's bands, decidecades and spectrum, and pulses and tones. Epochs add in energy."""
+    bands, spectrum_from, intervals_hz, _ = layout(settings, block.rate_hz)
     count = len(block.minutes_ns)
     power, weights = np.zeros((count, len(intervals_hz))), np.zeros(count)
     unknown = np.zeros(len(intervals_hz), bool)
@@ -176,7 +181,8 @@ def _levels(
     known = (~unknown[: len(bands)]).nonzero()[0]
     names = [bands[i] for i in known]
     levels = [dict(zip(names, row, strict=True)) for row in decibels[:, known].round(3).tolist()]
-    packed = spectra.pack_each(decibels[:, len(bands) :])
+    parts = decibels[:, len(bands) : spectrum_from], decibels[:, spectrum_from:]
+    packed = list(zip(*map(spectra.pack_each, parts), strict=True))
     return levels, packed, [sounds.get(row, (None, None)) for row in range(count)]
 
 

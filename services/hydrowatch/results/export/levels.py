@@ -47,7 +47,8 @@ def minute_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFra
 
 def _channel_frames(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[pd.DataFrame]:
     if names := list(dict.fromkeys(band for band in reader.bands if band in DECIDECADES)):
-        pages = reader.pages(MinuteLevels, (*FIELDS, "spectrum"), _SPECTRA_A_PAGE, channel=channel, **wanted)
+        fields = (*FIELDS, "spectrum", "decidecades")
+        pages = reader.pages(MinuteLevels, fields, _SPECTRA_A_PAGE, channel=channel, **wanted)
         frames = (_with_decidecades(page, names) for page in pages)
     else:
         frames = (
@@ -59,7 +60,9 @@ def _channel_frames(reader: Reader, channel: str, wanted: dict[str, Any]) -> Ite
 
 def _with_decidecades(page: Sequence[Row], names: list[str]) -> pd.DataFrame:
     """A decidecade that was not measured as a band of its own comes from the spectrum."""
-    levels, rough = decidecade_levels([row.spectrum for row in page], names)
+    levels, rough = decidecade_levels(
+        [row.spectrum for row in page], [row.decidecades for row in page], names
+    )
     rough &= [[name not in row.levels for name in names] for row in page]
     derived = ({n: db for n, db in zip(names, own, strict=True) if not isnan(db)} for own in levels.tolist())
     rows = [
