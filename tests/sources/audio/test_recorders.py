@@ -140,9 +140,10 @@ def test_netcdf_of_miniseed_carries_the_inventory_s_position(data, tmp_path):
     [
         "Frequency,Analog Sensitivity,Digital Sensitivity\n10,-176.5,-48\n2000,-170,-42\n",
         "Model 5\nFreq [kHz];RVS (dBV re 1 µPa)\n0,01;-176,5\n2;-170\n",
-        "10,-176.5\n2000,-170\n",
+        "10,-176.5\r2000,-170\r",
         "10;-176,5\r\n2000;-170\r\n",
         "  10   -176.5\n2000   -170\n",
+        "Hydrophone 5\n# 20 C, 1 m\n10,-176.5\n2000,-170\n",
         "10;G:-176.5\n2000;G:-170\n",
     ],
 )
@@ -160,6 +161,7 @@ def test_a_real_curve_without_headings(data):
     ("given", "text", "cause"),
     [
         ("a.csv", "1,-176\n200,-170\n", "Hz or kHz"),
+        ("a.csv", "In kHz\n1,-176\n600,-170\n", "no column named"),
         ("a.csv", "1,-176\n2000,x\n", "line 2: sensitivity 'x'"),
         ("-56 dB re 1 V/Pa", "", "neither a number in dB re 1 V/µPa"),
     ],

@@ -67,11 +67,15 @@ def _table_points(path: Path) -> np.ndarray:
     bare = False
 
     def with_headings(text: str) -> str:
-        """Two columns of numbers need none. Some sheets put a letter before each level, as G:-181.4."""
+        """Numbers under a mere title need none. Some sheets put a letter before each level, as G:-181.4."""
         nonlocal bare
         text = re.sub(r"(?<=[;,\t])[A-Z]:(?=-\d)", "", text)
-        if not (bare := bool(_BARE_POINT.fullmatch(first := text.lstrip().partition("\n")[0]))):
+        lines = text.split("\n")
+        at = next((at for at, line in enumerate(lines[:100]) if _BARE_POINT.fullmatch(line)), None)
+        above = "\n".join(lines[:at]).strip()
+        if not (bare := at is not None and not re.search(r"(?i)khz|(^|\n)[^#\n]+[,;\t|].*\w.*$", above)):
             return text
+        first, text = lines[at or 0], "\n" * (at or 0) + "\n".join(lines[at:])
         separator = next((mark for mark in ";\t" if mark in first), "," if first.count(",") else "")
         text = text if separator else re.sub(r"(?<=\d) +(?=[-−\d])", "\t", text)
         return f"frequency{separator or chr(9)}sensitivity\n{text}"

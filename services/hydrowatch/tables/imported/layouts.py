@@ -15,9 +15,9 @@ _MATLAB_DAY_OF_1970 = 719_529
 
 def with_headings(text: str, notes: list[str]) -> str:
     """Rewrite MANTA's and PAMGuide's tables with headings that say what they hold. Others are left."""
-    first, _, body = text.partition("\n")
+    first, _, body = text.lstrip().partition("\n")
     separator = max("\t;,", key=first.count)
-    fields = [field.strip('" \r') for field in first.strip().rstrip(separator).split(separator)]
+    fields = [field.strip('" ') for field in first.strip().rstrip(separator).split(separator)]
     if manta := _MANTA.match("|".join(fields)):
         names = ["effort_s"] * bool(manta[1]) + [f"HMD_{hz}" for hz in fields[1 + bool(manta[1]) :]]
         if re.match(r"(1[0-2]|[1-9])/[1-9]\d?/\d{4} \d:", fields[0]):
