@@ -8,7 +8,7 @@ from msgspec import structs
 from hydrowatch.core import times
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import ImportedWeek
-from hydrowatch.core.messages.stream import DeadLetter, Packet, StreamHealth
+from hydrowatch.core.messages.stream import DeadLetter, FeedGap, Packet, StreamHealth
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import TABLES
@@ -18,8 +18,9 @@ from hydrowatch.simulate.series import weekly_series
 from tests.runtime.harness import until
 
 MONDAY = times.parse("2024-01-08")
-RESULTS = [kind for kind in TABLES if kind not in (StreamHealth, DeadLetter)]
-"""Health counts repeated input and tells of the clock, so it differs from run to run."""
+RESULTS = [kind for kind in TABLES if kind not in (StreamHealth, DeadLetter, FeedGap)]
+"""Health counts repeated input and tells of the clock, so it differs from run to run. Only SeedLink
+reports gaps, and a clean run has no such source."""
 
 
 def channels(count):
