@@ -174,7 +174,7 @@ def test_gaps_and_unusable_time_are_marked_up_to_the_edges(database):
         database, [minute("A", t, quality="clipped" if 100 <= i < 160 else "ok") for i, t in enumerate(times)]
     )
     chart = levels_chart(read_levels(Reader(database).between(START, START + 5 * DAY), "A", "10-40"))
-    assert {trace["name"]: trace["text"][::3] for trace in chart.traces if "yaxis" in trace} == {
+    assert {trace["name"]: trace["text"][::3] for trace in chart.traces if "text" in trace} == {
         "no data": ["1,440 min missing", "4,320 min missing"],
         "some missing": ["30 min missing"],
         "unusable": ["60 min clipped"],

@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -27,7 +28,6 @@ from hydrowatch.results.store.database import Database
 from hydrowatch.tables.files import replacing
 from hydrowatch.waveform import records
 from hydrowatch.waveform.responses import is_url
-from hydrowatch.waveform.vetting import is_sound
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,9 @@ class KeptSound:
     def files(self, channel: str, start_ns: int, end_ns: int) -> list[Path]:
         """Return the files that may hold a time. A record lies in the file of its first sample."""
         numbers = range(start_ns // _FILE_NS - 1, end_ns // _FILE_NS + 1)
-        paths = [self._path(part, channel, number) for part in ("recent", "alerts") for number in numbers]
+        paths = [
+            _path(self.folder, part, channel, number) for part in ("recent", "alerts") for number in numbers
+        ]
         return [path for path in paths if path.is_file()]
 
     def inventory(self) -> list[str]:
@@ -76,14 +78,15 @@ class KeptSound:
 
     def write(self, channel: str, data: bytes) -> None:
         """Add a channel's miniSEED records to its files."""
-        table = records.scan(data)
-        table = table[is_sound(table, time.time_ns())]
-        numbers = table["start_ns"] // _FILE_NS
-        for number in np.unique(numbers).tolist():
-            part = records.gather(data, table[numbers == number])
-            if self._make_room(len(part)):
-                _append(self._path("recent", channel, number), part)
-                self._room_bytes -= len(part)
+        table, parts = records.scan(data), defaultdict(list)
+        columns = (table[name].tolist() for name in ("offset", "length", "start_ns", "flags"))
+        for offset, length, start_ns, flags in zip(*columns, strict=True):  # a few rows, too few for NumPy
+            if flags < records.JUNK:
+                parts[start_ns // _FILE_NS].append(data[offset : offset + length])
+        for number, own in parts.items():
+            if self._make_room(size := sum(map(len, own))):
+                _append(_path(self.folder, "recent", channel, number), b"".join(own))
+                self._room_bytes -= size
 
     @contextmanager
     def _logging_failure(self) -> Iterator[None]:
@@ -134,12 +137,15 @@ class KeptSound:
             with replacing(self.folder / "inventory.json") as draft:
                 draft.write_text(json.dumps(paths))
 
-    def _path(self, part: str, channel: str, number: int) -> Path:
-        folder = re.sub(r"^\.", "%2E", quote(channel, safe=""))  # no channel's name leads out of the folder
-        return self.folder / part / folder / f"{to_datetime(number * _FILE_NS):%Y%m%dT%H%M}.mseed"
+
+@lru_cache(maxsize=10_000)
+def _path(folder: Path, part: str, channel: str, number: int) -> Path:
+    name = re.sub(r"^\.", "%2E", quote(channel, safe=""))  # no channel's name leads out of the folder
+    return folder / part / name / f"{to_datetime(number * _FILE_NS):%Y%m%dT%H%M}.mseed"
 
 
 def _append(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         file.write(data)
