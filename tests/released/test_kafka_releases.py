@@ -82,7 +82,7 @@ def test_released_checkpoints_and_messages_carry_on(file, broker, tmp_path, monk
         assert database.read(CallDensity, site=DEMO_SITE)[0].calls == density.calls + 1
     asked_before = len(topic.messages) if (topic := saved.topics.get(f"{saved.prefix}restore")) else 0
     restored = {r.key.decode() for r in read_topics(settings, ["restore"]) if r.offset >= asked_before}
-    assert not {f"{saved.prefix}state.{service}" for service in restored - {"recorder"}} & saved.topics.keys()
+    assert not restored & {"levels", "detector"}, "their waiting records must be kept"
 
     found = scenario.rows(settings.db)
     expected = scenario.clean_run(settings, packets(saved.fed + saved.withheld), tmp_path)

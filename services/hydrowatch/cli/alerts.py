@@ -10,7 +10,7 @@ import typer
 
 from hydrowatch.cli.app import AsJson, Config, Db, Follow, Kafka, OnlyOpen, app, config_of
 from hydrowatch.cli.following import changes
-from hydrowatch.cli.output import counted, say
+from hydrowatch.cli.output import counted, say, say_revised
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import AcceptShift, Alert
@@ -83,9 +83,9 @@ def accept(
             else [subject]
         )
         accepts = [
-            AcceptShift(channel=a.channel, alert_id=a.id, as_of_ns=a.updated_ns, accepted_ns=time.time_ns())
-            for a in members
-            if a.pattern in ("shift", "drift", "extreme-week")
+            AcceptShift.of(alert, time.time_ns())
+            for alert in members
+            if alert.pattern in ("shift", "drift", "extreme-week")
         ]
         if not accepts:
             raise InputError(f"{called} ({subject.pattern}) rests on no whole week: nothing to accept")
@@ -97,6 +97,29 @@ def accept(
         say(f"Accepted {subject.id} ({delivery.route}): it takes effect when the forecaster has read it.")
     if warnings := len(members) - len(accepts):
         say(f"It stays open for {counted(warnings, 'early warning')}: accept it again next week.")
+
+
+@alerts_app.command()
+def reopen(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="ID", help="Of an incident, or of one alert.")],
+    db: Db = None,
+    kafka: Kafka = None,
+    config_file: Config = None,
+) -> None:
+    """Take an accept back. The weeks since then are judged again as if it had not been given."""
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.runtime.deliver import deliver
+
+    settings = config_of(context, db, kafka, config_file)
+    with Reader.open(settings.db).including_withdrawn() as reader:
+        subject = _find(reader, name)
+        members = reader.read(Alert, id=subject.alerts) if isinstance(subject, Incident) else [subject]
+        accepts = [one for one in reader.read(AcceptShift) if any(map(one.settles, members))]
+    if not accepts:
+        raise InputError(f"no operator has accepted {subject.id}, so there is nothing to take back")
+    delivery = deliver(settings, [accept.withdrawn() for accept in accepts], as_last_judged=True)
+    say_revised(f"The accept of {subject.id} is taken back.", delivery.route)
 
 
 def describe(news: Alert | Incident) -> str:

@@ -63,7 +63,7 @@ def backtest(
 
     source, all_weeks, notes = _history(file, settings, with_log=bool(db))
     events = [note for note in notes if isinstance(note, Event)]
-    accepts = {note.alert_id: note.as_of_ns for note in notes if isinstance(note, AcceptShift)}
+    accepts = [note for note in notes if isinstance(note, AcceptShift)]
     if band and all_weeks and band not in (bands := {week.band for week in all_weeks}):
         listed = ", ".join(sorted(bands, key=band_order))
         raise InputError(f"{source} has no week in the band {band}. Its bands are {listed}")

@@ -19,7 +19,7 @@ def refuse_other_spellings(reader: "Reader", channels: Iterable[str]) -> None:
     known = reader.keys(WeeklyLevels)
     spellings = {name.casefold(): name for name in known}
     for name in sorted(set(channels) - set(known)):
-        if stored := spellings.get(name.casefold()):
+        if (stored := spellings.setdefault(name.casefold(), name)) != name:
             raise InputError(
                 f"{reader.database.name} has the channel {stored!r}, and {name!r} looks like it: "
                 "spell them alike or, if they are two hydrophones, less alike"

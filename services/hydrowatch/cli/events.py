@@ -21,6 +21,7 @@ _EFFECTS: dict[EventKind, str] = {
     "maintenance": "This time is left out, and nobody is told of the channel's alerts during it.",
     "exclude": "This time is left out.",
     "new-sensor": "The level may step by any amount at this time.",
+    "retired": "Its data is left out from then on, its incidents end, and its feed is no longer watched.",
     "note": "It changes no result.",
 }
 
@@ -37,7 +38,7 @@ def events(
     kafka: Kafka = None,
     config_file: Config = None,
 ) -> None:
-    """List the operator's log: maintenance, new sensors, excluded time and notes."""
+    """List the operator's log: maintenance, new sensors, excluded time, retirements and notes."""
     context.obj = (db, kafka, config_file)
     if context.invoked_subcommand:
         return
@@ -60,7 +61,7 @@ def events(
 def add(
     context: typer.Context,
     channel: Annotated[str, typer.Argument(help="A channel, a site, or a pattern such as 'IM.H11N*'.")],
-    kind: Annotated[str, typer.Argument(help="maintenance, new-sensor, exclude or note.")],
+    kind: Annotated[str, typer.Argument(help="maintenance, new-sensor, exclude, retired or note.")],
     start: Annotated[str, typer.Option("--from", metavar="DATE", help="When it began, in UTC.")],
     end: Annotated[
         str | None, typer.Option("--to", metavar="DATE", help="Up to, not including, this. Default: no end.")
@@ -83,6 +84,8 @@ def add(
         )
     if len(text := text.encode(errors="replace").decode()) > MAX_EVENT_TEXT:
         raise InputError(f"--text has {len(text):,} characters, and the limit is {MAX_EVENT_TEXT:,}")
+    if event_kind == "retired" and end:
+        raise InputError("a retirement has no end: log a pause as maintenance, or `events remove` the entry")
     if event_kind == "note" and not text:
         raise InputError("a note needs --text")
     if settings.kafka.servers and _is_channel(channel):  # The recorder's database may be out of reach.
@@ -97,7 +100,7 @@ def add(
     for entry in entries:
         until = f" to {iso(end_ns)}" if end_ns else " on" * bool(entry.left_out)
         say(f"Logged {entry.id}: {entry.kind} of {entry.channel} from {iso(start_ns)}{until}.")
-    ending = " To end it, add it again with --to." * bool(entries[0].left_out and not end_ns)
+    ending = " To end it, add it again with --to." * (event_kind in ("maintenance", "exclude") and not end_ns)
     say(f"{_EFFECTS[event_kind]}{ending}{outcome * (event_kind != 'note')}")
     _say_pruned(settings, entries)
 
@@ -119,7 +122,7 @@ def remove(
             raise InputError(
                 f"{reader.database.name} has no event {event_id!r}: `hydrowatch events` lists the ids"
             )
-    outcome = _deliver(settings, [msgspec.structs.replace(found[0], status="withdrawn", revision=0)])
+    outcome = _deliver(settings, [msgspec.structs.replace(found[0].withdrawn(), revision=0)])
     say(f"Removed {found[0].id}.{outcome * (found[0].kind != 'note')}")
     _say_pruned(settings, found)
 

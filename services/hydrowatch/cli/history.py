@@ -3,7 +3,8 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,7 +12,7 @@ import typer
 
 from hydrowatch.cli.app import Config, Db, Kafka, app
 from hydrowatch.cli.earlier import refuse_other_spellings
-from hydrowatch.cli.output import counted, progress_bar, say, say_table
+from hydrowatch.cli.output import counted, progress_bar, say, say_revised, say_table
 from hydrowatch.cli.replay import positions_of
 from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
@@ -20,12 +21,14 @@ from hydrowatch.core.names import Band, channel_name, read_band
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
     from hydrowatch.core.messages import Message
+    from hydrowatch.core.messages.corrections import Import
     from hydrowatch.core.messages.imported import ImportedLevels
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.runtime.deliver import Delivery
 
 _STEP = re.compile(r"(\d{1,6})? ?(?:(s)(?:ec|econds?)?|(m)(?:in|inutes?)?|(h)(?:ours?)?|(d)(?:ays?)?)")
 _UNITS_S = (1, 60, 3600, 86_400)
-_BATCH_BYTES = 2**23
-"""Running services take this much at a time, so that they are never long away from their live input."""
+_MOST_NAMES = 3
 
 import_app = typer.Typer(no_args_is_help=True, help="Bring in results that were computed elsewhere.")
 app.add_typer(import_app, name="import")
@@ -40,14 +43,13 @@ def import_weekly(
 ) -> None:
     """Import weekly history, so that the baseline need not wait years for it."""
     from hydrowatch.core.config import load
-    from hydrowatch.runtime.deliver import deliver
-    from hydrowatch.tables.weekly import read_weekly
+    from hydrowatch.tables.weekly import WeeklyTable
 
-    settings = load(config, db=db, kafka_servers=kafka)
-    weeks = read_weekly(file)
-    delivery = deliver(settings, [*positions_of(settings, {week.channel for week in weeks}), *weeks])
-    series = len({(week.channel, week.band) for week in weeks})
-    say(f"{counted(len(weeks), 'week')} of {series:,} series {delivery.route}.")
+    table = WeeklyTable(file)
+    delivery = _deliver(
+        load(config, db=db, kafka_servers=kafka), "weekly", [file], table.channels, table.weeks()
+    )
+    say(f"{counted(len(table.frame), 'week')} of {table.series:,} series {delivery.route}.")
     _say_alerts(delivery.results)
 
 
@@ -113,7 +115,9 @@ def import_levels(
     for note in dict.fromkeys(notes):
         say(f"note: {note}", err=True)
     if messages:
-        _deliver(settings, messages)
+        messages.sort(key=lambda message: (message.channel, message.time_ns))
+        channels = {message.channel for message in messages}
+        _say_levels(settings, messages, _deliver(settings, "levels", paths, channels, messages))
     for failure in failures[:-1]:
         say(f"error: {failure}", err=True)
     if failures or not messages:
@@ -128,17 +132,20 @@ def _seconds(length: str) -> int:
     return seconds
 
 
-def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
+def _deliver(
+    settings: "Settings", kind: str, files: list[Path], channels: set[str], rows: Iterable["Message"]
+) -> "Delivery":
+    """Levels of any kind come in by this one path. On Kafka the recorder's database may be out of reach."""
     from hydrowatch.results.reader import Reader
-    from hydrowatch.runtime.deliver import deliver
+    from hydrowatch.runtime.facts import deliver_import
 
-    channels = {message.channel for message in messages}
     if not settings.kafka.servers:
         with Reader.open(settings.db, create=True) as reader:
             refuse_other_spellings(reader, channels)
-    positions = positions_of(settings, channels)
-    batches: list[Sequence[Message]] = [positions, *_batches(messages)]
-    deliveries = [deliver(settings, batch) for batch in batches if batch]
+    return deliver_import(settings, kind, files, chain(positions_of(settings, channels), rows))
+
+
+def _say_levels(settings: "Settings", messages: list["ImportedLevels"], delivery: "Delivery") -> None:
     series = defaultdict(list)
     for message in messages:
         series[message.channel, message.origin, message.step_s].append(message)
@@ -148,14 +155,14 @@ def _deliver(settings: "Settings", messages: list["ImportedLevels"]) -> None:
         span = len(weeks), times.iso_date(weeks[0]), times.iso_date(weeks[-1])
         rows.append((channel, origin, f"{step_s} s", len({message.band for message in own}), *span))
     say_table(("channel", "origin", "step", "bands", "weeks", "first week", "last week"), rows)
-    say(f"{counted(sum(len(message.levels) // 2 for message in messages), 'level')} {deliveries[-1].route}.")
+    say(f"{counted(sum(len(message.levels) // 2 for message in messages), 'level')} {delivery.route}.")
     if not {message.band for message in messages} & settings.levels.edges().keys():
         say(
             "note: None of these bands is configured, so measured minutes will not continue them. "
             "Set levels.decidecades or levels.bands, or import again with --band.",
             err=True,
         )
-    _say_alerts([result for delivery in deliveries for result in delivery.results])
+    _say_alerts(delivery.results)
 
 
 def _say_alerts(results: list["Message"]) -> None:
@@ -167,17 +174,56 @@ def _say_alerts(results: list["Message"]) -> None:
         say(f"This history holds {counted(len(standing), 'alert')} in {incidents}: see `hydrowatch alerts`.")
 
 
-def _batches(messages: list["ImportedLevels"]) -> Iterator[list["ImportedLevels"]]:
-    """Cut the messages in time order and between weeks, so that no week is judged twice."""
-    batch: list[ImportedLevels] = []
-    size = 0
-    for message in sorted(messages, key=lambda message: message.time_ns):
-        if size > _BATCH_BYTES and message.time_ns > batch[-1].time_ns:
-            yield batch
-            batch, size = [], 0
-        batch.append(message)
-        size += len(message.offsets) + len(message.levels)
-    yield batch
+@import_app.command("list")
+def list_imports(db: Db = None, config: Config = None) -> None:
+    """List the imports, oldest first."""
+    from hydrowatch.core.config import load
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.runtime.facts import imported_keys
+
+    with Reader.open(load(config, db=db).db) as reader:
+        entries, keys = _imports(reader), imported_keys(reader)
+    rows = [
+        (e.id, times.iso(e.imported_ns), e.kind, _some(sorted(keys.get(e.id, ()))), _some(e.files))
+        for e in entries
+    ]
+    say_table(("id", "imported", "kind", "channels", "files"), rows) if rows else say("No imports.")
+
+
+@import_app.command()
+def undo(
+    import_id: Annotated[
+        str | None, typer.Argument(metavar="ID", help="As `import list` shows it. Default: the latest.")
+    ] = None,
+    db: Db = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Take an import back. What it had covered counts again."""
+    from hydrowatch.core.config import load
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.runtime.deliver import deliver
+    from hydrowatch.runtime.facts import undoing
+
+    settings = load(config, db=db, kafka_servers=kafka)
+    with Reader.open(settings.db) as reader:
+        if not (found := [e for e in _imports(reader) if import_id is None or e.id == import_id.strip()]):
+            named = f" {import_id!r}: `hydrowatch import list` shows the ids" if import_id is not None else ""
+            raise InputError(f"{reader.database.name} has no import{named}")
+        route = deliver(settings, undoing(reader, entry := found[-1]), as_last_judged=True).route
+    say_revised(f"Took back import {entry.id}, of {_some(entry.files) or entry.kind}.", route)
+
+
+def _imports(reader: "Reader") -> list["Import"]:
+    from hydrowatch.core.messages.corrections import Import
+
+    return sorted(reader.read(Import), key=lambda entry: entry.imported_ns)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (
+        len(names) > _MOST_NAMES
+    )
 
 
 @app.command()

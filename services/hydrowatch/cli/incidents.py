@@ -19,6 +19,7 @@ from hydrowatch.core.times import iso
 incidents_app = typer.Typer()
 app.add_typer(incidents_app, name="incidents")
 incidents_app.command()(alerts.accept)
+incidents_app.command()(alerts.reopen)
 
 
 @incidents_app.callback(invoke_without_command=True)

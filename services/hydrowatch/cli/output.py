@@ -18,6 +18,11 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
+def say_revised(done: str, route: str) -> None:
+    """Say what a command did to the stored facts, and whether the results have followed yet."""
+    say(f"{done} Results are revised{'' if route == 'stored' else ' when the services have read it'}.")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

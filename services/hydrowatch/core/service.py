@@ -3,49 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
-
-import msgspec
+from typing import Any
 
 from hydrowatch.core.config import Settings
-from hydrowatch.core.errors import StoreError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.rows import Complete, ReadStored, Rows
+from hydrowatch.core.state import State
 
-T = TypeVar("T")
-
-Changes = dict[tuple[str, str], bytes | None]
-"""State written since the last checkpoint, by (key, name). ``None`` deletes."""
-
-
-class SavedState(Protocol):
-    """A service's state as of its last checkpoint, wherever the runner keeps it."""
-
-    def keys(self) -> Iterable[str]: ...
-
-    def read(self, key: str, name: str) -> bytes | None: ...
-
-
-class State:
-    """One key's named values. They are read on demand, so history need not fit in memory."""
-
-    def __init__(self, key: str, saved: SavedState, changes: Changes) -> None:
-        self._key, self._saved, self._changes = key, saved, changes
-
-    def get(self, name: str, kind: type[T]) -> T | None:
-        slot = (self._key, name)
-        data = self._changes[slot] if slot in self._changes else self._saved.read(*slot)
-        try:
-            return None if data is None else msgspec.msgpack.decode(data, type=kind)
-        except msgspec.DecodeError as error:
-            raise StoreError(f"the saved state {name!r} of {self._key} is damaged: {error}") from None
-
-    def put(self, name: str, value: object) -> None:
-        """Store anything that MessagePack can hold: structs, containers, numbers, text, bytes."""
-        self._changes[self._key, name] = msgspec.msgpack.encode(value)
-
-    def delete(self, name: str) -> None:
-        self._changes[self._key, name] = None
+Results = Sequence[Message | Complete]
 
 
 @dataclass
@@ -60,45 +25,41 @@ class Context:
     responses: object = None
     """The instrument responses, which ``waveform.responses.responses_of`` reads on first use. A live runner
     assigns a new object when the files change."""
-    stored_minutes: Callable[[str, int, int], Sequence[MinuteLevels]] | None = None
-    """Reads a channel's stored minutes from a start to an end, without their spectra, or raises
-    ``StoreError``. With it, services need no state for old weeks."""
+    stored: ReadStored | None = None
+    """With this, services need no state for old weeks."""
 
 
 class Service(ABC):
     """Messages in, messages out, for one key (a channel or a site).
 
-    A service knows nothing of Kafka, SQL or the wall clock. Its final results depend on which
-    messages came, not on how they were batched or repeated, and where two messages have the same
-    identity the one with the higher revision holds. The constructor restores from ``state``.
+    A service knows nothing of Kafka, SQL or the wall clock. Its final results depend on which messages came,
+    not on how they were batched or repeated. So the runner can drop its state at any time, and rebuild it by
+    giving the stored input to ``handle`` again.
+
+    The registry names the topics that the runner keeps in ``rows``. Of those, ``handle`` gets only the rows
+    that have changed or were withdrawn. It also names the results that the runner compares with the ones
+    published before, so a service may return a result that has not changed.
     """
 
     def __init__(self, key: str, state: State, context: Context) -> None:
         self.key, self.state, self.context = key, state, context
+        self.rows = Rows(state, context.stored)
 
     @abstractmethod
-    def handle(self, messages: Sequence[Any], now_ns: int) -> list[Message]:
+    def handle(self, messages: Sequence[Any], now_ns: int) -> Results:
         """Take a batch of this key's input, which the runner received at ``now_ns``."""
 
-    def tick(self, now_ns: int) -> list[Message]:
+    def tick(self, now_ns: int) -> Results:
         """Time has passed. Live runners call this about once a second while they have no backlog."""
         return []
 
-    def finish(self, now_ns: int) -> list[Message]:
+    def finish(self, now_ns: int) -> Results:
         """A replay's input has ended: publish what was waiting. More input may come another day."""
         return []
 
-    def restore(self, rows: Sequence[Any], now_ns: int) -> list[Message]:
-        """Take stored rows in place of lost state. Each batch is of one topic that the registry names.
+    def owns(self, row: Any) -> bool:
+        """Tell whether a stored result is this service's, where others write to its table too."""
+        return True
 
-        ``finish`` follows the last batch. Only then is anything published: the last result of each identity.
-        """
-        return self.handle(rows, now_ns)
-
-    def withdraw(self, rows: Sequence[Any]) -> list[Message]:
-        """Take back these stored results of its own, which the restored input has not led to again."""
-        return []
-
-    @abstractmethod
-    def save(self) -> None:
+    def save(self) -> None:  # noqa: B027
         """Put what has changed in memory into ``state``. Called before each checkpoint."""

@@ -7,8 +7,10 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
+from hydrowatch.core.messages.checkpoints import Stored
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.service import Context, State
+from hydrowatch.core.service import Context
+from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, WEEK
 
 KEPT_WEEKS = 13
@@ -25,18 +27,17 @@ class _Saved(Struct):
 
 
 class KeptWeeks:
-    def __init__(self, channel: str, state: State, context: Context, earlier: Collection[int] = ()) -> None:
-        """``earlier`` names the weeks in a state that version 0.1.0 saved."""
+    def __init__(self, channel: str, state: State, context: Context) -> None:
         self._channel, self._state, self._context = channel, state, context
-        self._saved = state.get("kept weeks", _Saved) or _Saved(dict.fromkeys(earlier, 0))
+        self._saved = state.get("kept weeks", _Saved) or _Saved()
         self._unsaved = False
 
     def stored(self, week_ns: int) -> Sequence[MinuteLevels] | None:
         """Return the stored minutes of a week that was dropped, and None for any other week."""
         if week_ns not in self._saved.dropped:
             return None
-        assert self._context.stored_minutes
-        return self._context.stored_minutes(self._channel, week_ns, week_ns + WEEK)
+        assert self._context.stored
+        return self._context.stored(Stored.minutes(self._channel, week_ns, week_ns + WEEK))
 
     def use(self, week_ns: int) -> Sequence[MinuteLevels] | None:
         """Note that a week is in state. If it was dropped, return the minutes to rebuild it from."""
@@ -46,10 +47,16 @@ class KeptWeeks:
             self._saved.dropped.discard(week_ns)
         return minutes
 
+    def remove(self, start_ns: int, end_ns: int) -> list[int]:
+        """Forget the dropped weeks within a removed span. Return the other weeks that it touches."""
+        saved, self._unsaved = self._saved, True
+        saved.dropped -= {week_ns for week_ns in saved.dropped if start_ns <= week_ns <= end_ns - WEEK}
+        return sorted(at for at in {*saved.idle_since_ns, *saved.dropped} if start_ns - WEEK < at < end_ns)
+
     def drop_old(self, now_ns: int, busy: Collection[int] = ()) -> list[int]:
         """Return the weeks whose state the service must now delete."""
         idle_since_ns, live = self._saved.idle_since_ns, self._context.live
-        if not self._context.stored_minutes:
+        if not self._context.stored:
             return []
         newest_ns = max([week_ns for week_ns in idle_since_ns if week_ns <= now_ns], default=0)
         old = [week for week in idle_since_ns if week <= newest_ns - KEPT_WEEKS * WEEK and week not in busy]

@@ -2,6 +2,8 @@
 
 import glob
 import os
+import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
@@ -10,11 +12,13 @@ from urllib.parse import quote
 
 import sqlalchemy as sql
 
-from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.times import WEEK, iso_date, week_start
+from hydrowatch.core.messages.corrections import PrunedWeek, RemovedMinutes
+from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
+from hydrowatch.core.times import HOUR, WEEK, iso_date, week_start
 from hydrowatch.results.export.levels import minute_frames
 from hydrowatch.results.export.netcdf import write_spectra
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.store.recorder import record
 from hydrowatch.results.store.schema import TABLES
 from hydrowatch.tables import write_table
 
@@ -49,9 +53,28 @@ def _prune_week(week: Reader, channel: str, folder: Path | None) -> int:
     if folder:
         _export(week, folder / quote(channel, safe="").replace(".", "%2E", channel.startswith(".")))
     same = [_MINUTES.c[name] == sql.bindparam(name) for name in before[0]]
+    pruned = _pruned_week(week, channel, [row["time_ns"] for row in before])
     with week.database.transaction() as connection:
+        record(connection, [pruned])
         connection.execute(sql.delete(_MINUTES).where(*same), before)
     return len(before)
+
+
+def _pruned_week(week: Reader, channel: str, times_ns: list[int]) -> PrunedWeek:
+    """Note what the week's percentiles rest on, which includes any minutes that were pruned before."""
+    counts, now_ns = Counter((time_ns - week.start_ns) // HOUR for time_ns in times_ns), time.time_ns()
+    for earlier in week.read(PrunedWeek, channel=channel):
+        counts |= Counter(
+            dict(enumerate(earlier.still_needed(week.between().read(RemovedMinutes, channel=channel))))
+        )
+    return PrunedWeek(
+        channel=channel,
+        week_ns=week.start_ns,
+        pruned_ns=now_ns,
+        hour_minutes=[counts[hour] for hour in range(WEEK // HOUR)],
+        weeks=[row for row in week.read(WeeklyLevels, channel=channel) if row.is_measured],
+        revision=now_ns // 1000,
+    )
 
 
 def _export(week: Reader, folder: Path) -> None:

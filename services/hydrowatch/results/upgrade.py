@@ -1,4 +1,4 @@
-"""What was already known when a database was upgraded from 0.1.0. None of that is news again."""
+"""What was already known when a database was upgraded. None of that is news again."""
 
 from typing import Self
 
@@ -14,7 +14,9 @@ class Inherited(msgspec.Struct):
     last_weeks: dict[str, int] = {}
     """The start of the last week that had been judged, by channel."""
     open_alerts: dict[str, str] = {}
-    """The kind of each alert that was open, by its id."""
+    """The kind of each alert that was open before there were incidents, by its id."""
+    announced: set[str] = set()
+    """The incidents that were open. They go on being told as before."""
 
     @classmethod
     def read(cls, reader: Reader) -> Self:
@@ -24,6 +26,7 @@ class Inherited(msgspec.Struct):
     def covers(self, incident: Incident) -> bool:
         """Tell whether an incident rests on an alert that was open, or on weeks that had been judged."""
         judged = (self.last_weeks[name] + WEEK for name in incident.channels if name in self.last_weeks)
-        return incident.raised_ns <= max(judged, default=0) or not self.open_alerts.keys().isdisjoint(
-            incident.alerts
+        is_old = incident.raised_ns <= max(judged, default=0) or bool(
+            self.open_alerts.keys() & incident.alerts
         )
+        return is_old and incident.id not in self.announced

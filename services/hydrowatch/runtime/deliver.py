@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Literal, NamedTuple, TypeVar
+
+import msgspec
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
@@ -17,12 +19,15 @@ from hydrowatch.runtime.registry import SERVICES
 
 M = TypeVar("M", bound=Message)
 
+_BATCH_BYTES = 2**21
+"""Services take this much at a time, which bounds memory and keeps them near their live input."""
+
 
 class Delivery(NamedTuple):
     route: Literal["stored", "queued", "published"]
     """``queued`` means that the messages are in the database, and its writer has not yet taken them."""
     results: list[Message]
-    """What the messages led to, if this process did the work."""
+    """What the messages led to, if this process did the work. Of long input, most dated rows are left out."""
 
 
 def deliver(
@@ -32,18 +37,18 @@ def deliver(
 
     With ``as_last_judged``, settings that are not given are those by which the stored weeks were judged.
     """
-    batch = stamp_input(list(messages), time.time_ns())
+    batches = _batches(messages)
     if settings.kafka.servers:
-        _publish(settings, batch)
+        _publish(settings, batches)
         return Delivery("published", [])
     with Database(settings.db, create=True) as database:
         settings = judging.as_last_judged(database, settings) if as_last_judged else settings
-        with suppress(WriterBusyError):
-            return _process(database, settings, batch)
-        with database.transaction() as connection:
-            record(connection, batch)
-            entries = inbox.post(connection, SERVICES, batch)
-        return await_taken(database, settings, entries, wait_s)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(database.sole_writer())
+            except WriterBusyError:
+                return _post(database, settings, batches, wait_s)
+            return _process(database, settings, batches)
 
 
 def await_taken(database: Database, settings: Settings, entries: list[inbox.Slot], wait_s: float) -> Delivery:
@@ -53,7 +58,7 @@ def await_taken(database: Database, settings: Settings, entries: list[inbox.Slot
         if time.monotonic() > deadline:
             return Delivery("queued", [])
         time.sleep(0.1)
-        with suppress(WriterBusyError):
+        with suppress(WriterBusyError), database.sole_writer():
             return _process(database, settings, [])
     return Delivery("stored", [])
 
@@ -77,19 +82,48 @@ def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) ->
                     yield message
 
 
-def _process(database: Database, settings: Settings, batch: list[Message]) -> Delivery:
-    with database.sole_writer():
-        pipeline = Pipeline(database, Context(settings))
-        results = pipeline.drain() + pipeline.push(batch) + pipeline.finish()
-        pipeline.commit()
+def _batches(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    batch, size = [], 0
+    for message in messages:
+        batch.append(message)
+        if (size := size + len(msgspec.msgpack.encode(message))) > _BATCH_BYTES:
+            yield stamp_input(batch, time.time_ns())
+            batch, size = [], 0
+    yield stamp_input(batch, time.time_ns())
+
+
+def _process(database: Database, settings: Settings, batches: Iterable[list[Message]]) -> Delivery:
+    pipeline = Pipeline(database, Context(settings))
+    results = pipeline.drain()
+    for number, batch in enumerate(batches):
+        if number:
+            results = [
+                result for result in results + pipeline.finish(["forecaster"]) if not result.time_field
+            ]
+            pipeline.commit()
+        results += pipeline.push(batch)
+    results += pipeline.finish()
+    pipeline.commit()
     return Delivery("stored", results)
 
 
-def _publish(settings: Settings, batch: list[Message]) -> None:
+def _post(
+    database: Database, settings: Settings, batches: Iterable[list[Message]], wait_s: float
+) -> Delivery:
+    delivery = Delivery("stored", [])
+    for batch in batches:
+        with database.transaction() as connection:
+            record(connection, batch)
+            entries = inbox.post(connection, SERVICES, batch)
+        delivery = await_taken(database, settings, entries, wait_s if delivery.route == "stored" else 0)
+    return delivery
+
+
+def _publish(settings: Settings, batches: Iterable[list[Message]]) -> None:
     from hydrowatch.runtime.kafka.client import connect
     from hydrowatch.runtime.kafka.publisher import Publisher
 
     with connect(settings.kafka) as bus:
         publisher = Publisher(bus)
-        publisher.publish(batch)
+        publisher.publish(message for batch in batches for message in batch)
         publisher.flush()

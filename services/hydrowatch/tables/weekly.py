@@ -1,6 +1,8 @@
 """Weekly history from a file."""
 
 import logging
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -32,8 +34,30 @@ _COLUMNS = [
 ]
 
 
+class WeeklyTable:
+    """The weeks that have a P10, by series and time. Repeated rows count once."""
+
+    def __init__(self, path: Path | str) -> None:
+        self._path, self.frame = path, _read(path)
+        self.channels = set(self.frame["channel"].unique())
+        self.series = len(self.frame[["channel", "band"]].drop_duplicates())
+        deque(self.weeks(), maxlen=0)  # A bad row is found before any is used.
+
+    def weeks(self) -> Iterator[ImportedWeek]:
+        names = self.frame.columns.tolist()
+        for _, part in self.frame.groupby("channel"):
+            for line, *values in part.astype(object).where(part.notna(), None).itertuples(name=None):
+                try:
+                    yield msgspec.convert(dict(zip(names, values, strict=True)), ImportedWeek)
+                except msgspec.ValidationError as error:
+                    raise InputError(f"{self._path}, line {line}: {str(error).replace('$.', '')}") from None
+
+
 def read_weekly(path: Path | str) -> list[ImportedWeek]:
-    """One message for each week that has a P10, by series and time. Repeated rows count once."""
+    return list(WeeklyTable(path).weeks())
+
+
+def _read(path: Path | str) -> pd.DataFrame:
     frame = read_table(path, _COLUMNS)
     rows, frame = len(frame), frame[frame["p10"].notna()]
     if frame.empty:
@@ -55,14 +79,7 @@ def read_weekly(path: Path | str) -> list[ImportedWeek]:
     if "minutes" in frame:
         frame["minutes"] = frame["minutes"].round().astype("Int64")
     frame = frame.assign(spread=_spreads(frame), site=_sites(path, frame))
-    frame = frame.rename(columns={"week": "week_ns"}).assign(status="imported")
-    names, weeks = frame.columns.tolist(), []
-    for line, *values in frame.astype(object).where(frame.notna(), None).itertuples(name=None):
-        try:
-            weeks.append(msgspec.convert(dict(zip(names, values, strict=True)), ImportedWeek))
-        except msgspec.ValidationError as error:
-            raise InputError(f"{path}, line {line}: {str(error).replace('$.', '')}") from None
-    return weeks
+    return frame.rename(columns={"week": "week_ns"}).assign(status="imported")
 
 
 def _spreads(frame: pd.DataFrame) -> pd.Series:

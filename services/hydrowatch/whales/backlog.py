@@ -1,7 +1,7 @@
 """A service notes here which blocks of time it still has to process, and when old ones may be deleted."""
 
 from hydrowatch.core.messages.detections import BLOCK
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, SECOND
 
 BLOCKS_A_DAY = DAY // BLOCK

@@ -26,13 +26,26 @@ def shifted(first, end, shift_db, series=QUIET):
     return series + shift_db * pd.Series([first <= week < end for week in range(len(series))], series.index)
 
 
+def weekly_fields(week):
+    return {name: getattr(week, name) for name in WeeklyLevels.__struct_fields__}
+
+
 def measured(series, **fields):
     usual = {"status": "final", "coverage": 1.0, "calibrations": ["old"]}
-    return [WeeklyLevels(**structs.asdict(week) | usual | fields) for week in as_weeks(series)]
+    return [WeeklyLevels(**weekly_fields(week) | usual | fields) for week in as_weeks(series)]
+
+
+class Replays(Bench):
+    """Each feed is a whole replay."""
+
+    def feed(self, messages):
+        return super().feed(messages) + self.finish()
 
 
 def forecaster(messages=(), live=False, **settings):
-    bench = Bench("forecaster", Context(Settings(forecaster=ForecasterSettings(**settings)), live))
+    bench = (Bench if live else Replays)(
+        "forecaster", Context(Settings(forecaster=ForecasterSettings(**settings)), live)
+    )
     bench.feed(messages)
     return bench
 

@@ -15,7 +15,6 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.noise.forecaster.assessment import WeekAssessor
 from hydrowatch.noise.forecaster.service import WEEKS_PER_TURN
 from tests.noise.forecaster.series import (
-    CHANNEL,
     QUIET,
     everything,
     forecaster,
@@ -39,7 +38,7 @@ def final():
     weeks = measured(SERIES, revision=2)
     weeks[55] = replace(weeks[55], status="thin", p10=None)
     alert = standing(forecaster(weeks), Alert)[-1]
-    messages = [*weeks, AcceptShift(channel=CHANNEL, alert_id=alert.id, as_of_ns=monday(75))]
+    messages = [*weeks, replace(AcceptShift.of(alert), as_of_ns=monday(75))]
     results = everything(forecaster(messages))
     assert [alert.status for alert in results[2]] == ["cleared", "accepted"]
     return messages, results
@@ -102,8 +101,7 @@ def test_a_live_import_is_worked_off_in_bounded_turns_and_tells_no_stale_news():
 def test_new_settings_apply_to_the_whole_series():
     bench = forecaster(measured(SERIES))
     bench.context = forecaster(min_shift_db=4.5).context
-    bench.restart()
-    settle(bench)
+    bench.rebuild()
     assert everything(bench) == everything(forecaster(measured(SERIES), min_shift_db=4.5))
 
 

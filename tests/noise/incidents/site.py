@@ -1,7 +1,7 @@
 """A simulated site, findings written by hand, and the review of both."""
 
 import pandas as pd
-from msgspec import structs
+from msgspec import convert, structs
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.alerts import Finding
@@ -29,7 +29,7 @@ def triplet(weeks=60, changes=(), seed=0, **options):
 
 def measured(levels, band="10-40", site="TRIPLET"):
     usual = {"status": "final", "coverage": 1.0, "calibrations": ["old"]}
-    return [WeeklyLevels(**structs.asdict(week) | usual) for week in as_site_weeks(levels, band, site)]
+    return [convert(structs.asdict(week) | usual, WeeklyLevels) for week in as_site_weeks(levels, band, site)]
 
 
 def finding(channel, onset, shift_db, band="10-40", raised=None, cleared=None, until=60, **fields):

@@ -59,8 +59,7 @@ def test_a_changed_setting_revises_stored_weeks():
     week_of(bench, [imported, *WHOLE[:3000], *CLOSING])
     assert [week.status for week in bench.latest(WeeklyLevels)[:2]] == ["thin", "thin"]
     bench.context = Context(Settings(percentiles=PercentilesSettings(min_coverage=0.25)), live=True)
-    bench.restart()
-    bench.wait(5)
+    bench.rebuild()
     assert [week.status for week in bench.latest(WeeklyLevels)[:2]] == ["imported", "final"]
 
 

@@ -13,7 +13,6 @@ from hydrowatch.core.messages.incidents import Event, Incident, Position, SiteMe
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.core.times import MINUTE
-from hydrowatch.runtime.host import RestoringHost
 from tests.noise.incidents.site import H1, H2, H3, finding, measured, monday, review, triplet
 from tests.support import Bench
 
@@ -103,14 +102,13 @@ def test_an_early_warning_waits_for_the_others_to_report_on_the_same_hour():
     assert [alert.kind for alert in bench.results if isinstance(alert, Alert)] == ["ocean"]
 
 
-def test_a_restore_repeats_nothing_and_withdraws_what_no_longer_holds():
-    bench, weeks = Bench("incidents"), measured(LEVELS)
-    bench.feed([*weeks, *FINDINGS])
-    published = bench.finish()
-    for findings, expected in [(FINDINGS, set()), ([], {"withdrawn"})]:
-        host = RestoringHost("incidents", Context(Settings()), Bench("incidents"), bench.now)
-        host.restore(H1, [*weeks, *findings, *published], bench.now)
-        assert {row.status for row in host.finish_key(bench.now)} == expected
+def test_a_rebuild_repeats_nothing_and_withdraws_what_no_longer_holds():
+    bench = Bench("incidents")
+    bench.feed([*measured(LEVELS), *FINDINGS])
+    bench.finish()
+    assert bench.rebuild() == []
+    bench.given = measured(LEVELS)
+    assert {row.status for row in bench.rebuild()} == {"withdrawn"}
 
 
 def test_a_new_setting_regroups_stored_weeks():
@@ -119,6 +117,5 @@ def test_a_new_setting_regroups_stored_weeks():
     bench.finish()
     assert [incident.site for incident in standing(bench, Incident)] != ["All"] * 2
     bench.context = Context(Settings(sites=SitesSettings(groups={"All": ("XX.*",)})), live=True)
-    bench.restart()
-    bench.wait(1)
+    bench.rebuild()
     assert [incident.site for incident in standing(bench, Incident)] == ["All"] * 2

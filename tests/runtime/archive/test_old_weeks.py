@@ -67,7 +67,7 @@ def test_on_kafka_the_recorder_gives_the_old_minutes(broker, prefix, db_url, tmp
         deliver(cluster.settings, [imported[1], *minutes(LEVELS[6000:], 6000)])
         until(lambda: rows(db_url, WeeklyLevels)[0].minutes == WEEK_MINUTES, every_s=0.5)
         until(lambda: rows(db_url, WeeklyLevels)[0].imported_p10 == 70, every_s=0.5)
-        assert b"percentiles minutes" in {record.key for record in read_topics(cluster.settings, ["restore"])}
+        assert b"percentiles rows" in {record.key for record in read_topics(cluster.settings, ["restore"])}
     assert_exact(rows(db_url, WeeklyLevels)[0], LEVELS)
 
 

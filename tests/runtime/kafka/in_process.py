@@ -13,6 +13,7 @@ from hydrowatch.runtime.kafka.recorder import RecorderPartition, bind
 from hydrowatch.runtime.kafka.service_partition import ServicePartition
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.runtime.registry import SERVICES
+from tests.runtime.harness import until
 
 
 class Services:
@@ -26,8 +27,15 @@ class Services:
         bind(database, self.bus.settings.prefix)
         self.partitions["recorder"] = RecorderPartition(self.bus, 0, Probe("recorder"), database, stall_s=300)
 
-    def settle(self, quiet_s=0.0):
-        """Work until all input has been read, and none has come for so long."""
+    def settle(self, quiet_s=0.0, finishing=False):
+        """Work until all input has been read, and none has come for so long.
+
+        With ``finishing``, the services then publish what a pause in their input would bring out.
+        """
+        for name in SERVICES if finishing else ():
+            self.settle()
+            self.partitions[name]._emit(0, self.partitions[name]._host.finish(time.time_ns()))
+            self.partitions[name].checkpoint()
         worked_at = time.monotonic()
         while True:
             if sum(map(self._turn, self.partitions.values())):
@@ -51,10 +59,19 @@ class Services:
 def services(settings, names=SERVICES, *, recorder=True):
     with connect(settings.kafka) as bus, Database(settings.db, create=True) as database:
         # A service cannot wait for a recorder on its own thread, so old minutes are read directly.
-        context = Context(settings, live=True, stored_minutes=partial(restoring.minutes, database))
+        context = Context(settings, live=True, stored=partial(restoring.read, database))
         started = Services(bus, context, names)
         if recorder:
             started.add_recorder(database)
         yield started
         for partition in started.partitions.values():
             partition.close()
+
+
+def lose_topics(settings):
+    def names():
+        return [name for name in bus.admin.list_topics() if name.startswith(settings.kafka.prefix)]
+
+    with connect(settings.kafka) as bus:
+        bus.admin.delete_topics(names())
+        until(lambda: not names())

@@ -3,7 +3,6 @@
 import time
 
 import pytest
-import sqlalchemy as sql
 from msgspec import structs
 
 from hydrowatch.core import times
@@ -12,15 +11,15 @@ from hydrowatch.core.messages.alerts import AcceptShift, Alert
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter, Packet
+from hydrowatch.results.prune import prune_weeks
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
-from hydrowatch.results.store.schema import TABLES
 from hydrowatch.runtime.deliver import deliver
-from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.simulate.array import Scene, strip
 from tests.runtime import scenario
 from tests.runtime.harness import until
-from tests.runtime.kafka.in_process import services
+from tests.runtime.kafka.in_process import lose_topics, services
 
 NAMES = scenario.channels(3)
 CHANNEL = NAMES[0]
@@ -40,15 +39,6 @@ def minutes(first, count, level_db=80, channel=CHANNEL, start_ns=scenario.MONDAY
 
 def without_kafka(settings):
     return structs.replace(settings, kafka=structs.replace(settings.kafka, servers=""))
-
-
-def lose_topics(settings):
-    def names():
-        return [name for name in bus.admin.list_topics() if name.startswith(settings.kafka.prefix)]
-
-    with connect(settings.kafka) as bus:
-        bus.admin.delete_topics(names())
-        until(lambda: not names())
 
 
 def stored(settings, kind, **equal):
@@ -121,12 +111,13 @@ def test_lost_topics_leave_the_week_whole_even_if_the_recorder_comes_late(option
     scenario.await_rows(settings.db, {name: expected[name] for name in ("minutes", "weekly")}, timeout_s=0)
 
 
-def test_a_week_whose_minutes_were_deleted_is_not_replaced_by_the_rest(options):
-    settings = load(**options)
-    deliver(without_kafka(settings), minutes(0, 3) + minutes(3, 3, level_db=90))
-    before, table = stored(settings, WeeklyLevels), TABLES[MinuteLevels]
-    with Database(settings.db) as database, database.transaction() as connection:
-        connection.execute(sql.delete(table).where(table.c.time_ns < scenario.MONDAY + 3 * times.MINUTE))
+def test_a_pruned_week_is_not_replaced_by_its_late_part(options):
+    settings, next_ns = load(**options), scenario.MONDAY + times.WEEK
+    deliver(without_kafka(settings), minutes(0, 3) + minutes(0, 2, start_ns=next_ns))
+    before = stored(settings, WeeklyLevels)
+    with Reader.open(settings.db) as reader:
+        assert list(prune_weeks(reader, next_ns, None)) == [(CHANNEL, 3)]
+    deliver(settings, minutes(120, 6, level_db=90))
     with services(settings, NOISE) as running:
         running.settle()
     assert stored(settings, WeeklyLevels) == before

@@ -1,8 +1,10 @@
 """Alert episodes, and the operator's answer to them."""
 
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from msgspec.structs import replace
+
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
 from hydrowatch.core.messages.stream import FeedPattern
 
 FEED_PATTERNS: tuple[FeedPattern, ...] = get_args(FeedPattern)
@@ -59,6 +61,10 @@ class Finding(Message, kw_only=True):
     """The version of the baseline that raised it. Null if the comparison of hydrophones did."""
     summary: str
 
+    def withdrawn(self) -> Self:
+        ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn after newer data: {self.summary}"
+        return replace(self, status="withdrawn", cleared_ns=ended_ns, summary=summary)
+
 
 class Alert(Finding, kw_only=True):
     """The latest state of one episode. Its id stays the same from raised to cleared."""
@@ -72,16 +78,65 @@ class Alert(Finding, kw_only=True):
     """When an operator accepted it, by the clock. Null if it was accepted because it lasted."""
 
 
-class AcceptShift(Message, kw_only=True):
-    """An operator takes an alert's shift as the new normal."""
+class AcceptShift(Deletable, kw_only=True):
+    """An operator takes a series' shift as the new normal. It holds whatever id the alert later gets."""
 
     topic = "alerts.accepted"
     table = "accepts"
-    identity = ("alert_id",)
+    identity = ("channel", "alert_id")
+    fact = True
 
     channel: Name
     alert_id: Name
+    """The alert that the operator saw."""
+    band: str = ""
+    direction: Literal["low", "high"] | None = None
+    """Without this and the band, only the alert with that id is accepted."""
     as_of_ns: Nanoseconds = 0
     """The alert's ``updated_ns`` as the operator saw it. Forecasts up to then stay as they were."""
     accepted_ns: Nanoseconds | None = None
     """When the operator accepted it, by the clock."""
+
+    @classmethod
+    def of(cls, alert: Finding, accepted_ns: int | None = None) -> Self:
+        return cls(
+            channel=alert.channel,
+            alert_id=alert.id,
+            band=alert.band,
+            direction=alert.direction,
+            as_of_ns=alert.updated_ns,
+            accepted_ns=accepted_ns,
+        )
+
+    def covers(
+        self, channel: str, band: str, direction: str | None, onset_ns: int, until_ns: int, alert_id: str = ""
+    ) -> bool:
+        """Tell whether this accepts an episode that began at ``onset_ns`` and is open at ``until_ns``."""
+        same = (channel, band, direction) == (self.channel, self.band, self.direction)
+        return self.as_of_ns <= until_ns and (
+            (same and onset_ns < self.as_of_ns) or (not self.band and alert_id == self.alert_id)
+        )
+
+    def settles(self, alert: Finding) -> bool:
+        return self.covers(
+            alert.channel, alert.band, alert.direction, alert.onset_ns, alert.updated_ns, alert.id
+        )
+
+
+class EarlierAlert(Deletable, kw_only=True):
+    """An alert that an earlier release announced. The episode that takes its place keeps its ids."""
+
+    topic = "alerts.earlier"
+    table = "earlier_alerts"
+    identity = ("id",)
+
+    id: Name
+    channel: Name
+    band: Name
+    direction: Literal["low", "high"]
+    compared: bool
+    """It came from the comparison of hydrophones, and not from a baseline."""
+    onset_ns: Nanoseconds
+    updated_ns: Nanoseconds
+    incident: str | None = None
+    site: str | None = None

@@ -1,8 +1,11 @@
 """What all messages share."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from hydrowatch.core.times import WEEK
 
 Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1, description="Nanoseconds since 1970, UTC")]
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
@@ -18,6 +21,12 @@ class Message(Struct, kw_only=True):
     """Where the recorder stores it, one column per field."""
     identity: ClassVar[tuple[str, ...]] = ()
     """The fields that form its stable id, and its table's primary key."""
+    time_field: ClassVar[str | None] = None
+    """The time in its identity, for a kind of which a key has ever more rows."""
+    page_ns: ClassVar[int] = 16 * WEEK
+    """A runner saves its copy of such rows in pages of this length."""
+    fact: ClassVar[bool] = False
+    """It is given to the services, and not made by them. ``rename`` carries a channel's facts."""
 
     version: Literal[1] = 1
     revision: Annotated[
@@ -28,6 +37,48 @@ class Message(Struct, kw_only=True):
     def key(self) -> str:
         key: str = getattr(self, self.key_field)
         return key
+
+    @property
+    def identifier(self) -> tuple[Any, ...]:
+        """The values of its ``identity`` fields."""
+        return tuple([getattr(self, name) for name in self.identity])
+
+    @property
+    def dated_ns(self) -> int:
+        """The value of its ``time_field``, or 0."""
+        return getattr(self, self.time_field) if self.time_field else 0
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return getattr(self, "status", None) == "withdrawn" or getattr(self, "retracted", False)
+
+    def withdrawn(self) -> Self:
+        """Return the message that takes this one back."""
+        if hasattr(self, "retracted"):
+            return replace(self, retracted=True)
+        return replace(self, status="withdrawn")
+
+    def without(self, start_ns: int, end_ns: int) -> Self | None:
+        """Return the message that takes a span out of this fact, or None if the fact stays as it is."""
+        return self.withdrawn() if start_ns <= self.dated_ns < end_ns else None
+
+    def renamed(self, channel: str) -> Self:
+        """Return this fact as another channel's."""
+        return replace(self, channel=channel)
+
+
+class Deletable(Message, kw_only=True):
+    """A row that leaves its table when it is taken back."""
+
+    deleted: bool = False
+    """True deletes the row with this identity. The other fields are those that it had."""
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.deleted
+
+    def withdrawn(self) -> Self:
+        return replace(self, deleted=True)
 
 
 class RawMessage(Message, kw_only=True):

@@ -1,6 +1,6 @@
 """Baseline models and their forecasts."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from hydrowatch.core.messages.base import Message, Name, Nanoseconds
 
@@ -11,6 +11,7 @@ class Forecast(Message, kw_only=True):
     topic = "forecasts"
     table = "forecasts"
     identity = ("channel", "band", "week_ns")
+    time_field = "week_ns"
 
     channel: Name
     band: Name
@@ -29,6 +30,9 @@ class Forecast(Message, kw_only=True):
     model: str | None = None
     """The version of the baseline that made the forecast."""
 
+    def withdrawn(self) -> Self:
+        return type(self)(channel=self.channel, band=self.band, week_ns=self.week_ns, status="withdrawn")
+
 
 class Baseline(Message, kw_only=True):
     """One training of a series' baseline. Of a series' rows not withdrawn, the latest is in force."""
@@ -36,6 +40,7 @@ class Baseline(Message, kw_only=True):
     topic = "baselines"
     table = "baselines"
     identity = ("channel", "band", "week_ns")
+    time_field = "week_ns"
 
     channel: Name
     band: Name
@@ -51,3 +56,6 @@ class Baseline(Message, kw_only=True):
     """The kernel's amplitudes in dB and length scales in years."""
     note: str = ""
     """Why the fit failed."""
+
+    def withdrawn(self) -> Self:
+        return type(self)(channel=self.channel, band=self.band, week_ns=self.week_ns, status="withdrawn")

@@ -1,10 +1,11 @@
 """Localized calls and their density."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
 from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.times import HOUR
 
 Metres = Annotated[float, Meta(ge=-1e8, le=1e8)]
 Level = Annotated[float, Meta(ge=-100, le=400)]
@@ -22,6 +23,7 @@ class LocalizedCall(Message, kw_only=True):
     key_field = "site"
     table = "calls"
     identity = ("site", "time_ns", "id")
+    time_field, page_ns = "time_ns", HOUR
 
     site: Name
     time_ns: Nanoseconds
@@ -50,6 +52,8 @@ class LocalizedCall(Message, kw_only=True):
     """How many sensors the position rests on."""
     call_type: str | None = None
     """That of its detection on the nearest sensor."""
+    block_ns: Nanoseconds | None = None
+    """The start of the block of detections that it was located in. Null if it came from elsewhere."""
     retracted: bool = False
     """True withdraws an earlier message with the same identity."""
 
@@ -61,6 +65,7 @@ class CallBearing(Message, kw_only=True):
     key_field = "site"
     table = "bearings"
     identity = ("site", "time_ns", "id")
+    time_field, page_ns = "time_ns", HOUR
 
     site: Name
     time_ns: Nanoseconds
@@ -75,6 +80,8 @@ class CallBearing(Message, kw_only=True):
     low_hz: Amount | None = None
     high_hz: Amount | None = None
     duration_s: Amount | None = None
+    block_ns: Nanoseconds | None = None
+    """The start of the block of detections that it was located in. Null if it came from elsewhere."""
     retracted: bool = False
     """True withdraws an earlier message with the same identity."""
 
@@ -96,6 +103,7 @@ class CallDensity(Message, kw_only=True):
     key_field = "site"
     table = "density"
     identity = ("site", "window_start_ns")
+    time_field = "window_start_ns"
 
     site: Name
     window_start_ns: Nanoseconds
@@ -123,3 +131,7 @@ class CallDensity(Message, kw_only=True):
     note: str = ""
     """Why the status is not ``ok``."""
     by_slnr: list[SlnrShare] = []
+
+    def withdrawn(self) -> Self:
+        start_ns, end_ns = self.window_start_ns, self.window_end_ns
+        return type(self)(site=self.site, window_start_ns=start_ns, window_end_ns=end_ns, status="withdrawn")

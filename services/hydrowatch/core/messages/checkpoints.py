@@ -23,19 +23,17 @@ class StatePart(Message, kw_only=True):
 
 
 class Stored(Struct, frozen=True):
-    """The stored rows of one topic, as a service needs them to restore its state."""
+    """The stored rows of one topic, as a service needs them to rebuild its state."""
 
     topic: str
     without: tuple[str, ...] = ()
     """The columns that it does not need. Their fields must have defaults."""
     key: tuple[str, ...] = ()
     """The columns that form the service's key when joined by a slash, if that is not the topic's key."""
-    own: bool = False
-    """These are results that the service makes again. Those that it does not make go to its ``withdraw``."""
     latest_ns: int = 0
     """If set, only the rows whose ``time_ns`` is this close to their key's latest are wanted."""
     only: tuple[str, int, int] | None = None
-    """If set, only this key's rows are wanted, with ``time_ns`` from this start to before this end."""
+    """If set, only this key's rows are wanted, with their time from this start to before this end."""
 
     @classmethod
     def minutes(cls, channel: str, start_ns: int, end_ns: int) -> "Stored":

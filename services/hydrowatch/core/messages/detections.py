@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds, RawMessage
+from hydrowatch.core.messages.base import Deletable, Name, Nanoseconds, RawMessage
 from hydrowatch.core.messages.calls import Level
-from hydrowatch.core.times import MINUTE
+from hydrowatch.core.times import HOUR, MINUTE
 
 BLOCK = 5 * MINUTE
 """Calls are detected and located in blocks of this length, counted from 1970."""
@@ -99,13 +99,14 @@ class Search(Struct):
     """The noise that a typical call of the type met, in dB re 1 µPa."""
 
 
-class Detections(Message, kw_only=True):
+class Detections(Deletable, kw_only=True):
     """All that one sensor heard in one block. Late data replaces the block as a whole."""
 
     topic = "calls.detected"
     key_field = "site"
     table = "detections"
     identity = ("site", "sensor", "start_ns")
+    time_field, page_ns = "start_ns", BLOCK
 
     site: Name
     sensor: Name
@@ -124,13 +125,14 @@ class Detections(Message, kw_only=True):
     """Why there are no calls or no bearings, when the cause lies in the metadata."""
 
 
-class SensorEffort(Message, kw_only=True):
+class SensorEffort(Deletable, kw_only=True):
     """How well one sensor could hear in one block, and how much it heard. A dead sensor sends nothing."""
 
     topic = "calls.effort"
     key_field = "site"
     table = "sensor_effort"
     identity = ("site", "sensor", "time_ns")
+    time_field, page_ns = "time_ns", HOUR
 
     site: Name
     sensor: Name
@@ -148,7 +150,7 @@ class SensorEffort(Message, kw_only=True):
     """Those of the calls that would have been detected in 2 dB more noise."""
 
 
-class Detectability(Message, kw_only=True):
+class Detectability(Deletable, kw_only=True):
     """How the number of calls that a sensor hears falls with noise. It corrects the sensor's call rates."""
 
     topic = "calls.detectability"
@@ -169,13 +171,14 @@ class Detectability(Message, kw_only=True):
     """How many calls the shares rest on."""
 
 
-class AirgunExposure(Message, kw_only=True):
+class AirgunExposure(Deletable, kw_only=True):
     """Cumulative exposure over the 10 minutes around a time, at the site's most exposed sensor."""
 
     topic = "airguns.exposure"
     key_field = "site"
     table = "airgun_exposure"
     identity = ("site", "time_ns")
+    time_field, page_ns = "time_ns", HOUR
 
     site: Name
     time_ns: Nanoseconds

@@ -1,29 +1,36 @@
 """Minute, hourly or daily levels that were computed elsewhere."""
 
-from typing import Annotated
+import struct
+from bisect import bisect_left
+from typing import Annotated, Self
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
-from hydrowatch.core.times import SECOND, week_start
+from hydrowatch.core.messages.base import Deletable, Name, Nanoseconds
+from hydrowatch.core.times import SECOND, WEEK, week_start
 
 IMPORTED = "imported:"
 """The calibration of imported levels is named ``imported:ORIGIN/3600s``."""
 
 
-class ImportedLevels(Message, kw_only=True):
+class ImportedLevels(Deletable, kw_only=True):
     """One file's rows for one band, within one week. Where rows overlap, the higher revision holds."""
 
     topic = "levels.imported-rows"
     table = "imported_levels"
-    identity = ("channel", "time_ns", "band", "id")
+    identity = ("channel", "time_ns", "band", "id", "import_id")
+    time_field = "time_ns"
+    page_ns = WEEK
+    fact = True
 
     channel: Name
     time_ns: Nanoseconds
     """The start of the week."""
     band: Name
     id: Name
-    """A digest of the step and the offsets, so that a repeated import replaces the earlier one."""
+    """A digest of the step and the offsets, which tells apart the files of one import."""
+    import_id: str = ""
     step_s: Annotated[int, Meta(ge=60, le=86_400)]
     """The time that each level averages over."""
     origin: Name
@@ -40,6 +47,15 @@ class ImportedLevels(Message, kw_only=True):
         last_ns = self.time_ns + int.from_bytes(self.offsets[-4:], "little") * SECOND
         if week_start(last_ns) != self.time_ns:
             raise ValueError("the rows must lie in one week, and time_ns must be its Monday at 00:00 UTC")
+
+    def without(self, start_ns: int, end_ns: int) -> Self | None:
+        """Take out the rows that start within the span."""
+        starts_ns = [self.time_ns + offset * SECOND for (offset,) in struct.iter_unpack("<I", self.offsets)]
+        first, stop = bisect_left(starts_ns, start_ns), bisect_left(starts_ns, end_ns)
+        if stop - first in (0, len(starts_ns)):
+            return self.withdrawn() if stop > first else None
+        offsets = self.offsets[: 4 * first] + self.offsets[4 * stop :]
+        return replace(self, offsets=offsets, levels=self.levels[: 2 * first] + self.levels[2 * stop :])
 
     @property
     def calibration(self) -> str:

@@ -1,15 +1,17 @@
 """Sites, the incidents at them, and the operator's log."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from hydrowatch.core.messages.alerts import AcutePattern
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
 from hydrowatch.core.times import LATEST, iso_date
 
-EventKind = Literal["maintenance", "new-sensor", "exclude", "note"]
+EventKind = Literal["maintenance", "new-sensor", "exclude", "retired", "note"]
 MAX_EVENT_TEXT = 2000
 
 
@@ -55,6 +57,10 @@ class Incident(Message, kw_only=True):
     """The ids of its alerts."""
     summary: str
 
+    def withdrawn(self) -> Self:
+        ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn after newer data: {self.summary}"
+        return replace(self, status="withdrawn", cleared_ns=ended_ns, summary=summary)
+
 
 class Event(Message, kw_only=True):
     """An entry in the operator's log."""
@@ -62,13 +68,14 @@ class Event(Message, kw_only=True):
     topic = "events"
     table = "events"
     identity = ("id",)
+    fact = True
 
     id: Name
     channel: Name
     kind: EventKind
     start_ns: Nanoseconds
     end_ns: Nanoseconds | None = None
-    """Not included. Without it, ``maintenance`` and ``exclude`` go on, and the other kinds are moments."""
+    """Not included. Without it, ``new-sensor`` and ``note`` are moments, and the other kinds go on."""
     text: Annotated[str, Meta(max_length=MAX_EVENT_TEXT, pattern=r"^[^\x00]*$")] = ""
     status: Literal["logged", "withdrawn"] = "logged"
     logged_ns: Nanoseconds = 0
@@ -83,6 +90,10 @@ class Event(Message, kw_only=True):
         name = f"E{iso_date(start_ns).replace('-', '')}-{digest.hexdigest()[:8]}"
         return cls(id=name, channel=channel, kind=kind, start_ns=start_ns, end_ns=end_ns, text=text)
 
+    def renamed(self, channel: str) -> Self:
+        name = self.of(channel, self.kind, self.start_ns, self.end_ns, self.text).id
+        return replace(self, id=name, channel=channel)
+
     @property
     def left_out(self) -> tuple[int, int] | None:
         """The span whose data does not count, if there is one."""
@@ -93,11 +104,17 @@ class Event(Message, kw_only=True):
         return self.start_ns, self.end_ns or LATEST
 
 
-class Position(Message, kw_only=True):
+def retired_from(events: Iterable[Event]) -> int:
+    """Return when these events of one hydrophone take it out of service, or ``LATEST``."""
+    return min((event.start_ns for event in events if event.kind == "retired"), default=LATEST)
+
+
+class Position(Deletable, kw_only=True):
     """Where a hydrophone is, by its metadata."""
 
     topic = "positions"
     table = "positions"
+    fact = True
     identity = ("channel",)
 
     channel: Name
@@ -105,7 +122,7 @@ class Position(Message, kw_only=True):
     longitude: Annotated[float, Meta(ge=-180, le=360)]
 
 
-class SiteMember(Message, kw_only=True):
+class SiteMember(Deletable, kw_only=True):
     """The site that a hydrophone belongs to."""
 
     topic = "sites"

@@ -4,7 +4,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from msgspec import Meta
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
+from hydrowatch.core.times import LATEST, WEEK, week_start
 
 Decibels = Annotated[float, Meta(ge=-300, le=300)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -20,6 +21,8 @@ Quality = Literal[
     "impossible",
 ]
 USABLE = ("ok", "sensitivity-only")
+EARLIER_IMPORT = "earlier"
+"""The import of a week that names none, as it was sent before imports had ids."""
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 
 
@@ -29,6 +32,7 @@ class MinuteLevels(Message, kw_only=True):
     topic = "levels.minute"
     table = "minutes"
     identity = ("channel", "time_ns")
+    time_field = "time_ns"
 
     channel: Name
     time_ns: Nanoseconds
@@ -57,12 +61,13 @@ class MinuteLevels(Message, kw_only=True):
     bands, so it cannot give them exactly. Null in minutes from before 0.3.0."""
 
 
-class Placement(Message, kw_only=True):
+class Placement(Deletable, kw_only=True):
     """Where a hydrophone lay during one deployment or response epoch."""
 
     topic = "levels.placements"
     table = "placements"
     identity = ("channel", "calibration")
+    fact = True
 
     channel: Name
     calibration: Name
@@ -80,12 +85,13 @@ class Placement(Message, kw_only=True):
         )
 
 
-class WeeklyLevels(Message, kw_only=True):
+class WeeklyLevels(Deletable, kw_only=True):
     """Percentiles of one band's usable minutes in one week. They are null while coverage is thin."""
 
     topic = "levels.weekly"
     table: ClassVar[str | None] = "weekly"
-    identity = ("channel", "band", "week_ns")
+    identity: ClassVar[tuple[str, ...]] = ("channel", "band", "week_ns")
+    time_field = "week_ns"
 
     channel: Name
     band: Name
@@ -125,9 +131,26 @@ class WeeklyLevels(Message, kw_only=True):
     imported_from: str = ""
     """The entry that those levels have in ``calibrations``, in the weeks where they stand."""
 
+    @property
+    def is_measured(self) -> bool:
+        return self.status != "imported" and bool(self.daily_minutes)
+
+    @property
+    def starts_a_week(self) -> bool:
+        """Whether ``week_ns`` is a Monday at 00:00 UTC. A message from elsewhere may have any time."""
+        return self.week_ns == week_start(self.week_ns) and self.week_ns <= LATEST - 2 * WEEK
+
 
 class ImportedWeek(WeeklyLevels, kw_only=True):
     """A week computed elsewhere. It stands wherever the measured week has no P10."""
 
     topic = "levels.imported"
-    table = None
+    table = "imported_weeks"
+    identity = ("channel", "band", "week_ns", "import_id")
+    fact = True
+
+    import_id: str = EARLIER_IMPORT
+
+    def without(self, start_ns: int, end_ns: int) -> Self | None:
+        """A week cannot be cut, so it goes only if all of it lies in the span."""
+        return self.withdrawn() if start_ns <= self.week_ns <= end_ns - WEEK else None

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds, RawMessage
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds, RawMessage
 
 _KEPT_BYTES = 65_536
 
@@ -30,7 +30,7 @@ class Unused(Struct, frozen=True):
     end_ns: Nanoseconds
 
 
-class StreamHealth(Message, kw_only=True):
+class StreamHealth(Deletable, kw_only=True):
     """A channel's condition now. Counts run from its first packet; all but ``minutes`` include repeats."""
 
     topic = "stream.health"
@@ -71,12 +71,13 @@ class StreamHealth(Message, kw_only=True):
     unused: Unused | None = None
 
 
-class FeedGap(Message, kw_only=True):
+class FeedGap(Deletable, kw_only=True):
     """Time between two records of a live feed. It may have been filled since: the stored minutes tell."""
 
     topic = "stream.gaps"
     table = "feed_gaps"
     identity = ("channel", "start_ns")
+    fact = True
 
     channel: Name
     start_ns: Nanoseconds

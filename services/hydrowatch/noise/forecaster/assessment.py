@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from numpy.linalg import LinAlgError
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.alerts import AcceptShift, Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns
 from hydrowatch.noise.forecaster import closing, detection, early, episodes, refit, wording
 from hydrowatch.noise.forecaster.deviations import Outlook, RecentDeviations
-from hydrowatch.noise.forecaster.earlier_ids import inherited_id, is_accepted
 from hydrowatch.noise.forecaster.effects import FREE_DB
 from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Kernel
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
@@ -50,14 +49,13 @@ class WeekAssessor:
         channel: str,
         band: str,
         weeks: Mapping[int, Week],
-        accepts: Mapping[str, int],
+        accepts: Sequence[AcceptShift],
         settings: ForecasterSettings,
         log: OperatorLog,
-        inherited: Sequence[Alert],
     ) -> None:
         self._channel, self._band, self._weeks, self._accepts = channel, band, weeks, accepts
         self._settings, self._span = settings, round(settings.history_years * WEEKS_PER_YEAR)
-        self._usable, self._origin, self._inherited = UsableWeeks(weeks, log), min(weeks), inherited
+        self._usable, self._origin = UsableWeeks(weeks, log), min(weeks)
         self._outlook: tuple[object, Outlook] | None = None
 
     def assess(self, now: int, state: SeriesState) -> WeekResult:
@@ -220,7 +218,7 @@ class WeekAssessor:
         return self._usable.count(since, now + 1) >= self._settings.accept_after_weeks
 
     def _outcome(self, now: int, episode: Episode) -> wording.Outcome:
-        if self._accepts and is_accepted(self._alert(episode, "open", now), self._accepts):
+        if any(accept.settles(self._alert(episode, "open", now)) for accept in self._accepts):
             return "accepted"
         return "lasted" if self._lasted(now, episode) else "open"
 
@@ -233,10 +231,7 @@ class WeekAssessor:
         return refit.learn(now, weeks, levels, self._usable.effects(now, view), state, baseline), baseline
 
     def _alert(self, episode: Episode, outcome: wording.Outcome, now: int) -> Alert:
-        alert = wording.episode_alert(self._channel, self._band, episode, outcome, now)
-        if all(known.id != alert.id for known in self._inherited):
-            alert.id = inherited_id(episode, self._inherited) or alert.id
-        return alert
+        return wording.episode_alert(self._channel, self._band, episode, outcome, now)
 
 
 def _hidden(state: SeriesState) -> list[tuple[int, int]]:

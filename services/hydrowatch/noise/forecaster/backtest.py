@@ -13,7 +13,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.alerts import AcceptShift, Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
@@ -123,7 +123,7 @@ def histories(
         yield history
 
 
-def run_live(history: SeriesHistory, start: int, accepts: dict[str, int]) -> Backtest:
+def run_live(history: SeriesHistory, start: int, accepts: Sequence[AcceptShift]) -> Backtest:
     """Go through all history as the service does, and keep what falls in the test period."""
     history.advance(accepts)
     rows = [result.forecast for n, result in sorted(history.assessed.items()) if n >= start]
@@ -177,7 +177,11 @@ def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
 
 
 def plant(
-    history: SeriesHistory, onset: int, change_db: Sequence[float], accepts: dict[str, int], after: int = 0
+    history: SeriesHistory,
+    onset: int,
+    change_db: Sequence[float],
+    accepts: Sequence[AcceptShift],
+    after: int = 0,
 ) -> Planting:
     """Add a change to the weeks from ``onset`` in a copy of a history that has been run.
 
@@ -200,7 +204,9 @@ def plant(
     return Planting(week_ns(onset), found - onset + 1, float(np.mean(later)) if later else np.nan, cleared)
 
 
-def plant_shift(history: SeriesHistory, onset: int, shift_db: float, accepts: dict[str, int]) -> Planting:
+def plant_shift(
+    history: SeriesHistory, onset: int, shift_db: float, accepts: Sequence[AcceptShift]
+) -> Planting:
     return plant(history, onset, [shift_db] * PLANTED_WEEKS, accepts, PLANTED_WEEKS // 2)
 
 

@@ -36,10 +36,6 @@ class OperatorLog(Struct, frozen=True):
             if (week := week_number(time_ns + _HARMLESS_NS)) < _first_whole_week(time_ns)
         }
 
-    def first_difference(self, other: "OperatorLog") -> int | None:
-        """Return the first week whose result may differ under the other log."""
-        return min(map(week_number, set(self.new_sensors) ^ set(other.new_sensors)), default=None)
-
 
 def _first_whole_week(time_ns: int) -> int:
     return week_number(time_ns + WEEK - _HARMLESS_NS - 1)

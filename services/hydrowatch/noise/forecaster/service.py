@@ -3,41 +3,36 @@
 import logging
 from collections.abc import Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, AcceptShift, Finding
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
-from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import LATEST, WEEK, iso, week_number, week_start
+from hydrowatch.core.rows import Complete, Pages
+from hydrowatch.core.service import Context, Results, Service
+from hydrowatch.core.state import State
+from hydrowatch.core.times import iso, week_ns, week_number
 from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
+from hydrowatch.noise.forecaster.records import WeekResult
 
 log = logging.getLogger(__name__)
 
 WEEKS_PER_TURN = 150
 """How many weeks a live process judges, over all its channels, before it returns to the stream."""
-_REDO_AT_ONCE = 3
-
-
-class _Band(Struct):
-    pages: list[int] = []
-    stale_from: int | None = None
+_PAGE_WEEKS = 32
 
 
 class _Index(Struct):
-    settings: ForecasterSettings
-    bands: dict[str, _Band] = {}
-    accepts: dict[str, int] = {}
-    """When each accepted alert takes effect, by id."""
-    events: dict[str, Event] = {}
-    handed_over: bool = False
-    """False in state saved by 0.1.0, whose alerts the incidents service has not been given."""
+    bands: set[str] = set()
+    stale_from: dict[str, int] = {}
+    """For each band that has to be assessed again, the first such week."""
+    decisions: set[tuple[int, str]] = set()
+    """The operator's accepts and new sensors that are known, each as the week it acts from and a name."""
 
 
 class _WorkBudget:
@@ -51,132 +46,103 @@ class Forecaster(Service):
 
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        settings = context.settings.forecaster
-        self._index = state.get("index", _Index) or _Index(settings, handed_over=True)
-        self._histories: dict[str, SeriesHistory] = {}
-        self._used: set[str] = set()
+        self._index = state.get("index", _Index) or _Index()
         self._failed: set[str] = set()
         """These bands raised an error, and are not tried again until they get another week."""
-        if self._index.settings != settings:
-            self._index.settings = settings
-            for band in self._index.bands:
-                self._series(band).mark_stale(0)
 
-    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift | Event], now_ns: int) -> list[Message]:
-        for message in messages:
-            if isinstance(message, AcceptShift):
-                self._accept(message)
-            elif isinstance(message, Event):
-                self._note(message)
-            elif message.week_ns != week_start(message.week_ns) or message.week_ns > LATEST - 2 * WEEK:
-                raise InputError(f"{iso(message.week_ns)} is not the start of a week")
-            else:
-                self._series(message.band).put(message)
-                self._failed.discard(message.band)
-        if self.context.live:
-            return self.tick(now_ns)
-        # A replay that revises old weeks will revise the next ones too, so that work waits for its end.
-        bands = [band for band in self._stale_bands() if self._series(band).weeks_to_redo() <= _REDO_AT_ONCE]
-        return [result for band in bands for result in self._advance(band, now_ns)[0]]
+    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift | Event], now_ns: int) -> Results:
+        for week in (message for message in messages if isinstance(message, WeeklyLevels)):
+            if not week.starts_a_week:
+                raise InputError(f"{iso(week.week_ns)} is not the start of a week")
+            self._mark_stale(week.band, week_number(week.week_ns))
+            self._failed.discard(week.band)
+        if not all(isinstance(message, WeeklyLevels) for message in messages):
+            self._note_decisions()
+        self.state.put("index", self._index)
+        # A replay that brings one week will bring the next too, so the work waits for its end.
+        return self.tick(now_ns) if self.context.live else []
 
-    def tick(self, now_ns: int) -> list[Message]:
+    def tick(self, now_ns: int) -> Results:
         if _WorkBudget.now_ns != now_ns:
             _WorkBudget.now_ns, _WorkBudget.weeks = now_ns, WEEKS_PER_TURN
-        results = self._hand_over()
-        for band in self._stale_bands():
-            if _WorkBudget.weeks > 0:
-                more, weeks = self._advance(band, now_ns, _WorkBudget.weeks)
-                results += more
-                _WorkBudget.weeks -= weeks
+        return self._advance(now_ns, limited=True) if _WorkBudget.weeks > 0 else []
+
+    def finish(self, now_ns: int) -> Results:
+        return self._advance(now_ns, limited=False)
+
+    def owns(self, row: Message) -> bool:
+        return not isinstance(row, Finding) or row.pattern not in ACUTE_PATTERNS
+
+    def _mark_stale(self, band: str, number: int) -> None:
+        self._index.bands.add(band)
+        self._index.stale_from[band] = min(number, self._index.stale_from.get(band, number))
+
+    def _note_decisions(self) -> None:
+        """Of the events only new sensors matter, because the percentiles leave the other logged time out."""
+        accepts, sensors = self.rows.read(AcceptShift, self.key), self._log().new_sensors
+        decisions = {(max(week_number(a.as_of_ns) - 1, 0), f"{a.alert_id} {a.band}") for a in accepts}
+        decisions |= {(week_number(time_ns), str(time_ns)) for time_ns in sensors}
+        for number, _ in decisions ^ self._index.decisions:
+            for band in self._index.bands:
+                self._mark_stale(band, number)
+        self._index.decisions = decisions
+
+    def _log(self) -> OperatorLog:
+        return OperatorLog.of(self.rows.read(Event, self.key))
+
+    def _advance(self, now_ns: int, limited: bool) -> Results:
+        if not (bands := sorted(self._index.stale_from.keys() - self._failed)):
+            return []
+        weeks = [week for week in self.rows.read(WeeklyLevels, self.key) if week.starts_a_week]
+        results: list[Message | Complete] = []
+        for band in (band for band in bands if not limited or _WorkBudget.weeks > 0):
+            try:
+                results += self._assess(band, weeks, _WorkBudget.weeks if limited else None)
+            except (ArithmeticError, LookupError, ValueError) as error:
+                # The runner would drop the other bands' results too, which count as assessed by now.
+                series = f"{self.key} {band} Hz"
+                log.exception("%s cannot be judged", series)
+                self._failed.add(band)
+                results.append(DeadLetter.of("forecaster", series, f"internal error: {error!r}", b"", now_ns))
+        self.state.put("index", self._index)
         return results
 
-    def finish(self, now_ns: int) -> list[Message]:
-        results = self._hand_over()
-        return results + [result for band in self._stale_bands() for result in self._advance(band, now_ns)[0]]
+    def _assess(self, band: str, weeks: list[WeeklyLevels], limit: int | None) -> list[Complete]:
+        """Assess a band's stale weeks. Findings wait for the last, so that no outdated state is published."""
+        pages = Pages[tuple[int, WeekResult]](
+            self.state, f"assessed/{band}", tuple[int, WeekResult], _PAGE_WEEKS
+        )
+        history = SeriesHistory(self.key, band, self.context.settings.forecaster)
+        for week in (week for week in weeks if week.band == band):
+            history.put(week)
+        history.assessed = dict(pair for number in pages.numbers() for pair in pages.get(number) or ())
+        history.log, history.stale_from = self._log(), self._index.stale_from[band]
+        span = history.advance(self.rows.read(AcceptShift, self.key), limit)
+        for page in range(span.start // _PAGE_WEEKS, span.stop // _PAGE_WEEKS + 1):
+            numbers = range(page * _PAGE_WEEKS, (page + 1) * _PAGE_WEEKS)
+            pages.put(page, [(n, history.assessed[n]) for n in numbers if n in history.assessed])
+        fresh = [history.assessed[number] for number in span if number in history.assessed]
+        _WorkBudget.weeks -= len(fresh)
+        forecasts = [result.forecast for result in fresh if result.forecast]
+        baselines = [result.baseline for result in fresh if result.baseline]
+        for failed in [row for row in baselines if row.status == "failed"][-1:]:
+            message = "%s %s Hz: training failed (%s), so baseline %s stays in use"
+            log.warning(message, self.key, band, failed.note, failed.model)
 
-    def restore(
-        self, rows: Sequence[WeeklyLevels | AcceptShift | Event | Finding], now_ns: int
-    ) -> list[Message]:
-        """Stored alerts keep their ids, also those of 0.1.0. One that is not found again is withdrawn."""
-        for row in rows:
-            if isinstance(row, Finding) and row.status != "withdrawn" and row.model is not None:
-                self._series(row.band).inherit(Alert(**structs.asdict(_finding(row))))
-                self._index.handed_over &= not isinstance(row, Alert) or row.incident is not None
-        return self.handle([row for row in rows if not isinstance(row, Finding)], now_ns)
+        def in_band(row: Forecast | Baseline | Finding) -> bool:
+            return row.band == band and self.owns(row)
 
-    def withdraw(self, rows: Sequence[Forecast | Baseline]) -> list[Message]:
-        return [
-            type(row)(channel=row.channel, band=row.band, week_ns=row.week_ns, status="withdrawn")
-            for row in rows
-            if row.status != "withdrawn"
+        redone = week_ns(span.start), week_ns(span.stop), in_band
+        results = [
+            Complete(Forecast, self.key, forecasts, *redone),
+            Complete(Baseline, self.key, baselines, *redone),
         ]
-
-    def save(self) -> None:
-        for band in self._used:
-            history, saved = self._histories[band], self._index.bands[band]
-            saved.pages, saved.stale_from = (
-                sorted({*saved.pages, *history.save(self.state)}),
-                history.stale_from,
-            )
-        if self._used:
-            self.state.put("index", self._index)
-        # Years of results on thousands of series need not stay in memory between their weeks.
-        self._histories, self._used = {band: self._histories[band] for band in self._used}, set()
-
-    def _accept(self, accept: AcceptShift) -> None:
-        """An accept may arrive before its alert. If an alert has several accepts, the earliest holds."""
-        if accept.as_of_ns < self._index.accepts.get(accept.alert_id, LATEST):
-            self._index.accepts[accept.alert_id] = accept.as_of_ns
-            self.state.put("index", self._index)
-            for history in map(self._series, self._index.bands):
-                for number, result in history.assessed.items():
-                    if any(alert.id == accept.alert_id for alert in result.alerts):
-                        history.mark_stale(max(number, week_number(accept.as_of_ns) - 1))
-
-    def _note(self, event: Event) -> None:
-        """Only new sensors matter here, because the percentiles have left the other logged time out."""
-        if event.kind == "new-sensor" and event.revision >= self._index.events.get(event.id, event).revision:
-            histories = [self._series(band) for band in self._index.bands]
-            self._index.events[event.id] = event
-            self.state.put("index", self._index)
-            for history in histories:
-                history.set_log(OperatorLog.of(self._index.events.values()))
-
-    def _hand_over(self) -> list[Message]:
-        if self._index.handed_over:
-            return []
-        self._index.handed_over = True
-        return [_finding(alert) for band in self._index.bands for alert in self._series(band).alerts.values()]
-
-    def _advance(self, band: str, now_ns: int, limit: int | None = None) -> tuple[list[Message], int]:
-        history, series = self._series(band), f"{self.key} {band} Hz"
-        try:
-            results, weeks = history.advance(self._index.accepts, limit)
-        except (ArithmeticError, LookupError, ValueError) as error:
-            # The runner would drop the other bands' results too, which count as published by now.
-            log.exception("%s cannot be judged", series)
-            self._failed.add(band)
-            return [DeadLetter.of("forecaster", series, f"internal error: {error!r}", b"", now_ns)], 0
-        if failed := [row for row in results if isinstance(row, Baseline) and row.status == "failed"]:
-            last = failed[-1]
-            log.warning(
-                "%s: training failed (%s), so baseline %s stays in use", series, last.note, last.model
-            )
-        return [_finding(row) if isinstance(row, Alert) else row for row in results], weeks
-
-    def _stale_bands(self) -> list[str]:
-        bands = {band: self._histories.get(band, saved) for band, saved in self._index.bands.items()}
-        return [band for band in bands if bands[band].stale_from is not None and band not in self._failed]
-
-    def _series(self, band: str) -> SeriesHistory:
-        if band not in self._histories:
-            saved = self._index.bands.setdefault(band, _Band())
-            history = SeriesHistory(self.key, band, self._index.settings)
-            history.load(self.state, saved.pages)
-            history.stale_from, history.log = saved.stale_from, OperatorLog.of(self._index.events.values())
-            self._histories[band] = history
-        self._used.add(band)
-        return self._histories[band]
+        if history.stale_from is not None:
+            self._index.stale_from[band] = history.stale_from
+            return results
+        del self._index.stale_from[band]
+        findings = [_finding(alert) for alert in history.alerts.values()]
+        return [*results, Complete(Finding, self.key, findings, where=in_band)]
 
 
 def _finding(alert: Finding) -> Finding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from typing import NamedTuple
 
+from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.noise.forecaster.backtest import Backtest, onsets_to_plant, plant_shift, run_frozen, run_live
 from hydrowatch.noise.forecaster.frozen_fit import FrozenFit, frozen_fit
 from hydrowatch.noise.forecaster.history import SeriesHistory
@@ -23,7 +24,7 @@ class Studied(NamedTuple):
 class Study:
     start: int
     """The first week that is tested."""
-    accepts: dict[str, int]
+    accepts: Sequence[AcceptShift]
     frozen: bool = False
     plant_db: float | None = None
     plant_at: int | None = None

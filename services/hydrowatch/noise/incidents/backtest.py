@@ -33,7 +33,7 @@ def review_history(
         elif isinstance(note, Event):
             fleet[note.channel].events.append(note)
         else:
-            fleet[note.channel].accepts[note.alert_id] = note
+            fleet[note.channel].accepts.append(note)
     sites: dict[str, list[Hydrophone]] = {}
     for member in assign_sites(table_sites, positions, settings.sites).values():
         sites.setdefault(member.site, []).append(fleet[member.channel])

@@ -221,13 +221,14 @@ class Comparison:
         departure = Departure(
             hydrophone.name, names, found.sign, onset, found.week, median(scatters), median(us), certain
         )
-        accept = hydrophone.accepts.get(self.alert_id(departure))
+        episode = hydrophone.name, self.band, "low" if found.sign < 0 else "high", self.week_ns(onset)
+        name = self.alert_id(departure)
         replaced = self._replaced(found)
         for week, column in enumerate(np.transpose(offsets)[onset:replaced].tolist(), onset):
             if known_db := [offset for offset in column if offset == offset]:
                 departure.add(week, median(known_db), self._settings.min_shift_db)
                 if week >= found.week and departure.outcome == "open":
-                    if accept and accept.as_of_ns <= self.week_ns(week + 1):
+                    if any(a.covers(*episode, self.week_ns(week + 1), name) for a in hydrophone.accepts):
                         departure.outcome = "accepted"
                     elif (
                         len(departure.weeks) >= self._settings.accept_after_weeks and not departure.size()[2]

@@ -5,7 +5,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from hydrowatch.core.messages.alerts import AcceptShift, Finding
+from hydrowatch.core.messages.alerts import AcceptShift, EarlierAlert, Finding
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 
@@ -51,6 +51,6 @@ class Hydrophone:
     series: dict[str, Series] = field(default_factory=dict)
     """By band."""
     findings: list[Finding] = field(default_factory=list)
-    accepts: dict[str, AcceptShift] = field(default_factory=dict)
-    """By the id of the alert."""
+    accepts: list[AcceptShift] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    earlier: list[EarlierAlert] = field(default_factory=list)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.messages.incidents import Incident, retired_from
 from hydrowatch.core.times import LATEST
 from hydrowatch.noise.incidents import grouping, labelling, wording
 from hydrowatch.noise.incidents.comparison import Comparison
+from hydrowatch.noise.incidents.earlier import keep_alert_ids, keep_incident_ids
 from hydrowatch.noise.incidents.records import Hydrophone
 
 
@@ -28,6 +29,7 @@ class Review(NamedTuple):
 
 
 def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSettings) -> Review:
+    retired = {hydrophone.name for hydrophone in site if retired_from(hydrophone.events) < LATEST}
     bands = Counter(band for hydrophone in site for band, weeks in hydrophone.series.items() if weeks)
     comparisons = {band: Comparison(site, band, settings) for band in sorted(bands) if bands[band] > 1}
     departures = {band: comparison.departures() for band, comparison in comparisons.items()}
@@ -42,19 +44,31 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
                 finding, hydrophone, comparisons.get(band), departures.get(band, ())
             )
             alerts.append(wording.labelled_alert(finding, labels[finding.id]))
-    accepts = {name: accept for hydrophone in site for name, accept in hydrophone.accepts.items()}
+    earlier = [old for hydrophone in site for old in hydrophone.earlier]
+    by_name, labelled = {hydrophone.name: hydrophone for hydrophone in site}, [a.id for a in alerts]
     for alert in alerts:
-        if alert.status == "accepted" and alert.id in accepts:
-            alert.accepted_ns = accepts[alert.id].accepted_ns
+        accepts = [accept for accept in by_name[alert.channel].accepts if accept.settles(alert)]
+        if alert.status == "accepted" and accepts:
+            alert.accepted_ns = accepts[0].accepted_ns
+        _retire(alert, by_name[alert.channel])
+    keep_alert_ids(alerts, earlier)
+    labels = {alert.id: labels[own] for alert, own in zip(alerts, labelled, strict=True) if own in labels}
     incidents = []
-    for incident_id, members in grouping.group(name, alerts).items():
+    for incident_id, members in keep_incident_ids(name, grouping.group(name, alerts), earlier).items():
         incidents.append(wording.incident_of(incident_id, name, members, labels))
         for alert in members:
             alert.incident = incident_id
     partners = {
-        hydrophone.name: _partners(hydrophone.name, list(comparisons.values())) for hydrophone in site
+        name: [other for other in _partners(name, [*comparisons.values()]) if not retired & {name, other}]
+        for name in by_name
     }
     return Review(alerts, incidents, partners)
+
+
+def _retire(alert: Alert, hydrophone: Hydrophone) -> None:
+    """End the alert if its hydrophone has been taken out of service."""
+    if alert.cleared_ns is None and (retired_ns := retired_from(hydrophone.events)) < LATEST:
+        alert.status, alert.ending, alert.cleared_ns = "cleared", "retired", max(retired_ns, alert.updated_ns)
 
 
 def _partners(channel: str, comparisons: list[Comparison]) -> list[str]:

@@ -12,8 +12,8 @@ from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth, Unused
 from hydrowatch.core.messages.stretches import MeasuredStretch, Run
-from hydrowatch.core.service import State
-from hydrowatch.core.times import DAY, MINUTE, SECOND, iso
+from hydrowatch.core.state import State
+from hydrowatch.core.times import DAY, LATEST, MINUTE, SECOND, iso
 from hydrowatch.noise.levels.feed import AHEAD_NS, Feed, Finding, judge
 
 LETTERS_A_DAY = 20
@@ -38,8 +38,10 @@ class Health:
         self._letters = state.get("letters", tuple[int, int]) or (0, 0)
         """The day, and how many dead letters it has had."""
         self._reported_ns, self._unreported, self._waited_until_ns = 0, False, 0
+        self.retired_ns = LATEST
+        """From this time on the feed is not watched."""
 
-    def restore(self, rows: Sequence[Message], now_ns: int) -> None:
+    def recall(self, rows: Sequence[Message], now_ns: int) -> None:
         """Go on from the stored report and minutes, and from a stored alert that is still open."""
         self._feed.note_minutes([row for row in rows if isinstance(row, MinuteLevels)], now_ns)
         for row in rows:
@@ -136,6 +138,21 @@ class Health:
                     minute.quality,
                 )
 
+    def removed(self, start_ns: int, end_ns: int, minutes: int) -> None:
+        """Stop reporting on the minutes of a span that were taken back."""
+        health, self._unreported, self._reported_ns = self.now, True, 0
+        health.counts["minutes"] = max(health.counts.get("minutes", 0) - minutes, 0)
+        if start_ns <= (health.minute_ns or 0) < end_ns:
+            health.minute_ns = health.coverage = health.quality = None
+        if health.latency_s is None and start_ns < (health.data_end_ns or 0) <= end_ns:
+            health.data_end_ns = None
+
+    def end(self) -> list[Message]:
+        """Forget the channel, and return the withdrawals of its report and of its open alert."""
+        for name in ("health", "feed", "silence"):
+            self._state.delete(name)
+        return [row.withdrawn() for row in (self.now, self._alert) if row]
+
     def left_unused(self, unused: Unused | None) -> None:
         self._unreported |= unused != self.now.unused
         self.now.unused = unused
@@ -162,7 +179,14 @@ class Health:
         """Return what has changed. A live channel reports every minute, which shows that it is watched."""
         health, alerts = self.now, []
         due = now_ns - self._reported_ns >= min(MINUTE, self._silence_ns // 3)
-        if live and health.latency_s is not None and not health.skipped:
+        if now_ns >= self.retired_ns and health.latency_s is not None:
+            alerts = self._follow(
+                Finding("history", f"{health.channel} is retired.", self.retired_ns), now_ns
+            )
+            health.latency_s = health.condition = health.reason = health.valid_until_ns = None
+            self._unreported, force = True, force or bool(alerts) or health.checked_ns is not None
+            health.checked_ns = None
+        elif live and health.latency_s is not None and not health.skipped:
             # A backlog, or a new worker's wait for its first tick, is no reason to end an alert.
             waited_until_ns = now_ns if self._alert else self._waited_until_ns
             found = judge(health, self._feed, self._settings, now_ns, waited_until_ns)
@@ -189,6 +213,8 @@ class Health:
             summary = f"{name} {_RECOVERIES[before.pattern]} since {iso(before.onset_ns)}."
             if found.condition in FEED_PATTERNS or (is_history and before.pattern == "late"):
                 summary = f"The fault has changed. {found.reason}"
+            elif now_ns >= self.retired_ns:
+                summary = found.reason
             ended = structs.replace(before, status="cleared", updated_ns=cleared_ns, cleared_ns=cleared_ns)
             alerts.append(structs.replace(ended, summary=summary))
             self._alert = None

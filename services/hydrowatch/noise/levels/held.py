@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.waveform.copies import Beginnings
 
 MOST_WANTING = 50_000
@@ -47,6 +47,10 @@ class HeldRecords:
             self._state.delete(f"shelf/{minute_ns}")
             self._state.delete(f"began/{minute_ns}")
             self._changed = True
+
+    def drop_between(self, start_ns: int, end_ns: int) -> None:
+        for minute_ns in [minute_ns for minute_ns in self._index if start_ns <= minute_ns < end_ns]:
+            self.drop(minute_ns)
 
     def trim(self, limit_bytes: float) -> list[int]:
         """Drop what is worth least and has been held longest. Returns the uncalibrated minutes that went."""

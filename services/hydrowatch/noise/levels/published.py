@@ -8,7 +8,7 @@ import msgspec
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stretches import FinishedMinute
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, MINUTE, SECOND, week_start
 from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
 from hydrowatch.waveform.copies import precedence
@@ -63,10 +63,24 @@ class PublishedMinutes:
         self._remember(result, slot, replayed)
         return _flagged(result) if disputed else result
 
-    def restore(self, result: MinuteLevels) -> None:
+    def recall(self, result: MinuteLevels) -> None:
         """Let a stored result stand, so that a part of its records cannot replace it."""
         results, _, slot = self._slot(result.time_ns)
         results[slot] = self._method(result) << _METHOD_SHIFT | _PUBLISHED | round(1000 * result.coverage)
+
+    def remove(self, start_ns: int, end_ns: int) -> list[int]:
+        """Forget the minutes that start within a span, and return those of them that were known."""
+        for week_ns in self._kept.remove(start_ns, end_ns):
+            self._slot(week_ns)
+        removed = []
+        for day in {*self._days, *map(int, self._state.names("ledger"))}:
+            first_ns = max(start_ns + -start_ns % MINUTE, day * DAY)
+            for time_ns in range(first_ns, min(end_ns, (day + 1) * DAY), MINUTE):
+                results, copies, slot = self._slot(time_ns)
+                removed += [time_ns] * bool(results[slot])
+                results[slot] = copies[slot] = 0
+                self._recent.pop(time_ns, None)
+        return removed
 
     def __contains__(self, time_ns: int) -> bool:
         results, _, slot = self._slot(time_ns)
@@ -140,7 +154,7 @@ class PublishedMinutes:
         day, into_ns = divmod(time_ns, DAY)
         if day not in self._days:
             for result in self._kept.use(week_start(time_ns)) or ():
-                self.restore(result)
+                self.recall(result)
         if day not in self._days:
             saved, count = self._state.get(f"ledger/{day}", bytes), DAY // MINUTE
             entries = array("q", (zlib.decompress(saved) if saved else b"").ljust(16 * count, b"\0"))

@@ -5,17 +5,20 @@ Its leftover records are joined with those held, so a late record simply redoes 
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.incidents import Position
+from hydrowatch.core.messages.corrections import Removal, RemovedMinutes
+from hydrowatch.core.messages.incidents import Event, Position, retired_from
 from hydrowatch.core.messages.levels import MinuteLevels, Placement
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
-from hydrowatch.core.service import Context, Service, State
+from hydrowatch.core.service import Context, Service
+from hydrowatch.core.state import State
 from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.noise.kept_weeks import KeptWeeks
 from hydrowatch.noise.levels.health import Health
@@ -65,13 +68,25 @@ class Levels(Service):
         self._published = PublishedMinutes(state, self._settings, KeptWeeks(key, state, context))
         self._held = HeldRecords(state)
         self._health = Health(key, state, context.settings)
+        self._health.retired_ns = retired_from(self.rows.read(Event, key))
         self._unused = UnusedMinutes(state)
         self._response_wait = ResponseWait([key], MINUTE, self._held.uncalibrated)
         self._placed_by: object = None
         self._replayed, self._unsaved = not context.live, False
 
-    def handle(self, messages: Sequence[Packet | MeasuredStretch], now_ns: int) -> list[Message]:
+    def handle(self, messages: Sequence[Any], now_ns: int) -> list[Message]:
         self._unsaved = True
+        if isinstance(messages[0], Removal):
+            return [result for removal in messages for result in self._remove(removal, now_ns)]
+        if isinstance(messages[0], Event):
+            self._health.retired_ns = retired_from(self.rows.read(Event, self.key))
+            others = [message for message in messages if not isinstance(message, Event)]
+            return self.handle(others, now_ns) if others else self._health.report(now_ns, self.context.live)
+        if not isinstance(messages[0], Packet | MeasuredStretch):  # A rebuild gives back what was stored.
+            for minute in (row for row in messages if isinstance(row, MinuteLevels)):
+                self._published.recall(minute)
+            self._health.recall(messages, now_ns)
+            return []
         self._replayed = not self.context.live or (messages[0].replayed and all(m.replayed for m in messages))
         packets = [message for message in messages if type(message) is Packet]
         if len(packets) == len(messages) and (results := self._append(packets, now_ns)) is not None:
@@ -99,14 +114,6 @@ class Levels(Service):
         self._trim()
         return results + self._health.report(now_ns, self.context.live, force=True)
 
-    def restore(self, rows: Sequence[Message], now_ns: int) -> list[Message]:
-        self._unsaved = True
-        for row in rows:
-            if isinstance(row, MinuteLevels):
-                self._published.restore(row)
-        self._health.restore(rows, now_ns)
-        return []
-
     def save(self) -> None:
         if self._unsaved:
             self._trim(1 if self.context.live else _REPLAY_ROOM)
@@ -116,6 +123,27 @@ class Levels(Service):
             self._unused.save()
             self._unsaved = False
         self._held.save()
+
+    def _remove(self, removal: Removal, now_ns: int) -> list[Message]:
+        """Forget a span, so that other data can take its place, and have its stored minutes deleted."""
+        start_ns, end_ns, stream = removal.start_ns, removal.end_ns, self._stream
+        stream.open = {at_ns: held for at_ns, held in stream.open.items() if not start_ns <= at_ns < end_ns}
+        stream.runs = [run for run in stream.runs if not start_ns < run.end_ns <= end_ns]
+        self._held.drop_between(start_ns, end_ns)
+        removed_ns = self._published.remove(start_ns, end_ns)
+        self._unused.remove(removed_ns)
+        self._health.left_unused(self._unused.summary())
+        done = RemovedMinutes(
+            channel=self.key, removed_ns=removal.revision * 1000, start_ns=start_ns, end_ns=end_ns
+        )
+        if (start_ns, end_ns) != (0, times.LATEST):
+            self._health.removed(start_ns, end_ns, len(removed_ns))
+            return [done, *self._health.report(now_ns, self.context.live)]
+        ended, self._placed_by = self._health.end(), None
+        self._health = Health(self.key, self.state, self.context.settings)
+        self.state.delete("position")
+        self.state.delete("placements")
+        return [done, *ended]
 
     def _append(self, packets: Sequence[Packet], now_ns: int) -> list[Message] | None:
         """Keep the usual live case cheap: the records go on from the last one, and end no minute."""

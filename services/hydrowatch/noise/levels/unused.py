@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hydrowatch.core.messages.stream import Unused
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, MINUTE
 
 

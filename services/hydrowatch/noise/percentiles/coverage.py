@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 from numpy.typing import ArrayLike
 
 from hydrowatch.core.messages.incidents import Event
@@ -84,8 +83,8 @@ def judge_imported(week: WeeklyLevels, spans: Sequence[Span], min_coverage: floa
     reason = "" if coverage is None else why_thin(coverage, week.spread, min_coverage)
     if touched(week.week_ns, spans) > _HARMLESS_NS:
         reason = LEFT_OUT
-    fields = structs.asdict(week)
-    fields["status"] = "imported"
+    fields = {name: getattr(week, name) for name in WeeklyLevels.__struct_fields__}
+    fields |= {"status": "imported", "revision": 0}
     if reason:
         fields |= {f"p{p}": None for p in PERCENTILES} | {"daily_p10": [], "daily_minutes": []}
         fields |= {"status": "thin", "reason": reason, "provisional_p10": week.p10}

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
+from hydrowatch.core.messages.corrections import RemovedMinutes
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.times import DAY, MINUTE
 from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
@@ -65,17 +66,25 @@ class Day:
             self._steps[band][slots] = steps
         return int(changed.sum())
 
+    def remove(self, removal: RemovedMinutes, day_ns: int) -> None:
+        """Clear the minutes that a removal makes void. The day starts at ``day_ns``."""
+        starts_ns = day_ns + np.arange(MINUTES) * MINUTE
+        inside = (starts_ns >= removal.start_ns) & (starts_ns < removal.end_ns)
+        self._clear(inside & (self._slots[0] < removal.revision))
+
     def without(self, spans: Sequence[tuple[int, int]]) -> "Day":
         """Return the day without the minutes that these spans touch. They count from its midnight, in ns."""
         if not (inside := [(max(start, 0), end) for start, end in spans if start < DAY and end > 0]):
             return self
         day = Day.restore(self.saved())
         for start_ns, end_ns in inside:
-            slots = slice(start_ns // MINUTE, -(-end_ns // MINUTE))
-            day._slots[1, slots] = _ABSENT
-            for steps in day._steps.values():
-                steps[slots] = _NO_LEVEL
+            day._clear(slice(start_ns // MINUTE, -(-end_ns // MINUTE)))
         return day
+
+    def _clear(self, slots: slice | np.ndarray) -> None:
+        self._slots[1, slots] = _ABSENT
+        for steps in self._steps.values():
+            steps[slots] = _NO_LEVEL
 
     def usable(self, band: str) -> np.ndarray:
         """Tell for each minute whether it has a level in this band."""
@@ -85,10 +94,13 @@ class Day:
         return np.asarray(self._slots[1] == _UNUSABLE)
 
     def sketches(self) -> dict[str, Sketch]:
-        return {band: Sketch().add(steps[steps != _NO_LEVEL]) for band, steps in self._steps.items()}
+        """Return a sketch for each band that has a level."""
+        found = {band: steps[steps != _NO_LEVEL] for band, steps in self._steps.items()}
+        return {band: Sketch().add(steps) for band, steps in found.items() if len(steps)}
 
-    def minutes(self) -> int:
-        return int((self._slots[1] != _ABSENT).sum())
+    def present(self) -> np.ndarray:
+        """Tell for each minute whether it was measured, usable or not."""
+        return np.asarray(self._slots[1] != _ABSENT)
 
     def usable_until(self) -> int:
         """Count the minutes from midnight to the end of the last usable minute."""

@@ -1,23 +1,17 @@
 """Weeks from history that was computed elsewhere: from imported rows, or as imported whole."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import msgpack, structs
 from numpy.typing import NDArray
 
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.levels import ImportedWeek, WeeklyLevels
-from hydrowatch.core.service import State
-from hydrowatch.core.times import LATEST, MINUTE, SECOND, WEEK, week_start
+from hydrowatch.core.times import MINUTE, SECOND, WEEK
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch
-
-_PAGE_NS = 26 * WEEK
 
 
 class Standing(NamedTuple):
@@ -47,84 +41,23 @@ def standing_rows(messages: Iterable[ImportedLevels]) -> list[Standing]:
     return sorted(standing, key=lambda rows: rows.offsets_s[0])
 
 
-class ImportedHistory:
-    """One channel's imported rows and weeks, in the state of the percentiles service."""
-
-    def __init__(self, state: State, is_new: bool) -> None:
-        self._state = state
-        self.starts_ns = (saved := state.get("imported", set[int])) or set()
-        """The weeks for which anything has been imported."""
-        if saved is None:  # Version 0.1.0 kept no list of them.
-            pages = [] if is_new else range(LATEST // _PAGE_NS)
-            self.starts_ns = {week_ns for number in pages for week_ns, _ in self._page(number)}
-            state.put("imported", self.starts_ns)
-
-    def add_weeks(self, weeks: Sequence[ImportedWeek]) -> set[int]:
-        pages: dict[int, dict[tuple[int, str], ImportedWeek]] = {}
-        for week in weeks:
-            if week.week_ns != week_start(week.week_ns):
-                raise InputError(
-                    f"an imported week of {week.channel} does not start on a Monday at 00:00 UTC"
-                )
-            if (number := week.week_ns // _PAGE_NS) not in pages:
-                pages[number] = self._page(number)
-            if week.revision >= pages[number].get((week.week_ns, week.band), week).revision:
-                pages[number][week.week_ns, week.band] = week
-        for number, page in pages.items():
-            self._state.put(f"imported/{number}", list(page.values()))
-        return self._listed({week.week_ns for week in weeks})
-
-    def add_rows(self, messages: Sequence[ImportedLevels]) -> set[int]:
-        for week_ns, new in _grouped(messages, "time_ns").items():
-            held = {(message.band, message.id): message for message in self._rows(week_ns)}
-            for message in new:
-                if message.revision >= held.get((message.band, message.id), message).revision:
-                    held[message.band, message.id] = message
-            self._state.put(f"rows/{week_ns // WEEK}", zlib.compress(msgpack.encode([*held.values()]), 1))
-        return self._listed({message.time_ns for message in messages})
-
-    def restore_weeks(self, stored: Sequence[WeeklyLevels]) -> None:
-        """Take back the weeks that were imported whole, which alone have no calibration and no days."""
-        whole = []
-        for week in (week for week in stored if not week.calibrations):
-            if week.status == "imported":
-                whole.append(ImportedWeek(**structs.asdict(week)))
-            elif week.status == "thin" and week.provisional_p10 is not None:  # It was set aside.
-                undone = structs.replace(week, p10=week.provisional_p10, provisional_p10=None, reason="")
-                whole.append(ImportedWeek(**structs.asdict(undone)))
-        self.add_weeks(whole)
-
-    def weeks(
-        self, starts_ns: set[int], left_out: Sequence[coverage.Span], min_coverage: float
-    ) -> dict[tuple[int, str], WeeklyLevels]:
-        """Return these weeks by start and band. Rows outrank a whole week, unless they are too few."""
-        starts_ns = starts_ns & self.starts_ns
-        weeks = {
-            slot: coverage.judge_imported(week, left_out, min_coverage)
-            for number in {week_ns // _PAGE_NS for week_ns in starts_ns}
-            for slot, week in self._page(number).items()
-            if week.week_ns in starts_ns
-        }
-        for week_ns in starts_ns:
-            for band, messages in _grouped(self._rows(week_ns), "band").items():
-                week = _week_of(standing_rows(messages), left_out, min_coverage)
-                if week.p10 is not None or (week_ns, band) not in weeks:
-                    weeks[week_ns, band] = week
-        return weeks
-
-    def _listed(self, starts_ns: set[int]) -> set[int]:
-        if not starts_ns <= self.starts_ns:
-            self.starts_ns |= starts_ns
-            self._state.put("imported", self.starts_ns)
-        return starts_ns
-
-    def _page(self, number: int) -> dict[tuple[int, str], ImportedWeek]:
-        weeks = self._state.get(f"imported/{number}", list[ImportedWeek]) or []
-        return {(week.week_ns, week.band): week for week in weeks}
-
-    def _rows(self, week_ns: int) -> list[ImportedLevels]:
-        saved = self._state.get(f"rows/{week_ns // WEEK}", bytes)
-        return msgpack.decode(zlib.decompress(saved), type=list[ImportedLevels]) if saved else []
+def imported_weeks(
+    whole: Iterable[ImportedWeek],
+    rows: Iterable[ImportedLevels],
+    left_out: Sequence[coverage.Span],
+    min_coverage: float,
+) -> dict[tuple[int, str], WeeklyLevels]:
+    """Return the weeks by start and band. Rows outrank a week that was imported whole, unless too few."""
+    latest = {(week.week_ns, week.band): week for week in sorted(whole, key=lambda week: week.revision)}
+    weeks = {slot: coverage.judge_imported(week, left_out, min_coverage) for slot, week in latest.items()}
+    by_slot = defaultdict(list)
+    for message in rows:
+        by_slot[message.time_ns, message.band].append(message)
+    for slot, messages in by_slot.items():
+        week = _week_of(standing_rows(messages), left_out, min_coverage)
+        if week.p10 is not None or slot not in weeks:
+            weeks[slot] = week
+    return weeks
 
 
 def _week_of(
@@ -167,10 +100,3 @@ def combine(measured: WeeklyLevels | None, imported: WeeklyLevels) -> WeeklyLeve
     if imported.p10 is not None and len(imported.calibrations) == 1:
         measured.imported_p10, measured.imported_from = imported.p10, imported.calibrations[0]
     return measured
-
-
-def _grouped(messages: Iterable[ImportedLevels], field: str) -> dict:
-    groups = defaultdict(list)
-    for message in messages:
-        groups[getattr(message, field)].append(message)
-    return groups

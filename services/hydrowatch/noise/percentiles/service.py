@@ -3,24 +3,28 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
 from itertools import groupby
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.checkpoints import Stored
+from hydrowatch.core.messages.corrections import PrunedWeek, RemovedMinutes
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
-from hydrowatch.core.service import Context, Service, State
-from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, iso_date, week_start
+from hydrowatch.core.rows import Complete
+from hydrowatch.core.service import Context, Results, Service
+from hydrowatch.core.state import State
+from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, iso_date, week_start
 from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.day import Day, SavedDay
-from hydrowatch.noise.percentiles.imported import ImportedHistory, combine
-from hydrowatch.noise.percentiles.sketch import Sketch
+from hydrowatch.noise.percentiles.imported import combine, imported_weeks
+from hydrowatch.noise.percentiles.measured import measured_weeks
 
 log = logging.getLogger(__name__)
 
@@ -41,61 +45,45 @@ class _Progress(Struct):
     unpublished: dict[int, int] = {}
     """For each week, this counts the minutes that changed since the week was last published."""
     weeks: set[int] = set()
-    """These are the starts of the weeks that have measured minutes."""
+    """These are the starts of the weeks that have had measured minutes."""
     bands: set[str] = set()
-    pruned: dict[int, int] = {}
-    """These stored weeks rest on this many minutes, which have left the state and may have been pruned."""
-    min_coverage: float | None = None
-    """The setting under which the weeks were published."""
-    events: dict[str, Event] = {}
+    left_out: list[coverage.Span] = []
+    """The time that the operator's log leaves out."""
 
 
 class Percentiles(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        saved = state.get("progress", _Progress)
-        self._progress, self._imported = saved or _Progress(), ImportedHistory(state, is_new=not saved)
-        self._kept = KeptWeeks(key, state, context, self._progress.weeks)
+        self._progress = state.get("progress", _Progress) or _Progress()
+        self._kept = KeptWeeks(key, state, context)
         self._changed_days: dict[int, Day] = {}
-        self._reported: set[int] = set()
-        self._unsaved = False
         self._min_coverage = context.settings.percentiles.min_coverage
-        if self._progress.min_coverage != self._min_coverage:
-            self._progress.min_coverage = self._min_coverage
-            self._revise([(0, LATEST)])
+        self._unsaved = False
 
-    def handle(
-        self, messages: Sequence[MinuteLevels | ImportedWeek | ImportedLevels | Event], now_ns: int
-    ) -> list[Message]:
-        self._unsaved = True
-        self._log([message for message in messages if isinstance(message, Event)])
-        progress, days = self._progress, defaultdict(list)
-        due = self._imported.add_weeks([week for week in messages if isinstance(week, ImportedWeek)])
-        due |= self._imported.add_rows([rows for rows in messages if isinstance(rows, ImportedLevels)])
-        usable_ns = 0
-        for minute in messages:
-            if isinstance(minute, MinuteLevels):
-                days[minute.time_ns // DAY].append(minute)
-                if minute.time_ns > usable_ns and minute.quality in USABLE:
-                    usable_ns = minute.time_ns
-        for number, minutes in days.items():
-            week_ns = week_start(number * DAY)
-            if (stored := self._kept.use(week_ns)) is not None:
-                self._changed_days |= _days_from(stored, week_ns)
-                # After a crash these minutes may be stored already, and yet not be in the stored week.
-                progress.unpublished.setdefault(week_ns, 0)
-            day = self._changed_days[number] = self._day(number)
-            progress.weeks.add(week_ns)
-            if changed := day.put(minutes):
-                progress.unpublished[week_ns] = progress.unpublished.get(week_ns, 0) + changed
-        progress.fed_at_ns = now_ns
-        if usable_ns:
-            progress.usable_at_ns = now_ns
-            due |= self._close_until(usable_ns + MINUTE)
+    def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
+        self._unsaved, self._progress.fed_at_ns = True, now_ns
+        progress, minutes, due = self._progress, [], set()
+        for message in messages:
+            if isinstance(message, MinuteLevels):
+                minutes.append(message)
+            elif isinstance(message, ImportedWeek) and not message.starts_a_week:
+                raise InputError(f"an imported week of {self.key} does not start on a Monday at 00:00 UTC")
+            elif isinstance(message, ImportedWeek | ImportedLevels):
+                due.add(message.dated_ns)
+            elif isinstance(message, PrunedWeek):
+                progress.weeks.add(message.week_ns)
+                progress.unpublished.setdefault(message.week_ns, 0)
+            elif isinstance(message, RemovedMinutes):
+                self._remove(message)
+            elif isinstance(message, Event):
+                self._follow_log()
+        due |= self._add(minutes, now_ns)
         enough = _PUBLISH_MINUTES if self.context.live else WEEK // MINUTE
-        return self._publish(due | {week for week, count in progress.unpublished.items() if count >= enough})
+        due |= {week_ns for week_ns, count in progress.unpublished.items() if count >= enough}
+        stored = [message for message in messages if type(message) is WeeklyLevels and message.is_measured]
+        return [*self._publish(due), *self._recall(stored)]
 
-    def tick(self, now_ns: int) -> list[Message]:
+    def tick(self, now_ns: int) -> Results:
         progress, due = self._progress, set()
         open_ns = week_start(progress.closed_ns)
         silence_ns = self.context.settings.levels.silence_s * SECOND
@@ -111,31 +99,10 @@ class Percentiles(Service):
         self._drop_old(now_ns)
         return self._publish({*sorted(due)[:_WEEKS_PER_TICK], max(due)} if due else due)
 
-    def finish(self, now_ns: int) -> list[Message]:
+    def finish(self, now_ns: int) -> Results:
         results = self._publish(set(self._progress.unpublished))
         self._drop_old(now_ns)
         return results
-
-    def restore(
-        self, rows: Sequence[MinuteLevels | WeeklyLevels | ImportedLevels | Event], now_ns: int
-    ) -> list[Message]:
-        """The minutes come first. The weeks then add what was imported, closed by the clock or pruned."""
-        weeks = [row for row in rows if isinstance(row, WeeklyLevels)]
-        if not weeks:
-            self.handle([row for row in rows if not isinstance(row, WeeklyLevels)], now_ns)
-            self._progress.unpublished = dict.fromkeys(self._progress.weeks, 0)
-            return []
-        self._unsaved = True
-        self._imported.restore_weeks(weeks)
-        for week in weeks:
-            if week.status != "imported" and week.daily_minutes:
-                if week.status != "provisional":
-                    self._close_until(week.week_ns + WEEK)
-                if (minutes := (week.minutes or 0) + week.unusable_minutes) > _count(
-                    self._days(week.week_ns)
-                ):
-                    self._progress.pruned[week.week_ns] = minutes
-        return []
 
     def save(self) -> None:
         self._kept.save()
@@ -145,16 +112,55 @@ class Percentiles(Service):
                 self.state.put(f"day/{number}", day.saved())
             self._changed_days, self._unsaved = {}, False
 
-    def _log(self, events: Sequence[Event]) -> None:
-        known = self._progress.events
-        for event in events:
-            if event.revision >= (before := known.get(event.id, event)).revision:
-                known[event.id] = event
-                self._revise(coverage.left_out([before, event]))
+    def _add(self, minutes: list[MinuteLevels], now_ns: int) -> set[int]:
+        """Enter minutes in their days, and return the weeks that they close."""
+        progress, days = self._progress, defaultdict(list)
+        for minute in minutes:
+            days[minute.time_ns // DAY].append(minute)
+        for number, own in days.items():
+            progress.weeks.add(week_ns := week_start(number * DAY))
+            if changed := self._day_to_change(number).put(own):
+                progress.unpublished[week_ns] = progress.unpublished.get(week_ns, 0) + changed
+        if usable_ns := [minute.time_ns for minute in minutes if minute.quality in USABLE]:
+            progress.usable_at_ns = now_ns
+            return self._close_until(max(usable_ns) + MINUTE)
+        return set()
+
+    def _remove(self, removal: RemovedMinutes) -> None:
+        """Clear the void minutes. If the newest went, the week of the newest that is left is open again."""
+        progress = self._progress
+        for week_ns in self._kept.remove(removal.start_ns, removal.end_ns):
+            for number in days_of(week_ns):
+                self._day_to_change(number).remove(removal, number * DAY)
+        if removal.start_ns < progress.closed_ns and (newest_ns := self._usable_until()) <= removal.start_ns:
+            self._revise([(newest_ns - 1, progress.closed_ns)])
+            progress.closed_ns = newest_ns
+        self._revise([(removal.start_ns, removal.end_ns)])
+
+    def _usable_until(self) -> int:
+        for week_ns in sorted(self._progress.weeks, reverse=True):
+            for number, day in reversed([*zip(days_of(week_ns), self._days(week_ns), strict=True)]):
+                if minutes := day.usable_until():
+                    return number * DAY + minutes * MINUTE
+        return 0
+
+    def _follow_log(self) -> None:
+        spans = coverage.left_out(self.rows.read(Event, self.key))
+        self._revise(list(set(spans) ^ set(self._progress.left_out)))
+        self._progress.left_out = spans
+
+    def _recall(self, stored: list[WeeklyLevels]) -> list[WeeklyLevels]:
+        """In a rebuild, the stored weeks tell which were closed by the clock, and how pruned ones stand."""
+        closed_ns = max((week.week_ns + WEEK for week in stored if week.status != "provisional"), default=0)
+        self._progress.unpublished |= dict.fromkeys(self._close_until(closed_ns), 0)
+        pruned = {week.week_ns for week in self.rows.read(PrunedWeek, self.key)} if stored else ()
+        self._progress.unpublished |= dict.fromkeys(pruned, 0)
+        return [replace(week, revision=0) for week in stored if week.week_ns in pruned]
 
     def _revise(self, spans: Sequence[coverage.Span]) -> None:
         """Have the weeks that these spans touch published again."""
-        for week_ns in self._progress.weeks | self._imported.starts_ns:
+        published = {week.week_ns for week in self.rows.read(WeeklyLevels, self.key)} if spans else set()
+        for week_ns in self._progress.weeks | published:
             if coverage.touched(week_ns, spans):
                 self._progress.unpublished.setdefault(week_ns, 0)
 
@@ -172,108 +178,75 @@ class Percentiles(Service):
         saved = self.state.get(f"day/{number}", SavedDay)
         return Day.restore(saved) if saved else Day()
 
+    def _day_to_change(self, number: int) -> Day:
+        week_ns = week_start(number * DAY)
+        if (stored := self._kept.use(week_ns)) is not None:
+            self._changed_days |= self._days_from(stored, week_ns)
+            # After a crash these minutes may be stored already, and yet not be in the stored week.
+            self._progress.unpublished.setdefault(week_ns, 0)
+        self._changed_days[number] = self._day(number)
+        return self._changed_days[number]
+
     def _days(self, week_ns: int) -> list[Day]:
         if (stored := self._kept.stored(week_ns)) is not None:
-            return list(_days_from(stored, week_ns).values())
+            return list(self._days_from(stored, week_ns).values())
         return [self._day(number) for number in days_of(week_ns)]
 
+    def _days_from(self, minutes: Sequence[MinuteLevels], week_ns: int) -> dict[int, Day]:
+        """Take a week from the database, which also knows whether any of it has been pruned."""
+        assert self.context.stored
+        self.rows.put(self.context.stored(Stored(PrunedWeek.topic, only=(self.key, week_ns, week_ns + 1))))
+        days = {number: Day() for number in days_of(week_ns)}
+        for number, own in groupby(minutes, lambda minute: minute.time_ns // DAY):
+            days[number].put(list(own))
+        return days
+
     def _drop_old(self, now_ns: int) -> None:
-        progress = self._progress
-        for week_ns in self._kept.drop_old(now_ns, busy=progress.unpublished):
-            count = _count([self._day(number) for number in days_of(week_ns)])
-            progress.pruned[week_ns], self._unsaved = max(count, progress.pruned.get(week_ns, 0)), True
+        for week_ns in self._kept.drop_old(now_ns, busy=self._progress.unpublished):
             for number in days_of(week_ns):
                 self._changed_days.pop(number, None)
                 self.state.delete(f"day/{number}")
 
-    def _report_pruned(self, weeks: set[int]) -> None:
-        if unreported := sorted(weeks - self._reported):
-            self._reported.update(unreported)
-            log.warning(
-                "%s: %d of the weeks from %s to %s cannot be revised, as their minutes were pruned. "
-                "Replay them whole, with --again",
-                *(self.key, len(unreported), iso_date(unreported[0]), iso_date(unreported[-1])),
-            )
+    def _publish(self, starts_ns: set[int]) -> list[Complete]:
+        if not starts_ns:
+            return []
+        progress, span = self._progress, (min(starts_ns), max(starts_ns) + 1)
+        weeks = {
+            (week.week_ns, week.band): week
+            for week_ns in sorted(starts_ns & progress.weeks)
+            for week in self._measured(week_ns)
+        }
+        whole = [w for w in self.rows.read(ImportedWeek, self.key, *span) if w.week_ns in starts_ns]
+        rows = [r for r in self.rows.read(ImportedLevels, self.key, *span) if r.time_ns in starts_ns]
+        for slot, week in imported_weeks(whole, rows, progress.left_out, self._min_coverage).items():
+            weeks[slot] = combine(weeks.get(slot), week)
+        for week_ns in starts_ns:
+            progress.unpublished.pop(week_ns, None)
+        self._unsaved, ordered = True, [weeks[slot] for slot in sorted(weeks)]
+        return [Complete(WeeklyLevels, self.key, ordered, *span, lambda week: week.week_ns in starts_ns)]
 
-    def _publish(self, weeks: set[int]) -> list[Message]:
-        results: dict[tuple[int, str], WeeklyLevels] = {}
-        spans = coverage.left_out(self._progress.events.values())
-        lacking = set()
-        for week_ns in sorted(weeks & self._progress.weeks | weeks & self._progress.pruned.keys()):
-            days = self._days(week_ns)
-            if _count(days) < self._progress.pruned.get(week_ns, 0):
-                lacking.add(week_ns)  # A part of its minutes must not replace the stored week.
-            else:
-                results |= {(week_ns, week.band): week for week in self._measured(week_ns, days, spans)}
-        for week_ns in weeks:
-            self._unsaved = True
-            self._progress.unpublished.pop(week_ns, None)
-        self._report_pruned(lacking)
-        weeks = weeks - lacking
-        for slot, week in self._imported.weeks(weeks, spans, self._min_coverage).items():
-            results[slot] = combine(results.get(slot), week)
-        return [results[slot] for slot in sorted(results)]
-
-    def _measured(self, week_ns: int, days: list[Day], spans: Sequence[coverage.Span]) -> list[WeeklyLevels]:
-        days = [
-            day.without([(start - day_ns, end - day_ns) for start, end in spans])
-            for day, day_ns in zip(days, range(week_ns, week_ns + WEEK, DAY), strict=True)
-        ]
-        unusable_ns = _times([day.unusable() for day in days])
-        unusable, touched = len(unusable_ns), coverage.touched(week_ns, spans)
-        by_day = [day.sketches() for day in days]
-        bands = set().union(*by_day)
-        self._progress.bands |= bands
-        if not bands and (unusable >= _PUBLISH_MINUTES or touched):  # This is no stray record.
-            bands = self._progress.bands
-        ends = [i * DAY + until * MINUTE for i, day in enumerate(days) if (until := day.usable_until())]
-        calibrations = list(dict.fromkeys(epoch for day in days for epoch in day.calibrations()))
-        is_open = week_ns + WEEK > self._progress.closed_ns
-
-        weeks = []
-        for band in bands:
-            daily = [sketches.get(band, Sketch()) for sketches in by_day]
-            sketch = reduce(Sketch.merge, daily, Sketch())
-            spread = coverage.spread(_times([day.usable(band) for day in days]), MINUTE, WEEK, unusable_ns)
-            summary = coverage.summarize(sketch, spread, WEEK, self._min_coverage)
-            if "reason" in summary:
-                by_log = touched and spread + touched / WEEK >= self._min_coverage
-                summary["reason"] = "" if is_open else coverage.LEFT_OUT if by_log else summary["reason"]
-            status: Literal["provisional", "final", "thin"]
-            status = "provisional" if is_open else "final" if "p10" in summary else "thin"
-            weeks.append(
-                WeeklyLevels(
-                    channel=self.key,
-                    band=band,
-                    week_ns=week_ns,
-                    status=status,
-                    provisional_p10=_p10(sketch) if is_open else None,
-                    daily_p10=[_p10(part) for part in daily],
-                    daily_minutes=[len(part) for part in daily],
-                    unusable_minutes=unusable,
-                    calibrations=calibrations,
-                    until_ns=week_ns + ends[-1] if ends else None,
-                    **summary,
-                )
-            )
+    def _measured(self, week_ns: int) -> list[WeeklyLevels]:
+        progress, days = self._progress, self._days(week_ns)
+        if (frozen := self._frozen(week_ns, days)) is not None:
+            return frozen
+        if not any(day.present().any() for day in days):
+            return []
+        is_open = week_ns + WEEK > progress.closed_ns
+        weeks = measured_weeks(
+            self.key, week_ns, days, progress.left_out, progress.bands, is_open, self._min_coverage
+        )
+        progress.bands |= {week.band for week in weeks}
         return weeks
 
-
-def _days_from(minutes: Sequence[MinuteLevels], week_ns: int) -> dict[int, Day]:
-    days = {number: Day() for number in days_of(week_ns)}
-    for number, own in groupby(minutes, lambda minute: minute.time_ns // DAY):
-        days[number].put(list(own))
-    return days
-
-
-def _count(days: list[Day]) -> int:
-    return sum(day.minutes() for day in days)
-
-
-def _p10(sketch: Sketch) -> float | None:
-    return sketch.percentiles([10])[0] if len(sketch) else None
-
-
-def _times(days: list[np.ndarray]) -> np.ndarray:
-    """Return the times since the start of the week of the minutes that are flagged in its days."""
-    return np.flatnonzero(np.concatenate(days)) * MINUTE
+    def _frozen(self, week_ns: int, days: list[Day]) -> list[WeeklyLevels] | None:
+        """Return a week's percentiles as they stand, if it lacks minutes that were pruned."""
+        for pruned in self.rows.read(PrunedWeek, self.key, week_ns, week_ns + 1):
+            present = np.concatenate([day.present() for day in days]).reshape(-1, HOUR // MINUTE).sum(axis=1)
+            if (present < pruned.still_needed(self.rows.read(RemovedMinutes, self.key))).any():
+                if present.any():
+                    message = "%s: the week of %s stays as it was, because its other minutes were pruned. "
+                    log.warning(message + "Replay it whole, with --again", self.key, iso_date(week_ns))
+                standing = self.rows.read(WeeklyLevels, self.key, week_ns, week_ns + 1)
+                found = {week.band: week for week in (*pruned.weeks, *standing) if week.is_measured}
+                return [replace(w, revision=0, imported_p10=None, imported_from="") for w in found.values()]
+        return None

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 import msgspec
-from sqlalchemy import JSON, Connection
+from sqlalchemy import JSON, Connection, delete, select
 
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.base import Deletable
+from hydrowatch.core.messages.corrections import RemovedMinutes
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.results.store.schema import TABLES
-from hydrowatch.results.store.summaries import newest_minutes, summarize
+from hydrowatch.results.store.summaries import forget, newest_minutes, summarize, within
 
 
 def record(connection: Connection, messages: Iterable[Message]) -> None:
@@ -20,18 +24,55 @@ def record(connection: Connection, messages: Iterable[Message]) -> None:
     touched: dict[str, list[int]] = defaultdict(list)
     for message in messages:
         by_kind[type(message)].append(message)
-        if isinstance(message, MinuteLevels):
-            touched[message.channel].append(message.time_ns)
+    removals: list[Any] = by_kind.pop(RemovedMinutes, [])
+    _write(connection, RemovedMinutes, removals)
+    for removal in removals:
+        touched[removal.channel] += _remove_minutes(connection, removal)
+    minutes: list[Any] = by_kind.get(MinuteLevels, [])
+    by_kind[MinuteLevels] = minutes = _not_void(connection, minutes) if minutes else []
+    for minute in minutes:
+        touched[minute.channel].append(minute.time_ns)
     # The periods of what was the newest minute may close now.
     for channel, time_ns in newest_minutes(connection, touched).items() if touched else ():
         touched[channel].append(time_ns)
-    for kind, table in TABLES.items():
-        if batch := by_kind.get(kind):
-            columns = [_values(batch, column.name, isinstance(column.type, JSON)) for column in table.columns]
-            statement = _upsert(kind, "?" if connection.dialect.name == "sqlite" else "%s")
-            connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
+    for kind in TABLES:
+        _write(connection, kind, by_kind.get(kind, []))
     for channel, times_ns in touched.items():
         summarize(connection, channel, times_ns)
+
+
+def _write(connection: Connection, kind: type[Message], batch: list[Message]) -> None:
+    table, mark = TABLES[kind], "?" if connection.dialect.name == "sqlite" else "%s"
+    for deleted, run in groupby(batch, lambda message: isinstance(message, Deletable) and message.deleted):
+        if deleted:
+            same = "".join(f'"{name}" = {mark} AND ' for name in kind.identity)
+            statement = f"DELETE FROM {table.name} WHERE {same}revision <= {mark}"
+            connection.exec_driver_sql(statement, [(*row.identifier, row.revision) for row in run])
+        else:
+            rows = list(run)
+            columns = [_values(rows, column.name, isinstance(column.type, JSON)) for column in table.columns]
+            connection.exec_driver_sql(_upsert(kind, mark), list(zip(*columns, strict=True)))
+
+
+def _remove_minutes(connection: Connection, removal: RemovedMinutes) -> list[int]:
+    """Delete the void minutes and their summaries. Return the times that must be summarized again."""
+    minutes = TABLES[MinuteLevels]
+    span = within(minutes, removal.channel, removal.start_ns, removal.end_ns)
+    connection.execute(delete(minutes).where(*span, minutes.c.revision < removal.revision))
+    return forget(connection, removal.channel, removal.start_ns, removal.end_ns)
+
+
+def _not_void(connection: Connection, minutes: list[MinuteLevels]) -> list[Any]:
+    """On Kafka a minute can reach the recorder after the removal that takes it back."""
+    table = TABLES[RemovedMinutes]
+    query = select(table).where(
+        table.c.revision > min(minute.revision for minute in minutes),
+        table.c.end_ns > min(minute.time_ns for minute in minutes),
+        table.c.start_ns <= max(minute.time_ns for minute in minutes),
+    )
+    for removal in (RemovedMinutes(**row._asdict()) for row in connection.execute(query)):
+        minutes = [m for m in minutes if m.channel != removal.channel or not removal.voids(m)]
+    return minutes
 
 
 def _values(batch: list[Message], field: str, as_json: bool) -> Iterable[object]:

@@ -43,7 +43,9 @@ def _table(name: str, kind: type[Message]) -> Table:
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
     columns = [
-        Column(field.name, _column_type(field.type)) for field in info.fields if field.name != "version"
+        Column(field.name, _column_type(field.type))
+        for field in info.fields
+        if field.name not in ("version", "deleted")
     ]
     return Table(name, metadata, *columns, PrimaryKeyConstraint(*kind.identity))
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sql
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.service import Changes
+from hydrowatch.core.state import Changes
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import state
 
@@ -21,6 +21,10 @@ class StoredState:
     def keys(self) -> list[str]:
         query = sql.select(state.c.key).distinct().where(state.c.service == self._service)
         return [row.key for row in self._database.rows(query)]
+
+    def names(self, key: str) -> list[str]:
+        query = sql.select(state.c.name).filter_by(service=self._service, key=key)
+        return [row.name for row in self._database.rows(query)]
 
     def read(self, key: str, name: str) -> bytes | None:
         with self._database.transaction() as connection:

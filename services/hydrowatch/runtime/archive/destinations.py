@@ -11,7 +11,8 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.levels import MinuteLevels, Placement
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch
-from hydrowatch.core.service import Changes, Context
+from hydrowatch.core.service import Context
+from hydrowatch.core.state import Changes
 from hydrowatch.results.store import restoring, state
 from hydrowatch.results.store.database import Database, WriterBusyError
 from hydrowatch.results.store.recorder import record
@@ -58,7 +59,7 @@ class RunningServices:
 
     def __init__(self, database: Database, context: Context) -> None:
         self._database, self._settings = database, context.settings
-        context.stored_minutes = partial(restoring.minutes, database)
+        context.stored = partial(restoring.read, database)
         self._levels = Host("levels", context, state.StoredState(database, _OWN_LEVELS), time_ns())
         self._begun: set[str] = set()
         self._unposted: list[Message] = []

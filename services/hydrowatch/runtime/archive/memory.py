@@ -12,7 +12,8 @@ import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from hydrowatch.core.config import Settings
-from hydrowatch.core.service import Changes, Context
+from hydrowatch.core.service import Context
+from hydrowatch.core.state import Changes
 from hydrowatch.core.storage import File, content_digest
 from hydrowatch.core.times import DAY, MINUTE, SECOND, iso
 from hydrowatch.results.store.database import Database

@@ -3,22 +3,18 @@
 import msgspec
 
 from hydrowatch.core.config import Settings
-from hydrowatch.core.service import Changes
+from hydrowatch.core.state import Changes
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.state import StoredState
 
 OWNER = "settings"
-SERVICES = ("percentiles", "forecaster", "incidents")
-"""These services revise all their results when one of the sections below changes."""
-
 _SECTIONS = ("percentiles", "forecaster", "sites")
 _SLOT = ("judging", "sections")
 
 
-def changes(database: Database, settings: Settings) -> Changes:
-    """Return what to save under ``OWNER`` once these settings are applied: nothing, unless they are new."""
-    encoded = msgspec.json.encode({name: getattr(settings, name) for name in _SECTIONS})
-    return {} if StoredState(database, OWNER).read(*_SLOT) == encoded else {_SLOT: encoded}
+def saved(settings: Settings) -> Changes:
+    """Return what to save under ``OWNER`` when results are stored under these settings."""
+    return {_SLOT: msgspec.json.encode({name: getattr(settings, name) for name in _SECTIONS})}
 
 
 def as_last_judged(database: Database, settings: Settings) -> Settings:

@@ -6,7 +6,6 @@ from functools import partial
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import StoreError
-from hydrowatch.core.messages import Message
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.embedded.pipeline import Pipeline
@@ -60,6 +59,8 @@ class _Runner:
         intake.rewind()
         status.probe.measure_lag(status.name, intake.lag)
         pipeline.commit({"started": b"%d" % time.time_ns()})  # fails now if the database takes no writes
+        for _ in pipeline.catch_up():
+            status.probe.beat()
         status.ready(unless=intake.problem)
         self._database = pipeline.database
         sound = KeptSound(self._settings, pipeline.database)
@@ -93,11 +94,15 @@ class _Runner:
                 return
         status.has_worked = True  # the stream has shown the settings to be right
         pipeline = Pipeline(database, Context(self._settings, live=True), services=[service])
+        for results in pipeline.catch_up():
+            status.probe.seen(0, results)
+            if status.stop.is_set():
+                return
         pace = Pace(self._settings, resumed=self._resumed)
         while not status.stop.wait(_INBOX_S):
             if self._database is not database:
                 raise StoreError("waiting for the database")
-            results: list[Message] = pipeline.drain()
+            results = pipeline.drain()
             if pace.tick_due(caught_up=True):
                 results += pipeline.tick()
             status.probe.seen(0, results)

@@ -8,14 +8,14 @@ from functools import partial
 from sqlalchemy import select
 
 from hydrowatch.core.messages import Message
-from hydrowatch.core.service import Changes, Context
+from hydrowatch.core.service import Context
 from hydrowatch.results.store import restoring, state
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
 from hydrowatch.results.store.schema import state as table
 from hydrowatch.runtime.embedded import inbox, judging
-from hydrowatch.runtime.host import OWN_KEY, UNFINISHED, Host
-from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.runtime.host import Host
+from hydrowatch.runtime.registry import FLEET, SERVICES
 
 _SOURCES, _POSITIONS = "ingest", "positions"
 
@@ -42,7 +42,7 @@ class Pipeline:
     ) -> None:
         self.database, self._context, self._clock = database, context, clock
         state.refuse_if_on_bus(database)
-        context.stored_minutes = partial(restoring.minutes, database)
+        context.stored = partial(restoring.read, database)
         self._services = {name: set(SERVICES[name].topics) for name in SERVICES if name in services}
         self._others = [name for name in SERVICES if name not in services]
         self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}
@@ -50,12 +50,18 @@ class Pipeline:
         self._unstored: list[Message] = []
         self._for_others: list[Message] = []
         self._taken: set[inbox.Slot] = set()
-        self._new_settings = judging.changes(database, context.settings)
-        self._applied_settings: Changes = {}
+        self._settings_to_save = judging.saved(context.settings) if "incidents" in services else {}
 
     def push(self, messages: Iterable[Message]) -> list[Message]:
         """Feed input, and return all that it led to."""
         return self._pass(list(messages))
+
+    def catch_up(self) -> Iterator[list[Message]]:
+        """Rebuild the keys whose state is lost, or rests on other settings. Each is committed and yielded."""
+        for name in self._services:
+            for made in self._host(name).catch_up(self._clock()):
+                yield made + self.push(made)
+                self.commit()
 
     def drain(self) -> list[Message]:
         """Feed the services what waits in their inboxes. The next commit empties those."""
@@ -68,20 +74,14 @@ class Pipeline:
         return results
 
     def tick(self) -> list[Message]:
-        self._note_settings()
         return self._pass([], lambda name, now_ns: self._host(name).tick(now_ns))
 
-    def finish(self) -> list[Message]:
-        """End a replay's input. If the settings have changed, all stored weeks are judged again."""
-        changed = self._note_settings()
-
-        def finish(name: str, now_ns: int) -> list[Message]:
-            if changed and name in judging.SERVICES and state.StoredState(self.database, name).keys():
-                self._host(name).wake()
-            fed = name in self._hosts or state.StoredState(self.database, name).read(OWN_KEY, UNFINISHED)
-            return self._host(name).finish(now_ns) if fed else []
-
-        return self._pass([], finish)
+    def finish(self, only: Collection[str] = ()) -> list[Message]:
+        """End a replay's input, for all services or ``only`` for some."""
+        rebuilt = [] if only else [m for made in self.catch_up() for m in made if not m.time_field]
+        return rebuilt + self._pass(
+            [], lambda name, now_ns: self._host(name).finish(now_ns) if name in (only or SERVICES) else []
+        )
 
     @property
     def awaited(self) -> bool:
@@ -98,7 +98,7 @@ class Pipeline:
     def commit(self, positions: Mapping[str, bytes | None] | None = None) -> None:
         """Store results, state and the sources' positions in one transaction."""
         changes = {name: host.checkpoint() for name, host in self._hosts.items()}
-        changes[judging.OWNER] = self._applied_settings
+        changes[judging.OWNER] = self._settings_to_save
         changes[_SOURCES] = {(_POSITIONS, name): at for name, at in (positions or {}).items()}
         with self.database.writing() as connection:
             record(connection, self._unstored)
@@ -107,25 +107,18 @@ class Pipeline:
             inbox.remove(connection, self._taken)
             inbox.post(connection, self._others, self._for_others)
         self._unstored, self._for_others, self._taken = [], [], set()
-        self._applied_settings = {}
+        self._settings_to_save = {}
         for host in self._hosts.values():
             host.saved()
 
     def positions(self) -> dict[str, bytes]:
         return saved_values(self.database, _SOURCES, _POSITIONS)
 
-    def _note_settings(self) -> bool:
-        """Tell whether the settings are new, and have the next commit save them."""
-        new, self._new_settings = self._new_settings, {}
-        if "incidents" in self._services:
-            self._applied_settings |= new
-        return bool(new)
-
     def _host(self, name: str) -> Host:
         if name not in self._hosts:
-            self._hosts[name] = Host(
-                name, self._context, state.StoredState(self.database, name), self._clock()
-            )
+            entry, saved = SERVICES[name], state.StoredState(self.database, name)
+            stored = restoring.StoredInput(self.database, entry.stored, FLEET if entry.whole_fleet else None)
+            self._hosts[name] = Host(name, self._context, saved, self._clock(), stored)
         return self._hosts[name]
 
     def _pass(

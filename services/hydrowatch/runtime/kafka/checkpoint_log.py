@@ -22,7 +22,7 @@ from kafka import TopicPartition, errors
 from hydrowatch.core.errors import InputError, StoreError
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.checkpoints import StatePart
-from hydrowatch.core.service import Changes
+from hydrowatch.core.state import Changes
 from hydrowatch.runtime.kafka.client import TIMEOUT_S, Bus, BusError
 from hydrowatch.runtime.kafka.publisher import Publisher
 
@@ -70,6 +70,10 @@ class CheckpointLog:
     def keys(self) -> list[str]:
         with self._cache() as cache:
             return [key for (key,) in cache.execute("SELECT DISTINCT key FROM state")]
+
+    def names(self, key: str) -> list[str]:
+        with self._cache() as cache:
+            return [name for (name,) in cache.execute("SELECT name FROM state WHERE key = ?", (key,))]
 
     def read(self, key: str, name: str) -> bytes | None:
         with self._cache() as cache:

@@ -12,7 +12,7 @@ from kafka import TopicPartition
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.checkpoints import Stored
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.service import Changes
+from hydrowatch.core.state import Changes
 from hydrowatch.core.times import DAY, HOUR, MINUTE
 from hydrowatch.runtime.host import OWN_KEY
 from hydrowatch.runtime.intake import Intake

@@ -16,9 +16,8 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from hydrowatch.core.errors import InputError, StoreError
-from hydrowatch.core.messages import TOPICS, Message, wire
+from hydrowatch.core.messages import Message, wire
 from hydrowatch.core.messages.checkpoints import RestorePart, Stored
-from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.results.store import restoring
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.state import RECORDER
@@ -82,22 +81,15 @@ def _parts(name: str, records: Iterable[Any]) -> Iterator[RestorePart]:
 
 
 def rows_of(part: RestorePart) -> list[Message]:
-    decoder, rows = msgspec.msgpack.Decoder(TOPICS[part.rows_topic]), []
-    for row in msgspec.msgpack.decode(zlib.decompress(part.rows), type=list[msgspec.Raw]):
-        try:
-            rows.append(decoder.decode(row))
-        except msgspec.ValidationError as error:
-            log.warning("a stored %s row of %s is left out: %s", part.rows_topic, part.rows_key, error)
-    return rows
+    return restoring.messages(part.rows_topic, msgspec.msgpack.decode(zlib.decompress(part.rows)))
 
 
-def ask_for_minutes(
-    bus: Bus, service: str, beat: Callable[[], None], channel: str, start_ns: int, end_ns: int
-) -> list[MinuteLevels]:
-    """This is ``Context.stored_minutes`` on the bus. It waits for the recorder's answer."""
-    sender, minutes = f"{service} minutes", list[MinuteLevels]()
+def ask_for_rows(bus: Bus, service: str, beat: Callable[[], None], stored: Stored) -> list[Message]:
+    """This is ``Context.stored`` on the bus. It waits for the recorder's answer."""
+    assert stored.only
+    sender, key, rows = f"{service} rows", stored.only[0], list[Message]()
     try:
-        request = Request(bus, sender, [Stored.minutes(channel, start_ns, end_ns)], bus.topics.home(channel))
+        request = Request(bus, sender, [stored], bus.topics.home(key))
         bus.reader.assign([request.place])
         bus.reader.seek(request.place, request.offset)
         while time.monotonic() < request.sent_at + bus.settings.session_s:
@@ -105,28 +97,28 @@ def ask_for_minutes(
             parts = _parts(sender, bus.reader.poll(timeout_ms=500).get(request.place, []))
             for part in filter(request.is_answered_by, parts):
                 if part.step == "begin":
-                    minutes.clear()
+                    rows.clear()
                 elif part.step == "rows":
-                    minutes += [row for row in rows_of(part) if isinstance(row, MinuteLevels)]
+                    rows += rows_of(part)
                 else:
-                    return minutes
+                    return rows
     except KafkaError as error:  # The service's host would take any other error for a fault of the input.
-        raise StoreError(f"the stored minutes of {channel} cannot be asked for: {error!r}") from None
-    raise StoreError(f"an old week of {channel} needs its stored minutes, and no recorder answers")
+        raise StoreError(f"the stored {stored.topic} of {key} cannot be asked for: {error!r}") from None
+    raise StoreError(f"late input of {key} needs its stored {stored.topic}, and no recorder answers")
 
 
 def answer(bus: Bus, database: Database, request: RestorePart, beat: Callable[[], None]) -> None:
     """Send the rows that were asked for, key by key."""
     publisher, place = Publisher(bus), place_of(bus, request.partition or 0)
     reply = RestorePart(to=request.sender, step="begin", request=request.request, answer=uuid4().hex)
-    wanted = [(stored, restoring.keys(database, stored)) for stored in request.wanted]
+    wanted = [(stored, set(restoring.keys(database, stored))) for stored in request.wanted]
     keys = {key for _, found in wanted for key in found if request.partition in (None, bus.topics.home(key))}
     if keys and not any(stored.only for stored in request.wanted):
         log.info("restoring %d of the keys of %s from %s", len(keys), request.sender, database.name)
     publisher.send_to(place, msgspec.structs.replace(reply, keys=len(keys)))
     for key in sorted(keys):
         for stored, found in wanted:
-            for rows in _packed(restoring.rows(database, stored, found[key]) if key in found else []):
+            for rows in _packed(restoring.rows(database, stored, key) if key in found else []):
                 beat()
                 fields = {"step": "rows", "rows_topic": stored.topic, "rows_key": key, "rows": rows}
                 publisher.send_to(place, msgspec.structs.replace(reply, **fields))

@@ -1,6 +1,7 @@
 """``hydrowatch serve``: one service, the recorder or the live sources, on the bus."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 
 from hydrowatch.core.config import Settings
@@ -13,7 +14,7 @@ from hydrowatch.runtime.kafka.client import connect
 from hydrowatch.runtime.kafka.feeder import Feeder
 from hydrowatch.runtime.kafka.membership import Membership
 from hydrowatch.runtime.kafka.recorder import RecorderPartition, bind
-from hydrowatch.runtime.kafka.restore import ask_for_minutes
+from hydrowatch.runtime.kafka.restore import ask_for_rows
 from hydrowatch.runtime.kafka.service_partition import ServicePartition, state_topic
 from hydrowatch.runtime.kafka.sound import keep_sound
 from hydrowatch.runtime.kafka.worker import Worker
@@ -47,7 +48,8 @@ def serve(name: str, settings: Settings, probe: Probe) -> None:
 
 def _compute(context: Context, inventory: InventoryWatch | None, status: LoopStatus) -> None:
     with connect(context.settings.kafka) as bus:
-        context.stored_minutes = partial(ask_for_minutes, bus, status.name, status.probe.beat)
+        context = context if inventory else copy(context)  # Services that share a process have a bus each.
+        context.stored = partial(ask_for_rows, bus, status.name, status.probe.beat)
         group = Membership(bus, status.name, state_topic(bus, status.name))
         worker = Worker(
             bus, status, group, lambda n: ServicePartition(bus, status.name, n, status.probe, context)

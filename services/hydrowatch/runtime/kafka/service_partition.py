@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -12,12 +14,15 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import TOPICS, Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.checkpoints import RestorePart
+from hydrowatch.core.messages.corrections import Removal
 from hydrowatch.core.service import Context
+from hydrowatch.results.store.migrations.saved_state import facts_in_state
 from hydrowatch.results.store.state import RECORDER
-from hydrowatch.runtime.host import OWN_KEY, Host, RestoringHost
+from hydrowatch.runtime.host import OWN_KEY, Host
 from hydrowatch.runtime.kafka import restore
 from hydrowatch.runtime.kafka.checkpoint_log import CheckpointLog
 from hydrowatch.runtime.kafka.client import Bus
+from hydrowatch.runtime.kafka.fetcher import Fetched
 from hydrowatch.runtime.kafka.membership import has_workers
 from hydrowatch.runtime.kafka.partition import Partition, Records, reject
 from hydrowatch.runtime.kafka.reading import read
@@ -71,7 +76,14 @@ class ServicePartition(Partition):
         self._send(self._progress.outbox)
         self._host = Host(service, context, self._checkpoints, time.time_ns())
         self._pace = Pace(context.settings, resumed=bool(saved))
-        if self._progress.provisional:
+        self._rebuilding = False
+        self._outdated = bool(saved) and self._host.is_outdated
+        """The state rests on another version or other settings, so no input is read before the rebuild."""
+        if self._outdated:
+            self._send(facts_in_state(service, self._checkpoints))
+        elif not saved:
+            self._host.mark_current()
+        if self._progress.provisional or self._outdated:
             self._ask(has_published=bool(saved))
         self._host.reserve()
         self.checkpoint()
@@ -95,7 +107,7 @@ class ServicePartition(Partition):
 
     def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:
         self._checkpoints.verify(ends[self._state])
-        if self.obstacle and self._request and not self._recorder_answers:
+        if self.obstacle and self._request and not (self._recorder_answers or self._outdated):
             waited_s = time.monotonic() - self._request.sent_at
             if waited_s > self._bus.settings.session_s and not has_workers(self._bus, RECORDER):
                 self.obstacle = None
@@ -132,7 +144,7 @@ class ServicePartition(Partition):
         mine: list[Message] = []
         rejects: list[Message] = []
         ended: set[str] = set()
-        for place, fetched in records.items():
+        for place, fetched in (records := self._in_turn(records)).items():
             topic = self.topics[place]
             reading = read(self._service, TOPICS[topic], place, fetched)
             strays = {
@@ -149,6 +161,27 @@ class ServicePartition(Partition):
         now_ns = time.time_ns()
         results = rejects + self._host.handle(mine, now_ns) + self._host.finish(now_ns, sorted(ended))
         self._emit(sum(len(fetched.records) for fetched in records.values()), results)
+
+    def _in_turn(self, records: Records) -> Records:
+        """Return the records to read now, so that a removal keeps its place among the other topics' input.
+
+        The rest are fetched again. A removal that is older than the packets on the bus is passed over, as
+        the corrected input that followed it may have expired.
+        """
+        places = [p for p in records if issubclass(TOPICS[self.topics[p]], Removal) and records[p].records]
+        if not places:
+            return records
+        fetched = records[places[0]]
+        given_ms = fetched.records[0].timestamp
+        earlier = {}
+        for place, other in records.items():
+            if place not in places and (
+                own := list(takewhile(lambda r: r.timestamp < given_ms, other.records))
+            ):
+                earlier[place] = replace(other, records=own, next_offset=own[-1].offset + 1)
+        is_old = given_ms < 1000 * (time.time() - 86_400 * self._bus.settings.packet_days)
+        first = Fetched(fetched.records[0].offset + 1, [] if is_old else fetched.records[:1])
+        return earlier or {places[0]: first}
 
     def _ask(self, *, has_published: bool = True) -> None:
         self._publisher.flush()
@@ -173,20 +206,20 @@ class ServicePartition(Partition):
         self._recorder_answers = part.step != "end"
         if part.step == "begin" and part.keys and not self.obstacle:
             self._ask()  # This answer lacks the provisional results, some of which may have to be withdrawn.
-        elif part.step == "begin" and part.keys:
-            self.obstacle = "restoring its state from the database"
+        elif part.step == "begin" and (part.keys or self._outdated):
+            self.obstacle, self._rebuilding = "restoring its state from the database", True
             self._checkpoints.clear(but=OWN_KEY)
-            self._host = RestoringHost(self._service, self._context, self._checkpoints, now_ns)
+            self._host = Host(self._service, self._context, self._checkpoints, now_ns)
             self.offsets |= self._bus.starts([place for place in self.topics if place != self.restore_place])
-        elif part.step == "rows" and isinstance(self._host, RestoringHost):
+        elif part.step == "rows" and self._rebuilding:
             self._probe.beat()
             self._pace.took(len(part.rows))
-            self._emit(0, self._host.restore(part.rows_key, restore.rows_of(part), now_ns))
+            self._emit(0, self._host.rebuild(part.rows_key, restore.rows_of(part), now_ns))
         elif part.step == "end":
-            if isinstance(self._host, RestoringHost):
-                self._emit(0, self._host.finish_key(now_ns))
-                self.checkpoint()
-                self._host = Host(self._service, self._context, self._checkpoints, time.time_ns())
+            if self._rebuilding:
+                self._emit(0, self._host.end_rebuild(now_ns))
+                self._host.mark_current()
+                self._rebuilding = self._outdated = False
                 self._pace = Pace(self._context.settings, resumed=True)
                 log.warning(
                     "%s: partition %d is restored from the database", self._service, self._state.partition

@@ -12,6 +12,7 @@ from hydrowatch.core.config.live import KafkaSettings
 from hydrowatch.core.messages import TOPICS, RawMessage
 from hydrowatch.core.messages.checkpoints import StatePart
 from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.messages.stretches import MeasuredStretch
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +122,8 @@ class Topics:
             return {"cleanup.policy": "delete", "segment.bytes": str(64 << 20)} | forever
         if kind.identity == (kind.key_field,):  # only a key's latest message matters
             return {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS // 24)}
-        days = self._settings.packet_days if issubclass(kind, RawMessage) else self._settings.result_days
+        is_input = issubclass(kind, RawMessage | MeasuredStretch)
+        days = self._settings.packet_days if is_input else self._settings.result_days
         return {"cleanup.policy": "delete", "retention.ms": str(int(days * _DAY_MS))}
 
 

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.detections import BLOCK, SensorEffort
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY
 from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.survey import Survey
@@ -95,7 +95,7 @@ class CallStore:
                 values = None if message.retracted else _values_of(message)
                 name, entry = "calls", _StoredCall(message.time_ns, message.id, message.revision, values)
             else:
-                heard = message.noise_level_db, message.coverage * message.locating
+                heard = message.noise_level_db, message.coverage * (message.locating and not message.deleted)
                 name, entry = (
                     "effort",
                     _StoredEffort(message.time_ns, message.sensor, message.revision, heard),

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from hydrowatch.core.messages.calls import CallDensity, SlnrShare
@@ -42,14 +41,13 @@ def public_table(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**times).rename(columns=edges)
 
 
-def density_messages(site: str, found: "Densities", wanted: np.ndarray) -> list[CallDensity]:
-    """Make a message for each window that ``wanted`` marks."""
+def density_messages(site: str, found: "Densities") -> list[CallDensity]:
+    """Make a message for each window."""
     shares: dict[int, list[SlnrShare]] = defaultdict(list)
     bins = found.by_slnr()
-    bins = bins[wanted[bins["window"]]]
     for window, *share in zip(*(bins[name].tolist() for name in bins), strict=True):
         shares[window].append(SlnrShare(*share))
-    windows = found.windows[wanted]
+    windows = found.windows
     return [
         CallDensity(site=site, by_slnr=shares[window], **fields)
         for window, fields in zip(windows.index, records(windows), strict=True)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.messages.stretches import Run
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.core.times import HOUR, LATEST, SECOND
 from hydrowatch.waveform import copies, records
 from hydrowatch.waveform.copies import Beginnings
@@ -77,6 +77,11 @@ class Blocks:
                     held.spans = _merged([*held.spans, (start, end)], slack)
                     touched.add(block)
         return touched
+
+    def held(self) -> set[int]:
+        return {
+            block for block in {*self._changed, *map(int, self._state.names("block"))} if self._index(block)
+        }
 
     def is_whole(self, block: int) -> bool:
         """Tell whether the records' headers leave no gap in the block's window, on any channel."""

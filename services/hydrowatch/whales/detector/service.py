@@ -3,13 +3,18 @@
 import logging
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.detections import BLOCK, Detections, SensorPacket
+from hydrowatch.core.messages.corrections import SensorRemoval
+from hydrowatch.core.messages.detections import BLOCK, Detections
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
-from hydrowatch.core.service import Context, Service, State
+from hydrowatch.core.service import Context, Service
+from hydrowatch.core.state import State
 from hydrowatch.core.times import iso
 from hydrowatch.waveform.copies import precedence
 from hydrowatch.waveform.responses import responses_of
@@ -42,7 +47,11 @@ class Detector(Service):
         self._this_replay: set[int] = set()
         """The blocks that the replay under way has searched."""
 
-    def handle(self, messages: Sequence[SensorPacket], now_ns: int) -> list[Message]:
+    def handle(self, messages: Sequence[Any], now_ns: int) -> list[Message]:
+        if isinstance(messages[0], Detections):
+            return self._recall(messages)
+        if isinstance(messages[0], SensorRemoval):
+            return [result for removal in messages for result in self._remove(removal)]
         if not self._sensor:
             raise InputError(f"the sensor {self.key} is not in this detector's settings (detector.sites)")
         self._replayed = not self.context.live or all(packet.replayed for packet in messages)
@@ -67,16 +76,39 @@ class Detector(Service):
         self._blocks.end_replay()
         return results
 
-    def restore(self, rows: Sequence[Detections], now_ns: int) -> list[Message]:
+    def save(self) -> None:
+        self._blocks.save()
+        self._backlog.save()
+
+    def _recall(self, rows: Sequence[Detections]) -> list[Message]:
         """Note how much of each stored block was searched, so that less of it cannot replace the result."""
         for day, stored in groupby(rows, lambda row: row.start_ns // BLOCK // BLOCKS_A_DAY):
             coverage = {row.start_ns // BLOCK: row.coverage for row in stored}
             self.state.put(f"restored/{day}", self._restored(day) | coverage)
         return []
 
-    def save(self) -> None:
-        self._blocks.save()
-        self._backlog.save()
+    def _remove(self, removal: SensorRemoval) -> list[Message]:
+        """Forget each block that a removed span touches, and withdraw its detections."""
+        span = range(removal.start_ns // BLOCK, (removal.end_ns - 1) // BLOCK + 1)
+        gone = {block for block in self._blocks.held() if block in span}
+        for folder in ("closed", "restored", "copies"):
+            for day in map(int, self.state.names(folder)):
+                if span.start // BLOCKS_A_DAY <= day <= span.stop // BLOCKS_A_DAY:
+                    known: Any = self.state.get(f"{folder}/{day}", object)
+                    gone |= {block for block in known if block in span}
+                    kept = [block for block in known if block not in span]
+                    self.state.put(
+                        f"{folder}/{day}", kept if folder == "closed" else {b: known[b] for b in kept}
+                    )
+        for block in gone:
+            self._blocks.drop(block)
+            self._note_uncalibrated(block, False)
+            self._backlog.waiting.pop(block, None)
+        site, _, name = self.key.partition("/")
+        empty = Detections(
+            site=site, sensor=name, start_ns=0, channel=removal.channel, coverage=0
+        ).withdrawn()
+        return [replace(empty, start_ns=block * BLOCK) for block in sorted(gone)]
 
     def _search(self, blocks: list[int], now_ns: int) -> list[Message]:
         results: list[Message] = []

@@ -12,7 +12,7 @@ from msgspec import Struct
 from scipy.ndimage import gaussian_filter1d
 
 from hydrowatch.core.messages.detections import BLOCK, CLEAR_MARGIN_DB, NOISE_STEP_DB, Detectability
-from hydrowatch.core.service import State
+from hydrowatch.core.state import State
 from hydrowatch.whales.backlog import BLOCKS_A_DAY
 
 _SMOOTHING_DB, _NEAR_REFERENCE_DB = 0.6, 2.0

@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.calls import CallBearing, LocalizedCall
-from hydrowatch.core.messages.detections import BLOCK, Detections
+from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detectability, Detections, SensorEffort
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
-from hydrowatch.core.service import Context, Service, State
+from hydrowatch.core.rows import Complete
+from hydrowatch.core.service import Context, Results, Service
+from hydrowatch.core.state import State
 from hydrowatch.core.times import LATEST
 from hydrowatch.waveform.responses import responses_of
 from hydrowatch.whales.backlog import Backlog
 from hydrowatch.whales.distance.sensors import Array, find_site, read_sensors
-from hydrowatch.whales.locator.block import block_results
+from hydrowatch.whales.locator.block import BlockResults, block_results
 from hydrowatch.whales.locator.detectability import BlockCalls, DetectabilityLearner
 from hydrowatch.whales.locator.site import Site
 
-Call = TypeVar("Call", LocalizedCall, CallBearing)
 BySensor = dict[str, Detections]
 """This maps each sensor to its detections in one block."""
 
@@ -41,39 +42,25 @@ class Locator(Service):
         reference_db = site.reference_noise_db if site else None
         self._learner = DetectabilityLearner(key, state, settings.calls.spreading_db, reference_db)
 
-    def handle(self, messages: Sequence[Detections], now_ns: int) -> list[Message]:
-        blocks: dict[int, BySensor] = {}
-        for message in messages:
-            heard = self._block_detections(message.start_ns // BLOCK, blocks)
-            if message.sensor not in heard or message.revision >= heard[message.sensor].revision:
-                heard[message.sensor] = message
-        touched = sorted({block + step for block in blocks for step in (-1, 0, 1)})
-        for block, heard in blocks.items():
-            self.state.put(f"heard/{block}", heard)
+    def handle(self, messages: Sequence[Detections], now_ns: int) -> Results:
+        touched = sorted({message.start_ns // BLOCK + step for message in messages for step in (-1, 0, 1)})
         for block in touched:
             self._backlog.touch(block, now_ns)
-        return self._locate_blocks(
-            [block for block in touched if self._is_complete(block, blocks)], now_ns, blocks
-        )
+        blocks: dict[int, BySensor] = {}
+        return self._locate_blocks([b for b in touched if self._is_complete(b, blocks)], now_ns, blocks)
 
-    def tick(self, now_ns: int) -> list[Message]:
+    def tick(self, now_ns: int) -> Results:
         for block in self._backlog.expire(now_ns):
-            self.state.delete(f"heard/{block}")
+            if self._block_detections(block, {}):
+                self.rows.evict(Detections, self.key, block * BLOCK, (block + 1) * BLOCK)
         return self._locate_blocks(self._backlog.overdue(now_ns)[:_BLOCKS_PER_TICK], now_ns, {})
 
-    def finish(self, now_ns: int) -> list[Message]:
+    def finish(self, now_ns: int) -> Results:
         return self._locate_blocks(sorted(self._backlog.waiting), now_ns, {})
 
-    def withdraw(self, rows: Sequence[LocalizedCall | CallBearing]) -> list[Message]:
-        """Calls that came from a table, or from a time without detections, are not this service's."""
-        return [
-            replace(row, retracted=True)
-            for row in rows
-            if isinstance(self._site, Site)
-            and not row.retracted
-            and (isinstance(row, CallBearing) or row.sensors)
-            and any(self._block_detections(row.time_ns // BLOCK + step, {}) for step in (0, 1))
-        ]
+    def owns(self, row: Message) -> bool:
+        """Calls that came from a table or another program are not this service's."""
+        return not isinstance(row, LocalizedCall) or row.block_ns is not None
 
     def save(self) -> None:
         self._backlog.save()
@@ -118,7 +105,8 @@ class Locator(Service):
 
     def _block_detections(self, block: int, blocks: dict[int, BySensor]) -> BySensor:
         if block not in blocks:
-            blocks[block] = self.state.get(f"heard/{block}", BySensor) or {}
+            found = self.rows.read(Detections, self.key, block * BLOCK, (block + 1) * BLOCK)
+            blocks[block] = {heard.sensor: heard for heard in found}
         return blocks[block]
 
     def _is_complete(self, block: int, blocks: dict[int, BySensor]) -> bool:
@@ -133,7 +121,9 @@ class Locator(Service):
             name in self._block_detections(block + step, blocks) for step in (1, 0, -1) for name in expected
         )
 
-    def _locate_blocks(self, due: list[int], now_ns: int, blocks: dict[int, BySensor]) -> list[Message]:
+    def _locate_blocks(self, due: list[int], now_ns: int, blocks: dict[int, BySensor]) -> Results:
+        if not due:
+            return []
         site, worked = self._site if isinstance(self._site, Site) else None, {}
         for block in due:
             blocks.pop(block - 2, None)
@@ -145,33 +135,37 @@ class Locator(Service):
             if blocks[block]:
                 worked[block] = block_results(site, block * BLOCK, around, self._sensors)
         # The state changes only now, so that a failure above leaves it as it was.
-        results: list[Message] = []
-        parts: dict[str, dict[int, BlockCalls | None]] = {}
-        for block, found in worked.items():
-            results.append(found.exposure)
-            if site:
-                results += self._replace(f"calls/{block}", list[LocalizedCall], found.calls)
-                results += self._replace(f"bearings/{block}", list[CallBearing], found.bearings)
-            for effort, part in found.efforts:
-                results.append(effort)
-                parts.setdefault(effort.sensor, {})[block] = part
-        results += filter(None, (self._learner.update(sensor, own) for sensor, own in parts.items()))
+        results = self._complete(due, worked)
         for block in due:
             del self._backlog.waiting[block]
-        if results and isinstance(self._site, str):
-            results.append(DeadLetter.of("locator", self.key, self._site, b"", now_ns))
+        if worked and isinstance(self._site, str):
+            problem = DeadLetter.of("locator", self.key, self._site, b"", now_ns)
             del self._site  # the positions may have come by the next block
-        # A call that moved from one block to the next is retracted by one, and then published by the other.
-        return sorted(results, key=lambda result: not getattr(result, "retracted", False))
+            return [*results, problem]
+        return results
 
-    def _replace(self, name: str, kind: type[list[Call]], calls: list[Call]) -> list[Call]:
-        """Keep a block's calls, and return them with retractions of the earlier ones that no longer hold.
+    def _complete(self, due: list[int], worked: dict[int, BlockResults]) -> list[Complete]:
+        """Return all results of the due blocks. Those that were not worked on have no detections."""
+        starts_ns, found = {block * BLOCK for block in due}, worked.values()
+        span = (min(due) - 1) * BLOCK, (max(due) + 1) * BLOCK  # A call may be made in the block before.
+        parts: dict[str, dict[int, BlockCalls | None]] = {}
+        for old in (old for old in self.rows.read(SensorEffort, self.key, *span) if old.time_ns in starts_ns):
+            parts.setdefault(old.sensor, {})[old.time_ns // BLOCK] = None
+        for effort, part in (pair for one in found for pair in one.efforts):
+            parts.setdefault(effort.sensor, {})[effort.time_ns // BLOCK] = part
+        curves = [curve for sensor, own in parts.items() if (curve := self._learner.update(sensor, own))]
+        calls = [replace(c, block_ns=block * BLOCK) for block, one in worked.items() for c in one.calls]
+        bearings = [replace(b, block_ns=block * BLOCK) for block, one in worked.items() for b in one.bearings]
 
-        Calls are published again even if unchanged, so that a replay fills a store that lost them.
-        """
-        old, kept = self.state.get(name, kind) or [], {(call.time_ns, call.id) for call in calls}
-        if calls:
-            self.state.put(name, calls)
-        elif old:
-            self.state.delete(name)
-        return [replace(call, retracted=True) for call in old if (call.time_ns, call.id) not in kept] + calls
+        def is_due(row: Any) -> bool:
+            return getattr(row, "block_ns", row.time_ns) in starts_ns
+
+        results = [
+            Complete(AirgunExposure, self.key, [one.exposure for one in found], *span, is_due),
+            Complete(SensorEffort, self.key, [e for one in found for e, _ in one.efforts], *span, is_due),
+            Complete(Detectability, self.key, curves, where=lambda curve: curve.sensor in parts),
+        ]
+        if isinstance(self._site, Site):  # Without positions, the calls that were located before stay.
+            results.append(Complete(LocalizedCall, self.key, calls, *span, is_due))
+            results.append(Complete(CallBearing, self.key, bearings, *span, is_due))
+        return results
