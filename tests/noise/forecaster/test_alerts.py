@@ -113,7 +113,8 @@ def open_week(offsets_db, hours):
     """Week 80 after some hours, with each day's P10 that far from the week's usual one."""
     minutes = [60 * int(np.clip(hours - 24 * day, 0, 24)) for day in range(7)]
     daily = [
-        QUIET.iloc[80] + offset if count else None for offset, count in zip(offsets_db, minutes, strict=True)
+        float(QUIET.iloc[80] + offset) if count else None
+        for offset, count in zip(offsets_db, minutes, strict=True)
     ]
     fields = {"daily_p10": daily, "daily_minutes": minutes, "until_ns": monday(80) + hours * HOUR}
     return measured(QUIET[80:81], status="provisional", p10=None, **fields)[0]
