@@ -138,8 +138,8 @@ def _say_pruned(settings: config.Settings, entries: list[Event]) -> None:
         for entry in entries:
             if entry.left_out and (first_ns := pruned_before(reader.between(*entry.left_out), entry.channel)):
                 say(
-                    f"But the minutes of {entry.channel} before {iso_date(first_ns)} were pruned. Unless it "
-                    "is among the latest 13, such a week stays as it was until `replay --again` reads it."
+                    f"But the minutes of {entry.channel} before {iso_date(first_ns)} were pruned. "
+                    "Such a week may stay as it was until `replay --again` reads all of it."
                 )
 
 

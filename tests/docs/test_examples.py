@@ -1,0 +1,84 @@
+"""The manual's examples are run as they are written, and the demo is checked against what was simulated."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hydrowatch.simulate import observatory, triplet
+from tests.cli.test_commands import exported
+from tests.support import ROOT, hydrowatch
+
+_EXAMPLE = re.compile(r"```(sh|python)\n((?:(?!```).)*)```\n\n```text\n(.*?)```", re.DOTALL)
+
+
+def follow(page, folder):
+    """Run each block that is followed by its output, and return how many there were. "..." skips text."""
+    examples, path = _EXAMPLE.findall(page.read_text("utf-8")), Path(sys.executable).parent
+    environment = os.environ | {"PATH": f"{path}:{os.environ['PATH']}"}
+    for language, code, shown in examples:
+        program = ["bash", "-euc"] if language == "sh" else [sys.executable, "-c"]
+        step = subprocess.run([*program, code], cwd=folder, env=environment, capture_output=True, text=True)
+        assert step.returncode == 0, step.stderr
+        for line in shown.splitlines():
+            assert re.search(".*".join(map(re.escape, line.split("..."))), step.stdout), (line, step.stdout)
+    return len(examples)
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorial")
+    assert follow(ROOT / "docs/tutorial.md", folder) == 6
+    return folder
+
+
+def test_the_tutorial_prints_and_writes_what_it_shows(tutorial):
+    assert all((tutorial / name).stat().st_size for name in ("p10.png", "backtest/report.html"))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        page
+        for page in sorted((ROOT / "docs/how-to").glob("*.md"))
+        if _EXAMPLE.search(page.read_text("utf-8"))
+    ],
+    ids=lambda page: page.stem,
+)
+def test_a_how_to_prints_what_it_shows(page, tmp_path):
+    assert follow(page, tmp_path)
+
+
+def test_every_link_in_the_manual_leads_to_a_page_and_a_heading():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            headings = (
+                re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor and target.exists() else []
+            )
+            anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.relative_to(ROOT)}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_demo_finds_its_two_incidents_and_every_table_exports(tutorial):
+    db = tutorial / "hydrowatch-demo.db"
+    incidents = exported("incidents", db)
+    (failure,) = incidents[incidents.kind == "instrument"].itertuples()
+    assert failure.status == "updated"
+    (ocean,) = incidents[incidents.accepted.notna()].itertuples()
+    assert (failure.kind, failure.channels) == ("instrument", triplet.FAILING)
+    assert (ocean.kind, ocean.site) == ("ocean", triplet.SITE)
+    assert set(ocean.channels.split()) >= set(triplet.CHANNELS) - {triplet.FAILING}
+    assert failure.shift_db == pytest.approx(-triplet.LOSS_DB, abs=0.5)
+    assert ocean.shift_db == pytest.approx(-observatory.DROP_DB, abs=1)
+    assert failure.id in hydrowatch("status", "--db", db).stdout
+    for table in ("weekly", "forecast", "alerts", "density", "baselines", "calls", "health"):
+        assert len(exported(table, db, ending="parquet")) > 0, table
+    for table in ("detections", "exposure", "dead-letters"):
+        assert exported(table, db).empty, table
