@@ -19,22 +19,20 @@ from deploy.grafana.panels import (
     variable,
     verdict,
 )
-from hydrowatch.core.messages.detections import LEAST_SHARE, NOISE_STEP_DB
-from hydrowatch.core.messages.levels import USABLE
-from hydrowatch.core.times import DAY, HOUR, MINUTE
+from hydrowatch.core.times import DAY, HOUR
 
 FOLDER = Path(__file__).with_name("dashboards")
 
 SERIES = "channel = ${channel:sqlstring} AND band = ${band:sqlstring}"
 WEEKS = f"{SERIES} AND $__unixEpochNanoFilter(week_ns)"
-WINDOWS = """site = ${site:sqlstring} AND status != 'withdrawn'
+WINDOWS = """site = ${site:sqlstring}
             AND window_end_ns > $__unixEpochNanoFrom() AND window_start_ns <= $__unixEpochNanoTo()"""
 WEEKLY = {"insertNulls": 8 * 86_400_000}  # a missing week breaks the line
 ALERT_COLUMNS = """
         SELECT channel AS "Channel", band AS "Band", kind AS "Kind", shift_db AS "Shift",
             to_timestamp(raised_ns / 1e9) AS "Raised", status AS "Status", summary AS "Summary", id AS "Id",
             incident AS "Incident"
-        FROM alerts"""
+        FROM standing_alerts"""
 DECIBELS = {"unit": "dB", "decimals": 1}
 
 # The walk from one series to the next takes one step in the index, however many weeks each has.
@@ -48,55 +46,18 @@ EACH_SERIES = """
             ) later
         )"""
 
-# As on the built-in page, closed hours and days come from their summaries, and all else from its minutes.
-STEPS = f"""
-        WITH pace AS (
-            SELECT CASE WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() <= {2 * DAY} THEN {MINUTE}
-                WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() <= {62 * DAY} THEN {HOUR}
-                ELSE {DAY} END AS span
-        ), steps AS (
-            SELECT n * span AS time_ns, span / {MINUTE} AS minutes
-            FROM pace, generate_series($__unixEpochNanoFrom() / span, $__unixEpochNanoTo() / span) n
-        ), closed AS (
-            SELECT time_ns, qualities, levels -> ${{band:sqlstring}} AS level FROM summaries
-            WHERE channel = ${{channel:sqlstring}} AND span_ns = (SELECT span FROM pace)
-                AND time_ns >= (SELECT min(time_ns) FROM steps) AND time_ns <= $__unixEpochNanoTo()
-        ), others AS (
-            SELECT time_ns / span * span AS time_ns, quality,
-                (levels ->> ${{band:sqlstring}})::float8 AS level
-            FROM pace, minutes WHERE channel = ${{channel:sqlstring}} AND time_ns <= $__unixEpochNanoTo()
-                AND time_ns >= coalesce(
-                    (SELECT max(time_ns) FROM closed) + (SELECT span FROM pace),
-                    (SELECT min(time_ns) FROM steps)
-                )
-        )"""
+RANGE = "$__unixEpochNanoFrom(), $__unixEpochNanoTo()"
+STEPS = f"minute_steps(${{channel:sqlstring}}, ${{band:sqlstring}}, {RANGE})"
 STEPPED = "Every minute counts. A range of over 2 days is summarized by hour, and one of over 62 by day."
 
-# These are the sums of `export rates`, by hour, or by day for a range of over 60 days.
-RATES = f"""
-        WITH pace AS (
-            SELECT CASE WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() > 60 * 86400e9
-                THEN 86400 ELSE 3600 END AS seconds
-        ), shares AS MATERIALIZED (
-            SELECT sensor, calls_per_clear, share::float8,
-                round(first_db / {NOISE_STEP_DB})::int + n - 1 AS step
-            FROM detectability, jsonb_array_elements_text(shares) WITH ORDINALITY AS each(share, n)
-            WHERE site = ${{site:sqlstring}}
-        ), rates AS (
-            SELECT to_timestamp(time_ns / 1000000000 / seconds * seconds) AS time, effort.sensor,
-                sum(calls) * 12 / sum(coverage) AS raw, sum(coverage) * 300 / seconds AS searched,
-                CASE WHEN sum(coverage * share) >= {LEAST_SHARE} * sum(coverage) FILTER (WHERE share > 0)
-                    THEN sum(clear_calls * calls_per_clear) * 12 / sum(coverage * share) END AS corrected
-            FROM pace, sensor_effort effort LEFT JOIN shares
-                ON shares.sensor = effort.sensor AND step = floor(noise_level_db / {NOISE_STEP_DB} + 0.001)
-            WHERE site = ${{site:sqlstring}} AND coverage > 0 AND $__unixEpochNanoFilter(time_ns)
-            GROUP BY 1, 2, seconds
-        )"""
+RATES = f"""call_rates(${{site:sqlstring}}, {RANGE},
+            CASE WHEN $__unixEpochNanoTo() - $__unixEpochNanoFrom() > {60 * DAY}
+                THEN {DAY} ELSE {HOUR} END)"""
 
 
-def distinct(column, condition="true"):
-    """The values of a column of the forecasts' key, by the same walk."""
-    least = f"SELECT min({column}) FROM forecasts WHERE {condition}"
+def distinct(column, condition="true", table="forecasts"):
+    """The values of a column of a table's key, by the same walk."""
+    least = f"SELECT min({column}) FROM {table} WHERE {condition}"
     return f"""
         WITH RECURSIVE walk(name) AS (
             {least}
@@ -111,14 +72,14 @@ def to_station(*columns):
 
 
 def fleet():
-    opened = "SELECT count(*) AS incidents FROM incidents WHERE cleared_ns IS NULL AND kind ="
+    opened = "SELECT count(*) AS incidents FROM standing_incidents WHERE cleared_ns IS NULL AND kind ="
     incidents = """
         SELECT site AS "Site", kind AS "Kind", shift_db AS "Shift", channel AS "Channel", band AS "Band",
             to_timestamp(raised_ns / 1e9) AS "Raised", summary AS "Summary", id AS "Id"
-        FROM incidents WHERE cleared_ns IS NULL ORDER BY abs(shift_db) DESC"""
+        FROM standing_incidents WHERE cleared_ns IS NULL ORDER BY abs(shift_db) DESC"""
     troubled = """
         SELECT count(*) AS channels FROM (
-            SELECT channel FROM alerts WHERE cleared_ns IS NULL AND kind = 'instrument'
+            SELECT channel FROM standing_alerts WHERE cleared_ns IS NULL AND kind = 'instrument'
             UNION SELECT channel FROM health
             WHERE condition <> 'history' AND valid_until_ns < extract(epoch FROM now()) * 1e9
         ) troubled"""
@@ -193,7 +154,7 @@ def station():
     level = f"""
         SELECT to_timestamp(week_ns / 1e9) AS time, observed_db AS "P10", expected_db AS "expected",
             expected_db - 2 * u_db AS "−2u", expected_db + 2 * u_db AS "+2u"
-        FROM forecasts WHERE {WEEKS} AND status != 'withdrawn' ORDER BY 1"""
+        FROM standing_forecasts WHERE {WEEKS} ORDER BY 1"""
     deviations = f"""
         SELECT to_timestamp(week_ns / 1e9) AS time, observed_db - expected_db AS "deviation",
             -2 * u_db AS "−2u", 2 * u_db AS "+2u"
@@ -201,32 +162,20 @@ def station():
     percentiles = f"""
         SELECT to_timestamp(week_ns / 1e9) AS time,
             p1 AS "P1", p10 AS "P10", p50 AS "P50", p90 AS "P90", p99 AS "P99"
-        FROM weekly WHERE {WEEKS} ORDER BY 1"""
-    minutes = f"""{STEPS}, found AS (
-            SELECT time_ns, ARRAY(SELECT (level ->> n)::float8 FROM generate_series(0, 4) n) AS db FROM closed
-            UNION ALL
-            SELECT time_ns, percentile_cont(ARRAY[0, 0.1, 0.5, 0.9, 1]) WITHIN GROUP (ORDER BY level)
-            FROM others WHERE quality IN {USABLE} GROUP BY 1
-        )
-        SELECT to_timestamp(time_ns / 1e9) AS time, db[1] AS quietest, db[2] AS "P10", db[3] AS median,
-            db[4] AS "P90", db[5] AS loudest
-        FROM steps LEFT JOIN found USING (time_ns) ORDER BY 1"""
-    qualities = f"""{STEPS}, found AS (
-            SELECT time_ns, key AS quality, value::bigint AS n FROM closed, jsonb_each_text(qualities)
-            UNION ALL SELECT time_ns, quality, count(*) FROM others GROUP BY 1, 2
-        )
-        SELECT to_timestamp(time_ns / 1e9) AS time, quality AS metric, n AS value FROM found
-        UNION ALL
-        SELECT to_timestamp(time_ns / 1e9), 'missing', minutes - coalesce(sum(n), 0)::bigint
-        FROM steps LEFT JOIN found USING (time_ns) GROUP BY time_ns, minutes
-        ORDER BY 1, 2"""
+        FROM standing_weekly WHERE {WEEKS} ORDER BY 1"""
+    minutes = f"""
+        SELECT to_timestamp(time_ns / 1e9) AS time, quietest, p10 AS "P10", median, p90 AS "P90", loudest
+        FROM {STEPS} ORDER BY 1"""
+    qualities = f"""
+        SELECT to_timestamp(time_ns / 1e9) AS time, key AS metric, value::bigint AS value
+        FROM {STEPS}, jsonb_each_text(qualities) ORDER BY 1, 2"""
     alerts = f"""{ALERT_COLUMNS}
-        WHERE channel = ${{channel:sqlstring}} AND status != 'withdrawn' ORDER BY raised_ns DESC"""
+        WHERE channel = ${{channel:sqlstring}} ORDER BY raised_ns DESC"""
     episodes = """
         SELECT to_timestamp(onset_ns / 1e9) AS time,
             coalesce(to_timestamp(cleared_ns / 1e9), now()) AS timeend, kind || ' ' || pattern AS text
-        FROM alerts WHERE channel = ${channel:sqlstring} AND band IN (${band:sqlstring}, '')
-            AND status != 'withdrawn' AND onset_ns <= $__unixEpochNanoTo()
+        FROM standing_alerts WHERE channel = ${channel:sqlstring} AND band IN (${band:sqlstring}, '')
+            AND onset_ns <= $__unixEpochNanoTo()
             AND (cleared_ns IS NULL OR cleared_ns >= $__unixEpochNanoFrom())"""
     channels = f"""{distinct("channel")}
         UNION SELECT channel FROM health WHERE NOT skipped ORDER BY 1"""
@@ -294,7 +243,7 @@ def station():
     events = """
         SELECT to_timestamp(start_ns / 1e9) AS time,
             to_timestamp(coalesce(end_ns, start_ns) / 1e9) AS timeend, kind || ' ' || id AS text
-        FROM events WHERE channel = ${channel:sqlstring} AND status != 'withdrawn'"""
+        FROM standing_events WHERE channel = ${channel:sqlstring}"""
     shading = [
         {
             "name": name,
@@ -314,46 +263,52 @@ def calls():
     density = f"""
         SELECT to_timestamp(window_start_ns / 1e9) AS time,
             density, "lower", "upper", measured_density AS measured
-        FROM density WHERE {WINDOWS} ORDER BY 1"""
+        FROM standing_density WHERE {WINDOWS} ORDER BY 1"""
     counts = f"""
         SELECT to_timestamp(window_start_ns / 1e9) AS time, calls
-        FROM density WHERE {WINDOWS} AND status != 'no-effort' ORDER BY 1"""
+        FROM standing_density WHERE {WINDOWS} AND status != 'no-effort' ORDER BY 1"""
     windows = f"""
         SELECT to_timestamp(window_start_ns / 1e9) AS "From", status AS "Status", calls AS "Calls",
             density AS "Density", "lower" AS "Lower", "upper" AS "Upper", note AS "Note"
-        FROM density WHERE {WINDOWS} ORDER BY 1 DESC LIMIT 200"""
+        FROM standing_density WHERE {WINDOWS} ORDER BY 1 DESC LIMIT 200"""
     by_slnr = f"""
         SELECT slnr_db AS "SLNR from, dB", share.calls AS "Calls", pa AS "Pa", share.density AS "Density"
         FROM (
-            SELECT by_slnr FROM density WHERE {WINDOWS} AND by_slnr != '[]'
+            SELECT by_slnr FROM standing_density WHERE {WINDOWS} AND by_slnr != '[]'
             ORDER BY window_start_ns DESC LIMIT 1
         ) latest, jsonb_to_recordset(by_slnr) AS share(slnr_db float8, calls int, pa float8, density float8)
         ORDER BY 1"""
-    rates = f"""{RATES}
-        SELECT time, sensor || ', raw' AS metric, raw AS value FROM rates
-        UNION ALL SELECT time, sensor || ', at the reference noise', corrected FROM rates
+    rates = f"""
+        SELECT to_timestamp(window_start_ns / 1e9) AS time,
+            concat_ws(', ', sensor, nullif(call_type, ''), label, nullif(status, 'ok')) AS metric, value
+        FROM {RATES},
+            LATERAL (VALUES ('as heard', rate_per_hour), ('at the reference noise', corrected_per_hour))
+                AS each(label, value)
         ORDER BY 1, 2"""
-    effort = f"""{RATES}
-        SELECT time, sensor AS metric, searched AS value FROM rates ORDER BY 1, 2"""
+    effort = f"""
+        SELECT to_timestamp(window_start_ns / 1e9) AS time,
+            concat_ws(', ', sensor, nullif(call_type, '')) AS metric, effort_hours AS value
+        FROM {RATES} ORDER BY 1, 2"""
     bearings = """
         SELECT to_timestamp(time_ns / 1e9) AS time, bearing_deg AS bearing FROM (
-            SELECT time_ns, bearing_deg FROM bearings
-            WHERE site = ${site:sqlstring} AND NOT retracted AND $__unixEpochNanoFilter(time_ns)
+            SELECT time_ns, bearing_deg FROM standing_bearings
+            WHERE site = ${site:sqlstring} AND $__unixEpochNanoFilter(time_ns)
             ORDER BY time_ns DESC LIMIT 5000
         ) latest ORDER BY 1"""
-    sites = "SELECT site FROM density UNION SELECT site FROM detectability ORDER BY 1"
+    sites = f"""{distinct("site", table="call_counts")}
+        UNION SELECT site FROM standing_density ORDER BY 1"""
     small = [field(name, unit="sci", decimals=2) for name in ("Density", "Lower", "Upper")]
     panels = [
         series(
             "Call rate",
             sql(rates),
-            about="Detections per hour of effort, on each sensor. This is not a density. The corrected rate "
-            "is missing where noise hid nearly all calls. Ranges of over 60 days are shown by day.",
-            axisLabel="detections per hour",
+            about="Calls per hour of effort, as in `export rates`, which also has the intervals. This is not "
+            "a density. Each status but ok is a series of its own. Over 60 days are shown by day.",
+            axisLabel="calls per hour",
             axisSoftMin=0,
             drawStyle="points",
         ),
-        series("Share of the time searched", sql(effort), unit="percentunit", drawStyle="points"),
+        series("Time searched", sql(effort), unit="h", drawStyle="points"),
         series(
             "Call density with its 95% interval",
             sql(density),

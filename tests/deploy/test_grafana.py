@@ -14,6 +14,7 @@ import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
+from msgspec.structs import replace
 
 from deploy.grafana import build
 from hydrowatch.core import config
@@ -21,7 +22,8 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.calls import CallBearing, CallDensity
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.times import DAY, to_datetime
+from hydrowatch.core.messages.review import Verdict, detection_id
+from hydrowatch.core.times import DAY, HOUR, MINUTE, to_datetime
 from hydrowatch.results.api import open as open_results
 from hydrowatch.results.store.database import Database
 from hydrowatch.web.server import monitored
@@ -53,7 +55,21 @@ def demo(postgres, tmp_path_factory):
         for site in (chosen["site"], HOSTILE):
             blocks = detected(0, noise_db=np.linspace(80, 110, 60), site=site, start_ns=NOW - DAY)
             bearing = CallBearing(site=site, time_ns=NOW - DAY, id="A", bearing_deg=20, bearing_error_deg=1)
-            stored.store(database, [*located(blocks), bearing])
+            ids = [detection_id("any", "A", call) for block in blocks[:30] for call in block.calls[:2]]
+            sampled = blocks[0].start_ns, blocks[30].start_ns
+            verdicts = [Verdict.of(id, ("true", "false")[n % 2], sampled) for n, id in enumerate(ids)]
+            verdicts = [replace(verdict, site=site) for verdict in verdicts]
+            stored.store(database, [*located(blocks + verdicts), bearing])
+        minutes = database.read(MinuteLevels, channel="XX.SIM2..EDH", quality="ok")[:1] * 180
+        first_ns = NOW // HOUR * HOUR - 5 * HOUR
+        gone = [
+            replace(m, channel="XX.GONE..EDH", time_ns=first_ns + n * MINUTE) for n, m in enumerate(minutes)
+        ]
+        events = [
+            Event.of("XX.GONE..EDH", "exclude", first_ns + 5 * MINUTE, first_ns + 15 * MINUTE),
+            Event.of("XX.A..EDH", "exclude", blocks[3].start_ns, blocks[9].start_ns),
+        ]
+        stored.store(database, [*gone, *events])
         yield url, reader, chosen
 
 
@@ -147,9 +163,29 @@ def test_call_rates_are_those_of_the_export(demo):
     rows = ask(reader, "calls", query, {"site": HOSTILE}, (NOW - 2 * DAY, NOW))
     with open_results(url) as results:
         rates = results.rates().query("site == @HOSTILE")
-    for label, column in (("A, raw", "rate_per_hour"), ("A, at the reference noise", "corrected_per_hour")):
-        shown = np.array([row["value"] for row in rows if row["metric"] == label], float)
-        assert shown == pytest.approx(rates[column].to_numpy(), abs=0.001, nan_ok=True)
+    assert rates["corrected_per_hour"].isna().any()
+    assert rates["false_share"].between(0.2, 0.8).any()
+    assert rates["effort_hours"].sum() == pytest.approx(4.5, abs=0.01)
+    for label, column in (("as heard", "rate_per_hour"), ("at the reference noise", "corrected_per_hour")):
+        shown = [row for row in rows if label in row["metric"]]
+        values = np.array([row["value"] for row in shown], float)
+        assert values == pytest.approx(rates[column].to_numpy(), abs=0.001, nan_ok=True)
+        assert [row["metric"].split(label)[1].strip(", ") or "ok" for row in shown] == list(rates["status"])
+
+
+def test_excluded_minutes_are_shown_as_such(demo):
+    _, reader, _ = demo
+    (query,) = [target["rawSql"] for _, panel, target in SQL if panel["title"] == "Minutes by quality"]
+    for days in (1, 30):
+        rows = ask(
+            reader, "station", query, {"channel": "XX.GONE..EDH", "band": "1-10"}, (NOW - days * DAY, NOW)
+        )
+        totals = pd.DataFrame(rows).groupby("metric")["value"].sum()
+        assert (totals["ok"], totals["excluded"]) == (170, 10)
+
+
+def test_no_query_filters_withdrawn_rows_itself():
+    assert not re.search("withdrawn|retracted", json.dumps(grafana.dashboards()))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import hydrowatch
 import hydrowatch.cli.events
 from hydrowatch.cli.app import app
 from hydrowatch.cli.export import export
-from hydrowatch.core.messages.detections import Detectability, SensorEffort
+from hydrowatch.core.messages.detections import CallCount, Detectability
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import MINUTE, WEEK, parse
 from hydrowatch.results.prune import prune_weeks
@@ -67,8 +67,8 @@ def test_a_mean_without_its_pruned_minutes_says_so(db, tmp_path, capsys):
 
 
 def test_calls_that_were_all_faint_are_not_corrected_to_none(db):
-    sensor = {"site": "north", "sensor": "A"}
-    block = SensorEffort(**sensor, time_ns=START, coverage=1, noise_level_db=80, calls=2)
+    sensor, where = {"site": "north", "sensor": "A", "call_type": ""}, {"time_ns": START, "channel": "A"}
+    block = CallCount(**sensor, **where, coverage=1, noise_level_db=80, calls=2, confirmed=2)
     curve = {"reference_noise_db": 80, "first_db": 80, "shares": [1], "calls_per_clear": 1, "clear_calls": 0}
     with Database(db) as database:
         store(database, [block, Detectability(**sensor, **curve)])

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from hydrowatch.core import config
-from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
+from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, CallCount, SensorEffort
 from hydrowatch.core.messages.incidents import Event, SiteMember
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso
@@ -381,11 +381,11 @@ def test_a_frequency_zoom_enters_the_address_and_tabs_keep_the_period(browser, u
 
 def test_the_calls_view_opens_on_its_data_and_a_window_keeps_its_value_and_name(browser, tmp_path):
     hour_ns = NOW // DAY * DAY - 9 * DAY + 3 * HOUR
+    where = {"site": "bay", "sensor": "A", "coverage": 1}
     blocks = [
-        SensorEffort(
-            site="bay", sensor="A", time_ns=hour_ns + 55 * MINUTE + i * BLOCK, coverage=1, calls=calls
-        )
+        kind(**where, **more, time_ns=hour_ns + 55 * MINUTE + i * BLOCK, calls=calls)
         for i, calls in enumerate([7, 1])
+        for kind, more in ((SensorEffort, {}), (CallCount, {"call_type": "song", "channel": "XX.A..HDH"}))
     ]
     with serving(tmp_path / "a.db", blocks) as (probe, _), visit(browser, probe.url) as page:
         page.get_by_role("link", name="Calls").click()

@@ -8,11 +8,13 @@ import pytest
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.simulate.array import Scene, strip
 from hydrowatch.tables import write_table
 from hydrowatch.whales.detector.export import detections_table, raven_table
 from hydrowatch.whales.locator.files import DetectionFile
 from tests.support import hydrowatch
+from tests.whales.review.spells import block
 from tests.whales.scoring import frame, play, score
 
 
@@ -58,6 +60,24 @@ def test_exported_detections_locate_as_the_service_did(small, tmp_path, name):
     ]
     pd.testing.assert_frame_equal(found[columns], expected[columns].astype(float))
     assert expected["csel_db"].notna().any()
+
+
+def test_the_raven_table_runs_through_duty_cycled_files():
+    blocks = [block(0, [7]), block(12, [20.5]), block(24, [3])]
+    files = [
+        RecordedFile(
+            channel="XX.A..EDH", url=f"/r/{n}.wav", start_ns=b.start_ns, end_ns=b.start_ns + 10**11, track=2
+        )
+        for n, b in enumerate(blocks)
+    ]
+    table = raven_table(detections_table(blocks, {}), blocks, None, files[::-1])
+    shown = table[["Channel", "Begin Time (s)", "Begin File", "File Offset (s)"]].to_numpy().tolist()
+    assert shown == [[2, 7, "0.wav", 7], [2, 120.5, "1.wav", 20.5], [2, 203, "2.wav", 3]]
+    assert list(raven_table(detections_table(blocks, {}), blocks, None, files[:2])["Begin Time (s)"]) == [
+        7,
+        3620.5,
+        7203,
+    ]
 
 
 def test_the_raven_table_has_ravens_columns(small, data):

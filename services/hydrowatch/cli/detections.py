@@ -1,12 +1,23 @@
-"""Commands for detections: call types from examples."""
+"""Commands for detections: call types from examples, and imports of detections and verdicts."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hydrowatch.cli.app import calls_app
-from hydrowatch.cli.output import say
+from hydrowatch.cli.app import Config, Db, Kafka, calls_app
+from hydrowatch.cli.history import import_app
+from hydrowatch.cli.output import counted, say, say_revised
+from hydrowatch.core import times
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import channel_name
+
+if TYPE_CHECKING:
+    from hydrowatch.core.config import Settings
+
+From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="The start of the period, in UTC.")]
+To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Its end.")]
 
 
 @calls_app.command()
@@ -33,3 +44,112 @@ def define(
     for contour in contours:
         say(f"  {{ seconds = {contour['seconds']}, hz = {list(contour['hz'])} }},")
     say("]")
+
+
+@import_app.command("detections")
+def import_detections(
+    files: Annotated[list[Path], typer.Argument(help="Raven's tables, or plain ones with a time.")],
+    channel: Annotated[str, typer.Option("--as", metavar="CHANNEL", help="The hydrophone that they are of.")],
+    first: From = None,
+    last: To = None,
+    searched: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of start,end, if the search had gaps.")
+    ] = None,
+    call_type: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A type that was searched for; others are left out. Repeatable. Default: the tables'."
+        ),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the sound began, for a Raven table in seconds.")
+    ] = None,
+    db: Db = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Import another detector's calls, with the time that it searched."""
+    from hydrowatch.core.config import load
+    from hydrowatch.runtime.facts import deliver_import
+    from hydrowatch.whales.review.files import DetectionImport, read_searched
+
+    if (channel := channel_name(channel)).count(".") != 3 or "/" in channel or len(channel) > 100:
+        raise InputError(f"write the channel {channel!r} as NET.STA.LOC.CHA")
+    if searched and not (first or last):
+        spans = read_searched(searched)
+    elif first and last and not searched:
+        spans = [(times.parse(first), times.parse(last))]
+    else:
+        raise InputError(
+            "say what time was searched, with calls or without: either --from and --to, or --searched"
+        )
+    settings = load(config, db=db, kafka_servers=kafka)
+    found = DetectionImport(files, spans, call_type or [], times.parse(start) if start else None)
+    places = _sensors(settings, channel)
+    rows = (row for site, sensor in places for row in found.blocks(site, sensor, channel))
+    route = deliver_import(settings, "detections", files, rows, as_last_judged=True).route
+    if found.left_out:
+        say(f"Left out {counted(found.left_out, 'row')} of another type, or that repeat a call.")
+    calls = f"{counted(len(found.calls), 'call')} ({', '.join(found.call_types)})"
+    where = ", ".join(f"sensor {sensor} of {site}" for site, sensor in places)
+    say_revised(f"Imported {calls} in {times.duration(found.searched_ns)} for {where}.", route)
+
+
+def _sensors(settings: "Settings", channel: str) -> list[tuple[str, str]]:
+    """Return the sites and sensors that have the channel in the settings, or else in the database."""
+    from hydrowatch.core.messages.detections import CallCount
+    from hydrowatch.results.reader import Reader
+
+    found = {sensor.partition("/")[::2] for sensor in settings.detector.channels.get(channel, [])}
+    if not (found or settings.kafka.servers):
+        with Reader.open(settings.db, create=True) as reader:
+            found = {(row.site, row.sensor) for row in reader.newest(CallCount) if row.channel == channel}
+    return sorted(found) or [(channel, channel.split(".")[1] or "A")]
+
+
+@import_app.command("verdicts")
+def import_verdicts(
+    file: Annotated[Path, typer.Argument(help="A table of id,verdict, or Raven's with Id and Verdict.")],
+    picked: Annotated[
+        bool | None,
+        typer.Option(
+            "--picked/--sample",
+            help="Picked calls say nothing of the others. By default they are a random sample.",
+            show_default=False,
+        ),
+    ] = None,
+    first: From = None,
+    last: To = None,
+    db: Db = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Import verdicts on detections. --from and --to give the period that a sample was drawn from."""
+    from hydrowatch.core.config import load
+    from hydrowatch.results.detections import unmatched
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.runtime.facts import deliver_import
+    from hydrowatch.whales.review.files import as_sample, read_verdicts
+
+    settings, verdicts = load(config, db=db, kafka_servers=kafka), read_verdicts(file)
+    counts = Counter(verdict.verdict for verdict in verdicts)
+    if not settings.kafka.servers:
+        with Reader.open(settings.db) as reader:
+            if (lost := unmatched(reader, verdicts)) == len(verdicts):
+                raise InputError(f"{file} names no detection of {reader.database.name}")
+        if lost:
+            say(
+                f"warning: {lost:,} of the verdicts fit no detection, and count if a replay finds it.",
+                err=True,
+            )
+    if picked is None and not counts["true"]:
+        picked = True
+        say(
+            "note: No call is true, so these are taken as picked. If they are a random sample, add --sample.",
+            err=True,
+        )
+    if not picked:
+        verdicts = as_sample(verdicts, *(times.parse(text) if text else None for text in (first, last)))
+    route = deliver_import(settings, "verdicts", [file], verdicts, as_last_judged=True).route
+    kind = "picked calls" if picked else "a random sample (add --picked if they are not)"
+    say_revised(f"Imported {counts['true']:,} true and {counts['false']:,} false, as {kind}.", route)

@@ -190,6 +190,7 @@ def _report(tally: "Tally", settings: "Settings", sources: list[str], took_s: fl
     if tally.found_data and tally.skipped:
         say(f"Skipped {counted(tally.skipped, 'unchanged part')} of the archive. --again reads all.")
     _summarize(tally)
+    _say_calls(tally)
     if (sought := settings.detector.channels) and tally.health and not tally.health.keys() & set(sought):
         cause = f"no channel of detector.sites, such as {min(sought)}, was read"
         say(f"warning: no calls were sought, as {cause}", err=True)
@@ -200,6 +201,16 @@ def _report(tally: "Tally", settings: "Settings", sources: list[str], took_s: fl
         raise HydrowatchError("some of the archive was not read. Repeat the command to try those parts again")
     if not tally.found_data:
         raise InputError(f"no miniSEED record was found in {', '.join(sources[:5])}")
+
+
+def _say_calls(tally: "Tally") -> None:
+    from hydrowatch.core.messages.detections import BLOCK
+
+    for (site, sensor), blocks in sorted(tally.blocks.items()):
+        calls = sum((counts for _, counts in blocks.values()), Counter[str]())
+        types = f" ({', '.join(f'{n:,} {name}' for name, n in sorted(calls.items()))})" if calls else ""
+        searched = times.duration(BLOCK * sum(coverage for coverage, _ in blocks.values()))
+        say(f"Sensor {sensor} of {site}: {counted(calls.total(), 'call')}{types} in {searched} searched.")
 
 
 def _summarize(tally: "Tally") -> None:

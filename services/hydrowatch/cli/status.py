@@ -96,7 +96,7 @@ def _channels(reader: "Reader", channels: list["Channel"]) -> None:
 
 
 def _rates(reader: "Reader") -> None:
-    from hydrowatch.core.messages.detections import BLOCK, SensorEffort
+    from hydrowatch.core.messages.detections import BLOCK, Detections, SensorEffort
 
     if not (latest := reader.newest(SensorEffort)):
         return
@@ -104,17 +104,24 @@ def _rates(reader: "Reader") -> None:
 
     rows = []
     for last in latest:
-        day = rates(
-            reader.between(last.time_ns // times.DAY * times.DAY), "1d", site=last.site, sensor=last.sensor
-        )
+        until = times.iso(last.time_ns + BLOCK)
+        day = rates(reader.between(last.time_ns, last.time_ns + 1), "1d", site=last.site, sensor=last.sensor)
         for row in day.itertuples():
+            rate = f"{row.rate_per_hour:.1f} ({row.lower:.1f}-{row.upper:.1f})"
             corrected = f"{row.corrected_per_hour:.1f}" if row.corrected_per_hour >= 0 else None
-            until, effort = times.iso(last.time_ns + BLOCK), f"{row.effort_hours:.1f} h"
+            effort = f"{row.effort_hours:.1f} h"
             rows.append(
-                (last.site, last.sensor, until, effort, f"{row.rate_per_hour:.1f}", corrected, row.status)
+                (row.site, row.sensor, row.call_type or "all", until, effort, rate, corrected, row.status)
             )
-    say_table(("site", "sensor", "searched until", "that day", "calls an hour", "corrected", ""), rows)
-    for site in sorted({last.site for last in latest} - {last.site for last in latest if last.locating}):
+    if rows:
+        say_table(
+            ("site", "sensor", "type", "searched until", "that day", "calls an hour", "corrected", ""), rows
+        )
+    for block in (block for block in reader.newest(Detections) if block.problem):
+        say(f"Sensor {block.sensor} of {block.site}: {block.problem}")
+    if any(row[-1] == "unreviewed" for row in rows):
+        say("An unreviewed rate may count false detections: judge a sample with `hydrowatch calls review`.")
+    for site in sorted({row[0] for row in rows} - {last.site for last in latest if last.locating}):
         say(f"{site} has call rates and no density, which takes two directional sensors or four hydrophones.")
     say("")
 

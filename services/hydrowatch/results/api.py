@@ -107,8 +107,21 @@ class Results:
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None,
         window: str = "1h",
     ) -> pd.DataFrame:  # fmt: skip
-        """Return each sensor's detections per hour of effort, raw and at its reference noise level."""
+        """Return each sensor's calls of each type per hour of effort, also at its reference noise level."""
         return rates.rates(self._select(_texts(site) + _texts(channel), None, start, end), window)
+
+    def presence(
+        self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
+    ) -> pd.DataFrame:
+        """Return, for each sensor, call type and day, whether it had calls and in how many hours."""
+        reader = self._select(_texts(site) + _texts(channel), None, start, end)
+        return rates.presence(reader).astype({"date": "datetime64[ns]"})
+
+    def detections(
+        self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
+    ) -> pd.DataFrame:
+        """Return each call and airgun pulse, with its id, score and verdict."""
+        return tables.detections(self._select(_texts(site) + _texts(channel), None, start, end), False)
 
     def bearings(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None

@@ -17,7 +17,7 @@ from hydrowatch.core.names import band_edges, band_name, channel_name
 from hydrowatch.core.times import LATEST, MINUTE, parse
 from hydrowatch.results.newest import each_value, newest_identities
 from hydrowatch.results.store.database import Database
-from hydrowatch.results.store.schema import TABLES
+from hydrowatch.results.store.schema import TABLES, not_withdrawn
 
 M = TypeVar("M", bound=Message)
 Row = sql.Row[Any]
@@ -171,11 +171,7 @@ class Reader:
             conditions.append(columns[kind.key_field].in_(self.keys(kind)))
         if self.bands and "band" in columns:
             conditions.append(columns.band.in_(self.bands))
-        if "status" in columns and not self.with_withdrawn:
-            conditions.append(columns.status != "withdrawn")
-        if "retracted" in columns and not self.with_withdrawn:
-            conditions.append(~columns.retracted)
-        return conditions
+        return conditions if self.with_withdrawn else conditions + not_withdrawn(TABLES[kind])
 
 
 def _time_column(kind: type[Message]) -> sql.Column[Any]:

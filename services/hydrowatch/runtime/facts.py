@@ -34,14 +34,17 @@ _STRETCH_MINUTES = 100
 
 
 def deliver_import(
-    settings: Settings, kind: str, files: Iterable[Path | str], rows: Iterable[Any]
+    settings: Settings, kind: str, files: Iterable[Path | str], rows: Iterable[Any], **options: Any
 ) -> Delivery:
-    """Deliver rows as one import, which ``import list`` shows and ``import undo`` takes back."""
+    """Deliver rows as one import, which ``import list`` shows and ``import undo`` takes back.
+
+    ``options`` are those of ``deliver``.
+    """
     now_ns = time.time_ns()
     name = f"{iso_date(now_ns).replace('-', '')}-{token_hex(3)}"
     entry = Import(id=name, kind=kind, files=[Path(file).name for file in files], imported_ns=now_ns)
     marked = (replace(row, import_id=name) if type(row) in IMPORTED else row for row in rows)
-    return deliver(settings, chain([entry], marked))
+    return deliver(settings, chain([entry], marked), **options)
 
 
 def imported_keys(reader: Reader) -> dict[str, set[str]]:

@@ -112,12 +112,14 @@ SERVICES = {
     ),
     "locator": Entry(
         "hydrowatch.whales.locator.service:Locator",
-        kept=["calls.detected"],
+        kept=["calls.verdicts", "calls.imported", "calls.detected"],
         results=[
             "calls.localized",
             "calls.bearings",
             "calls.effort",
+            "calls.counts",
             "calls.detectability",
+            "calls.false",
             "airguns.exposure",
         ],
         settings=["detector.sites", "locator", "calls"],

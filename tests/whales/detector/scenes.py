@@ -20,7 +20,8 @@ def rates(scene):
         settings = config.load(scene.describe(Path(scratch)), db=f"{scratch}/scene.db", calls_sensors="")
         play(scene, settings)
         with hydrowatch.open(settings.db) as results:
-            return results.rates(window=f"{scene.seconds // len(scene.noise_db) // 60}min")
+            found = results.rates(window=f"{scene.seconds // len(scene.noise_db) // 60}min")
+            return found[found["call_type"] != "40-hz"]
 
 
 def bearing_errors(scene):

@@ -8,7 +8,7 @@ from obspy import read_inventory
 
 import hydrowatch as product
 from hydrowatch.core import config
-from hydrowatch.core.messages.detections import Detectability, SensorEffort
+from hydrowatch.core.messages.detections import CallCount, Detectability, SensorEffort
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.times import HOUR
 from hydrowatch.figures.rates import rate_chart
@@ -42,7 +42,7 @@ def test_constant_calling_gives_the_raw_rate_of_the_reference_noise_at_any_noise
     found = table(tmp_path, blocks, "12h", reference_noise_db=85)
     assert found["rate_per_hour"][1] < 0.65 * found["rate_per_hour"][2]
     assert found["corrected_per_hour"].to_numpy() == pytest.approx(found["rate_per_hour"][0], rel=0.12)
-    assert set(found["status"]) == {"ok"}
+    assert set(found["status"]) == {"unreviewed"}
 
 
 def test_a_true_change_in_calling_survives_the_correction(tmp_path):
@@ -58,7 +58,7 @@ def test_gaps_are_no_effort_and_deafness_is_no_silence(tmp_path):
     found = table(tmp_path, blocks[:12] + old + blocks[36:], "1h")
     assert list(found["window_start"].dt.hour) == [0, 2, 3, 4]
     assert list(found["effort_hours"]) == [0.5] * 4
-    assert list(found["status"]) == ["ok", "uncorrected", "ok", "masked"]
+    assert list(found["status"]) == ["unreviewed"] * 3 + ["masked"]
     assert list(found["corrected_per_hour"].isna()) == [False, True, False, True]
     assert found["rate_per_hour"][:3].to_numpy() == pytest.approx(360 * 0.88, rel=0.2)
 
@@ -90,7 +90,7 @@ def test_order_repeats_revisions_and_restarts_leave_the_same_record():
         shuffled.feed(batch)
         shuffled.finish()
         shuffled.restart()
-    for kind in (SensorEffort, Detectability):
+    for kind in (SensorEffort, CallCount, Detectability):
         ours, theirs = ([replace(row, revision=0) for row in b.latest(kind)] for b in (shuffled, plain))
         assert ours == theirs
 
@@ -158,7 +158,7 @@ def test_the_commands_at_a_triplet_that_only_the_inventory_places(tmp_path):
         assert results.bearings()["bearing_deg"].to_numpy() == pytest.approx([270] * len(scene.calls), abs=2)
         assert results.density().empty
     run("export", "rates", "-o", "rates.csv", "--window", "10min")
-    assert list(pd.read_csv(tmp_path / "rates.csv")["detections"]) == [len(scene.calls)] * 3
+    assert list(pd.read_csv(tmp_path / "rates.csv")["detections"]) == [len(scene.calls), 0] * 3
     run("export", "detections", "-o", "heard.csv")
     run("calls", "locate", "heard.csv", "--sensors", "sensors.csv", "-o", "bearings.csv")
     assert pd.read_csv(tmp_path / "bearings.csv")["bearing_deg"].median() == pytest.approx(270, abs=2)

@@ -9,6 +9,8 @@ from hydrowatch.core.config.base import Positive, Section
 from hydrowatch.core.config.presets import PRESETS, CallType, Duration, Preset, Threshold
 from hydrowatch.core.names import channel_name
 
+NoiseLevel = Annotated[float, Meta(ge=0, le=200)]
+
 _NARROWER = dict.fromkeys(("low_hz", "min_duration_s", "threshold_db"), max) | dict.fromkeys(
     ("high_hz", "max_duration_s", "max_bandwidth_hz"), min
 )
@@ -38,8 +40,9 @@ class SiteSettings(Section, frozen=True):
     """The longest call."""
     max_bandwidth_hz: Positive | None = None
     """The widest call."""
-    reference_noise_db: Annotated[float, Meta(ge=0, le=200)] | None = None
-    """The noise level to which call rates are corrected. Each sensor's median by default."""
+    reference_noise_db: NoiseLevel | dict[str, NoiseLevel] | None = None
+    """The noise level to which the first call type's rates are corrected, or a table of one for each type.
+    Each sensor's median by default."""
 
     def __post_init__(self) -> None:
         for sensor, channels in self.sensors.items():
@@ -48,7 +51,11 @@ class SiteSettings(Section, frozen=True):
             if wrong := [channel for channel in channels if channel.count(".") != 3]:
                 raise ValueError(f"sensor {sensor}: write the channel {wrong[0]!r} as NET.STA.LOC.CHA")
         names = [kind.name for kind in self._known]
-        if unknown := [name for name in self.call_types if name.lower() not in names]:
+        named = (
+            *self.call_types,
+            *(self.reference_noise_db if isinstance(self.reference_noise_db, dict) else ()),
+        )
+        if unknown := [name for name in named if name.lower() not in names]:
             known = ", ".join(dict.fromkeys(names))
             raise ValueError(f"the site has no call type {unknown[0]!r}, only {known}")
         if not all(kind.can_fit for kind in (self.sought[0], *self.types)):
@@ -67,6 +74,12 @@ class SiteSettings(Section, frozen=True):
                 limits["threshold_db"] = kind.threshold_db + self.threshold_db - main.threshold_db
             kinds.append(replace(kind, **limits))
         return (kinds[0], *(kind for kind in kinds[1:] if kind.can_fit))
+
+    def reference_db(self, call_type: str) -> float | None:
+        """Return the noise level to which this type's rates are corrected, if one is set."""
+        if isinstance(self.reference_noise_db, dict):
+            return {name.lower(): level for name, level in self.reference_noise_db.items()}.get(call_type)
+        return self.reference_noise_db if call_type in ("", self.sought[0].name) else None
 
     @property
     def _known(self) -> Preset:

@@ -52,6 +52,8 @@ class LocalizedCall(Message, kw_only=True):
     """How many sensors the position rests on."""
     call_type: str | None = None
     """That of its detection on the nearest sensor."""
+    confirmed: bool | None = None
+    """True if an analyst has judged one of its detections to be a call."""
     block_ns: Nanoseconds | None = None
     """The start of the block of detections that it was located in. Null if it came from elsewhere."""
     retracted: bool = False

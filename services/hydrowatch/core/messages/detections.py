@@ -1,6 +1,6 @@
 """What the detector reads and finds, and the airgun exposure that follows from it."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,8 @@ BLOCK = 5 * MINUTE
 """Calls are detected and located in blocks of this length, counted from 1970."""
 CLEAR_MARGIN_DB = 2.0
 """A call with this margin is clear. The detector misses some fainter ones, but hardly any of these."""
+MOST_CALLS = 2000
+"""A block holds no more calls of one sensor than this."""
 NOISE_STEP_DB = 0.2
 LEAST_SHARE, LEAST_CLEAR_CALLS = 0.02, 100
 """A call rate is `masked` under this share of the reference's calls, and has `few-calls` under so many."""
@@ -41,21 +43,24 @@ class Clip(Struct):
 
 
 class Detection(Struct, kw_only=True):
-    """A call on one sensor. Its duration and its band each hold 90% of its energy."""
+    """A call on one sensor. Its duration and its band each hold 90% of its energy.
+
+    An imported call has what its table gave: levels may be null, and a band that is unknown is 0 to 0 Hz.
+    """
 
     time_ns: Nanoseconds
     duration_s: Seconds
     low_hz: Hertz
     high_hz: Hertz
-    rms_db: Level
+    rms_db: Level | None = None
     """In dB re 1 µPa. The background is taken out of this level and the next."""
-    sel_db: Level
+    sel_db: Level | None = None
     """In dB re 1 µPa²s."""
-    psd_db: Level
+    psd_db: Level | None = None
     """The peak of the call's spectrogram, in dB re 1 µPa²/Hz."""
-    snr_db: Level
+    snr_db: Level | None = None
     """Call and background together, over the background."""
-    background_db: Level
+    background_db: Level | None = None
     """The usual level of the minutes around the call, in its band."""
     noise_db: Level | None = None
     """Over the same band and duration just before the call. Null if that sample was rejected."""
@@ -119,10 +124,63 @@ class Detections(Deletable, kw_only=True):
     """The noise that a typical call met in this block, in dB re 1 µPa. Null if nothing was searched."""
     searched: dict[str, Search] | None = None
     """The call types that were looked for. Null in blocks from before 0.3.0."""
-    calls: Annotated[list[Detection], Meta(max_length=2000)] = []
+    calls: Annotated[list[Detection], Meta(max_length=MOST_CALLS)] = []
     pulses: Annotated[list[Pulse], Meta(max_length=2000)] = []
     problem: str | None = None
     """Why there are no calls or no bearings, when the cause lies in the metadata."""
+
+
+class ImportedDetections(Deletable, kw_only=True):
+    """What another detector found on one sensor in one block."""
+
+    topic = "calls.imported"
+    key_field = "site"
+    table = "imported_detections"
+    identity = ("site", "sensor", "start_ns", "import_id")
+    time_field, page_ns = "start_ns", BLOCK
+    fact = ranked = True
+
+    site: Name
+    sensor: Name
+    start_ns: Annotated[Nanoseconds, Meta(multiple_of=BLOCK)]
+    import_id: str = ""
+    channel: Name
+    spans: list[tuple[Nanoseconds, Nanoseconds]]
+    """The time within the block that was searched."""
+    call_types: list[str]
+    """The types that were looked for."""
+    calls: Annotated[list[Detection], Meta(max_length=MOST_CALLS)] = []
+
+    def holds(self, time_ns: int) -> bool:
+        return any(start_ns <= time_ns < end_ns for start_ns, end_ns in self.spans)
+
+    def without(self, start_ns: int, end_ns: int) -> Self | None:
+        """A block goes as a whole if the span touches it, as one that was measured does."""
+        return super().without(start_ns - BLOCK + 1, end_ns)
+
+
+class CallCount(Deletable, kw_only=True):
+    """The calls of one type on one sensor, in a block that was searched for them. Call rates sum these."""
+
+    topic = "calls.counts"
+    key_field = "site"
+    table = "call_counts"
+    identity = ("site", "sensor", "call_type", "time_ns")
+    time_field, page_ns = "time_ns", HOUR
+
+    site: Name
+    sensor: Name
+    call_type: str
+    """Empty for blocks from before 0.3.0, whose types are counted together."""
+    time_ns: Annotated[Nanoseconds, Meta(multiple_of=BLOCK)]
+    channel: Name
+    coverage: Annotated[float, Meta(gt=0, le=1)]
+    noise_level_db: Level | None = None
+    calls: int = 0
+    """The detections that are no echoes, whatever their verdicts."""
+    echoes: int = 0
+    confirmed: int = 0
+    rejected: int = 0
 
 
 class SensorEffort(Deletable, kw_only=True):
@@ -145,7 +203,7 @@ class SensorEffort(Deletable, kw_only=True):
     locating: bool = False
     """Enough sensors worked in this block for a fix, and this one could have been among them."""
     calls: Annotated[int, Meta(ge=0, le=2000)] = 0
-    """The detections, less those that were found to be echoes."""
+    """The detections, less echoes and those that were rejected."""
     clear_calls: Annotated[int, Meta(ge=0, le=2000)] = 0
     """Those of the calls that would have been detected in 2 dB more noise."""
 
@@ -156,19 +214,20 @@ class Detectability(Deletable, kw_only=True):
     topic = "calls.detectability"
     key_field = "site"
     table = "detectability"
-    identity = ("site", "sensor")
+    identity = ("site", "sensor", "call_type")
 
     site: Name
     sensor: Name
+    call_type: str = ""
     reference_noise_db: Level
     first_db: Level
     """The noise level at which ``shares`` begin."""
     shares: list[float]
-    """For each 0.2 dB of noise, the clear calls that are heard for each one at the reference noise."""
+    """For each 0.2 dB of noise, the calls that are heard for each one at the reference noise."""
     calls_per_clear: float
     """At the reference noise, the number of calls for each clear one."""
     clear_calls: int
-    """How many calls the shares rest on."""
+    """How many clear calls the shares rest on."""
 
 
 class AirgunExposure(Deletable, kw_only=True):

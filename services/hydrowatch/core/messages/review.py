@@ -2,12 +2,14 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.messages.base import Deletable, Name, Nanoseconds
 from hydrowatch.core.messages.detections import Detection
-from hydrowatch.core.times import LATEST, SECOND
+from hydrowatch.core.times import HOUR, LATEST, SECOND
 
 Judgement = Literal["true", "false", "withdrawn"]
 
@@ -22,7 +24,7 @@ def detection_id(site: str, sensor: str, call: Detection) -> str:
     return f"{site}/{sensor}/{call.call_type}/{time}/{(call.low_hz + call.high_hz) / 2:.0f}"
 
 
-class Verdict(Message, kw_only=True):
+class Verdict(Deletable, kw_only=True):
     """Whether a detection is a call of its type. It names a point in the spectrogram, and holds for the
     detection there, also if a later replay measures that a little differently. The latest verdict holds."""
 
@@ -30,12 +32,14 @@ class Verdict(Message, kw_only=True):
     key_field = "site"
     table = "verdicts"
     identity = ("site", "sensor", "call_type", "time_ns", "frequency_hz", "import_id")
+    time_field, page_ns = "time_ns", HOUR
+    fact = ranked = True
 
     site: Name
     sensor: Name
     call_type: str
     time_ns: Nanoseconds
-    frequency_hz: int
+    frequency_hz: Annotated[int, Meta(ge=0, le=10**7)]
     verdict: Judgement
     """``withdrawn`` takes back the earlier verdicts on the detection."""
     sample_start_ns: Nanoseconds | None = None
@@ -64,3 +68,22 @@ class Verdict(Message, kw_only=True):
             sample_start_ns=start_ns,
             sample_end_ns=end_ns,
         )
+
+
+class FalseShare(Deletable, kw_only=True):
+    """The share of false ones among the detections of a stretch that were not judged, by a random sample."""
+
+    topic = "calls.false"
+    key_field = "site"
+    table = "false_shares"
+    identity = ("site", "sensor", "call_type", "start_ns")
+
+    site: Name
+    sensor: str
+    """Empty for the share of false ones among the site's fixes."""
+    call_type: str
+    start_ns: Nanoseconds
+    end_ns: Nanoseconds
+    share: float
+    draws: bytes
+    """Values that the share may have, in 255ths. Those in the same place of other stretches go with them."""

@@ -1,89 +1,175 @@
-"""A call rate is the number of detections on one sensor per hour of effort. It is not a density."""
+"""A call rate is the number of one type's calls on one sensor per hour of effort. It is not a density."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import sqlalchemy as sql
+from scipy.special import gammaincinv
 
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.detections import (
-    BLOCK,
-    LEAST_CLEAR_CALLS,
-    LEAST_SHARE,
-    NOISE_STEP_DB,
-    Detectability,
-    SensorEffort,
-)
-from hydrowatch.core.times import HOUR
+from hydrowatch.core.messages.detections import BLOCK, CallCount, SensorEffort
+from hydrowatch.core.messages.review import FalseShare
+from hydrowatch.core.times import DAY, HOUR, LATEST
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.store import rates as queries
+from hydrowatch.whales.review.shares import true_draws
 
-_FIELDS = {"site": "str", "sensor": "str", "time_ns": "int64", "coverage": "float64"}
-_FIELDS |= {"noise_level_db": "float64", "calls": "int64", "clear_calls": "int64"}
+SERIES = ["site", "sensor", "call_type"]
+_WINDOW = [*SERIES, "window_start_ns"]
+_NOISE = {
+    "time_ns": "int64",
+    "site": "str",
+    "sensor": "str",
+    "noise_level_db": "float64",
+    "coverage": "float64",
+}
+_WHOLE = (
+    "window_start_ns",
+    "time_ns",
+    "stretch_ns",
+    "calls",
+    "detections",
+    "rejected",
+    "confirmed",
+    "unreviewed",
+)
 
 
 def noise(reader: Reader) -> pd.DataFrame:
     """Return the record that ``--noise`` takes: a row for each block in which a sensor could help locate."""
-    blocks = _blocks(reader, locating=True).dropna().sort_values(["site", "time_ns", "sensor"])
-    blocks["time"] = pd.to_datetime(blocks["time_ns"], unit="ns", utc=True)
-    return blocks[["time", "site", "sensor", "noise_level_db", "coverage"]].reset_index(drop=True)
+    rows = reader.rows(SensorEffort, list(_NOISE), locating=True)
+    blocks = pd.DataFrame(map(tuple, rows), columns=list(_NOISE)).astype(_NOISE).dropna()
+    blocks = blocks.sort_values(["site", "time_ns", "sensor"], ignore_index=True)
+    return blocks.assign(time_ns=_utc(blocks["time_ns"])).rename(columns={"time_ns": "time"})
 
 
-def rates(reader: Reader, window: str = "1h", **equal: object) -> pd.DataFrame:
-    """Return each sensor's raw and corrected rate, for every window in which it was searched."""
+def rates(reader: Reader, window: str = "1h", **equal: str | None) -> pd.DataFrame:
+    """Return the rates of each sensor and type, for the whole windows with effort that touch the period."""
     try:
-        windows = CallsSettings(window=window)
+        settings = CallsSettings(window=window)
     except ValueError as error:
         raise InputError(str(error)) from None
-    length, origin = windows.window_ns, windows.origin_ns
-    if length % BLOCK:
+    if settings.window_ns % BLOCK:
         raise InputError(f"the window {window!r} of call rates must be a multiple of 5 minutes")
-    blocks = _blocks(reader, **equal).query("coverage > 0").reset_index(drop=True)
-    share, scale, reference, learned = np.full((4, len(blocks)), np.nan)
-    rows, level = blocks.groupby(["site", "sensor"]).indices, blocks["noise_level_db"].to_numpy()
-    for curve in reader.between().read(Detectability, **equal):
-        own = rows.get((curve.site, curve.sensor), np.arange(0))
-        own = own[np.isfinite(level[own])]
-        step = np.floor((level[own] - curve.first_db) / NOISE_STEP_DB + 1e-3).astype(int)
-        share[own] = np.take(curve.shares, step, mode="clip")
-        scale[own], reference[own] = curve.calls_per_clear, curve.reference_noise_db
-        learned[own] = curve.clear_calls
-    hours = blocks["coverage"] * (BLOCK / HOUR)
-    parts = blocks[["site", "sensor", "calls"]].assign(
-        start=(blocks["time_ns"] - origin) // length * length + origin,
-        hours=hours,
-        rated_hours=hours * np.isfinite(share),
-        equivalent_hours=hours * share,
-        noise=hours * level * np.isfinite(share),
-        scaled=blocks["clear_calls"] * scale,
-        reference=reference,
-        learned=learned,
-    )
-    groups = parts.groupby(["site", "sensor", "start"])
-    sums = groups.sum().assign(**groups[["reference", "learned"]].max()).reset_index()
-    status = np.select(
-        [
-            sums["rated_hours"] == 0,
-            sums["equivalent_hours"] < LEAST_SHARE * sums["rated_hours"],
-            sums["learned"] < LEAST_CLEAR_CALLS,
-        ],
-        ["uncorrected", "masked", "few-calls"],
-        "ok",
-    )
-    # Calls that are all faint give no correction, and a rate of zero beside them would be false.
-    corrected = (status != "masked") & ((sums["learned"] > 0) | (sums["calls"] == 0))
+    sums = _windows(reader, settings.window_ns, settings.origin_ns, equal)
+    calls, hours = sums["true_calls"], sums["effort_hours"]
+    # The exact Poisson limits, and those of the false share, are joined as in Zou and Donner (2008).
+    fewest = calls - np.hypot(calls - np.nan_to_num(gammaincinv(calls, 0.025)), calls - sums["fewest"])
+    most = calls + np.hypot(gammaincinv(calls + 1, 0.975) - calls, sums["most"] - calls)
+    corrected_hours = sums["equivalent_hours"].where(sums["corrected_per_hour"].notna())
     return sums[["site", "sensor"]].assign(
-        window_start=pd.to_datetime(sums["start"], unit="ns", utc=True),
-        window_end=pd.to_datetime(sums["start"] + length, unit="ns", utc=True),
-        effort_hours=sums["hours"].round(4),
-        detections=sums["calls"],
-        rate_per_hour=(sums["calls"] / sums["hours"]).round(3),
-        corrected_per_hour=(sums["scaled"] / sums["equivalent_hours"]).where(corrected).round(3),
-        status=pd.Series(status, dtype="str"),
-        noise_level_db=(sums["noise"] / sums["rated_hours"]).round(2),
-        reference_noise_db=sums["reference"],
-        equivalent_hours=sums["equivalent_hours"].where(status != "uncorrected").round(4),
+        window_start=_utc(sums["window_start_ns"]),
+        window_end=_utc(sums["window_start_ns"] + settings.window_ns),
+        effort_hours=hours.round(4),
+        detections=sums["detections"],
+        rate_per_hour=sums["rate_per_hour"].round(3),
+        corrected_per_hour=sums["corrected_per_hour"].round(3),
+        status=sums["status"],
+        noise_level_db=sums["noise_level_db"].round(2),
+        reference_noise_db=sums["reference_noise_db"],
+        equivalent_hours=sums["equivalent_hours"].round(4),
+        call_type=sums["call_type"],
+        lower=(fewest.clip(lower=0) / hours).round(3),
+        upper=(most / hours).round(3),
+        corrected_lower=(fewest.clip(lower=0) / corrected_hours).round(3),
+        corrected_upper=(most / corrected_hours).round(3),
+        judged=sums["confirmed"] + sums["rejected"],
+        rejected=sums["rejected"],
+        false_share=(1 - calls / sums["detections"]).where(sums["unreviewed"] == 0).round(3),
     )
 
 
-def _blocks(reader: Reader, **equal: object) -> pd.DataFrame:
-    rows = reader.rows(SensorEffort, list(_FIELDS), **equal)
-    return pd.DataFrame(map(tuple, rows), columns=list(_FIELDS)).astype(_FIELDS)
+def presence(reader: Reader, **equal: str | None) -> pd.DataFrame:
+    """Return, for each sensor, type and day with effort, whether it had calls and in how many hours."""
+    days = _windows(reader, DAY, 0, equal)
+    hours = _windows(_widened(reader, DAY, 0), HOUR, 0, equal)
+    by_day = hours.assign(
+        window_start_ns=hours["window_start_ns"] // DAY * DAY, heard=hours["true_calls"] >= 0.5
+    )
+    counts = days[_WINDOW].join(by_day.groupby(_WINDOW)["heard"].agg(["size", "sum"]), on=_WINDOW)
+    certain = (days["confirmed"] > 0) | (days["fewest"] >= 0.5)
+    return days[SERIES].assign(
+        date=_utc(days["window_start_ns"]).dt.date,
+        effort_hours=days["effort_hours"].round(4),
+        hours_searched=counts["size"],
+        hours_with_calls=counts["sum"],
+        detections=days["detections"],
+        present=pd.Series(np.select([certain, days["most"] < 0.5], ["yes", "no"], "unsure"), dtype="str"),
+        status=days["status"].where(days["status"].isin(["masked", "unreviewed"]), "ok"),
+    )
+
+
+def counted_blocks(reader: Reader, **equal: str | None) -> pd.DataFrame:
+    """Return each block's calls, where it has any and counts towards the rates, in order of time."""
+    chosen, values = _chosen(reader, equal)
+    blocks = queries.blocks(reader.database.engine.dialect.name, f"{chosen} AND c.calls > 0")
+    return _frame(reader, f"SELECT site, sensor, call_type, time_ns, calls FROM ({blocks}) blocks", values)
+
+
+def _windows(reader: Reader, length_ns: int, origin_ns: int, equal: dict[str, str | None]) -> pd.DataFrame:
+    """Return each window's sums, with the ``fewest`` and the ``most`` true calls that the sample allows."""
+    chosen, values = _chosen(_widened(reader, length_ns, origin_ns), equal)
+    dialect, start = (
+        reader.database.engine.dialect.name,
+        f"time_ns - (time_ns + {-origin_ns % length_ns}) % {length_ns}",
+    )
+    sums = _frame(reader, queries.windows(dialect, chosen, start), values)
+    sums = sums.assign(fewest=sums["true_calls"], most=sums["true_calls"])
+    stretches = reader.between().read(
+        FalseShare, site=values["sites"], sensor=sums["sensor"].unique().tolist()
+    )
+    if not stretches:
+        return sums
+    parts = _frame(
+        reader,
+        f"SELECT site, sensor, call_type, {start} AS window_start_ns, stretch_ns, sum(unjudged) AS calls "
+        f"FROM ({queries.blocks(dialect, chosen)}) blocks "
+        "WHERE stretch_ns >= 0 AND unjudged > 0 GROUP BY 1, 2, 3, 4, 5",
+        values,
+    )
+    numbered = pd.DataFrame(
+        [(*row.identifier, at) for at, row in enumerate(stretches)], columns=[*SERIES, "stretch_ns", "place"]
+    )
+    parts = parts.merge(numbered).merge(sums[_WINDOW].reset_index(names="row"))
+    rows, groups = np.unique(parts["row"], return_inverse=True)
+    draws = true_draws(stretches, parts["place"].to_numpy(), parts["calls"].to_numpy(float), groups)
+    known = (sums["confirmed"] + sums["unreviewed"]).to_numpy()[rows]
+    fewest, most = known + np.quantile(draws, [0.025, 0.975], axis=1)
+    sums.loc[rows, "fewest"] = np.minimum(fewest, sums["true_calls"][rows])
+    sums.loc[rows, "most"] = np.maximum(most, sums["true_calls"][rows])
+    return sums
+
+
+def _widened(reader: Reader, length_ns: int, origin_ns: int) -> Reader:
+    start_ns = reader.start_ns - (reader.start_ns - origin_ns) % length_ns
+    return reader.between(
+        max(0, start_ns), min(LATEST, reader.end_ns + (origin_ns - reader.end_ns) % length_ns)
+    )
+
+
+def _chosen(reader: Reader, equal: dict[str, str | None]) -> tuple[str, dict[str, Any]]:
+    """Return the condition on ``call_counts c`` that makes the reader's selection, and its values."""
+    given = {name: value for name in SERIES if (value := equal.get(name)) is not None}
+    conditions = [
+        "c.site IN :sites AND c.time_ns >= :start AND c.time_ns < :end",
+        *(f"c.{n} = :{n}" for n in given),
+    ]
+    sites = [given["site"]] if "site" in given else reader.keys(CallCount)
+    return " AND ".join(conditions), given | {"sites": sites, "start": reader.start_ns, "end": reader.end_ns}
+
+
+def _frame(reader: Reader, query: str, values: dict[str, Any]) -> pd.DataFrame:
+    statement = sql.text(f"{query} ORDER BY 1, 2, 3, 4").bindparams(
+        sql.bindparam("sites", type_=sql.Text, expanding=True)
+    )
+    with reader.database.transaction() as connection:
+        result = connection.execute(statement, values)
+        frame = pd.DataFrame(map(tuple, result), columns=list(result.keys()))
+    texts = (*SERIES, "status")
+    return frame.astype({n: "str" if n in texts else "int64" if n in _WHOLE else "float64" for n in frame})
+
+
+def _utc(times_ns: pd.Series) -> pd.Series:
+    return pd.to_datetime(times_ns, unit="ns", utc=True)

@@ -13,8 +13,9 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.calls import CallBearing, CallDensity, LocalizedCall
 from hydrowatch.core.messages.detections import AirgunExposure
 from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
-from hydrowatch.results.export.rates import noise
+from hydrowatch.results.export.rates import noise, presence
 from hydrowatch.results.gaps import read_unfilled
 from hydrowatch.results.incidents import read_incidents
 from hydrowatch.results.reader import Reader, Row
@@ -43,6 +44,7 @@ def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
         "density": density,
         "noise": noise,
         "health": health,
+        "presence": presence,
     }
     return made[table](reader)
 
@@ -75,12 +77,14 @@ def density(reader: Reader) -> pd.DataFrame:
 
 
 def detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
-    """Raven's seconds count from the selection's start, or else from the first block."""
     from hydrowatch.results.detections import read_blocks, with_verdicts
     from hydrowatch.whales.detector.export import raven_table
 
     table = with_verdicts(reader, blocks := read_blocks(reader))
-    return raven_table(table, blocks, reader.start_ns or None) if for_raven else table
+    if not for_raven:
+        return table
+    files = Reader(reader.database).read(RecordedFile, channel=sorted({block.channel for block in blocks}))
+    return raven_table(table, blocks, reader.start_ns or None, files)
 
 
 def as_stored(reader: Reader, kind: type[Message]) -> Iterator[pd.DataFrame]:

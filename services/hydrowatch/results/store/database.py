@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-HEAD = "0014"
+HEAD = "0015"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
@@ -183,6 +183,8 @@ class Database:
 
         from alembic import command, config, util
 
+        from hydrowatch.results.store import views
+
         with self.transaction() as connection:
             self._wait_for_other_migration(connection)
             if not self.path:  # Rewriting a large table takes as long as it takes.
@@ -190,7 +192,8 @@ class Database:
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             try:
-                command.upgrade(alembic, "head")
+                with nullcontext() if self.path else views.made_anew(connection):
+                    command.upgrade(alembic, "head")
             except util.CommandError as error:
                 raise StoreError(f"{self.name} was written by a newer hydrowatch: {error}") from None
         self.engine.dispose()  # The migration's connection had other limits.

@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     LargeBinary,
     MetaData,
@@ -51,6 +52,13 @@ def _table(name: str, kind: type[Message]) -> Table:
 
 
 TABLES = {kind: _table(kind.table, kind) for kind in TOPICS.values() if kind.table}
+
+
+def not_withdrawn(table: Table) -> list[ColumnElement[bool]]:
+    """Return the conditions that leave out a table's withdrawn rows, if it keeps them."""
+    by_status = [table.c.status != "withdrawn"] if "status" in table.c else []
+    return by_status + ([~table.c.retracted] if "retracted" in table.c else [])
+
 
 summaries = Table(  # its columns are those of results.summary.Summary
     "summaries",

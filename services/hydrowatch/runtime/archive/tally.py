@@ -36,11 +36,14 @@ class Tally:
     alerts: dict[str, Alert] = field(default_factory=dict)
     absent: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """By channel, the times for which a data centre has no data."""
+    blocks: dict[tuple[str, str], dict[int, tuple[float, Counter[str]]]] = field(default_factory=dict)
+    """By site and sensor, the share of each block that was searched, and its calls by type."""
     _letters: Counter[str] = field(default_factory=Counter)
     _skipped_days: set[tuple[str, int]] = field(default_factory=set)
 
     def read(self, outcome: Outcome) -> None:
         self.problems |= dict.fromkeys(outcome.problems)
+        self.note(message for message in outcome.messages if isinstance(message, Detections))  # of audio
         self.records.update(outcome.records)
         self.found_data |= bool(outcome.records or outcome.spans)
         if outcome.failure and outcome.failure not in self.failures:
@@ -75,8 +78,11 @@ class Tally:
                 self.health[result.channel] = result
                 if result.problem:
                     problems.append(f"{result.channel} gets no levels: {result.problem}")
-            elif isinstance(result, Detections) and result.problem:
-                problems.append(f"sensor {result.sensor} of {result.site}: {result.problem}")
+            elif isinstance(result, Detections) and not result.deleted:
+                found = result.coverage, Counter(call.call_type for call in result.calls)
+                self.blocks.setdefault((result.site, result.sensor), {})[result.start_ns] = found
+                if result.problem:
+                    problems.append(f"sensor {result.sensor} of {result.site}: {result.problem}")
             elif isinstance(result, DeadLetter):
                 self._note_letter(result)
             elif isinstance(result, Alert):

@@ -63,7 +63,7 @@ def score(
 
 @lru_cache(maxsize=256)
 def _points(kind: CallType) -> tuple[np.ndarray, np.ndarray]:
-    """Return rows of seconds, hertz and taper, one cell apart along each contour, and where each begins."""
+    """Return rows of seconds, hertz and taper, a cell apart along each contour, and where each begins."""
     lines = []
     for contour in kind.contours:
         for stretch in _STRETCHES:

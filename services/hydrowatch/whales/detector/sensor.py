@@ -77,7 +77,11 @@ class Sensor(NamedTuple):
         if preset and pressure.calibrations:
             found = analyse(pressure, preset, start_ns, end_ns, velocity)
             heard.calls, heard.pulses, heard.coverage = found.calls, found.pulses, found.coverage
-            heard.searched = {name: Search(found.coverage, db) for name, db in found.noise_levels_db.items()}
+            heard.searched = {
+                name: Search(found.coverage, db)
+                for name, db in found.noise_levels_db.items()
+                if db is not None
+            }
             heard.noise_level_db = found.noise_levels_db[preset[0].name]
         calibrated = not problems
         problems += [f"{self.channels[0]}: {too_slow}"] if too_slow else []

@@ -5,6 +5,7 @@ show what share of the calls would survive in loud ones. Calls that were lost al
 the shares are chained decibel by decibel, as in the estimator of Lynden-Bell (1971) for truncated data.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from hydrowatch.core.messages.detections import BLOCK, CLEAR_MARGIN_DB, NOISE_ST
 from hydrowatch.core.state import State
 from hydrowatch.whales.backlog import BLOCKS_A_DAY
 
-_SMOOTHING_DB, _NEAR_REFERENCE_DB = 0.6, 2.0
+_SMOOTHING_DB, _NEAR_DB = 0.6, 2.0
 _PRIOR_CALLS = 3.0
 """Where fewer calls than this show the loss, it leans on the mean loss, and that on the spreading law."""
 
@@ -52,16 +53,21 @@ def steps(level_db: float) -> int:
 class DetectabilityLearner:
     """The learner keeps sums by noise level, and each block's part in them so that it can be revised."""
 
-    def __init__(self, site: str, state: State, spreading_db: float, reference_db: float | None) -> None:
+    def __init__(
+        self, site: str, state: State, spreading_db: float, reference_db: Callable[[str], float | None]
+    ) -> None:
+        """``reference_db`` gives the reference noise level of a call type, where one is set."""
         self._site, self._state, self._reference_db = site, state, reference_db
         # Among evenly spread whales, the area that is heard shrinks by this much with each step.
         self._assumed_loss = 1 - 10 ** (-2 * NOISE_STEP_DB / max(spreading_db, 5))
 
-    def update(self, sensor: str, blocks: dict[int, BlockCalls | None]) -> Detectability | None:
-        """Put these blocks in the place of their earlier versions, and return the sensor's new curve."""
-        sums = self._state.get(f"noise sums/{sensor}", dict[int, _Sums]) or {}
+    def update(
+        self, sensor: str, call_type: str, blocks: dict[int, BlockCalls | None]
+    ) -> Detectability | None:
+        """Put these blocks in the place of their earlier versions, and return the new curve."""
+        sums = self._state.get(f"noise sums/{call_type}/{sensor}", dict[int, _Sums]) or {}
         for day in {block // BLOCKS_A_DAY for block in blocks}:
-            name = f"noise parts/{day}/{sensor}"
+            name = f"noise parts/{day}/{call_type}/{sensor}"
             parts = self._state.get(name, dict[int, BlockCalls]) or {}
             for block in (block for block in blocks if block // BLOCKS_A_DAY == day):
                 if old := parts.pop(block, None):
@@ -70,12 +76,13 @@ class DetectabilityLearner:
                     _add(sums, parts.setdefault(block, new), 1)
             self._state.put(name, parts)
         sums = {step: sums[step] for step in sorted(sums) if any(sums[step])}
-        self._state.put(f"noise sums/{sensor}", sums)
-        return self._curve(sensor, sums) if any(found.seconds for found in sums.values()) else None
+        self._state.put(f"noise sums/{call_type}/{sensor}", sums)
+        return self._curve(sensor, call_type, sums) if any(found.seconds for found in sums.values()) else None
 
-    def _curve(self, sensor: str, sums: dict[int, _Sums]) -> Detectability:
+    def _curve(self, sensor: str, call_type: str, sums: dict[int, _Sums]) -> Detectability:
         heard = [step for step, found in sums.items() if found.seconds or found.calls]
-        chosen = [] if self._reference_db is None else [steps(self._reference_db)]
+        reference_db = self._reference_db(call_type)
+        chosen = [] if reference_db is None else [steps(reference_db)]
         first = min(heard + chosen)
         table = np.zeros((max([*sums, *chosen]) - first + 1, 4))
         table[np.array(list(sums)) - first] = list(sums.values())
@@ -87,17 +94,20 @@ class DetectabilityLearner:
         lost, present = gaussian_filter1d([lost, present], _SMOOTHING_DB / NOISE_STEP_DB, mode="constant")
         loss = (lost + _PRIOR_CALLS * mean_loss) / (present + _PRIOR_CALLS)
         log_share = np.r_[0, np.log1p(-loss).cumsum()]
+        # Faint calls are added in the proportion that is seen near each noise level.
+        width = _NEAR_DB / NOISE_STEP_DB
+        near = gaussian_filter1d([calls, clear], width, mode="constant") * width * np.sqrt(2 * np.pi)
+        per_clear = (near[0] + 30 * (calls.sum() + 1) / (clear.sum() + 1)) / (near[1] + 30)
+        log_share = log_share[:-1] + np.log(per_clear)
         shares = np.exp((log_share - log_share[reference]).clip(-30, 30))[: max(heard) - first + 1]
-
-        near = np.exp(-0.5 * ((np.arange(len(table)) - reference) * NOISE_STEP_DB / _NEAR_REFERENCE_DB) ** 2)
-        usual = (calls.sum() + 1) / (clear.sum() + 1)
         return Detectability(
             site=self._site,
             sensor=sensor,
-            reference_noise_db=self._reference_db or round((first + reference + 0.5) * NOISE_STEP_DB, 2),
+            call_type=call_type,
+            reference_noise_db=reference_db or round((first + reference + 0.5) * NOISE_STEP_DB, 2),
             first_db=round(first * NOISE_STEP_DB, 2),
             shares=[float(f"{share:.4g}") for share in shares],
-            calls_per_clear=round(float((near @ calls + 30 * usual) / (near @ clear + 30)), 4),
+            calls_per_clear=round(float(per_clear[reference]), 4),
             clear_calls=int(clear.sum()),
         )
 

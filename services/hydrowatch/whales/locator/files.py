@@ -20,6 +20,7 @@ from hydrowatch.whales.locator.exposure import Exposure
 from hydrowatch.whales.locator.fixes import Fix, locate
 from hydrowatch.whales.locator.matching import Matcher
 from hydrowatch.whales.locator.site import Site
+from hydrowatch.whales.review.files import WORDS
 
 MAX_AT_ONCE = 1000
 """One call, or one minute of a site, may have at most this many detections."""
@@ -73,8 +74,14 @@ class DetectionFile:
         table["time_ns"] = table.pop("time").astype("int64") if self._dated else 0
         table["site"] = table["site"].replace("", DEFAULT_SITE) if "site" in table else DEFAULT_SITE
         table["kind"] = table["kind"].str.lower() if "kind" in table else ""
-        self.table = table.drop_duplicates()
-        self.counts = Counter({"repeated rows": len(table) - len(self.table)})
+        distinct = table.drop_duplicates()
+        self.table = (
+            distinct[distinct["verdict"].str.lower().map(WORDS) != "false"]
+            if "verdict" in table
+            else distinct
+        )
+        self.counts = Counter({"repeated rows": len(table) - len(distinct)})
+        self.counts["rejected detections"] = len(distinct) - len(self.table)
 
     def calls(self) -> pd.DataFrame:
         """Return the calls in order of time, or in the file's order if it has no times."""

@@ -106,15 +106,17 @@ def _direction(
 def _arrival_times(arrivals: Arrivals, members: np.ndarray, error_s: float) -> tuple[np.ndarray, np.ndarray]:
     """Return arrival times in seconds and their standard errors, found by correlating the clips.
 
-    A clip that matches no other gets NaN. If no two clips match, or there are no clips, the middles of
+    A clip that matches no other gets NaN. If no two clips match, or there are too few clips, the middles of
     the detections are used.
     """
     table = arrivals.table[members]
     times = middles(table, table["time_ns"][0])
     errors = np.hypot(error_s, np.nan_to_num(table["duration_s"]) * np.where(table["partial"] > 0, 0.3, 0.03))
     clips, matched = [arrivals.clips[member] for member in members] if arrivals.clips else [], 1
+    if sum(map(bool, clips)) < min(4, len(members)):  # Imported detections have none.
+        return times, errors
     for at in np.argsort(100 * (table["partial"] > 0) - table["snr_db"], kind="stable")[:_REFERENCES]:
-        if matched <= len(clips) / 2 + 1 and clips and (reference := clips[at]):
+        if matched <= len(clips) / 2 + 1 and (reference := clips[at]):
             exact = lags(reference, clips)
             if np.isfinite(exact).sum() > matched:
                 times, errors, matched = exact, np.full(len(exact), error_s), np.isfinite(exact).sum()

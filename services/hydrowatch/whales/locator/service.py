@@ -9,7 +9,16 @@ from msgspec.structs import replace
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.calls import CallBearing, LocalizedCall
-from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, Detectability, Detections, SensorEffort
+from hydrowatch.core.messages.detections import (
+    BLOCK,
+    AirgunExposure,
+    CallCount,
+    Detectability,
+    Detections,
+    ImportedDetections,
+    SensorEffort,
+)
+from hydrowatch.core.messages.review import FalseShare, Verdict
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.rows import Complete
@@ -22,6 +31,8 @@ from hydrowatch.whales.distance.sensors import Array, find_site, read_sensors
 from hydrowatch.whales.locator.block import BlockResults, block_results
 from hydrowatch.whales.locator.detectability import BlockCalls, DetectabilityLearner
 from hydrowatch.whales.locator.site import Site
+from hydrowatch.whales.review.imported import standing
+from hydrowatch.whales.review.shares import Trial, false_shares
 
 BySensor = dict[str, Detections]
 """This maps each sensor to its detections in one block."""
@@ -39,15 +50,21 @@ class Locator(Service):
         self._backlog = Backlog(state, settings.locator.wait_s, settings.detector.keep_days)
         site = settings.detector.sites.get(key)
         self._sensors = site.sensors if site else {}
-        reference_db = site.reference_noise_db if site else None
+        reference_db = site.reference_db if site else lambda call_type: None
+        self._trials = state.get("trials", dict[int, list[Trial]]) or {}
         self._learner = DetectabilityLearner(key, state, settings.calls.spreading_db, reference_db)
 
-    def handle(self, messages: Sequence[Detections], now_ns: int) -> Results:
-        touched = sorted({message.start_ns // BLOCK + step for message in messages for step in (-1, 0, 1)})
+    def handle(self, messages: Sequence[Detections | ImportedDetections | Verdict], now_ns: int) -> Results:
+        """Nothing more is waited for in a block that an import or a verdict has changed."""
+        touched: dict[int, bool] = {}
+        for message in messages:
+            for block in (message.dated_ns // BLOCK + step for step in (-1, 0, 1)):
+                touched[block] = touched.get(block, False) or not isinstance(message, Detections)
         for block in touched:
             self._backlog.touch(block, now_ns)
         blocks: dict[int, BySensor] = {}
-        return self._locate_blocks([b for b in touched if self._is_complete(b, blocks)], now_ns, blocks)
+        due = [block for block in sorted(touched) if touched[block] or self._is_complete(block, blocks)]
+        return self._locate_blocks(due, now_ns, blocks)
 
     def tick(self, now_ns: int) -> Results:
         for block in self._backlog.expire(now_ns):
@@ -105,7 +122,8 @@ class Locator(Service):
 
     def _block_detections(self, block: int, blocks: dict[int, BySensor]) -> BySensor:
         if block not in blocks:
-            found = self.rows.read(Detections, self.key, block * BLOCK, (block + 1) * BLOCK)
+            span = self.key, block * BLOCK, (block + 1) * BLOCK
+            found = standing(self.rows.read(Detections, *span), self.rows.read(ImportedDetections, *span))
             blocks[block] = {heard.sensor: heard for heard in found}
         return blocks[block]
 
@@ -133,27 +151,45 @@ class Locator(Service):
                 for heard in self._block_detections(block + step, blocks).values()
             ]
             if blocks[block]:
-                worked[block] = block_results(site, block * BLOCK, around, self._sensors)
+                verdicts = self.rows.read(Verdict, self.key, (block - 1) * BLOCK, (block + 3) * BLOCK)
+                worked[block] = block_results(site, block * BLOCK, around, verdicts, self._sensors)
         # The state changes only now, so that a failure above leaves it as it was.
         results = self._complete(due, worked)
         for block in due:
             del self._backlog.waiting[block]
-        if worked and isinstance(self._site, str):
+        if isinstance(self._site, str) and any(
+            self._sensors or len(one.efforts) > 1 for one in worked.values()
+        ):
             problem = DeadLetter.of("locator", self.key, self._site, b"", now_ns)
             del self._site  # the positions may have come by the next block
             return [*results, problem]
         return results
 
+    def _false_shares(self, due: list[int], worked: dict[int, BlockResults]) -> list[Complete]:
+        """Keep the blocks' trials, and fit those sensors and types again whose trials have changed."""
+        changed: set[Trial] = set()
+        for block in due:
+            old, new = self._trials.pop(block, []), worked[block].trials if block in worked else []
+            self._trials |= {block: new} if new else {}
+            changed |= set(old) ^ set(new)
+        if not (series := {trial[:2] for trial in changed}):
+            return []
+        self.state.put("trials", self._trials)
+        trials = (trial for own in self._trials.values() for trial in own if trial[:2] in series)
+        shares = list(false_shares(self.key, trials))
+        return [Complete(FalseShare, self.key, shares, where=lambda row: row.identifier[1:3] in series)]
+
     def _complete(self, due: list[int], worked: dict[int, BlockResults]) -> list[Complete]:
         """Return all results of the due blocks. Those that were not worked on have no detections."""
         starts_ns, found = {block * BLOCK for block in due}, worked.values()
         span = (min(due) - 1) * BLOCK, (max(due) + 1) * BLOCK  # A call may be made in the block before.
-        parts: dict[str, dict[int, BlockCalls | None]] = {}
-        for old in (old for old in self.rows.read(SensorEffort, self.key, *span) if old.time_ns in starts_ns):
-            parts.setdefault(old.sensor, {})[old.time_ns // BLOCK] = None
-        for effort, part in (pair for one in found for pair in one.efforts):
-            parts.setdefault(effort.sensor, {})[effort.time_ns // BLOCK] = part
-        curves = [curve for sensor, own in parts.items() if (curve := self._learner.update(sensor, own))]
+        parts: dict[tuple[str, str], dict[int, BlockCalls | None]] = {}
+        before = [
+            (old, None) for old in self.rows.read(CallCount, self.key, *span) if old.time_ns in starts_ns
+        ]
+        for count, part in (*before, *(pair for one in found for pair in one.counts)):
+            parts.setdefault((count.sensor, count.call_type), {})[count.time_ns // BLOCK] = part
+        curves = [curve for series, own in parts.items() if (curve := self._learner.update(*series, own))]
         calls = [replace(c, block_ns=block * BLOCK) for block, one in worked.items() for c in one.calls]
         bearings = [replace(b, block_ns=block * BLOCK) for block, one in worked.items() for b in one.bearings]
 
@@ -162,8 +198,10 @@ class Locator(Service):
 
         results = [
             Complete(AirgunExposure, self.key, [one.exposure for one in found], *span, is_due),
-            Complete(SensorEffort, self.key, [e for one in found for e, _ in one.efforts], *span, is_due),
-            Complete(Detectability, self.key, curves, where=lambda curve: curve.sensor in parts),
+            Complete(SensorEffort, self.key, [e for one in found for e in one.efforts], *span, is_due),
+            Complete(CallCount, self.key, [c for one in found for c, _ in one.counts], *span, is_due),
+            Complete(Detectability, self.key, curves, where=lambda curve: curve.identifier[1:] in parts),
+            *self._false_shares(due, worked),
         ]
         if isinstance(self._site, Site):  # Without positions, the calls that were located before stay.
             results.append(Complete(LocalizedCall, self.key, calls, *span, is_due))

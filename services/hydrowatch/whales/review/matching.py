@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from hydrowatch.core.messages.detections import Detection, Detections
 from hydrowatch.core.messages.review import Verdict, detection_id
 from hydrowatch.core.times import SECOND
@@ -56,7 +58,10 @@ def judged(blocks: Iterable[Detections], verdicts: Iterable[Verdict]) -> dict[st
     index, found = CallIndex(blocks if ordered else ()), dict[str, Verdict]()
     for verdict in ordered:
         if call := index.find(verdict):
-            found[detection_id(verdict.site, verdict.sensor, call)] = verdict
+            id = detection_id(verdict.site, verdict.sensor, call)
+            drawn = found.get(id, verdict) if verdict.sample_start_ns is None else verdict
+            # A call of a sample stays in it when it is judged again.
+            found[id] = replace(drawn, verdict=verdict.verdict)
     return {id: verdict for id, verdict in found.items() if verdict.verdict != "withdrawn"}
 
 
