@@ -35,6 +35,8 @@ class Instance:
 
     def handle(self, batch: list[Message], now_ns: int) -> list[Message]:
         """A removal gets a batch of its own, between the input before it and the input after it."""
+        if all(isinstance(message, RawMessage) for message in batch):  # The usual case must stay cheap.
+            return self._deliver(batch, now_ns)
         runs = groupby(self._news(batch), lambda message: isinstance(message, Removal))
         return [result for _, run in runs for result in self._deliver(list(run), now_ns)]
 
