@@ -8,6 +8,10 @@ route:
     # A cut cable silences many channels at once: one notification names them all.
     - matchers: ['kind="instrument"']
       group_by: [alertname]
+    - matchers: ['alertname="AcuteEvent"']
+      receiver: scientists
+      group_by: [id]
+      group_wait: 5s
     - matchers: ['kind="ocean"', 'site!=""']
       receiver: scientists
       group_by: [id]

@@ -29,8 +29,9 @@ WINDOWS = """site = ${site:sqlstring}
             AND window_end_ns > $__unixEpochNanoFrom() AND window_start_ns <= $__unixEpochNanoTo()"""
 WEEKLY = {"insertNulls": 8 * 86_400_000}  # a missing week breaks the line
 ALERT_COLUMNS = """
-        SELECT channel AS "Channel", band AS "Band", kind AS "Kind", shift_db AS "Shift",
-            to_timestamp(raised_ns / 1e9) AS "Raised", status AS "Status", summary AS "Summary", id AS "Id",
+        SELECT channel AS "Channel", band AS "Band", kind AS "Kind", pattern AS "Pattern",
+            shift_db AS "Shift", to_timestamp(raised_ns / 1e9) AS "Raised",
+            status AS "Status", summary AS "Summary", id AS "Id",
             incident AS "Incident"
         FROM standing_alerts"""
 DECIBELS = {"unit": "dB", "decimals": 1}
@@ -74,7 +75,8 @@ def to_station(*columns):
 def fleet():
     opened = "SELECT count(*) AS incidents FROM standing_incidents WHERE cleared_ns IS NULL AND kind ="
     incidents = """
-        SELECT site AS "Site", kind AS "Kind", shift_db AS "Shift", channel AS "Channel", band AS "Band",
+        SELECT site AS "Site", kind AS "Kind", pattern AS "Pattern", shift_db AS "Shift",
+            channel AS "Channel", band AS "Band",
             to_timestamp(raised_ns / 1e9) AS "Raised", summary AS "Summary", id AS "Id"
         FROM standing_incidents WHERE cleared_ns IS NULL ORDER BY abs(shift_db) DESC"""
     troubled = """
@@ -174,7 +176,8 @@ def station():
     episodes = """
         SELECT to_timestamp(onset_ns / 1e9) AS time,
             coalesce(to_timestamp(cleared_ns / 1e9), now()) AS timeend, kind || ' ' || pattern AS text
-        FROM standing_alerts WHERE channel = ${channel:sqlstring} AND band IN (${band:sqlstring}, '')
+        FROM standing_alerts WHERE channel = ${channel:sqlstring}
+            AND (band IN (${band:sqlstring}, '') OR pattern IN ('loud', 'pulses', 'tone', 'gain', 'limit'))
             AND onset_ns <= $__unixEpochNanoTo()
             AND (cleared_ns IS NULL OR cleared_ns >= $__unixEpochNanoFrom())"""
     channels = f"""{distinct("channel")}

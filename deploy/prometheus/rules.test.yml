@@ -80,6 +80,28 @@ tests:
               dashboard: http://grafana/d/hydrowatch-station?var-channel=H2
               runbook: docs/runbook.md#instrumentshift
 
+  - name: an acute incident fires its own rule, with its pattern
+    interval: 1m
+    external_labels: *links
+    input_series:
+      - {series: hydrowatch_store_read_timestamp_seconds, values: 0+60x9}
+      - series: >-
+          hydrowatch_incident_open_timestamp_seconds{id="A1", site="North", kind="ocean", pattern="pulses",
+          direction="high", summary="Pulses."}
+        values: 0+60x5
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: AcuteEvent
+        exp_alerts:
+          - exp_labels: {id: A1, site: North, pattern: pulses, direction: high, kind: ocean, severity: warning}
+            exp_annotations:
+              summary: Pulses.
+              evidence: http://page/incident/A1
+              dashboard: http://grafana/d/hydrowatch-fleet
+              runbook: docs/runbook.md#acuteevent
+      - {eval_time: 3m, alertname: OceanAnomaly}
+      - {eval_time: 7m, alertname: AcuteEvent}
+
   - name: each kind of episode fires its own rule, once, however many recorders report it
     interval: 1m
     external_labels: *links

@@ -78,13 +78,26 @@ groups:
 
       # Without the pattern: an extreme week that grows into a shift is still the same alert.
       - alert: OceanAnomaly
-        expr: group without (kind, pattern) (hydrowatch:change_open{kind="ocean", pattern!="early-warning"})
+        expr: |
+          group without (kind, pattern) (
+            hydrowatch:change_open{kind="ocean", pattern!~"early-warning|loud|pulses|tone|limit"}
+          )
         labels: {kind: ocean, severity: warning}
         annotations:
           summary: *summary
           evidence: *baseline
           dashboard: *dashboard
           runbook: docs/runbook.md#oceananomaly
+
+      # A loud event is in the metrics only once it has lasted, so a passing ship fires nothing.
+      - alert: AcuteEvent
+        expr: group without (kind) (hydrowatch:change_open{kind="ocean", pattern=~"loud|pulses|tone|limit"})
+        labels: {kind: ocean, severity: warning}
+        annotations:
+          summary: *summary
+          evidence: *baseline
+          dashboard: *dashboard
+          runbook: docs/runbook.md#acuteevent
 
       - alert: OceanEarlyWarning
         expr: group without (kind, pattern) (hydrowatch:change_open{kind="ocean", pattern="early-warning"})

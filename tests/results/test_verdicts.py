@@ -95,3 +95,10 @@ def test_history_ends_with_its_last_row_and_not_with_its_week(tmp_path):
         "import", "levels", tmp_path / "a.csv", "--as", "A", "--db", tmp_path / "a.db", "--kind", "density"
     )
     assert "Results go up to 2024-03-05." in hydrowatch("status", "--db", tmp_path / "a.db").stdout
+
+
+def test_the_ocean_is_not_green_during_an_acute_event(tmp_path):
+    pulses = alert("A", band="14-86", pattern="pulses", direction="high", summary="Shots.")
+    channels = read(tmp_path, [*WELL, pulses])
+    ocean = verdicts.of_ocean(channels, [verdicts.of_channel(channel) for channel in channels])
+    assert (ocean.tone, ocean.label, ocean.reason) == ("ocean", "Pulses", "1 open alert on 1 channel. Shots.")

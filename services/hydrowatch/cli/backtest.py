@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hydrowatch.cli.alerts import describe
 from hydrowatch.cli.app import Config, Db, app
 from hydrowatch.cli.output import counted, say
 from hydrowatch.cli.replay import positions_of
@@ -50,7 +51,7 @@ def backtest(
     db: Db = None,
     config_file: Config = None,
 ) -> None:
-    """Run the forecaster over history, without look-ahead, and write its tables and a report."""
+    """Judge history again, weekly and acute, without look-ahead, and write the tables and a report."""
     if file and db:
         say(f"The history is read from {file}. Of the database, only the operator's log is used.", err=True)
     if plant_db is not None and (frozen or not 0 < abs(plant_db) <= 100):
@@ -74,6 +75,10 @@ def backtest(
     chosen = {name for name in {week.channel for week in all_weeks} if matches(name, [channel])}
     weeks = [week for week in all_weeks if week.channel in chosen]
     known = [week.week_ns for week in weeks if week.p10 is not None]
+    has_acute = not (file or frozen or plant_db) and _acute(settings, start_ns, end_ns, channel, output)
+    if has_acute and max(known, default=0) < start_ns:
+        say("No whole week lies in those dates, so the baseline was not tested.")
+        return
     if not known:
         raise InputError(f"{source} has no week with a P10 in the channels, bands and dates asked for")
     if max(known) < start_ns:
@@ -127,6 +132,26 @@ def backtest(
         faults = sum(incident.kind == "instrument" for incident in review.incidents)
         say(f"The alerts make {counted(len(review.incidents), 'incident')}, {faults:,} of an instrument.")
     say(f"Wrote {', '.join(written)} to {output}")
+
+
+def _acute(settings: config.Settings, start_ns: int, end_ns: int, channel: str, output: Path) -> bool:
+    """List the acute incidents that these settings give. Return False if there is nothing to judge."""
+    from hydrowatch.results.reader import Reader
+    from hydrowatch.runtime.acute_backtest import acute_history
+    from hydrowatch.tables import write_table
+    from hydrowatch.tables.results import incidents_frame
+
+    with Reader.open(settings.db) as reader:
+        if (every := acute_history(reader, settings, start_ns, end_ns)) is None:
+            return False
+    found = [one for one in every if any(matches(name, [channel]) for name in one.channels)]
+    output.mkdir(parents=True, exist_ok=True)
+    write_table(incidents_frame(found), output / "acute.csv")
+    for incident in found:
+        say(describe(incident))
+    told = sum(not incident.is_passing for incident in found)
+    say(f"{counted(len(found), 'acute incident')}, {told:,} of them notified. Wrote acute.csv to {output}")
+    return True
 
 
 def _history(

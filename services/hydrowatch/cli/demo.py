@@ -66,6 +66,7 @@ def _run_embedded(settings: "Settings") -> None:
     now_ns, context = time.time_ns(), Context(settings)
     site = triplet.Triplet(now_ns)
     start_ns, last_hour_ns = site.failure_ns - 2 * times.WEEK, (now_ns // times.HOUR - 1) * times.HOUR
+    survey_ns = last_hour_ns + 20 * times.MINUTE
     station.inventory(map(station.channel_epoch, triplet.CHANNELS), Path(settings.inventory[0]))
     localized = calls.demo_calls(Path(settings.calls.sensors or ""), _first_call_ns(now_ns), now_ns)
 
@@ -84,7 +85,7 @@ def _run_embedded(settings: "Settings") -> None:
             f"Simulating their minutes from {times.iso_date(start_ns)} on. "
             f"{triplet.FAILING} loses {triplet.LOSS_DB:g} dB on {times.iso_date(site.failure_ns)}, and from "
             f"{times.iso_date(site.ocean.drop_ns)} the ocean is {observatory.DROP_DB:g} dB quieter "
-            "above 10 Hz."
+            f"above 10 Hz. An airgun survey begins at {times.iso(survey_ns)}."
         )
         with progress_bar("Simulating", 3 * (last_hour_ns - start_ns) // times.MINUTE) as advance:
             for minutes in site.minutes(start_ns, last_hour_ns, measure):
@@ -92,7 +93,7 @@ def _run_embedded(settings: "Settings") -> None:
                 pipeline.flush()
                 advance(len(minutes))
         for channel in triplet.CHANNELS:
-            blocks = site.recordings(channel, last_hour_ns, now_ns - 10 * times.MINUTE)
+            blocks = site.recordings(channel, last_hour_ns, now_ns - 10 * times.MINUTE, survey_ns)
             packet = Packet(channel=channel, data=b"".join(blocks), replayed=True)
             pipeline.push([packet])
             sound.write(channel, packet.data)

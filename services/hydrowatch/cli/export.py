@@ -155,7 +155,7 @@ def _say_pruned(reader: "Reader") -> None:
 def _say_unknown_bands(reader: "Reader", bands: Sequence[str], from_spectra: bool) -> None:
     from hydrowatch.core.messages.levels import WeeklyLevels
     from hydrowatch.core.names import band_order
-    from hydrowatch.results.decidecades import DECIDECADES
+    from hydrowatch.core.spectra import DECIDECADES
 
     stored = sorted({week.band for week in reader.newest(WeeklyLevels)}, key=band_order)
     for band in bands:

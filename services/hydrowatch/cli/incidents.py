@@ -70,7 +70,8 @@ def show(
             )
         (incident,) = found
         say(alerts.describe(incident))
-        say(explain(reader, incident).sentence)
+        if resembles := explain(reader, incident).sentence:
+            say(resembles)
         if incident.accepted_ns:
             say(f"An operator accepted it at {iso(incident.accepted_ns)}.")
         for alert in alerts_of(reader, incident):

@@ -16,8 +16,10 @@ Floats = NDArray[np.float64]
 Spectra = NDArray[np.float32]
 """An array of (minutes, bands) in dB re 1 µPa²/Hz, with NaN where there is no level."""
 
+DECIDECADES = {band.name: band for band in (band_around(10 ** (index / 10)) for index in range(10, 56))}
+"""From 10 Hz up, by name. A lower one would be too narrow for a spectrum's 1 Hz bands."""
 WHOLE_HZ_BANDS = 434
-LOW_DECIDECADES = [band_around(10 ** (index / 10)) for index in range(10, 27)]
+LOW_DECIDECADES = list(DECIDECADES.values())[:17]
 """Those from 10 to 400 Hz, whose edges cut 1 Hz bands. Higher ones are made of whole millidecades."""
 _FIRST_MILLIDECADE = 2639
 """The upper edge of the band after those is 10 to the power of this many thousandths."""

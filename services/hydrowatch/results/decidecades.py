@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.names import band_around
-from hydrowatch.core.spectra import LOW_DECIDECADES, WHOLE_HZ_BANDS, Floats, band_edges_hz, regroup, unpack
-
-DECIDECADES = {band.name: band for band in (band_around(10 ** (index / 10)) for index in range(10, 56))}
-"""From 10 Hz up, by name. A lower one would be too narrow for a spectrum's 1 Hz bands."""
-
+from hydrowatch.core.spectra import (
+    DECIDECADES,
+    LOW_DECIDECADES,
+    WHOLE_HZ_BANDS,
+    Floats,
+    band_edges_hz,
+    regroup,
+    unpack,
+)
 
 APPROXIMATE = "approximate"
 """The flag of a level that could be more than ``_MOST_ERROR_DB`` from the exact one."""

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.names import band_edges, band_order
@@ -41,6 +42,8 @@ class Explanation:
 
 
 def explain(reader: Reader, incident: Incident) -> Explanation:
+    if incident.pattern in ACUTE_PATTERNS:  # Its summary says what it is.
+        return Explanation("")
     reader, (start_ns, end_ns) = Reader(reader.database), _span(incident)
     frequencies_hz, now = _spectrum(reader, incident.channel, (start_ns, end_ns))
     if not now.size:

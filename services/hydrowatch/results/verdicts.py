@@ -28,6 +28,8 @@ FEEDS: dict[str, tuple[Tone, str]] = {
     "late": ("fault", "Late"),
     "unusable": ("fault", "Unusable"),
 }
+ACUTE = {"limit": "Limit passed", "pulses": "Pulses", "tone": "New tone", "loud": "Loud"}
+"""What acute events in the ocean are called, the most telling first."""
 
 
 class Verdict(NamedTuple):
@@ -116,9 +118,16 @@ def _of_alerts(alerts: Sequence[Alert]) -> Verdict:
     )
     if worst.kind == "instrument":
         return Verdict("fault", "sensor-fault", "Sensor fault", worst.summary)
+    if acute := _acute(alerts):
+        return acute
     if worst.pattern == "early-warning":
         return Verdict("ocean", "early-warning", "Early warning", worst.summary)
     return Verdict("ocean", "ocean-change", "Ocean change", worst.summary)
+
+
+def _acute(alerts: Sequence[Alert]) -> Verdict | None:
+    found = (alert for pattern in ACUTE for alert in alerts if alert.pattern == pattern)
+    return next((Verdict("ocean", "acute", ACUTE[alert.pattern], alert.summary) for alert in found), None)
 
 
 def of_channel(channel: Channel) -> Verdict:
@@ -158,13 +167,16 @@ def of_ocean(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> Verdic
     pairs = list(zip(channels, verdicts, strict=True))
     changed = [channel for channel, verdict in pairs if verdict.tone == "ocean"]
     if alerts := [alert for channel in changed for alert in _level_alerts(channel)]:
-        ways = {alert.direction for alert in alerts if alert.pattern != "early-warning"}
+        ways = {alert.direction for alert in alerts if alert.pattern not in ("early-warning", *ACUTE)}
         reason = f"{_count(len(alerts), 'open alert')} on {_count(len(changed), 'channel')}"
         if channels[0].now_ns - (last_ns := max(alert.updated_ns for alert in alerts)) > RECENT_NS:
             reason += f", as of {iso_date(last_ns)}"
+        label = "Quieter" if ways == {"low"} else "Louder" if ways == {"high"} else "Changed"
+        if acute := _acute(alerts):
+            label = f"{label}; {acute.label.lower()}" if ways else acute.label
+            return acute._replace(label=label, reason=f"{reason}. {acute.reason}")
         if not ways:
             return Verdict("ocean", "early-warning", "Early warning", f"{reason}.")
-        label = "Quieter" if ways == {"low"} else "Louder" if ways == {"high"} else "Changed"
         return Verdict("ocean", "ocean-change", label, f"{reason}.")
     if doubtful := {c.name: v.label.lower() for c, v in pairs if any(a.kind == "ocean" for a in c.alerts)}:
         causes = ", ".join(sorted(set(doubtful.values())))

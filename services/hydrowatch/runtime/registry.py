@@ -40,6 +40,8 @@ class Entry:
     """The settings that name files whose content counts likewise."""
     serves: Callable[[Settings, str], bool] = lambda settings, key: True
     """Tells whether the settings are meant for a key. If they are not, they are no reason to rebuild it."""
+    reads_spectra: bool = False
+    """A rebuild gives it the stored minutes whole."""
     whole_fleet: bool = False
     """One instance takes the messages of all keys. On Kafka, one worker reads all partitions."""
     served_with: str | None = None
@@ -59,7 +61,8 @@ class Entry:
         """The rows that a rebuild reads, in order."""
         inputs = [topic for topic in self.topics if TOPICS[topic].table]
         compared = [Stored(topic) for topic in self.results if topic not in self.fed]
-        return [*(_MINUTES if t == _MINUTES.topic else Stored(t) for t in inputs), *self.recalled, *compared]
+        lean = {} if self.reads_spectra else {_MINUTES.topic: _MINUTES}
+        return [*(lean.get(topic, Stored(topic)) for topic in inputs), *self.recalled, *compared]
 
     def basis(self, settings: Settings) -> str:
         """Return a digest of the version and of the settings that the results rest on, if any."""
@@ -71,7 +74,7 @@ class Entry:
         return sha256(msgspec.msgpack.encode(values, order="deterministic")).hexdigest()[:16]
 
 
-_MINUTES = Stored("levels.minute", without=("spectrum",))
+_MINUTES = Stored("levels.minute", without=("spectrum", "pulses", "tones", "decidecades"))
 _CALL_FILES = ("calls.sensors", "calls.land", "calls.model")
 
 # Upstream first: the embedded runner makes one pass in this order.
@@ -89,6 +92,16 @@ SERVICES = {
         results=["levels.weekly"],
         recalled=[Stored("levels.weekly")],
         settings=["percentiles"],
+    ),
+    "acute": Entry(
+        "hydrowatch.noise.acute.service:Acute",
+        streamed=["levels.imported", "levels.minute"],
+        kept=["events", "positions", "levels.removed", "levels.pruned", "levels.imported-rows"],
+        results=["findings"],
+        settings=["acute", "sites", "levels.bands", "levels.decidecades"],
+        reads_spectra=True,
+        whole_fleet=True,
+        served_with="percentiles",
     ),
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster",

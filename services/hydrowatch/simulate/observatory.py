@@ -24,6 +24,7 @@ _HISTORY_WEEKS = 8 * 52
 _FUTURE_WEEKS = 104
 _MEAN_DB = {"1-10": 84.0, "10-40": 82.0, "40-70": 77.0, "70-100": 71.0}
 _SEED = 20
+_SHOT_S = 12
 _BLOCK_NS = 10 * MINUTE
 _SHIPS_DB = (0, 0, 0, 0.6, 1.2, 1.8, 2.5, 3.3, 4.2, 5.5, 7.5, 11)
 """Ships add one of these levels to each block of sound, equally often. The quietest blocks set the P10."""
@@ -56,11 +57,17 @@ class Observatory:
         end_ns: int,
         channel: str = CHANNEL,
         gain_db: Callable[[int], float] | None = None,
+        survey_ns: int = times.LATEST,
     ) -> Iterator[bytes]:
-        """Yield miniSEED in blocks of ten minutes, from the block that holds ``start_ns``."""
+        """Yield miniSEED in blocks of ten minutes, from the block that holds ``start_ns``.
+
+        Airguns are heard from ``survey_ns`` on.
+        """
         for at_ns in range(start_ns - start_ns % _BLOCK_NS, end_ns, _BLOCK_NS):
             kind = times.week_start(at_ns), int(self.traffic(np.array(at_ns)))
-            yield retimed(self._block(*kind, channel, gain_db(at_ns) if gain_db else 0), at_ns)
+            yield retimed(
+                self._block(*kind, channel, gain_db(at_ns) if gain_db else 0, at_ns >= survey_ns), at_ns
+            )
 
     def kinds_of_block(self, week_ns: int) -> list[bytes]:
         """Return the week's block for each density of traffic, all dated at the start of the week."""
@@ -70,7 +77,9 @@ class Observatory:
     def traffic(times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
         return _traffic()[(times_ns % DAY // _BLOCK_NS - times_ns // DAY * 37) % 144]
 
-    def _make_block(self, week_ns: int, traffic: int, channel: str, gain_db: float) -> bytes:
+    def _make_block(
+        self, week_ns: int, traffic: int, channel: str, gain_db: float, survey: bool = False
+    ) -> bytes:
         count = RATE_HZ * _BLOCK_NS // times.SECOND
         hz = fft.rfftfreq(count, 1 / RATE_HZ)
         p10 = self._p10.iloc[self._p10.index.get_indexer([pd.Timestamp(week_ns)], "nearest")[0]]
@@ -86,6 +95,10 @@ class Observatory:
         density += 1e14 * _spectral_line(hz, 0.2, 0.05)
         white = np.random.default_rng([week_ns, traffic]).standard_normal(count)
         counts = fft.irfft(fft.rfft(white) * np.sqrt(density * RATE_HZ / 2) * station.gain(hz), count)
+        if survey:
+            shot = 10 ** (9.8 - 0.2 * np.log2(hz.clip(1) / 35) ** 2)
+            bursts = fft.irfft(fft.rfft(white[::-1]) * np.sqrt(shot * RATE_HZ / 2) * station.gain(hz), count)
+            counts += bursts * np.exp(-((np.arange(count) / RATE_HZ - 5) % _SHOT_S) / 0.5)
         return b"".join(station.miniseed(channel, 0, RATE_HZ, counts * 10 ** (gain_db / 20)))
 
 

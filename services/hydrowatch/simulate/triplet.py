@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hydrowatch.core.messages.levels import ImportedWeek, MinuteLevels
 from hydrowatch.core.spectra import pack_each, unpack
-from hydrowatch.core.times import MINUTE, WEEK
+from hydrowatch.core.times import LATEST, MINUTE, WEEK
 from hydrowatch.simulate.observatory import CHANNEL, Observatory
 
 SITE = "Simulated triplet"
@@ -34,8 +34,12 @@ class Triplet:
             for w in weeks
         ]
 
-    def recordings(self, channel: str, start_ns: int, end_ns: int) -> Iterator[bytes]:
-        return self.ocean.recordings(start_ns, end_ns, channel, lambda at: self._gain_db(channel, at))
+    def recordings(
+        self, channel: str, start_ns: int, end_ns: int, survey_ns: int = LATEST
+    ) -> Iterator[bytes]:
+        return self.ocean.recordings(
+            start_ns, end_ns, channel, lambda at: self._gain_db(channel, at), survey_ns
+        )
 
     def minutes(
         self, start_ns: int, end_ns: int, measure: Callable[[bytes], list[MinuteLevels]]

@@ -34,9 +34,13 @@ _TAPER = np.sqrt(2) * np.sin(np.pi * (np.arange(_FRAMES) + 0.5) / _FRAMES)
 _DRIFT, _CAP, _THRESHOLD = np.float32(1.8), np.float32(5), np.float32(7)
 """A frame is raised if some neighbouring bands' power over the background, less the drift, sums to the
 threshold. With the cap, that takes three bands."""
+_HINT = 5.5
+"""A minute is searched if a band rises to this many times its background. One of noise in ten does."""
 _LONGEST_FRAMES, _FEWEST_BANDS = 64, 4
 _LEAST_SHARE = 10**-1.5
 """A band belongs to a pulse if it rises by at least this share of the band that rises most."""
+_SWEEP = 0.4
+"""A sound is a sweep if the times of its bands follow their frequencies with this rank correlation."""
 _FAINTEST_DB, _SPREAD_DB = 10.0, 2.0
 """The ``snr_db`` of the faintest pulses that are found, and its usual change from one shot to the next."""
 
@@ -60,31 +64,51 @@ def find_pulses(
     Shallow water draws a shot out into such a sweep, but so do many whales their calls.
     """
     bands = spectra[:, first : first + scale.size].astype(np.complex64, copy=False)
-    waves = fft.ifft(bands.reshape(len(bands), *scale.shape) * scale, norm="forward", overwrite_x=True)
-    found = _search(waves.view(np.float32), first / seconds, seconds / _FRAMES)
+    bands, rows = bands.reshape(len(bands), *scale.shape), np.empty(0, np.int64)
+    if len(scale) >= _FEWEST_BANDS:  # Every pulse reaches one of these bands, and most minutes have none.
+        some = slice(_FEWEST_BANDS - 1, None, _FEWEST_BANDS)
+        (rows,) = _hints(_waves(bands[:, some] * scale[some])).nonzero()
+    found = np.empty((0, 9))
+    if len(rows):
+        found = _search(_waves(bands[rows] * scale), first / seconds, seconds / _FRAMES)
     return (
-        found[:, 0].astype(np.int64),
+        rows[found[:, 0].astype(int)],
         found[:, 2:].round(2).astype("<f4").view(PULSE)[:, 0],
         found[:, 1] > 0,
     )
 
 
+def _waves(bands: Waves) -> Powers:
+    """Return (rows, bands, 2 * frames), with real and imaginary parts in turn."""
+    waves: Powers = fft.ifft(bands, norm="forward", overwrite_x=True).view(np.float32)
+    return waves
+
+
+@summing_kernel
+def _hints(waves: Powers) -> NDArray[np.int32]:
+    """Count the frames of each row in which a band reaches ``_HINT``."""
+    counts, ratio = np.zeros(len(waves), np.int32), np.empty(_FRAMES, np.float32)
+    for row in range(len(waves)):
+        for band in range(waves.shape[1]):
+            _normalise(waves[row, band], ratio)
+            count = np.int32(0)
+            for i in range(1, _FRAMES - 1):
+                count = np.int32(count + (_mean(ratio, i) >= np.float32(_HINT)))
+            counts[row] += count
+    return counts
+
+
 @summing_kernel
 def _search(waves: Powers, lowest_hz: float, hop_s: float) -> Floats:
-    """``waves`` is (rows, bands, 2 * frames), with real and imaginary parts in turn."""
+    """Return a row for each pulse: the row of ``waves``, the sweep flag, and the fields of ``PULSE``."""
     rows, bands = waves.shape[:2]
     found, count = np.empty((rows * _FRAMES // 4, 9)), 0
     ratio, noise = np.empty((bands, _FRAMES), np.float32), np.empty(bands)
     for row in range(rows):
         running, best = np.zeros(_FRAMES, np.float32), np.zeros(_FRAMES, np.float32)
         for band in range(bands):
-            wave, power = waves[row, band], ratio[band]
-            for i in range(_FRAMES):
-                power[i] = wave[2 * i] ** 2 + wave[2 * i + 1] ** 2
-            noise[band] = _background(power)
-            factor = np.float32(1 / noise[band])
-            for i in range(_FRAMES):
-                power[i] *= factor
+            power = ratio[band]
+            noise[band] = _normalise(waves[row, band], power)
             for i in range(1, _FRAMES - 1):  # This is Kadane's search for the largest sum, in all frames.
                 running[i] = max(running[i] + min(_mean(power, i), _CAP) - _DRIFT, np.float32(0))
                 best[i] = max(best[i], running[i])
@@ -100,10 +124,14 @@ def _search(waves: Powers, lowest_hz: float, hop_s: float) -> Floats:
 
 
 @inner
-def _background(power: Powers) -> float:
-    """Estimate the mean of the noise from the lowest third of the frames, where dense pulses do not reach."""
+def _normalise(wave: Powers, power: Powers) -> float:
+    """Put a band's power over its background in ``power``, and return the background.
+
+    That is the mean of the noise as estimated from the lowest third of the frames, below any dense pulses.
+    """
     total = np.float32(0)
     for i in range(len(power)):
+        power[i] = wave[2 * i] ** 2 + wave[2 * i + 1] ** 2
         total += power[i]
     level, step = np.float32(total / len(power) * 2e-3), np.float32(2**5)
     for _ in range(8):
@@ -111,7 +139,11 @@ def _background(power: Powers) -> float:
         for i in range(len(power)):
             below = np.int32(below + (power[i] < level))
         level, step = level * step if 3 * below < len(power) else level / step, np.sqrt(step)
-    return max(float(level) / np.log(1.5), 1e-30)
+    noise = max(float(level) / np.log(1.5), 1e-30)
+    factor = np.float32(1 / noise)
+    for i in range(len(power)):
+        power[i] *= factor
+    return float(noise)
 
 
 @inner
@@ -145,30 +177,23 @@ def _describe(
         for band in range(low, high + 1):
             near_top += 1 if _mean(ratio[band], i) >= _mean(ratio[band], tops[band]) / 8 else 0
         together = max(together, near_top)
-    before = peak = energy = exposure = background = 0.0
+    before = peak = energy = exposure = background = climb = 0.0
     for band in range(low, high + 1):
-        before, peak = (
-            before + float(_mean(ratio[band], start - 2)),
-            peak + float(_mean(ratio[band], tops[band])),
-        )
+        before += float(_mean(ratio[band], start - 2))
+        peak += float(_mean(ratio[band], tops[band]))
         energy, exposure = energy + max(excess[band], 0), exposure + max(excess[band], 0) * noise[band]
         background += noise[band] / hop_s
+        for lower in range(low, band):  # This is Kendall's tau of the bands' times, with small steps as ties.
+            if abs(tops[band] - tops[lower]) > 1:
+                climb += np.sign(tops[band] - tops[lower]) * 2 / (high + 1 - low) / (high - low)
     while ratio[strongest, start] < ratio[strongest, tops[strongest]] / 1000:
         start += 1  # The bands ring before a very loud pulse.
-    out[0], out[1], out[2], out[3], out[4] = (
-        together < most,
-        start * hop_s,
-        (stop - start) * hop_s,
-        low_hz,
-        high_hz,
-    )
-    out[5], out[6], out[7] = (
-        10 * np.log10(exposure),
-        10 * np.log10(background),
-        10 * np.log10(energy / (high + 1 - low)),
-    )
-    # The flicker of a longer sound has no onset.
-    return bool(peak >= 3 * before and (together >= most or (tops[low] > tops[high] and low_hz <= 100)))
+    out[0] = swept = together < most or abs(climb) > _SWEEP
+    out[1], out[2], out[3], out[4] = start * hop_s, (stop - start) * hop_s, low_hz, high_hz
+    out[5], out[6] = 10 * np.log10(exposure), 10 * np.log10(background)
+    out[7] = 10 * np.log10(energy / (high + 1 - low))
+    has_onset = peak >= 3 * before  # The flicker of a longer sound has none.
+    return bool(has_onset and (not swept or (climb < 0 and low_hz <= 100)))
 
 
 @inlined

@@ -32,7 +32,7 @@ MEANINGS = {
     "store_read_timestamp_seconds": "When it was read.",
     "alert_open_timestamp_seconds": "The same time, for each open alert that should reach a person.",
     "incident_open_timestamp_seconds": "The same time, for each open incident that should reach a person.",
-    "open_incidents": "Open incidents. Those of history, or from before an upgrade, have news=no.",
+    "open_incidents": "Open incidents. Those of history, from before an upgrade or too short have news=no.",
     "open_alerts": "Open alerts. Those of replayed or imported history have news=no.",
     "metrics_left_out": "Channels, bands, sites or alerts past the limits on label values.",
     "channel_live": "1 for a channel fed live, 0 for replayed or imported history.",
@@ -108,7 +108,7 @@ def _incidents(
         incident
         for incident in incidents
         if any(by_name[name].is_news(incident.updated_ns) for name in incident.channels if name in by_name)
-        and not inherited.covers(incident)
+        and not (inherited.covers(incident) or incident.is_passing)
     ]
     for kind in ("ocean", "instrument"):
         count, total = (sum(incident.kind == kind for incident in found) for found in (news, incidents))
@@ -126,7 +126,7 @@ def _incidents(
 
 def _alerts(channels: list[Channel], inherited: Inherited, now_s: float) -> Iterator[Reading]:
     alerts = [
-        (a, channel.is_news(a.updated_ns, a.pattern in FEED_PATTERNS))
+        (a, channel.is_news(a.updated_ns, a.pattern in FEED_PATTERNS) and not a.is_passing)
         for channel in channels
         for a in channel.alerts
     ]

@@ -129,3 +129,19 @@ def test_a_mistyped_address_is_named_by_its_place_only(url, caplog, capfd):
     with pytest.raises(InputError, match="address 1") as error:
         addresses(config.load(notify_urls=url).notify)
     assert SECRET not in f"{error.value}{caplog.text}{capfd.readouterr()}"
+
+
+def test_a_loud_event_is_told_once_it_has_lasted_and_again_if_it_turns_out_to_be_more(desk):
+    loud = incident(pattern="loud", direction="high", updated_ns=NOW)
+    assert desk(health("A"), loud) == []
+    assert desk(loud := replace(loud, confirmed_ns=NOW)) == ["Loud: A"]
+    limits = [alert("A", id=band, band=band, pattern="limit", confirmed_ns=NOW) for band in ("1-10", "10-40")]
+    assert desk(replace(loud, pattern="limit", alerts=["1-10"]), *limits) == ["Limit passed: A"]
+    assert desk(replace(loud, pattern="limit", alerts=["1-10", "10-40"])) == ["2 limits passed: A"]
+
+
+def test_a_surveys_pauses_are_not_told(desk):
+    survey = incident(pattern="pulses", direction="high", updated_ns=NOW, confirmed_ns=NOW)
+    assert desk(health("A"), survey) == ["Pulses: A"]
+    assert desk(replace(survey, status="cleared", cleared_ns=NOW - DAY // 8)) == desk(survey) == []
+    assert desk(replace(survey, status="cleared", cleared_ns=NOW - DAY)) == ["Ended, pulses: A"]

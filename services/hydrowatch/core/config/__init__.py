@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from hydrowatch.core.config.acute import AcuteSettings
 from hydrowatch.core.config.archive import ArchiveSettings
 from hydrowatch.core.config.audio import AudioSettings
 from hydrowatch.core.config.base import Section
@@ -40,6 +41,7 @@ class Settings(Section, frozen=True):
     levels: LevelsSettings = LevelsSettings()
     percentiles: PercentilesSettings = PercentilesSettings()
     forecaster: ForecasterSettings = ForecasterSettings()
+    acute: AcuteSettings = AcuteSettings()
     sites: SitesSettings = SitesSettings()
     detector: DetectorSettings = DetectorSettings()
     locator: LocatorSettings = LocatorSettings()

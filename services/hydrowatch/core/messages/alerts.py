@@ -6,10 +6,13 @@ from msgspec.structs import replace
 
 from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
 from hydrowatch.core.messages.stream import FeedPattern
+from hydrowatch.core.times import HOUR
 
 FEED_PATTERNS: tuple[FeedPattern, ...] = get_args(FeedPattern)
 AcutePattern = Literal["loud", "pulses", "tone", "gain", "limit"]
 ACUTE_PATTERNS: tuple[AcutePattern, ...] = get_args(AcutePattern)
+PAUSE_NS = 12 * HOUR
+"""An acute event that comes back within this time, as a survey does after a turn, is the same incident."""
 Ending = Literal["returned", "overtaken", "accepted", "lasted", "replaced", "retired", "lapsed"]
 
 
@@ -60,6 +63,11 @@ class Finding(Message, kw_only=True):
     model: str | None = None
     """The version of the baseline that raised it. Null if the comparison of hydrophones did."""
     summary: str
+
+    @property
+    def is_passing(self) -> bool:
+        """Whether it is an acute event that is still too short to tell anybody of, as a passing ship is."""
+        return self.pattern in ACUTE_PATTERNS and self.confirmed_ns is None
 
     def withdrawn(self) -> Self:
         ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn after newer data: {self.summary}"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
-from hydrowatch.core.messages.alerts import AcutePattern
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, AcutePattern
 from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
 from hydrowatch.core.times import LATEST, iso_date
 
@@ -56,6 +56,11 @@ class Incident(Message, kw_only=True):
     alerts: list[str]
     """The ids of its alerts."""
     summary: str
+
+    @property
+    def is_passing(self) -> bool:
+        """Whether it is an acute event that is still too short to tell anybody of."""
+        return self.pattern in ACUTE_PATTERNS and self.confirmed_ns is None
 
     def withdrawn(self) -> Self:
         ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn after newer data: {self.summary}"

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import asdict, replace
+
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.sites import SHARED_WEEKS
-from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.incidents import Incident, retired_from
 from hydrowatch.core.times import LATEST
 from hydrowatch.noise.incidents import grouping, labelling, wording
+from hydrowatch.noise.incidents.acute import acute_incidents, join_weekly
 from hydrowatch.noise.incidents.comparison import Comparison
 from hydrowatch.noise.incidents.earlier import keep_alert_ids, keep_incident_ids
 from hydrowatch.noise.incidents.records import Hydrophone
@@ -36,9 +39,13 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
     alerts = [
         wording.departure_alert(one, comparisons[band]) for band in departures for one in departures[band]
     ]
-    labels = {}
+    labels, acute = {}, []
     for hydrophone in site:
         for finding in hydrophone.findings:
+            if finding.pattern in ACUTE_PATTERNS:
+                acute.append(Alert(**asdict(replace(finding, revision=0))))
+                _retire(acute[-1], hydrophone)
+                continue
             band = finding.band
             labels[finding.id] = labelling.label(
                 finding, hydrophone, comparisons.get(band), departures.get(band, ())
@@ -58,11 +65,16 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
         incidents.append(wording.incident_of(incident_id, name, members, labels))
         for alert in members:
             alert.incident = incident_id
+    kept_ids = {old.incident for old in earlier}  # People know these from before an upgrade.
+    free = [incident for incident in incidents if incident.id not in kept_ids]
+    incidents = [one for one in incidents if one.id in kept_ids] + join_weekly(
+        acute_incidents(name, acute), free, alerts
+    )
     partners = {
         name: [other for other in _partners(name, [*comparisons.values()]) if not retired & {name, other}]
         for name in by_name
     }
-    return Review(alerts, incidents, partners)
+    return Review(alerts + acute, incidents, partners)
 
 
 def _retire(alert: Alert, hydrophone: Hydrophone) -> None:

@@ -57,6 +57,8 @@ class Incidents(Service):
         super().__init__(key, state, context)
         self._fleet = state.get("fleet", _Fleet) or _Fleet()
         self._waiting_since: dict[str, int] = {}
+        self._alarmed: set[str] = set()
+        """The channels with a new acute alert, whose sites must not wait."""
         self._unsaved = False
 
     def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
@@ -67,6 +69,8 @@ class Incidents(Service):
                 known.until_ns = max(known.until_ns, message.until_ns or 0)
             else:
                 self._fleet.changed.add(message.key)
+            if isinstance(message, Finding) and message.confirmed_ns == message.updated_ns:
+                self._alarmed.add(message.key)
         urgent = any(not isinstance(message, WeeklyLevels) for message in messages)
         # A replay brings its channels one after another, so its sites are whole only at its end.
         return self.tick(now_ns) if self.context.live and urgent else []
@@ -155,6 +159,8 @@ class Incidents(Service):
 
     def _waits(self, site: str, names: list[str], now_ns: int) -> bool:
         """A site waits for hydrophones that are just behind, so that the first to report is not blamed."""
+        if self._alarmed.intersection(names):
+            return False
         channels = [self._fleet.channels[name] for name in names]
         waited_ns = now_ns - self._waiting_since.setdefault(site, now_ns)
         warned_ns = max(channel.warned_ns for channel in channels)
@@ -171,6 +177,7 @@ class Incidents(Service):
         for site, names in sites:
             self._fleet.stale.discard(site)
             self._waiting_since.pop(site, None)
+            self._alarmed.difference_update(names)
             self._unsaved = True
             hydrophones = [self._hydrophone(name, alone=len(names) == 1) for name in names]
             try:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.levels import PERCENTILES
-from hydrowatch.results.decidecades import DECIDECADES
+from hydrowatch.core.spectra import DECIDECADES
 from hydrowatch.results.export.levels import Period, minute_frames, summarize_minutes
 from hydrowatch.results.reader import Reader
 

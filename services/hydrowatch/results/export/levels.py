@@ -15,9 +15,10 @@ from hydrowatch.core import times
 from hydrowatch.core.messages.incidents import SiteMember
 from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.core.names import matches
+from hydrowatch.core.spectra import DECIDECADES
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
-from hydrowatch.results.decidecades import APPROXIMATE, DECIDECADES, decidecade_levels
+from hydrowatch.results.decidecades import APPROXIMATE, decidecade_levels
 from hydrowatch.results.reader import EXCLUDED, Reader, Row
 from hydrowatch.tables.levels import FIELDS, levels_frame
 

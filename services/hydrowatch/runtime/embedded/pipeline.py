@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 from sqlalchemy import select
 
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.checkpoints import Stored
 from hydrowatch.core.service import Context
 from hydrowatch.results.store import restoring, state
 from hydrowatch.results.store.database import Database
@@ -42,7 +42,7 @@ class Pipeline:
     ) -> None:
         self.database, self._context, self._clock = database, context, clock
         state.refuse_if_on_bus(database)
-        context.stored = partial(restoring.read, database)
+        context.stored = self._read_stored
         self._services = {name: set(SERVICES[name].topics) for name in SERVICES if name in services}
         self._others = [name for name in SERVICES if name not in services]
         self._topics_of_others = {topic for name in self._others for topic in SERVICES[name].topics}
@@ -113,6 +113,11 @@ class Pipeline:
 
     def positions(self) -> dict[str, bytes]:
         return saved_values(self.database, _SOURCES, _POSITIONS)
+
+    def _read_stored(self, stored: Stored) -> list[Message]:
+        """A service may read what it was given in an earlier pass, so that is stored first."""
+        self.flush()
+        return restoring.read(self.database, stored)
 
     def _host(self, name: str) -> Host:
         if name not in self._hosts:

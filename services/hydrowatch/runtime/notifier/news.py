@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
+from hydrowatch.core.messages.alerts import FEED_PATTERNS, PAUSE_NS, Alert
 from hydrowatch.core.messages.incidents import Incident
-from hydrowatch.core.times import iso
+from hydrowatch.core.times import LATEST, iso
 from hydrowatch.results.fleet import Channel
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.upgrade import Inherited
-from hydrowatch.results.verdicts import FEEDS
+from hydrowatch.results.verdicts import ACUTE, FEEDS
 
 MOST_APART = 5
 """If more messages than this are waiting, they go out as one."""
@@ -95,15 +95,20 @@ class Newsdesk:
         """An incident is announced once, and again only if it is confirmed or changes its kind."""
         still_open = {incident.id: incident for incident in reader.read(Incident, cleared_ns=None)}
         if gone := sorted(outbox.incidents.keys() - still_open.keys()):
+            paused = set()
             for incident in reader.including_withdrawn().read(Incident, id=gone):
+                if _may_resume(incident, channels.get(incident.channel)):
+                    paused.add(incident.id)
+                    continue
                 headline = (
                     f"{_ENDINGS.get(incident.status, 'Ended')}, {outbox.incidents[incident.id].lower()}"
                 )
                 outbox.waiting.append(self._of_incident(incident, headline))
-            outbox.incidents = {name: told for name, told in outbox.incidents.items() if name in still_open}
+            for name in set(gone) - paused:
+                del outbox.incidents[name]
         inherited = Inherited.read(reader)
-        for incident in still_open.values():
-            headline, told = _headline(incident), outbox.incidents.get(incident.id)
+        for incident in (incident for incident in still_open.values() if not incident.is_passing):
+            headline, told = _headline(reader, incident), outbox.incidents.get(incident.id)
             is_news = incident.kind in self._kinds and any(
                 channels[name].is_news(incident.updated_ns) for name in incident.channels if name in channels
             )
@@ -162,7 +167,22 @@ def _resemblance(reader: Reader, incident: Incident) -> str:
     return f" {found.sentence}" if found.frequencies_hz.size else ""
 
 
-def _headline(incident: Incident) -> str:
+def _may_resume(incident: Incident, channel: Channel | None) -> bool:
+    """A survey pauses at each turn, so its end is told only once the pause has grown too long for that."""
+    heard_until_ns = (channel.data_end_ns or 0) if channel and channel.live else LATEST
+    is_over = incident.pattern == "pulses" and incident.status == "cleared"
+    return is_over and heard_until_ns - (incident.cleared_ns or 0) < PAUSE_NS
+
+
+def _headline(reader: Reader, incident: Incident) -> str:
     if incident.kind == "instrument":
         return "Sensor fault"
+    if incident.pattern == "limit":  # A further limit is news, but the same one on another hydrophone is not.
+        passed = reader.read(Alert, id=incident.alerts, pattern="limit")
+        count = len(
+            {(alert.band, round((alert.level_db or 0) - (alert.shift_db or 0), 1)) for alert in passed}
+        )
+        return f"{count} limits passed" if count > 1 else ACUTE["limit"]
+    if incident.pattern in ACUTE:
+        return ACUTE[incident.pattern]
     return "Early warning" if incident.pattern == "early-warning" else "Ocean change"

@@ -1,6 +1,5 @@
 """Finds the shots of airguns and pile drivers in a recording, so that they are not taken for calls."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,13 +8,15 @@ import numpy as np
 from scipy import fft
 
 from hydrowatch.waveform import pulses
-from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, Span, overlapping
+from hydrowatch.whales.detector import kernels
+from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, overlapping
+from hydrowatch.whales.detector.spectrogram import Spectrogram
 
 _ROW_S, _OVERLAP_S = 60.0, 10.0
 """The recording is searched a minute at a time, and each pulse lies whole in one of these."""
 _LEAST_EVIDENCE = 7.0
 """Four or five like shots give this much. A block's window holds no more of the slowest surveys."""
-_MISSES = 3
+_FEWEST, _MISSES = 4, 3
 
 
 class Train(NamedTuple):
@@ -28,24 +29,42 @@ class Train(NamedTuple):
     high_hz: float
 
 
-def find_trains(recording: Recording, gaps: Sequence[Span]) -> list[Train]:
+def find_trains(recording: Recording, spectrogram: Spectrogram) -> list[Train]:
+    """The whole search takes as long as that for calls, so it is left out where nothing hints at pulses."""
+    size = _plan(recording.rate_hz)[0]
+    hop, last = size - round(_OVERLAP_S * recording.rate_hz), max(len(recording.steps) - size, 0)
+    # A spectrogram's frames are too long for dense strikes, but those show in any minute.
+    if _raised_frames(spectrogram) < _FEWEST and len(_search(recording, np.array([last // 2]))[0]) < _FEWEST:
+        return []
+    found, swept = _search(recording, np.append(np.arange(0, last, hop), last))
+    starts = found["start_s"].tolist()
+    clear = np.array([not overlapping(spectrogram.gaps, start - 1, start + 1) for start in starts], bool)
+    return [
+        _train(train)
+        for kind in (False, True)
+        for train in pulses.find_trains(found[clear & (swept == kind)], _LEAST_EVIDENCE, kind)
+    ]
+
+
+def _raised_frames(spectrogram: Spectrogram) -> int:
+    """Count the frames in which a wide band stands five standard deviations above the background."""
+    frames, hz = spectrogram.usable.nonzero()[0], spectrogram.frequencies
+    ratio = kernels.normalise(spectrogram.power, spectrogram.background, spectrogram.tiles, frames, len(hz))
+    bands = (hz[:, None] <= (70, 140, np.inf)).astype(np.float32)
+    counts = bands.sum(axis=0)
+    sums = np.minimum(ratio, 4, out=ratio) @ bands  # The cap keeps a narrow call from counting.
+    return int((sums > counts + 5 * np.sqrt(2 * counts)).any(axis=1).sum())
+
+
+def _search(recording: Recording, firsts: np.ndarray) -> tuple[pulses.Pulses, np.ndarray]:
+    """Return the pulses of the minutes that begin at these samples, and which of them are sweeps."""
     rate = recording.rate_hz
     size, taper, first, scale = _plan(rate)
-    hop = size - round(_OVERLAP_S * rate)
-    firsts = np.arange(0, max(len(recording.steps) - size, 0) + hop, hop)
-    firsts[-1] = max(len(recording.steps) - size, 0)
     spectra = fft.rfft(np.array([recording.cut(at, size) for at in firsts.tolist()]) * taper)
     rows, found, swept = pulses.find_pulses(spectra, first, scale, size / rate)
     found["start_s"] += firsts[rows] / rate
     own = np.maximum((firsts / rate + 1).searchsorted(found["start_s"]) - 1, 0) == rows
-    own &= np.array(
-        [not overlapping(gaps, start - 1, start + 1) for start in found["start_s"].tolist()], bool
-    )
-    return [
-        _train(train)
-        for kind in (False, True)
-        for train in pulses.find_trains(found[own & (swept == kind)], _LEAST_EVIDENCE, kind)
-    ]
+    return found[own], swept[own]
 
 
 @lru_cache(maxsize=16)

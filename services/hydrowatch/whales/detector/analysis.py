@@ -79,7 +79,7 @@ def analyse(
     frames = slice(*np.searchsorted(main.times, within))
     recorded = main.usable[frames].copy()
 
-    trains = find_trains(pressure, finest.gaps)
+    trains = find_trains(pressure, finest)
     pulses = [pulse for train in trains for pulse in measure_pulses(pressure, train, finest.gaps, within)]
     shots = [
         (start, start + train.duration_s)

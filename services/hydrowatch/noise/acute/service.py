@@ -1,0 +1,245 @@
+"""The acute service reads every channel's minutes and imported rows, and publishes findings.
+
+One instance serves the whole fleet, because ``gain`` compares the hydrophones of a site.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from msgspec import Struct
+
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Finding
+from hydrowatch.core.messages.corrections import PrunedWeek, RemovedMinutes
+from hydrowatch.core.messages.imported import ImportedLevels
+from hydrowatch.core.messages.incidents import Event, Position
+from hydrowatch.core.messages.levels import ImportedWeek, MinuteLevels
+from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.names import matches
+from hydrowatch.core.rows import Complete
+from hydrowatch.core.service import Context, Results, Service
+from hydrowatch.core.state import State
+from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, week_start
+from hydrowatch.noise.acute.gain import SAMPLE_NS
+from hydrowatch.noise.acute.history import History
+from hydrowatch.noise.acute.rows import Digester
+from hydrowatch.noise.acute.usual import DAYS
+from hydrowatch.noise.acute.walk import Walk
+from hydrowatch.noise.acute.watches import ChannelWalk, SiteWalk
+from hydrowatch.noise.sites import assign_sites
+
+log = logging.getLogger(__name__)
+
+Span = tuple[int, int]
+
+_HELD_NS = 2 * DAY
+"""Minutes stay in the state for this long, so the recorder has stored them and late ones need no database."""
+_REPLAY_SPAN_NS = 16 * DAY
+"""A replay brings its days in any order, so a channel is judged only once this much of it waits."""
+_AT_ONCE = 1440
+
+
+class _Channel(Struct):
+    until_ns: int = 0
+    """The end of its newest minute, or of the first minute of its newest imported row."""
+    table_site: str = ""
+    site: list[str] = []
+    rules: list[str] = []
+    """The names of the limits that apply to it."""
+    event_ends_ns: dict[str, int] = {}
+    """Where each entry of the log ended, so that the time is judged again if the entry is shortened."""
+    stale: Span | None = None
+    uncompared: Span | None = None
+    """The span that has changed since it was last compared with the other hydrophones of its site."""
+
+
+class Acute(Service):
+    def __init__(self, key: str, state: State, context: Context) -> None:
+        super().__init__(key, state, context)
+        self._channels = {
+            name: state.get(f"channel/{name}", _Channel) or _Channel() for name in self._names()
+        }
+        self._digester, self._settings = Digester(context.settings), context.settings.acute
+        self._histories: dict[str, History] = {}
+        self._unsaved: set[str] = set()
+        self._waiting = {
+            name for name, channel in self._channels.items() if channel.stale or channel.uncompared
+        }
+        self._placed, self._swept_ns = False, 0
+
+    def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
+        results: list[Message | Complete] = []
+        if not self.context.live:  # The minutes of earlier batches are stored by now.
+            due = [
+                n for n in self._waiting if (s := self._channels[n].stale) and s[1] - s[0] >= _REPLAY_SPAN_NS
+            ]
+            results += self._judge(now_ns, due)
+            self._evict(due, LATEST)
+        minutes = defaultdict(list)
+        for message in messages:
+            if isinstance(message, MinuteLevels):
+                minutes[message.channel].append(message)
+            else:
+                self._note(message)
+        ordered = [minute for own in minutes.values() for minute in own]
+        digests = (
+            d
+            for at in range(0, len(ordered), _AT_ONCE)
+            for d in self._digester.digest(ordered[at : at + _AT_ONCE])
+        )
+        for name, own in minutes.items():
+            if span := self._history(name).add([next(digests) for _ in own], now_ns):
+                channel = self._change(name, span)
+                channel.until_ns = max(channel.until_ns, span[1] - 1 + MINUTE)
+        return results + self._judge(now_ns) if self.context.live else results
+
+    def tick(self, now_ns: int) -> Results:
+        results = self._judge(now_ns)
+        if now_ns - self._swept_ns >= HOUR:
+            self._swept_ns = now_ns
+            self._evict(list(self._channels), now_ns - _HELD_NS)
+        return results
+
+    def finish(self, now_ns: int) -> Results:
+        results = self._judge(now_ns)
+        self._evict(list(self._channels), now_ns - _HELD_NS if self.context.live else LATEST)
+        return results
+
+    def owns(self, row: Finding) -> bool:
+        """The findings of pruned weeks cannot be made again, so they stand."""
+        if row.pattern not in ACUTE_PATTERNS:
+            return False
+        return all(
+            week.week_ns != week_start(row.onset_ns) for week in self.rows.read(PrunedWeek, row.channel)
+        )
+
+    def save(self) -> None:
+        for name in self._unsaved:
+            self.state.put(f"channel/{name}", self._channels[name])
+            self._history(name).save()
+        if self._unsaved and len(self._channels) != len(self._names()):
+            self.state.put("channels", sorted(self._channels))
+        self._unsaved = set()
+
+    def _names(self) -> list[str]:
+        return self.state.get("channels", list[str]) or []
+
+    def _history(self, name: str) -> History:
+        if name not in self._histories:
+            self._histories[name] = History(name, self, self._digester)
+        return self._histories[name]
+
+    def _change(self, name: str, span: Span) -> _Channel:
+        channel = self._channels.setdefault(name, _Channel())
+        self._placed &= channel.until_ns > 0
+        channel.stale, channel.uncompared = _joined(span, channel.stale), _joined(span, channel.uncompared)
+        self._waiting.add(name)
+        self._unsaved.add(name)
+        return channel
+
+    def _note(self, message: Message) -> None:
+        name = message.key
+        if isinstance(message, ImportedLevels):
+            self._history(name).add_week(message.time_ns)
+            channel = self._change(name, (message.time_ns, message.time_ns + WEEK))
+            last_s = int.from_bytes(message.offsets[-4:], "little")
+            channel.until_ns = max(channel.until_ns, message.time_ns + last_s * SECOND + MINUTE)
+        elif isinstance(message, RemovedMinutes):
+            self._history(name).read_log()
+            self._change(name, (message.start_ns, message.end_ns))
+        elif isinstance(message, Event) and message.kind != "note":
+            self._history(name).read_log()
+            end_ns = message.end_ns or (message.start_ns if message.kind == "new-sensor" else LATEST)
+            event_ends_ns = self._change(
+                name, (message.start_ns, min(end_ns + DAYS * DAY, LATEST))
+            ).event_ends_ns
+            self._change(name, (message.start_ns, event_ends_ns.get(message.id, 0)))
+            event_ends_ns[message.id] = end_ns
+        elif isinstance(message, Position):
+            self._placed = False
+        elif isinstance(message, ImportedWeek) and message.site:
+            self._change(name, (LATEST, 0)).table_site, self._placed = message.site, False
+
+    def _place(self) -> Iterator[Complete]:
+        """Give each channel its site and its limits. Where those change, all its time is judged again."""
+        known = {name: channel.table_site for name, channel in self._channels.items() if channel.until_ns}
+        positions = {name: position for name in known for position in self.rows.read(Position, name)}
+        members, sites = assign_sites(known, positions, self.context.settings.sites), defaultdict(list)
+        for name, member in members.items():
+            sites[member.site].append(name)
+        for name, member in members.items():
+            channel, site, limits = self._channels[name], member.site, self._settings.limits.items()
+            rules = [
+                rule for rule, limit in limits if matches(name, limit.where) or matches(site, limit.where)
+            ]
+            if rules != channel.rules:
+                self._change(name, (0, LATEST)).rules = rules
+                ChannelWalk(self._history(name), rules, self.state, self._settings).forget()
+                yield Complete(Finding, name, [], where=lambda row: self.owns(row) and row.pattern != "gain")
+            if sites[site] != channel.site:
+                if len(channel.site) > 1:
+                    SiteWalk([self._history(name)], self.state, self._settings).forget()
+                    yield Complete(
+                        Finding, name, [], where=lambda row: self.owns(row) and row.pattern == "gain"
+                    )
+                channel.site, channel.uncompared = sites[site], (0, LATEST)
+                self._waiting.add(name)
+                self._unsaved.add(name)
+        self._placed = True
+
+    def _judge(self, now_ns: int, only: list[str] | None = None) -> list[Message | Complete]:
+        """Judge what has changed. With ``only``, judge those channels and compare none."""
+        results: list[Message | Complete] = [] if self._placed else list(self._place())
+        names = sorted(self._waiting if only is None else only)
+        self._unsaved.update(names)
+        for name in names:
+            if (channel := self._channels[name]).stale and channel.until_ns:
+                walk = ChannelWalk(self._history(name), channel.rules, self.state, self._settings)
+                results += self._walk(walk, [name], channel.stale, channel.until_ns, now_ns)
+            channel.stale = None
+        for site in {tuple(self._channels[name].site) for name in names} if only is None else ():
+            members = [self._channels[name] for name in site]
+            if len(site) > 1 and (spans := [member.uncompared for member in members if member.uncompared]):
+                # A hydrophone that is just behind the others is waited for.
+                ends_ns = [member.until_ns for member in members]
+                until_ns = max(min(ends_ns), max(ends_ns) - SAMPLE_NS) // SAMPLE_NS * SAMPLE_NS
+                comparison = SiteWalk([self._history(name) for name in site], self.state, self._settings)
+                results += self._walk(comparison, site, reduce(_joined, spans), until_ns, now_ns)
+            for member in members:
+                member.uncompared = None
+        if only is None:
+            self._waiting = set()
+        return results
+
+    def _walk(self, walk: Walk, names: Sequence[str], stale: Span, until_ns: int, now_ns: int) -> Results:
+        if until_ns <= walk.at_ns <= stale[0]:
+            return []
+        try:
+            findings, again = walk.run(
+                set().union(*(self._history(name).days for name in names)), stale, until_ns
+            )
+        except (ArithmeticError, LookupError, ValueError) as error:
+            log.exception("%s cannot be judged", names[0])  # The other channels must not suffer.
+            return [DeadLetter.of("acute", names[0], f"internal error: {error!r}", b"", now_ns)]
+        if not again:
+            return findings
+
+        def is_void(row: Finding) -> bool:
+            judged = again[1] == LATEST if row.cleared_ns is None else again[0] <= row.updated_ns < again[1]
+            return judged and (row.pattern == "gain") == isinstance(walk, SiteWalk) and self.owns(row)
+
+        return [
+            Complete(Finding, name, [f for f in findings if f.channel == name], where=is_void)
+            for name in names
+        ]
+
+    def _evict(self, names: list[str], unchanged_since_ns: int) -> None:
+        for name in names if self.context.stored else ():
+            if self._history(name).evict(self._channels[name].until_ns - _HELD_NS, unchanged_since_ns):
+                self._unsaved.add(name)
+
+
+def _joined(span: Span, other: Span | None) -> Span:
+    return (min(span[0], other[0]), max(span[1], other[1])) if other else span
