@@ -1,7 +1,4 @@
-"""What a large archive costs, on simulated 250 Hz days: ``python -m benchmarks.archive [--days 60]``.
-
-The figure for two cores is wall-clock time, so it needs a machine that is otherwise idle.
-"""
+"""What a large archive costs, on simulated 250 Hz days: ``python -m benchmarks.archive [--days 60]``."""
 
 import argparse
 import sqlite3
@@ -25,22 +22,19 @@ def main():
         xml, files = write_days(folder, options.days)
         db = folder / "a.db"
 
-        def replay(days, jobs=1, fresh=True):
+        def replay(days, fresh=True):
             costs = []
             for _ in range(options.rounds):
                 for file in folder.glob("a.db*") if fresh else ():
                     file.unlink()
-                costs.append(measure("replay", *files[:days], "--inventory", xml, "--db", db, "--jobs", jobs))
+                costs.append(measure("replay", *files[:days], "--inventory", xml, "--db", db, "--jobs", 1))
             return min(costs)
 
         measure("replay", files[0], "--inventory", xml, "--db", db)  # This compiles the kernels.
-        few_on_two, on_two = replay(FEW, jobs=2), replay(options.days, jobs=2)
         few, first = replay(FEW), replay(options.days)
         print(
             f"first replay: {first.cpu_s:.1f} CPU s, {(first.cpu_s - few.cpu_s) / further:.3f} a further day"
         )
-        speedup = (first.wall_s - few.wall_s) / (on_two.wall_s - few_on_two.wall_s)
-        print(f"--jobs 2: {speedup:.2f}x on further days, {first.wall_s / on_two.wall_s:.2f}x in all")
         again = replay(options.days, fresh=False)
         print(
             f"unchanged archive: {again.cpu_s:.2f} CPU s, {again.cpu_s / first.cpu_s:.1%} of the first replay"

@@ -37,9 +37,9 @@ def write_days(folder, days):
     return folder / "station.xml", files
 
 
-def replay(xml, files, jobs=1):
+def replay(xml, files):
     with TemporaryDirectory() as folder:
-        return measure("replay", *files, "--inventory", xml, "--db", f"{folder}/a.db", "--jobs", jobs)
+        return measure("replay", *files, "--inventory", xml, "--db", f"{folder}/a.db", "--jobs", 1)
 
 
 def cpu_s(work):
@@ -88,16 +88,11 @@ def main():
     with TemporaryDirectory() as folder:
         xml, files = write_days(Path(folder), options.days)
         replay(xml, files[:1])  # compiles
-        few, many, both = replay(xml, files[:3]), replay(xml, files), replay(xml, files, jobs=2)
+        few, many = replay(xml, files[:3]), replay(xml, files)
         ours = (many.cpu_s - few.cpu_s) / (len(files) - 3)
         print(
             f"replay: {ours:.3f} CPU s a further day;",
             f"{few.peak_mb:.0f} MB at 3 days, {many.peak_mb:.0f} at {len(files)}",
-        )
-        further = (many.wall_s - few.wall_s) / (both.wall_s - replay(xml, files[:3], jobs=2).wall_s)
-        print(
-            f"--jobs 2: {many.wall_s:.1f} s to {both.wall_s:.1f} s,",
-            f"{many.wall_s / both.wall_s:.2f}x; on further days {further:.2f}x",
         )
         pythons = dict.fromkeys(["welch", "lean_welch", "ppsd"], sys.executable) | {"pypam": options.pypam}
         for peer, python in pythons.items():

@@ -56,4 +56,4 @@ if __name__ == "__main__":
         for trace in obspy.read(file, "MSEED"):
             peer(trace, inventory)
         spent_s.append(time.process_time() - started_s)
-    print(min(spent_s[1:]))
+    print(min(spent_s[1:] or spent_s))

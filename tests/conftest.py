@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 def _state_folder(tmp_path_factory):
     """A live feed into PostgreSQL keeps its sound there, and tests must leave the user's own alone."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

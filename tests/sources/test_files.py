@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hydrowatch.core import times
+from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.storage import File, find
 from hydrowatch.simulate.station import miniseed
@@ -82,7 +83,7 @@ def content_and_problems(file):
 def test_packed_files_give_their_records_in_replay_and_in_a_watched_folder(tmp_path, pack):
     (file := tmp_path / "day").write_bytes(pack(b"".join(A)))
     assert content_and_problems(file) == (b"".join(A), [])
-    batches, data = WatchedFolder(tmp_path, 1).batches({}, Event()), b""
+    batches, data = WatchedFolder(tmp_path, Settings()).batches({}, Event()), b""
     while messages := next(batches).messages:
         data += b"".join(packet.data for packet in messages)
     assert data == b"".join(A)

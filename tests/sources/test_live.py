@@ -12,13 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hydrowatch.core import times
+from hydrowatch.core.config import Settings
 from hydrowatch.core.config.live import IngestSettings
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.corrections import Removal
 from hydrowatch.core.messages.stream import DeadLetter, FeedGap, Packet
 from hydrowatch.runtime import intake
 from hydrowatch.runtime.intake import Intake
 from hydrowatch.simulate.station import miniseed
-from hydrowatch.sources import split, watch
+from hydrowatch.sources import folder_reader, growing, split, watch
 from hydrowatch.sources.seedlink import SeedLinkSource
 from tests.runtime.harness import until
 from tests.sources.seedlink_server import SeedLinkServer
@@ -287,13 +289,17 @@ def test_a_stream_that_would_garble_the_command_is_refused(stream):
         SeedLinkSource("127.0.0.1:1", IngestSettings(streams=(stream,)))
 
 
+def watched(folder, **options):
+    return watch.WatchedFolder(folder, Settings(ingest=IngestSettings(scan_s=0.02), **options))
+
+
 def test_a_growing_file_is_read_once_in_whole_records(tmp_path):
     sent, file = recording("XX.ONE..HDH"), tmp_path / "2026" / "XX.ONE..HDH.D.2026.001"
     data = b"".join(sent)
     file.parent.mkdir()
     file.write_bytes(data[: 512 * 3 + 20])
     (tmp_path / ".copying").write_bytes(data)
-    with Tap(watch.WatchedFolder(tmp_path, 0.02)) as tap:
+    with Tap(watched(tmp_path)) as tap:
         tap.expect(sent[:3])
         with file.open("ab") as stream:
             stream.write(data[512 * 3 + 20 : 512 * 8 + 300])
@@ -310,22 +316,23 @@ def test_a_corrected_file_is_read_again_and_a_deleted_one_forgotten(tmp_path):
     sent, file = recording("XX.ONE..HDH"), tmp_path / "day"
     file.write_bytes(b"".join(sent))
     (tmp_path / "empty").touch()
-    with Tap(watch.WatchedFolder(tmp_path, 0.02)) as tap:
+    with Tap(watched(tmp_path)) as tap:
         tap.expect(sent)
         corrected = [sent[1], sent[0], *sent[2:]]
         with file.open("r+b") as stream:
             stream.write(b"".join(corrected[:2]))
-        tap.expect(sent + corrected)
+        until(lambda: tap.data() and any(isinstance(message, Removal) for message in tap.messages))
+        tap.expect(sent + corrected + corrected)  # once before the earlier minutes are taken back, once after
         file.unlink()
         until(lambda: tap.data() and None in tap.intake.positions().values())
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_file_that_was_repaired_in_place_and_also_grew_is_read_again(tmp_path, monkeypatch, restart):
-    monkeypatch.setattr(watch, "_RECHECK_S", 1000 if restart else 0.1)
+    monkeypatch.setattr(folder_reader, "_RECHECK_S", 1000 if restart else 0.1)
     sent, file = recording("XX.ONE..HDH"), tmp_path / "day"
     file.write_bytes(b"".join([*sent[:5], bytes(512 * 3), *sent[8:20]]))
-    with Tap(watch.WatchedFolder(tmp_path, 0.02)) as tap:
+    with Tap(watched(tmp_path)) as tap:
         tap.expect(sent[:5] + sent[8:20])
         with file.open("r+b") as stream:
             stream.write(b"".join(sent))
@@ -340,7 +347,7 @@ def test_a_vanished_folder_is_a_problem_until_it_is_back(tmp_path):
     sent, folder = recording("XX.ONE..HDH"), tmp_path / "incoming"
     folder.mkdir()
     (folder / "day").write_bytes(b"".join(sent))
-    with Tap(watch.WatchedFolder(folder, 0.02)) as tap:
+    with Tap(watched(folder)) as tap:
         tap.expect(sent)
         folder.rename(tmp_path / "away")
         assert "incoming: No such file" in until(lambda: tap.intake.problem)
@@ -350,7 +357,7 @@ def test_a_vanished_folder_is_a_problem_until_it_is_back(tmp_path):
 
 
 def test_large_files_junk_and_the_database_in_a_watched_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(watch, "CHUNK_BYTES", 10_000)
+    monkeypatch.setattr(growing, "CHUNK_BYTES", 10_000)
     sent = recording("XX.ONE..HDH", 200)
     (tmp_path / "a").write_bytes(b"".join(sent[:30]) + b"\xff" * 25_000 + b"".join(sent[30:]) + sent[0][:100])
     (tmp_path / "notes.txt").write_text("not a recording")
@@ -358,7 +365,7 @@ def test_large_files_junk_and_the_database_in_a_watched_folder(tmp_path, monkeyp
     os.mkfifo(tmp_path / "pipe")
     for name in ("a", "notes.txt"):
         os.utime(tmp_path / name, (0, 0))
-    with Tap(watch.WatchedFolder(tmp_path, 0.02, database=str(tmp_path / "own.db"))) as tap:
+    with Tap(watched(tmp_path, db=str(tmp_path / "own.db"))) as tap:
         until(lambda: len(tap.letters()) >= 3)
         tap.expect(sent)
         time.sleep(0.2)

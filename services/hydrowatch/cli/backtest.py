@@ -47,7 +47,7 @@ def backtest(
         ),
     ] = None,
     plant_at: Annotated[str | None, _date("--plant-at", "Plant it here, not at many onsets in turn.")] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to use.")] = 1,
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Processes. Default: one a core.")] = None,
     db: Db = None,
     config_file: Config = None,
 ) -> None:

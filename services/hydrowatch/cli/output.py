@@ -34,6 +34,9 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
     screen = console.Console(stderr=True)
 
-    with progress.Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
+    # It is drawn as it advances, because a thread for that would keep workers from being forked.
+    with progress.Progress(
+        console=screen, transient=True, auto_refresh=False, disable=not screen.is_terminal
+    ) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda size: bar.advance(task, size)
+        yield lambda size: bar.update(task, advance=size, refresh=True)

@@ -10,19 +10,24 @@ import typer
 
 from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
-from hydrowatch.cli.earlier import refuse_other_spellings, warn_of_undeployed
+from hydrowatch.cli.earlier import refuse_other_spellings
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
 from hydrowatch.cli.unjudged import say_not_judged
 from hydrowatch.core import times
 from hydrowatch.core.errors import HydrowatchError, InputError
+from hydrowatch.core.stamps import is_audio
 
 if TYPE_CHECKING:
     from hydrowatch.core.config import Settings
     from hydrowatch.core.messages.incidents import Position
     from hydrowatch.core.service import Context
-    from hydrowatch.runtime.archive.jobs import Job
+    from hydrowatch.core.storage import File
+    from hydrowatch.runtime.archive.data_centre import Piece
     from hydrowatch.runtime.archive.tally import Tally
 
+_WORTH_SHARING_BYTES = 2**24
+"""Less than this is measured sooner than workers are started."""
+_NO_INVENTORY = "levels need instrument responses: name a StationXML, RESP or dataless file with --inventory"
 _MINISEED = re.compile(r"\.(m(ini)?seed\d?|msd?|seed|\d{4}\.\d{3})(\.\w+)?$", re.IGNORECASE)
 """The usual endings of miniSEED files, an SDS archive's among them."""
 
@@ -46,7 +51,10 @@ def replay(
         str | None, typer.Option("--to", metavar="TIME", help="With --fdsn: up to this time. Default: now.")
     ] = None,
     anonymous: Annotated[bool, typer.Option("--anonymous", help="Read buckets without credentials.")] = False,
-    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to use.")] = 1,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="Processes. Default: one a core."),
+    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")
     ] = None,
@@ -94,82 +102,75 @@ def replay(
         raise InputError("name either the recordings, or a data centre with --fdsn")
     if not fdsn and (channel or start or end):
         raise InputError("--channel, --from and --to go with --fdsn")
-    if settings.kafka.servers:
-        if as_channel or recorders:
-            raise InputError(
-                "audio reaches Kafka from a folder: use `serve ingest --watch` with these options"
-            )
-        if not paths or scheduler:
-            raise InputError(
-                "--fdsn and --scheduler need a database with services of its own: name one with --db"
-            )
-        return _onto_bus(settings, paths, speed, backfill)
-    if speed is not None or prefix or backfill:
+    if settings.kafka.servers and (fdsn or scheduler):
+        raise InputError(
+            "--fdsn and --scheduler need a database with services of its own: name one with --db"
+        )
+    if not settings.kafka.servers and (speed is not None or prefix or backfill):
         raise InputError("--speed, --prefix and --backfill go with --kafka")
+    if speed is not None and not speed > 0:
+        raise InputError("--speed must be above 0: 1 is real time, 60 a minute each second")
 
+    from hydrowatch.core.processes import default_count
     from hydrowatch.runtime.archive.replay import replay as run
 
     started_s, context = time.monotonic(), Context(settings)
-    work, refused = (
-        (_pieces(context, fdsn, channel, start, end), []) if fdsn else _file_jobs(settings, paths or [])
-    )
-    tally = run(
-        context,
-        work,
-        processes=jobs,
-        scheduler=scheduler,
-        again=again,
-        most_at_once=settings.archive.connections if fdsn else None,
-        progress_bar=partial(progress_bar, "Replaying"),
-    )
-    _report(tally, settings, [fdsn] if fdsn else paths or [], time.monotonic() - started_s)
-    if refused:
-        raise InputError("\n".join(["some files were left out:", *refused]))
+    files = _files(settings, paths) if paths else []
+    jobs = jobs or (default_count() if sum(file.size for file in files) > _WORTH_SHARING_BYTES else 1)
+    if settings.kafka.servers:
+        return _onto_bus(context, files, jobs, speed, backfill)
+    pieces = _pieces(context, fdsn, channel, start, end) if fdsn else []
+    bar = partial(progress_bar, "Replaying")
+    tally = run(context, files, pieces, processes=jobs, scheduler=scheduler, again=again, progress_bar=bar)
+    _report(tally, settings, "piece" if fdsn else "file", time.monotonic() - started_s)
+    _raise_faults(tally, files, [fdsn] if fdsn else paths or [])
 
 
-def _file_jobs(settings: "Settings", paths: list[str]) -> tuple[list["Job"], list[str]]:
-    """Return the jobs, and why some audio files are refused."""
-    from hydrowatch.core.stamps import is_audio
+def _files(settings: "Settings", paths: list[str]) -> list["File"]:
+    """Return the files that can be measured. Audio needs a recorder, and miniSEED an inventory."""
     from hydrowatch.core.storage import find
-    from hydrowatch.runtime.archive.miniseed import MiniseedFile
 
     files = find(paths, settings.archive.anonymous)
     sounds = [file for file in files if is_audio(file.name)]
-    jobs: list[Job] = [MiniseedFile(file) for file in files if settings.inventory and not is_audio(file.name)]
+    others = [file for file in files if not is_audio(file.name)]
+    if not settings.inventory:
+        seed = [file for file in others if _MINISEED.search(file.name)]
+        if settings.kafka.servers:  # the services have the inventory
+            others = seed if sounds else others
+        elif not sounds:
+            raise InputError(
+                f"no WAV or FLAC file was found in {', '.join(paths[:5])}"
+                if settings.audio.given
+                else _NO_INVENTORY
+            )
+        else:
+            others = []
+            if seed and settings.audio.given:
+                say(
+                    f"warning: {seed[0]} is left out, as is any other miniSEED: that needs --inventory",
+                    err=True,
+                )
     if sounds and not settings.audio.given:
         unnamed = (
             f"{sounds[0]} is audio: name its recorder with --as CHANNEL --sensitivity DB, or --recorders"
         )
-        if not jobs:
+        if not others:
             raise InputError(unnamed)
         say(f"warning: {unnamed}", err=True)
-    elif sounds:
+        return others
+    if sounds and not settings.kafka.servers:
         from hydrowatch.results.reader import Reader
-        from hydrowatch.runtime.archive.audio import plan
+        from hydrowatch.sources.audio.recorders import recorders_of
 
-        hours, warnings, refused, undeployed = plan(sounds, settings)
-        if not jobs and (seed := [file for file in files if _MINISEED.search(file.name)]):
-            warnings.append(f"{seed[0]} is left out, as is any other miniSEED: that needs --inventory")
-        for warning in warnings:
-            say(f"warning: {warning}", err=True)
-        if not hours and not jobs:
-            raise InputError("\n".join(refused) or "no file holds sound from within its deployment's dates")
+        channels = [recorder.channel for recorder in recorders_of(settings.audio)]
         with Reader.open(settings.db, create=True) as reader:
-            refuse_other_spellings(reader, undeployed)
-            warn_of_undeployed(reader, undeployed)
-        return jobs + hours, refused
-    elif not settings.inventory:
-        raise InputError(
-            f"no WAV or FLAC file was found in {', '.join(paths[:5])}"
-            if settings.audio.given
-            else "levels need instrument responses: name a StationXML, RESP or dataless file with --inventory"
-        )
-    return jobs, []
+            refuse_other_spellings(reader, channels)
+    return others + sounds
 
 
 def _pieces(
     context: "Context", url: str, patterns: list[str] | None, start: str | None, end: str | None
-) -> list["Job"]:
+) -> list["Piece"]:
     from hydrowatch.runtime.archive.data_centre import pieces
 
     if not patterns or not start:
@@ -177,28 +178,52 @@ def _pieces(
     return pieces(context, url, patterns, times.parse(start), times.parse(end) if end else None)
 
 
-def _report(tally: "Tally", settings: "Settings", sources: list[str], took_s: float) -> None:
+def _report(tally: "Tally", settings: "Settings", noun: str, took_s: float) -> None:
     for problem in [*tally.problems, *([] if tally.absent or tally.failures else tally.missing_days())]:
         say(f"warning: {problem}", err=True)
     for channel, spans in tally.absent.items():
         for start_ns, end_ns in spans:
             say(f"{channel}: the data centre has no data from {times.iso(start_ns)} to {times.iso(end_ns)}.")
-    if tally.found_data and tally.jobs:
-        source = counted(len(tally.files), "file") if tally.files else counted(tally.jobs, "piece")
+    if tally.files:
         records = f"{counted(tally.records.total(), 'record')} from " if tally.records else ""
-        say(f"Read {records}{source} in {took_s:.1f} s.")
-    if tally.found_data and tally.skipped:
-        say(f"Skipped {counted(tally.skipped, 'unchanged part')} of the archive. --again reads all.")
+        say(f"Read {records}{counted(len(tally.files), noun)} in {took_s:.1f} s.")
+    if skipped := tally.skipped - tally.files:
+        say(f"Skipped {counted(len(skipped), 'unchanged part')} of the archive. --again reads all.")
+    _say_removed(tally)
     _summarize(tally)
     _say_calls(tally)
+    _say_calibrations(tally, settings)
     if (sought := settings.detector.channels) and tally.health and not tally.health.keys() & set(sought):
         cause = f"no channel of detector.sites, such as {min(sought)}, was read"
         say(f"warning: no calls were sought, as {cause}", err=True)
     _judgement(tally, settings)
+
+
+def _say_calibrations(tally: "Tally", settings: "Settings") -> None:
+    from hydrowatch.core.download import without_secrets
+
+    for recorder in tally.recorders:
+        files = f" ({recorder.files})" * bool(settings.audio.recorders)
+        say(f"{recorder.channel}{files} is calibrated with {recorder.calibration_text()}.")
+    if tally.records:
+        source = ", ".join(map(without_secrets, settings.inventory)) or "the data centre's metadata"
+        say(f"miniSEED is calibrated with the responses in {source}.")
+
+
+def _say_removed(tally: "Tally") -> None:
+    for channel, minutes in sorted(tally.removed.items()):
+        say(f"{channel}: corrected recordings took the place of {counted(minutes, 'earlier minute')}.")
+
+
+def _raise_faults(tally: "Tally", files: list["File"], sources: list[str]) -> None:
     for failure in tally.failures:
         say(f"failed: {failure}", err=True)
     if tally.failures:
         raise HydrowatchError("some of the archive was not read. Repeat the command to try those parts again")
+    if tally.refused:
+        raise InputError("\n".join(["some files were left out:"] * tally.found_data + tally.refused))
+    if not tally.found_data and any(is_audio(file.name) for file in files):
+        raise InputError("no file holds sound from within its deployment's dates")
     if not tally.found_data:
         raise InputError(f"no miniSEED record was found in {', '.join(sources[:5])}")
 
@@ -263,17 +288,32 @@ def _judgement(tally: "Tally", settings: "Settings") -> None:
         say_not_judged(channel for channel in channels if channel.name in tally.health or not tally.health)
 
 
-def _onto_bus(settings: "Settings", paths: list[str], speed: float | None, backfill: bool) -> None:
-    from hydrowatch.runtime.kafka.replay import replay_to_bus
+def _onto_bus(
+    context: "Context", files: list["File"], jobs: int, speed: float | None, backfill: bool
+) -> None:
+    """Take back what the files correct, and publish the minutes of audio and the records of miniSEED."""
+    from hydrowatch.core.storage import find
+    from hydrowatch.runtime.archive.replay import replay as run
+    from hydrowatch.runtime.kafka.replay import refuse_if_live, replay_to_bus
 
-    if speed is not None and not speed > 0:
-        raise InputError("--speed must be above 0")
-    sent = replay_to_bus(settings, paths, speed, backfill=backfill)
-    for problem in sent.problems:
+    settings, prefix = context.settings, context.settings.kafka.prefix
+    sounds = {file.url for file in files if is_audio(file.name)}
+    if sounds and speed:
+        raise InputError("--speed paces miniSEED only: audio is measured here, and published flat out")
+    if not backfill:
+        refuse_if_live(settings)
+    tally = run(context, files, processes=jobs, again=True)
+    read = files + find(tally.files - {file.url for file in files}, settings.archive.anonymous)
+    sent = replay_to_bus(settings, [file for file in read if not is_audio(file.name)], speed)
+    for problem in [*tally.problems, *sent.problems]:
         say(f"warning: {problem}", err=True)
-    if not sent.records:
-        raise InputError(f"no miniSEED record was found in {', '.join(paths[:5])}")
-    say(f"Published {counted(sent.records, 'record')} to {settings.kafka.prefix}seed.packets.")
+    _say_removed(tally)
+    if sent.records:
+        say(f"Published {counted(sent.records, 'record')} to {prefix}seed.packets.")
+    if measured := tally.files & sounds:
+        say(f"Published the minutes of {counted(len(measured), 'file')} to {prefix}levels.measured.")
+    _say_calibrations(tally, settings)
+    _raise_faults(tally, files, [file.label for file in files])
 
 
 def positions_of(settings: "Settings", channels: set[str]) -> list["Position"]:

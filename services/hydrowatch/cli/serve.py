@@ -65,7 +65,7 @@ def run(
     settings = _settings(config, seedlink, stream, watch, inventory, **options, **recorder)
 
     from hydrowatch.runtime.embedded import live
-    from hydrowatch.sources.configured import sources
+    from hydrowatch.runtime.intake import sources
     from hydrowatch.web.server import monitored
 
     chosen = sources(settings)

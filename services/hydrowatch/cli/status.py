@@ -82,10 +82,9 @@ def _channels(reader: "Reader", channels: list["Channel"]) -> None:
             notes.append(f"{channel.name} gets no levels: {health.problem}")
         if bands := health.bands_left_out:
             notes.append(f"{channel.name} leaves out {', '.join(bands)}: {next(iter(bands.values()))}")
-        if advice := channel.unused_advice:
-            notes.append(advice)
         if channel.unfilled:
             notes.append(channel.unfilled.advice)
+        notes += filter(None, (channel.unused_advice, channel.recalibration_advice))
     if skipped := reader.count(StreamHealth, skipped=True):
         notes.append(f"{counted(skipped, 'other channel')} skipped.")
     if rows:

@@ -20,8 +20,8 @@ class Context:
     settings: Settings
     live: bool = False
     """False in a replay or backtest: silence means nothing there, and input can be read again."""
-    map: Callable[..., Iterable[Any]] = map
-    """Maps pure functions in order, on several threads if the runner has them."""
+    map: Callable[[list[Callable[["Context"], Any]]], Iterable[Any]] | None = None
+    """Has a replay's workers call pure functions, each with a context, and yields the results in order."""
     responses: object = None
     """The instrument responses, which ``waveform.responses.responses_of`` reads on first use. A live runner
     assigns a new object when the files change."""

@@ -10,7 +10,7 @@ from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from xxhash import xxh3_128
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from hydrowatch.core.errors import InputError, missing_extra
 
@@ -71,6 +71,20 @@ def content_digest(file: File) -> str:
         return file.stamp
     with file.open() as stream:
         return file_digest(stream, xxh3_128).hexdigest()  # type: ignore[call-overload]
+
+
+def begins_with(path: str, size: int, content: str) -> bool:
+    """Tell whether the first ``size`` bytes of a file on disk have this ``content_digest``."""
+    found = xxh3_128()
+    with suppress(OSError), Path(path).open("rb") as stream:
+        for at in range(0, size, _BLOCK_BYTES):
+            found.update(stream.read(min(_BLOCK_BYTES, size - at)))
+    return found.hexdigest() == content
+
+
+def digest(*values: object) -> str:
+    """Return a digest of values that print the same whenever they are equal."""
+    return xxh3_128_hexdigest(ascii(values).encode())
 
 
 def find(paths: Iterable[str | Path], anonymous: bool = False) -> list[File]:

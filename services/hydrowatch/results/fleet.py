@@ -12,6 +12,7 @@ from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels, WeeklyLevels
+from hydrowatch.core.messages.recordings import CorrectedResponses
 from hydrowatch.core.messages.stream import Condition, StreamHealth
 from hydrowatch.core.names import band_order
 from hydrowatch.core.times import DAY, MINUTE, SECOND, WEEK, iso
@@ -19,6 +20,7 @@ from hydrowatch.results.gaps import Unfilled, read_unfilled
 from hydrowatch.results.incidents import under_maintenance
 from hydrowatch.results.newest import newest_identities
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.recalibration import miscalibrated
 from hydrowatch.results.store.schema import TABLES
 from hydrowatch.results.store.state import RECORDER, STALLED, StoredState
 
@@ -46,6 +48,8 @@ class Channel:
     maintenance: Event | None = None
     """The operator's entry, while maintenance is going on."""
     unfilled: Unfilled | None = None
+    miscalibrated: tuple[int, int] | None = None
+    """The time of its minutes that were measured through a response which has since been corrected."""
 
     @property
     def live(self) -> bool:
@@ -118,6 +122,19 @@ class Channel:
             "(on Kafka: --kafka and --backfill)."
         )
 
+    @property
+    def recalibration_advice(self) -> str | None:
+        """A sentence on minutes whose response has been corrected, with the command that mends them."""
+        if not self.miscalibrated:
+            return None
+        start, end = map(iso, self.miscalibrated)
+        return (
+            f"The minutes of {self.name} from {start} to {end} were measured through a response that has "
+            "since been corrected. To mend them, run `hydrowatch replay FILES --inventory FILE` on the files "
+            f"of that time, or `hydrowatch replay --fdsn URL --channel {self.name} --from {start} "
+            f"--to {end}`, with your --db (on Kafka, for files: --kafka and --backfill)."
+        )
+
 
 def read_stalled(reader: Reader) -> dict[str, int]:
     """Read which services on Kafka leave their input unread, and since when."""
@@ -145,6 +162,9 @@ def read_channels(
         channel.weeks_end_ns = max(channel.weeks_end_ns or 0, last.until_ns or last.week_ns + WEEK)
         if last.status == "thin":
             channel.thin[last.band] = last
+    for corrected in reader.read(CorrectedResponses, **only):
+        if corrected.channel in fleet:
+            fleet[corrected.channel].miscalibrated = miscalibrated(reader, corrected)
     for alert in sorted(reader.read(Alert, status="accepted", **only), key=lambda alert: alert.onset_ns):
         fleet[alert.channel].accepted[alert.band] = alert
     for name, unfilled in read_unfilled(reader, fleet.now_ns, **only).items():

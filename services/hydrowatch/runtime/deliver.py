@@ -63,15 +63,18 @@ def await_taken(database: Database, settings: Settings, entries: list[inbox.Slot
     return Delivery("stored", [])
 
 
-def subscribe(settings: Settings, kind: type[M], *, from_start: bool = False) -> Iterator[M]:
-    """Yield the messages of one topic as they come, without end. This joins no consumer group."""
+def subscribe(
+    settings: Settings, kind: type[M], *, from_start: bool = False, follow: bool = True
+) -> Iterator[M]:
+    """Yield the messages of one topic so far and, with ``follow``, to come. This joins no consumer group."""
     from hydrowatch.runtime.kafka.client import connect
     from hydrowatch.runtime.kafka.fetcher import Fetcher
 
     with connect(settings.kafka) as bus:
         fetcher, places = Fetcher(bus), bus.topics.partitions(kind.topic)
-        offsets = bus.starts(places) if from_start else bus.ends(places)
-        while True:
+        ends = bus.ends(places)
+        offsets = bus.starts(places) if from_start else dict(ends)
+        while follow or any(offsets[place] < ends[place] for place in places):
             for place, fetched in fetcher.fetch(offsets, 1).items():
                 offsets[place] = fetched.next_offset
                 for item in fetched.records:

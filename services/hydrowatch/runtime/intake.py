@@ -3,14 +3,32 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
 from threading import Condition, Event, Thread
 
+from hydrowatch.core.config import Settings
+from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.runtime.pace import TURN_S
 from hydrowatch.sources.contract import Batch, Source
 
 _MOST_WAITING_BYTES = 8 << 20
 _MOST_UNSAVED_BYTES = 32 << 20
+
+
+def sources(settings: Settings) -> list[Source]:
+    """Return the live sources that the settings name."""
+    from hydrowatch.runtime.recordings import stored_recordings
+    from hydrowatch.sources.seedlink import SeedLinkSource
+    from hydrowatch.sources.watch import WatchedFolder
+
+    ingest, stored = settings.ingest, partial(stored_recordings, settings)
+    chosen: list[Source] = [SeedLinkSource(address, ingest) for address in ingest.seedlink]
+    chosen += [WatchedFolder(Path(folder), settings, stored) for folder in ingest.watch]
+    if not chosen:
+        raise InputError("name a source: --seedlink HOST:PORT or --watch DIR")
+    return list({source.name: source for source in chosen}.values())
 
 
 class Intake:

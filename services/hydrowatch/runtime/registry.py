@@ -120,7 +120,7 @@ SERVICES = {
     "router": Entry("hydrowatch.whales.detector.router:Router", streamed=["seed.packets", "removals"]),
     "detector": Entry(
         "hydrowatch.whales.detector.service:Detector",
-        streamed=["seed.sensors", "removals.sensors"],
+        streamed=["seed.sensors", "calls.searched", "removals.sensors"],
         recalled=[Stored("calls.detected", without=("calls", "pulses"), key=("site", "sensor"))],
     ),
     "locator": Entry(

@@ -25,9 +25,9 @@ Beginnings = dict[int, int]
 """For the first record of each run among some records, by its start, when that run really began."""
 
 
-def precedence(coverage: float, rank: int, began_ns: int, newer_replay: bool = False) -> tuple[int, ...]:
-    """Of two copies, the one with the greater value holds. A later replay corrects an earlier one."""
-    return coverage >= 0.5, rank, newer_replay, -began_ns
+def precedence(coverage: float, rank: int, began_ns: int, replayed: bool = False) -> tuple[int, ...]:
+    """Of two copies, the one with the greater value holds. An archive's copy corrects a live one."""
+    return coverage >= 0.5, rank, replayed, -began_ns
 
 
 def join(series: Series) -> Series:

@@ -1,7 +1,5 @@
 """One channel's response during one epoch, checked before it is trusted."""
 
-import threading
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core import times
+from hydrowatch.waveform.evaluation import evaluate
 from hydrowatch.waveform.units import Quantity, parse_unit
 
 CONFLICT_DB = 0.5
@@ -22,7 +21,6 @@ _PROBES = np.geomspace(0.004, 0.4, 25)
 _GRID_POINTS = 500
 _STOP_BAND_DB = 30
 """A response is in its stop band wherever it lies this far below its peak."""
-_EVALRESP_LOCK = threading.Lock()  # evalresp keeps its state in C globals
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +87,7 @@ class Epoch:
         """Return the complex response in counts per µPa, or per m/s."""
         if self.stages is None:
             return np.full(len(frequencies_hz), self.scale, np.complex128)
-        with _EVALRESP_LOCK, warnings.catch_warnings(action="ignore"):
-            gain: NDArray[np.complex128] = self.stages.get_evalresp_response_for_frequencies(
-                np.array(frequencies_hz, np.float64), output="DEF", hide_sensitivity_mismatch_warning=True
-            )
-        return self.scale * gain
+        return self.scale * evaluate(self.stages, np.array(frequencies_hz, np.float64))
 
     def magnitude(self, frequencies_hz: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return the size of the gain at many ascending frequencies, from 0.4 Hz up."""

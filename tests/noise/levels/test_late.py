@@ -66,3 +66,12 @@ def test_nearly_whole_minutes_take_little_room_and_their_unused_data_is_reported
 def test_a_repeat_of_whole_minutes_is_not_unused_data():
     bench = fed(levels_bench(live=True, keep_mb=0.001), RECORDS, RECORDS[40:90])
     assert bench.latest(StreamHealth)[0].unused is None
+
+
+def test_minutes_from_a_clock_that_is_ahead_do_not_count_and_give_way_to_the_true_ones():
+    bench = levels_bench(live=True)
+    bench.now = START - 60 * MINUTE
+    fed(bench, records_of(10 * noise(5, 1)))
+    assert {minute.quality for minute in minutes_of(bench)} == {"clock"}
+    bench.now = START + 13 * MINUTE
+    assert content(minutes_of(fed(bench, RECORDS))) == content(minutes_of(run(RECORDS)))

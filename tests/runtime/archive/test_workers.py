@@ -11,7 +11,7 @@ from hydrowatch.core.config import load
 from hydrowatch.core.errors import HydrowatchError
 from hydrowatch.core.service import Context
 from hydrowatch.runtime.archive import workers as running
-from hydrowatch.runtime.archive.jobs import Outcome, Task
+from hydrowatch.runtime.archive.jobs import Job, Outcome
 from tests.runtime.archive import servers
 from tests.runtime.archive.simulated import DAYS, rows, run
 from tests.support import ROOT
@@ -72,7 +72,7 @@ def test_dask_blames_only_the_job_that_kills_and_says_when_no_worker_is_left(
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")  # Each death costs a start.
     context = Context(load(inventory=[str(archive.xml)]))
-    tasks = [Task(job, (), (), job.__name__) for job in (deadly, *[harmless] * 6)]
+    tasks = [Job(job, job.__name__, (), ()) for job in (deadly, *[harmless] * 6)]
     with servers.dask(tmp_path, 3) as (address, _), closing(running.Cluster(context, address)) as cluster:
         cluster._client.wait_for_workers(3)
         done = [(task.name, outcome.failure) for task, outcomes in cluster.run(tasks) for outcome in outcomes]

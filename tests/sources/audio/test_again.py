@@ -1,7 +1,5 @@
 """A replay that does not fit an earlier one, or its own settings, says so."""
 
-import shlex
-
 import pytest
 
 import hydrowatch.cli.events
@@ -18,29 +16,10 @@ def folder(tmp_path):
     return tmp_path / "files"
 
 
-def test_narrowed_dates_give_the_command_that_leaves_the_old_minutes_out(folder, tmp_path):
-    table = tmp_path / "recorders.csv"
-    table.write_text("files,channel,sensitivity,end\nfiles,Bay north,-170,\n")
-    assert "warning" not in replay(folder, "--recorders", table)[1]
-    table.write_text("files,channel,sensitivity,end\nfiles,Bay north,-170,2021-06-10T03:01\n")
-    said = replay(folder, "--recorders", table)[1]
-    assert "has 3 minutes from an earlier replay" in said
-    logged = invoke(*shlex.split(said.split("`")[1])[1:], "--db", f"{folder}.db")
-    assert "from 2021-06-10T03:01:00Z to 2021-06-10T03:04:00Z" in logged
-    assert "warning" not in replay(folder, "--recorders", table)[1]
-
-
-def test_a_corrected_clock_names_the_old_time(folder):
-    replay(folder)
-    assert "warning" not in replay(folder, "--again")[1]
-    said = replay(folder, "--clock-offset", 7200)[1]
-    assert "begins at 2021-06-10T01:00:00Z, and an earlier replay began it at 2021-06-10T03:00:00Z" in said
-
-
 def test_a_channel_in_other_letters_starts_no_second_series(folder, tmp_path):
     (tmp_path / "old.csv").write_text("time,TOL_63\n2021-01-04T00:00,90\n2021-01-04T01:00,91\n")
     invoke("import", "levels", tmp_path / "old.csv", "--as", "BAY", "--db", f"{folder}.db")
-    assert "Results go up to 2021-01-10." in invoke("status", "--db", f"{folder}.db")
+    assert "Results go up to 2021-01-04." in invoke("status", "--db", f"{folder}.db")
     with pytest.raises(InputError, match="has the channel 'BAY', and 'bay' looks like it"):
         replay(folder, "--as", "bay", "--sensitivity", -170)
     with pytest.raises(InputError, match="spell them alike"):
@@ -74,3 +53,10 @@ def test_recorders_that_lie_together_form_a_site_with_a_name_of_its_own(folder, 
 
 def test_a_skip_that_leaves_nothing_is_named(folder):
     assert "skipping 500 s of each file leaves nothing" in replay(folder, "--skip", 500)[1]
+
+
+def test_a_replay_states_its_calibration(folder):
+    assert "-170.0 dB re 1 V/µPa and a full scale of 1 V (the default), which is 170.0" in replay(folder)[1]
+    assert (
+        "-170.0 dB re 1 V/µPa and a full scale of 3 V, which is 179.5" in replay(folder, "--full-scale", 3)[1]
+    )

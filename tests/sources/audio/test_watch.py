@@ -4,14 +4,16 @@ import time
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from hydrowatch.core import config
 from hydrowatch.core.messages.detections import Detections
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.core.service import Context
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
-from hydrowatch.sources.configured import sources
-from tests.sources.audio.recordings import CHANNEL, SENSITIVITY, replay, sea, stored, write, write_cut
+from hydrowatch.runtime.intake import sources
+from hydrowatch.simulate import station
+from tests.sources.audio.recordings import CHANNEL, SENSITIVITY, START, replay, sea, stored, write, write_cut
 
 SITE = {"bay": {"sensors": {"M": [CHANNEL]}}}
 
@@ -20,7 +22,7 @@ class Looks:
     """Stands in for the event that stops a source, and does so after a few looks at the folder."""
 
     def __init__(self):
-        self.left = 4
+        self.left = 6
 
     def is_set(self):
         return self.left <= 0
@@ -37,6 +39,7 @@ def watch(folder, **options):
         batches = list(sources(settings)[0].batches(pipeline.positions(), Looks()))
         messages = [message for batch in batches for message in batch.messages]
         pipeline.push(messages)
+        pipeline.finish()
         pipeline.commit({name: at for batch in batches for name, at in batch.positions.items()})
     return messages
 
@@ -65,6 +68,43 @@ def test_files_that_come_and_grow_give_the_rows_of_a_replay(tmp_path, sites):
         for db in ("live-live.db", "all.db")
     )
     np.testing.assert_allclose(*heard, atol=0.01)
+
+
+RECORDER = {"audio_channels": [CHANNEL], "audio_sensitivity": [SENSITIVITY]}
+
+
+def assert_as_replayed(folder, *options):
+    live, (clean, _) = stored(f"{folder}-live.db"), replay(folder, *options)
+    assert [replace(row, revision=0) for row in live] == [replace(row, revision=0) for row in clean] != []
+
+
+@pytest.mark.parametrize("seconds", [180, 300])
+def test_a_file_that_is_overwritten_is_measured_again(tmp_path, seconds):
+    for samples in (sea(180, 500), 3 * sea(seconds, 500, seed=1)):
+        write(tmp_path / "in", samples, 500)
+        watch(tmp_path / "in", **RECORDER)
+    assert_as_replayed(tmp_path / "in")
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("clock_offset_s", 95), ("skip_s", 70), ("end", "2021-06-10T03:01:10")]
+)
+def test_a_corrected_recorders_table_takes_the_old_minutes_back(tmp_path, column, value):
+    write_cut(tmp_path / "in", sea(330, 500), [100.4, 200], 500)
+    table = tmp_path / "r.csv"
+    for cell in ("", value):
+        table.write_text(f"files,channel,sensitivity,{column}\n*.wav,{CHANNEL},-170,{cell}\n")
+        watch(tmp_path / "in", audio_recorders=str(table))
+    assert_as_replayed(tmp_path / "in", "--recorders", table)
+
+
+def test_miniseed_that_is_rewritten_with_another_clock_takes_its_old_minutes_back(tmp_path):
+    station.inventory([station.channel_epoch(CHANNEL)], xml := tmp_path / "station.xml")
+    (folder := tmp_path / "in").mkdir()
+    for start_ns in (START, START - 100 * 10**9):
+        (folder / "day").write_bytes(b"".join(station.miniseed(CHANNEL, start_ns, 250, 1e5 * sea(300, 250))))
+        watch(folder, inventory=[str(xml)])
+    assert_as_replayed(folder, "--inventory", xml)
 
 
 def test_audio_without_a_recorder_gets_a_dead_letter_that_says_what_to_do(tmp_path):

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from msgspec import Meta, Struct
 
-from hydrowatch.core.messages.base import Deletable, Name, Nanoseconds, RawMessage
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds, RawMessage
 from hydrowatch.core.messages.calls import Level
 from hydrowatch.core.times import HOUR, MINUTE
 
@@ -181,6 +181,17 @@ class CallCount(Deletable, kw_only=True):
     echoes: int = 0
     confirmed: int = 0
     rejected: int = 0
+
+
+class SearchedBlock(Message, kw_only=True):
+    """The detections of a block that was searched where its audio was read, for the detector to take in."""
+
+    topic = "calls.searched"
+    key_field = "sensor"
+
+    sensor: str
+    """As ``site/sensor``."""
+    heard: Detections
 
 
 class SensorEffort(Deletable, kw_only=True):

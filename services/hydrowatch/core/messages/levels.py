@@ -19,6 +19,7 @@ Quality = Literal[
     "calibration",
     "no-response",
     "impossible",
+    "clock",
 ]
 USABLE = ("ok", "sensitivity-only")
 EARLIER_IMPORT = "earlier"

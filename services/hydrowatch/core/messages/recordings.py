@@ -4,17 +4,18 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
 
 MOST_SPANS = 1000
 
 
-class RecordedFile(Message, kw_only=True):
+class RecordedFile(Deletable, kw_only=True):
     """One channel of one file, as it was when it was read. A file that was corrected keeps its old row."""
 
     topic = "recordings"
     table = "recordings"
     identity = ("channel", "id")
+    fact = True
 
     channel: Name
     id: str = ""
@@ -60,12 +61,13 @@ class RecordedFile(Message, kw_only=True):
     """A digest of what that inventory says of its channel and time."""
 
 
-class StatedCalibration(Message, kw_only=True):
+class StatedCalibration(Deletable, kw_only=True):
     """The sensitivity that was stated for an audio recorder."""
 
     topic = "recordings.calibrations"
     table = "calibrations"
     identity = ("channel", "calibration")
+    fact = True
 
     channel: Name
     calibration: Name

@@ -62,5 +62,3 @@ class MeasuredStretch(Message, kw_only=True):
     letters: list[DeadLetter] = []
     replayed: bool = False
     """It comes from an archive, and so tells nothing of latency or silence."""
-    begins_replay: bool = False
-    """It is the channel's first of a new replay, whose minutes correct those of earlier ones."""

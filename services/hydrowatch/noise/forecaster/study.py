@@ -1,12 +1,11 @@
 """A backtest of many series. Each is one job, and several processes can share them."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from multiprocessing import get_context
 from typing import NamedTuple
 
 from hydrowatch.core.messages.alerts import AcceptShift
+from hydrowatch.core.processes import default_count, start_pool
 from hydrowatch.noise.forecaster.backtest import Backtest, onsets_to_plant, plant_shift, run_frozen, run_live
 from hydrowatch.noise.forecaster.frozen_fit import FrozenFit, frozen_fit
 from hydrowatch.noise.forecaster.history import SeriesHistory
@@ -29,13 +28,13 @@ class Study:
     plant_db: float | None = None
     plant_at: int | None = None
 
-    def run(self, histories: Sequence[SeriesHistory], jobs: int) -> Iterator[Studied]:
+    def run(self, histories: Sequence[SeriesHistory], jobs: int | None) -> Iterator[Studied]:
         """Yield the results in the order of the histories."""
         plotted = [place < PLOTTED_SERIES for place in range(len(histories))]
-        if (processes := min(jobs, len(histories))) == 1:
+        if (processes := min(jobs or default_count(), len(histories))) == 1:
             yield from map(self._one, histories, plotted)
         else:
-            with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
+            with start_pool(processes) as pool:
                 yield from pool.map(self._one, histories, plotted)
 
     def _one(self, history: SeriesHistory, plotted: bool) -> Studied:

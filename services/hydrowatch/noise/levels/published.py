@@ -15,6 +15,7 @@ from hydrowatch.waveform.copies import precedence
 
 # A minute has two saved integers. The first describes its result, and the second the copy that it came from.
 _COVERAGE, _WHOLE, _PUBLISHED, _METHOD_SHIFT = 0x3FF, 0x400, 0x800, 12
+_REPLAYED = 1 << 44
 _TAIL_SHIFT, _RANK_SHIFT, _DISPUTED, _BEGAN_SHIFT = 8, 16, 1 << 23, 24
 _HIGHEST_RANK, _BEGAN_UNIT_NS = 127, SECOND // 50
 _SCREENING = 2
@@ -33,8 +34,6 @@ class PublishedMinutes:
         self._settings = zlib.crc32(method.encode())
         self._days: dict[int, tuple[array[int], array[int]]] = {}
         self._recent: dict[int, bytes] = {}
-        self._this_replay: dict[int, int] = {}
-        """For each day, a bit for each minute that the replay under way has published."""
 
     def admit(self, minute: FinishedMinute, replayed: bool) -> MinuteLevels | None:
         """Return what to publish: this result, the standing one with a new flag, or nothing."""
@@ -44,11 +43,12 @@ class PublishedMinutes:
         rank, began = min(minute.rank, _HIGHEST_RANK), minute.began_ns // _BEGAN_UNIT_NS
         disputed = "overlap" in result.flags
         if standing := results[slot]:
-            copy, corrects = copies[slot], replayed and self.predates_replay(result.time_ns)
+            copy, was_replayed = copies[slot], bool(standing & _REPLAYED)
+            corrects = replayed and not was_replayed
             its_rank, its_began = copy >> _RANK_SHIFT & _HIGHEST_RANK, copy >> _BEGAN_SHIFT
             if _differ(minute.head, copy & 0xFF) or _differ(minute.tail, copy >> _TAIL_SHIFT & 0xFF):
-                ours = precedence(result.coverage, rank, began, corrects)
-                theirs = precedence((standing & _COVERAGE) / 1000, its_rank, its_began)
+                ours = precedence(result.coverage, rank, began, replayed)
+                theirs = precedence((standing & _COVERAGE) / 1000, its_rank, its_began, was_replayed)
                 if ours < theirs or (ours == theirs and not self._is_quieter(result)):
                     return None if corrects else self._flag_standing(result.time_ns)
                 disputed |= not corrects
@@ -57,10 +57,12 @@ class PublishedMinutes:
             elif copy and not corrects:
                 rank, began = max(rank, its_rank), min(began, its_began)
                 disputed |= bool(copy & _DISPUTED)
+                replayed |= was_replayed
         results[slot] = method << _METHOD_SHIFT | _PUBLISHED | _WHOLE * minute.whole | coverage
+        results[slot] |= _REPLAYED * replayed
         checksums = minute.tail << _TAIL_SHIFT | minute.head
         copies[slot] = began << _BEGAN_SHIFT | _DISPUTED * disputed | rank << _RANK_SHIFT | checksums
-        self._remember(result, slot, replayed)
+        self._remember(result, replayed)
         return _flagged(result) if disputed else result
 
     def recall(self, result: MinuteLevels) -> None:
@@ -94,22 +96,13 @@ class PublishedMinutes:
     def is_settled(self, result: MinuteLevels) -> bool:
         """Tell whether the minute stands whole, computed as this result was."""
         results, _, slot = self._slot(result.time_ns)
-        return bool(results[slot] & _WHOLE) and results[slot] >> _METHOD_SHIFT == self._method(result)
-
-    def predates_replay(self, time_ns: int) -> bool:
-        day, into_ns = divmod(time_ns, DAY)
-        return not self._this_replay.get(day, 0) >> into_ns // MINUTE & 1
-
-    def end_replay(self) -> None:
-        self._this_replay.clear()
-        self._recent = dict(list(self._recent.items())[-_RECENT_LIVE:])
+        return bool(results[slot] & _WHOLE) and _method_of(results[slot]) == self._method(result)
 
     def drop_old(self, now_ns: int) -> bool:
         """Delete what is known of old weeks, and tell whether there was any."""
         weeks = self._kept.drop_old(now_ns)
         for day in (day for week_ns in weeks for day in days_of(week_ns)):
             self._days.pop(day, None)
-            self._this_replay.pop(day, None)
             self._state.delete(f"ledger/{day}")
         return bool(weeks)
 
@@ -120,7 +113,7 @@ class PublishedMinutes:
         self._days.clear()
 
     def _is_poorer(self, standing: int, coverage: int, method: int, whole: bool) -> bool:
-        if method != standing >> _METHOD_SHIFT:
+        if method != _method_of(standing):
             return coverage < min(standing & _COVERAGE, self._min_coverage) - _SCREENING
         return (bool(standing & _WHOLE) and not whole) or coverage < (standing & _COVERAGE) - _SCREENING
 
@@ -138,14 +131,11 @@ class PublishedMinutes:
         data = self._recent.get(time_ns)
         return msgspec.msgpack.decode(data, type=MinuteLevels) if data else None
 
-    def _remember(self, result: MinuteLevels, slot: int, replayed: bool) -> None:
+    def _remember(self, result: MinuteLevels, replayed: bool) -> None:
         self._recent[result.time_ns] = msgspec.msgpack.encode(result)
         most = _RECENT_REPLAYED if replayed else _RECENT_LIVE
         if len(self._recent) > 1.2 * most:
             self._recent = dict(list(self._recent.items())[-most:])
-        if replayed:
-            day = result.time_ns // DAY
-            self._this_replay[day] = self._this_replay.get(day, 0) | 1 << slot
 
     def _method(self, result: MinuteLevels) -> int:
         return zlib.crc32(result.calibration.encode(), self._settings)
@@ -160,6 +150,10 @@ class PublishedMinutes:
             entries = array("q", (zlib.decompress(saved) if saved else b"").ljust(16 * count, b"\0"))
             self._days[day] = entries[:count], entries[count:]
         return *self._days[day], into_ns // MINUTE
+
+
+def _method_of(standing: int) -> int:
+    return (standing & _REPLAYED - 1) >> _METHOD_SHIFT
 
 
 def _differ(checksum: int, other: int) -> bool:

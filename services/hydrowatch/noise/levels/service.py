@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
@@ -21,11 +22,13 @@ from hydrowatch.core.service import Context, Service
 from hydrowatch.core.state import State
 from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.noise.kept_weeks import KeptWeeks
+from hydrowatch.noise.levels.feed import AHEAD_NS
 from hydrowatch.noise.levels.health import Health
 from hydrowatch.noise.levels.held import HeldRecords, Worth
 from hydrowatch.noise.levels.job import measure_stretch
 from hydrowatch.noise.levels.minutes import measure_records, slowest_rate_hz
 from hydrowatch.noise.levels.published import PublishedMinutes
+from hydrowatch.noise.levels.recalibration import note_responses
 from hydrowatch.noise.levels.unused import UnusedMinutes
 from hydrowatch.waveform import copies, records, timeline
 from hydrowatch.waveform.copies import Beginnings
@@ -72,6 +75,8 @@ class Levels(Service):
         self._unused = UnusedMinutes(state)
         self._response_wait = ResponseWait([key], MINUTE, self._held.uncalibrated)
         self._placed_by: object = None
+        self._noted: object = None
+        self._fed = False
         self._replayed, self._unsaved = not context.live, False
 
     def handle(self, messages: Sequence[Any], now_ns: int) -> list[Message]:
@@ -87,6 +92,7 @@ class Levels(Service):
                 self._published.recall(minute)
             self._health.recall(messages, now_ns)
             return []
+        self._fed = True
         self._replayed = not self.context.live or (messages[0].replayed and all(m.replayed for m in messages))
         packets = [message for message in messages if type(message) is Packet]
         if len(packets) == len(messages) and (results := self._append(packets, now_ns)) is not None:
@@ -105,11 +111,18 @@ class Levels(Service):
         results = self._close(waited + calibrated, now_ns)
         self._unsaved |= self._published.drop_old(now_ns)
         self._health.waited(now_ns)
+        if (
+            self._health.now.latency_s is not None
+            and (responses := responses_of(self.context)) is not self._noted
+        ):
+            self._noted = responses
+            results += note_responses(self.key, responses, self.state, now_ns)
         return results + self._health.report(now_ns, self.context.live, force=bool(results))
 
     def finish(self, now_ns: int) -> list[Message]:
-        results = self._close(list(self._stream.open), now_ns)
-        self._published.end_replay()
+        # A command such as `remove` has no responses, and leaves the open minutes of a stopped `run` alone.
+        can_measure = self._fed or self.context.settings.inventory
+        results = self._close(list(self._stream.open) if can_measure else [], now_ns)
         self._unsaved |= self._published.drop_old(now_ns)
         self._trim()
         return results + self._health.report(now_ns, self.context.live, force=True)
@@ -169,8 +182,6 @@ class Levels(Service):
 
     def _take(self, stretch: MeasuredStretch, now_ns: int) -> list[Message]:
         stream = self._stream
-        if stretch.begins_replay:
-            self._published.end_replay()
         self._health.took(stretch, stream.runs[-1:], now_ns, not self._replayed)
         results = self._sample(stretch.letters, now_ns)
         earlier = copies.follow(stream.runs, stretch.runs)
@@ -201,19 +212,10 @@ class Levels(Service):
         data, table = self._join_with_held(minutes, arrived, began_ns)
         minutes_ns = np.array(minutes, np.int64)
         firsts, stops, complete = timeline.locate(table, minutes_ns)
-        # A replay may bring a corrected copy of what is held from before it. That is found out at once.
-        replayed = minutes if arrived and self._replayed else []
-        older = [m for m in replayed if m in held and self._published.predates_replay(m)]
-        due = complete | (minutes_ns < due_before_ns)
-        due_ns = minutes_ns[due | np.isin(minutes_ns, older) if older else due]
+        due_ns = minutes_ns[complete | (minutes_ns < due_before_ns)]
         (measured, problems), damaged = measure_records(
             self.key, data, table, due_ns, responses_of(self.context), self._settings
         )
-        if corrected := [m for m in older if m in measured and "overlap" in measured[m].result.flags]:
-            for minute_ns in corrected:
-                held.drop(minute_ns)
-            return self._settle(minutes, arrived, began_ns, due_before_ns, now_ns)
-
         self._unused.add(m for m, minute in measured.items() if self._lacks_earlier_part(minute))
         problem = problems[max(problems)] if problems else None
         results = self._publish(list(measured.values()), problem, now_ns)
@@ -275,7 +277,13 @@ class Levels(Service):
 
     def _publish(self, minutes: list[FinishedMinute], problem: str | None, now_ns: int) -> list[Message]:
         new = sum(minute.result.time_ns not in self._published for minute in minutes)
-        results = [result for minute in minutes if (result := self._published.admit(minute, self._replayed))]
+        ahead = [minute.result for minute in minutes if minute.result.time_ns > now_ns + AHEAD_NS]
+        # These are not remembered, so that the data which truly belongs to their time will replace them.
+        results = [
+            replace(result, quality="clock") for result in ahead if result.time_ns not in self._published
+        ]
+        timely = (minute for minute in minutes if minute.result.time_ns <= now_ns + AHEAD_NS)
+        results += filter(None, (self._published.admit(minute, self._replayed) for minute in timely))
         self._health.measured(results, new, now_ns)
         complete = {minute.result.time_ns for minute in minutes if minute.whole}
         self._unused.remove(

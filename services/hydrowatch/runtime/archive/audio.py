@@ -1,94 +1,103 @@
-"""Jobs that read WAV and FLAC files: an hour of one recorder's track each."""
+"""Jobs that read WAV and FLAC files: up to an hour of one recorder's track each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache, partial
 
-from hydrowatch.core import times
+from msgspec.structs import replace
+
+from hydrowatch.core import spans, times
 from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.service import Context
+from hydrowatch.core.spans import Span
 from hydrowatch.core.storage import File
-from hydrowatch.runtime.archive.jobs import Job, Outcome, widen
-from hydrowatch.sources.audio.clips import lay_out
-from hydrowatch.sources.audio.recorders import Recorder, recorders_of
-from hydrowatch.sources.audio.stretches import Stretch, by_hour
+from hydrowatch.runtime.archive.jobs import Job, Outcome
+from hydrowatch.runtime.archive.memory import Memory
+from hydrowatch.runtime.archive.tally import Tally
+from hydrowatch.sources.audio.clips import Clip, Timeline, lay_out
+from hydrowatch.sources.audio.files import read_header
+from hydrowatch.sources.audio.recorders import Recorder
+from hydrowatch.sources.audio.stretches import Stretch, by_hour, results_reach
+from hydrowatch.sources.describing import describe_clip, describe_undeployed
+from hydrowatch.sources.recordings import DETECTOR_MARGIN_NS
 
 
-@dataclass(frozen=True)
-class AudioHour:
-    stretch: Stretch
+def jobs(files: Sequence[File], memory: Memory, settings: Settings, again: bool, tally: Tally) -> list[Job]:
+    """Read the files' names and headers, and return the jobs for those that need measuring, in time order.
 
-    @property
-    def name(self) -> str:
-        return f"{self.files[0].url} as {self.stretch.recorder.channel} at {times.iso(self._start_ns)}"
+    Files that earlier replays have read are laid out too, where they share a minute or a block with these.
+    """
+    recordings, named = memory.recordings, set(files)
+    in_order = sorted(recordings.rows.values(), key=lambda row: row.read_ns)
+    starts_ns = {(row.url, row.method.partition(" ")[2]): row.start_ns for row in in_order if row.track}
+    laid_out = partial(lay_out, recorders=memory.recorders, header_of=cache(read_header), before=starts_ns)
+    own = laid_out(files)
+    timeline = laid_out([*files, *near]) if (near := _neighbours(own, memory, settings)) else own
 
-    @property
-    def files(self) -> tuple[File, ...]:
-        return tuple(clip.file for clip in self.stretch.clips)
-
-    @property
-    def recipe(self) -> str:
-        starts_ns = [clip.start_ns for clip in self.stretch.clips]
-        return f"audio {self.stretch.recorder.method} {self.stretch.start_ns} {starts_ns}"
-
-    @property
-    def starts_ns(self) -> dict[tuple[str, str], int]:
-        channel = self.stretch.recorder.channel
-        return {(channel, clip.file.url): clip.start_ns for clip in self.stretch.clips}
-
-    @property
-    def _start_ns(self) -> int:
-        return max(self.stretch.start_ns, self.stretch.recorder.start_ns)
-
-    def run(self, context: Context) -> Iterator[Outcome]:
-        from hydrowatch.sources.audio.measuring import measure
-
-        measured = measure(self.stretch, context.settings, replayed=True)
-        # In a bucket, what looks like damage may be a request that failed.
-        provisional = measured.damaged and self.files[0].in_bucket
-        outcome = Outcome(measured.messages, problems=measured.warnings, provisional=provisional)
-        for start_ns, end_ns in map(self.stretch.span_ns, self.stretch.clips):
-            if start_ns < end_ns:
-                widen(outcome.spans, {self.stretch.recorder.channel: (start_ns, end_ns)})
-        yield outcome
-
-
-class Plan(NamedTuple):
-    jobs: list[Job]
-    warnings: list[str]
-    failures: list[str]
-    undeployed: dict[str, list[tuple[int, int]]]
-    """For each channel that has files, the parts of their time that no deployment's dates hold."""
-
-
-def plan(files: Sequence[File], settings: Settings) -> Plan:
-    """Read the files' names and headers, and return the jobs in time order."""
-    recorders = recorders_of(settings.audio)
-    timeline = lay_out(files, recorders)
-    stretches = [s for recorder, clips in timeline.clips.items() for s in by_hour(recorder, clips, settings)]
-    stretches.sort(key=lambda stretch: stretch.start_ns)
+    stretches = []
+    for recorder, clips in timeline.clips.items():
+        wanted: dict[Clip, Span] = {}
+        for clip in clips:
+            redone = again and clip.file in named
+            if (
+                rows := []
+                if redone
+                else memory.recall(clip.file, partial(_describes, recorder, clip, memory))
+            ):
+                tally.skip(rows if clip.file in named else [])
+            else:
+                wanted[clip] = clip.start_ns, clip.end_ns
+        stretches += by_hour(recorder, clips, wanted, settings)
+    for row in describe_undeployed(own, recordings):
+        memory.remember(row)
     cut_short = {
         clip.file: "cut short or never closed. All the sound that is there is used"
-        for clips in timeline.clips.values()
+        for clips in own.clips.values()
         for clip in clips
         if clip.header.unfinished
     }
-    return Plan(
-        [AudioHour(stretch) for stretch in stretches],
-        timeline.warnings + _by_cause(timeline.unreadable | cut_short),
-        _by_cause(timeline.refused),
-        {
-            channel: list(_undeployed(*span, [one for one in recorders if one.channel == channel]))
-            for channel, span in timeline.recorded.items()
-        },
+    tally.problems |= dict.fromkeys(own.warnings + _by_cause(own.unreadable | cut_short))
+    tally.recorders |= {stretch.recorder: None for stretch in stretches}
+    tally.refused += _by_cause(own.refused)
+    return [
+        _job(one, memory.method(one.recorder.method)) for one in sorted(stretches, key=lambda s: s.start_ns)
+    ]
+
+
+def _neighbours(timeline: Timeline, memory: Memory, settings: Settings) -> list[File]:
+    """Return the other files that lie just beside those of the timeline, and are still as they were read."""
+    urls, found = {clip.file.url for clips in timeline.clips.values() for clip in clips}, set()
+    others = [row for row in memory.recordings.rows.values() if row.track and row.url not in urls]
+    for recorder, clips in timeline.clips.items():
+        held = spans.union((clip.start_ns, clip.end_ns) for clip in clips)
+        near = spans.widened(results_reach(recorder.channel, held, settings), 1, DETECTOR_MARGIN_NS)
+        for row in others:
+            inner = [(row.start_ns + 2 * times.SECOND, row.end_ns - 2 * times.SECOND)]
+            if row.channel == recorder.channel and spans.intersection(row.spans, near):
+                found.add(None if spans.intersection(inner, held) else memory.unchanged_file(row))
+    return [file for file in found if file]
+
+
+def _describes(recorder: Recorder, clip: Clip, memory: Memory, row: RecordedFile) -> bool:
+    return row.start_ns == clip.start_ns and row.method == memory.method(recorder.method)
+
+
+def _job(stretch: Stretch, method: str) -> Job:
+    files = tuple(clip.file for clip in stretch.clips)
+    name = f"{files[0].url} as {stretch.recorder.channel} at {times.iso(stretch.start_ns)}"
+    return Job(partial(_measure, stretch, method), name, files, tuple(clip.file for clip in stretch.closes))
+
+
+def _measure(stretch: Stretch, method: str, context: Context) -> Iterator[Outcome]:
+    from hydrowatch.sources.audio.measuring import measure, stated_calibration
+
+    rows = [replace(describe_clip(stretch.recorder, clip), method=method) for clip in stretch.closes]
+    measured = measure(stretch, context.settings, replayed=True)
+    yield Outcome(
+        [*measured.messages, stated_calibration(stretch.recorder)], rows, problems=measured.warnings
     )
-
-
-def _undeployed(start_ns: int, end_ns: int, recorders: list[Recorder]) -> Iterator[tuple[int, int]]:
-    for first_ns, last_ns in [*sorted((one.start_ns, one.end_ns) for one in recorders), (end_ns, end_ns)]:
-        if start_ns < min(first_ns, end_ns):
-            yield start_ns, min(first_ns, end_ns)
-        start_ns = max(start_ns, last_ns)
+    for file in measured.damaged:  # In a bucket, what looks like damage may be a request that failed.
+        yield Outcome(url=file.url, damaged=True, provisional=file.in_bucket)
 
 
 def _by_cause(causes: dict[File, str]) -> list[str]:

@@ -9,12 +9,12 @@ from http import HTTPStatus
 from itertools import pairwise
 
 from hydrowatch.core import times
-from hydrowatch.core.download import DownloadError, UnreachableError
+from hydrowatch.core.download import DownloadError, UnreachableError, without_secrets
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.service import Context
 from hydrowatch.core.storage import File
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND
-from hydrowatch.runtime.archive.jobs import Job, Outcome
+from hydrowatch.runtime.archive.jobs import Outcome
 from hydrowatch.runtime.archive.miniseed import measure_chunks
 from hydrowatch.sources.fdsn import REFUSALS, DataCentre, full_pattern
 from hydrowatch.sources.files import plain_chunks
@@ -38,15 +38,15 @@ class Piece:
     """The channel as the centre spells it."""
     closed: bool = field(compare=False)
     """The inventory says that the channel is restricted at this time."""
-    files: tuple[File, ...] = ()
 
     @property
     def name(self) -> str:
         return f"{self.channel} from {times.iso(self.start_ns)} to {times.iso(self.end_ns)}"
 
     @property
-    def recipe(self) -> str:
-        return f"{self.centre.url} {self.name}"
+    def file(self) -> File:
+        """What a replay remembers it by."""
+        return File(f"{without_secrets(self.centre.url)} {self.name}", 0, "", self.name)
 
     def run(self, context: Context) -> Iterator[Outcome]:
         yield from self._fetch(context)
@@ -59,7 +59,7 @@ class Piece:
                 table = records.with_samples(records.scan(data))
                 spans += table[["start_ns", "end_ns"]].tolist()
                 chunks = plain_chunks(io.BytesIO(data), self.name)
-                yield from measure_chunks(((self.name, chunk) for chunk in chunks), context)
+                yield from measure_chunks(((self.file, chunk) for chunk in chunks), context)
         except DownloadError as error:
             failure = self._refusal(error.status) if error.status in REFUSALS else f"{self.name}: {error}"
             yield Outcome(failure=failure, unreachable=isinstance(error, UnreachableError))
@@ -79,7 +79,7 @@ class Piece:
         return f"{self.channel} is restricted at {self.centre.url} (status {status}). {advice}"
 
 
-def pieces(context: Context, url: str, patterns: list[str], start_ns: int, end_ns: int | None) -> list[Job]:
+def pieces(context: Context, url: str, patterns: list[str], start_ns: int, end_ns: int | None) -> list[Piece]:
     """List the pieces in time order. Without an inventory, the centre's responses go into the context."""
     settings, now_ns = context.settings, time.time_ns()
     centre, patterns = DataCentre.at(url, settings.archive), [full_pattern(pattern) for pattern in patterns]
@@ -107,7 +107,7 @@ def pieces(context: Context, url: str, patterns: list[str], start_ns: int, end_n
     if centre.login and centre.refusal(first.spelling, first.start_ns) == HTTPStatus.UNAUTHORIZED:
         raise InputError(f"{centre.url} does not take the login (status 401)")
     centre.wait_for_turn()
-    return [*in_order]
+    return in_order
 
 
 def _responses(

@@ -1,21 +1,21 @@
-"""Jobs that read miniSEED files. The numerical libraries are imported only when there is work to do."""
+"""Jobs that read miniSEED files."""
 
 import io
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from hydrowatch.core.service import Context
-from hydrowatch.core.storage import BUCKETS, File
-from hydrowatch.runtime.archive.jobs import Job, Outcome, Task
+from hydrowatch.core.storage import File, content_digest
+from hydrowatch.noise.levels.job import measure_stretch
+from hydrowatch.runtime.archive.jobs import Job, Outcome
+from hydrowatch.sources.describing import describe_chunk
+from hydrowatch.sources.files import Chunk, in_time_order, plain_chunks, read_chunks, record_boundaries
 from hydrowatch.waveform.responses import responses_of
-
-if TYPE_CHECKING:
-    from hydrowatch.sources.files import Chunk
+from hydrowatch.whales.detector.router import route
 
 PART_BYTES = 2**25
 """Workers share a file that is over twice this size, in parts of about this size."""
@@ -23,37 +23,26 @@ _GROUP_BYTES = 2**22
 _MOST_GROUPED = 500
 
 
-@dataclass(frozen=True)
-class MiniseedFile:
-    file: File
-    recipe: str = "miniSEED"
-
-    @property
-    def name(self) -> str:
-        return self.file.url
-
-    @property
-    def files(self) -> tuple[File, ...]:
-        return (self.file,)
-
-    def run(self, context: Context) -> Iterator[Outcome]:
-        return _read_files([self.file], context)
-
-
-def tasks(jobs: list[Job], shared: bool) -> Iterator[Task]:
+def jobs(files: list[File], shared: bool) -> Iterator[Job]:
     """Put files in time order, and take small ones together. If work is ``shared``, cut up large ones."""
-    from hydrowatch.sources.files import in_time_order, record_boundaries
-
-    by_file = {job.files[0]: job for job in jobs}
-    for group in _groups(in_time_order(by_file)):
-        file, own = group[0], tuple(by_file[file] for file in group)
+    for group in map(tuple, _groups(in_time_order(files))):
+        file = group[0]
         cuts = record_boundaries(file, PART_BYTES) if shared and file.size > 2 * PART_BYTES else []
         if not cuts:
-            yield Task(partial(_read_files, group), own, own, file.url)
+            yield Job(partial(_read_files, group), file.url, group, group)
             continue
         for start, stop in pairwise([0, *cuts, file.size]):
-            run = partial(_read_part, file, start, stop)
-            yield Task(run, () if start else own, own if stop == file.size else (), file.url)
+            yield Job(partial(_read_part, file, start, stop), file.url, group, group * (stop == file.size))
+
+
+def describing_jobs(files: list[File]) -> Iterator[Job]:
+    """Yield jobs that only say what each file holds, for a replay that publishes the records themselves."""
+    return (Job(partial(_describe, file), file.url, (file,), (file,)) for file in files)
+
+
+def _describe(file: File, context: Context) -> Iterator[Outcome]:
+    yield from _digests([file])
+    yield Outcome(recorded=[row for chunk in read_chunks(file) for row in describe_chunk(file, chunk)])
 
 
 def _groups(files: list[File]) -> Iterator[list[File]]:
@@ -69,37 +58,38 @@ def _groups(files: list[File]) -> Iterator[list[File]]:
         yield group
 
 
-def _read_files(files: list[File], context: Context) -> Iterator[Outcome]:
-    from hydrowatch.sources.files import read_chunks
-
-    return measure_chunks(((file.url, chunk) for file in files for chunk in read_chunks(file)), context)
+def _read_files(files: tuple[File, ...], context: Context) -> Iterator[Outcome]:
+    yield from _digests(files)
+    yield from measure_chunks(((file, chunk) for file in files for chunk in read_chunks(file)), context)
 
 
 def _read_part(file: File, start: int, stop: int, context: Context) -> Iterator[Outcome]:
-    from hydrowatch.sources.files import plain_chunks
-
+    yield from _digests([] if start else [file])
     with file.open() as stream:
         stream.seek(start)
         part = io.BytesIO(stream.read(stop - start))
-    return measure_chunks(
-        ((file.url, chunk) for chunk in plain_chunks(part, file.label, base=start)), context
+    yield from measure_chunks(
+        ((file, chunk) for chunk in plain_chunks(part, file.label, base=start)), context
     )
 
 
-def measure_chunks(chunks: Iterable[tuple[str, "Chunk"]], context: Context) -> Iterator[Outcome]:
-    """Measure chunks of records, each of which comes with the name of its job. Small ones are joined."""
-    from hydrowatch.waveform.vetting import is_sound
+def _digests(files: Iterable[File]) -> Iterator[Outcome]:
+    """Files are digested before they are read, in case they change meanwhile."""
+    for file in files:
+        with suppress(OSError):  # reading the file reports the cause
+            yield Outcome(content=content_digest(file), url=file.url)
 
+
+def measure_chunks(chunks: Iterable[tuple[File, Chunk]], context: Context) -> Iterator[Outcome]:
+    """Measure chunks of records, each of which comes with its file. Small ones are joined."""
     batch, size = [], 0
-    for job, chunk in chunks:
-        outcome = Outcome(problems=chunk.problems, provisional=chunk.failed, job=job)
-        if chunk.failed and job.startswith(BUCKETS):
+    for file, chunk in chunks:
+        outcome = Outcome(problems=chunk.problems, provisional=chunk.failed, url=file.url)
+        outcome.recorded = list(describe_chunk(file, chunk))
+        if chunk.failed and file.in_bucket:
             outcome.problems, outcome.failure = chunk.problems[:-1], chunk.problems[-1]
         for packet, table in zip(chunk.packets, chunk.tables, strict=True):
             outcome.records[packet.channel] = len(table)
-            starts_ns, ends_ns = table["start_ns"], table["end_ns"]
-            if (sound := is_sound(table, time.time_ns())).any():
-                outcome.spans[packet.channel] = int(starts_ns[sound].min()), int(ends_ns[sound].max())
         yield outcome
         batch.append(chunk)
         if (size := size + chunk.size) >= _GROUP_BYTES // 2:
@@ -108,11 +98,8 @@ def measure_chunks(chunks: Iterable[tuple[str, "Chunk"]], context: Context) -> I
     yield _measure(batch, context)
 
 
-def _measure(chunks: list["Chunk"], context: Context) -> Outcome:
+def _measure(chunks: list[Chunk], context: Context) -> Outcome:
     """Measure each channel's stretch. Only the detector's channels go on as records too."""
-    from hydrowatch.noise.levels.job import measure_stretch
-    from hydrowatch.whales.detector.router import route
-
     channels, outcome, settings = defaultdict(list), Outcome(), context.settings
     tables = defaultdict(list)
     for packet, table in (pair for chunk in chunks for pair in zip(chunk.packets, chunk.tables, strict=True)):

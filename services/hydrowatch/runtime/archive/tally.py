@@ -4,16 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from hydrowatch.core import times
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.messages.detections import Detections
+from hydrowatch.core.messages.detections import Detections, SearchedBlock
 from hydrowatch.core.messages.levels import MinuteLevels, Quality
+from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
-from hydrowatch.runtime.archive.jobs import Job, Outcome
-from hydrowatch.runtime.archive.memory import Done
+from hydrowatch.runtime.archive.jobs import Outcome
+
+if TYPE_CHECKING:
+    from hydrowatch.sources.audio.recorders import Recorder
 
 _MOST_LETTERS = 5
 _CODES = {quality: code for code, quality in enumerate(get_args(Quality), 1)}
@@ -25,11 +28,15 @@ class Tally:
     """Each problem stands once, in the order met."""
     failures: list[str] = field(default_factory=list)
     records: Counter[str] = field(default_factory=Counter)
+    refused: list[str] = field(default_factory=list)
+    """Why audio files were left out that may well hold good sound."""
     files: set[str] = field(default_factory=set)
-    jobs: int = 0
-    skipped: int = 0
-    found_data: bool = False
-    """Some job held data, in this replay or when it was done before."""
+    """The files, or a data centre's pieces, that were read and held data."""
+    recorders: dict["Recorder", None] = field(default_factory=dict)
+    """Those whose audio was measured."""
+    skipped: set[str] = field(default_factory=set)
+    removed: Counter[str] = field(default_factory=Counter)
+    """By channel, how many minutes were taken back because their recordings have been corrected."""
     qualities: dict[tuple[str, int], bytearray] = field(default_factory=dict)
     """By channel and day, this has a code for each minute."""
     health: dict[str, StreamHealth] = field(default_factory=dict)
@@ -41,29 +48,27 @@ class Tally:
     _letters: Counter[str] = field(default_factory=Counter)
     _skipped_days: set[tuple[str, int]] = field(default_factory=set)
 
+    @property
+    def found_data(self) -> bool:
+        return bool(self.files or self.skipped or self.records)
+
     def read(self, outcome: Outcome) -> None:
         self.problems |= dict.fromkeys(outcome.problems)
-        self.note(message for message in outcome.messages if isinstance(message, Detections))  # of audio
+        self.note(message.heard for message in outcome.messages if isinstance(message, SearchedBlock))
         self.records.update(outcome.records)
-        self.found_data |= bool(outcome.records or outcome.spans)
+        self.files.update(row.url for row in outcome.recorded)
         if outcome.failure and outcome.failure not in self.failures:
             self.failures.append(outcome.failure)
         for channel, (start_ns, end_ns) in outcome.absent.items():
             spans = self.absent.setdefault(channel, [])
             spans.append((spans.pop()[0] if spans and spans[-1][1] == start_ns else start_ns, end_ns))
 
-    def done(self, job: Job) -> None:
-        self.jobs += 1
-        self.files.update(file.url for file in job.files)
-
-    def skip(self, remembered: Iterable[Done]) -> None:
-        for done in remembered:
-            self.skipped += 1
-            self.found_data |= bool(done.spans)
-            self.problems |= dict.fromkeys(done.problems)
-            for channel, (start_ns, end_ns) in done.spans.items():
-                first, last = (start_ns + times.MINUTE) // times.DAY, (end_ns - times.MINUTE) // times.DAY
-                self._skipped_days.update((channel, day) for day in range(first, last + 1))
+    def skip(self, remembered: Iterable[RecordedFile]) -> None:
+        for row in remembered:
+            self.skipped.add(row.url)
+            self.problems |= dict.fromkeys(row.problems)
+            first, last = (row.start_ns + times.MINUTE) // times.DAY, (row.end_ns - times.MINUTE) // times.DAY
+            self._skipped_days.update((row.channel, day) for day in range(first, last + 1))
 
     def note(self, results: Iterable[Message]) -> list[str]:
         """Count the services' results. Returns the problems of whole channels that they report."""

@@ -1,26 +1,25 @@
-"""Runs tasks in this process, in several, or on a Dask cluster, and hands back their outcomes in order."""
+"""Runs jobs in this process, in several, or on a Dask cluster, and hands back their outcomes in order."""
 
 import logging
 import multiprocessing
-import os
 import pickle
-import signal
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
-from itertools import islice
-from threading import Thread
+from itertools import chain
 from typing import Any
 
 from hydrowatch.core.config import Settings
-from hydrowatch.core.errors import HydrowatchError, InputError, missing_extra
+from hydrowatch.core.errors import HydrowatchError, InputError, StoreError, missing_extra
+from hydrowatch.core.processes import can_fork, start_pool
 from hydrowatch.core.service import Context
-from hydrowatch.runtime.archive.jobs import Outcome, Task
-from hydrowatch.runtime.archive.memory import content_of
+from hydrowatch.core.stamps import is_audio
+from hydrowatch.runtime.archive.jobs import Job, Outcome
 from hydrowatch.waveform.responses import responses_of
 
 log = logging.getLogger(__name__)
@@ -29,31 +28,28 @@ _MOST_RESULT_BYTES = 2**28
 _CLUSTER_WAIT_S = 60
 
 
-def perform(task: Task, context: Context) -> Iterator[Outcome]:
-    """Do a task, and report an error as its failure. Files are digested first, in case they change."""
+def perform(job: Job, context: Context) -> Iterator[Outcome]:
+    """Do a job, and report an error as its failure."""
     try:
-        for job in task.begins:
-            with suppress(OSError):  # reading the file reports the cause
-                yield Outcome(content=content_of(job), job=job.name)
-        yield from task.run(context)
+        yield from job.run(context)
     except (HydrowatchError, OSError) as error:
-        yield Outcome(failure=f"{task.name}: {error}", lost=True)
+        yield Outcome(failure=f"{job.name}: {error}")
     except Exception as error:
-        log.debug("%s failed", task.name, exc_info=error)
-        yield Outcome(failure=f"{task.name}: {error!r}", lost=True)
+        log.debug("%s failed", job.name, exc_info=error)
+        yield Outcome(failure=f"{job.name}: {error!r}")
 
 
 class Workers:
-    """Does each task in this process, as its outcomes are asked for."""
+    """Does each job in this process, as its outcomes are asked for."""
 
     shared = False
 
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def run(self, tasks: Iterable[Task], most: int | None = None) -> Iterator[tuple[Task, Iterable[Outcome]]]:
-        """Yield each task with its outcomes. No more than ``most`` tasks are under way at a time."""
-        return ((task, perform(task, self._context)) for task in tasks)
+    def run(self, jobs: list[Job], most: int | None = None) -> Iterator[tuple[Job, Iterable[Outcome]]]:
+        """Yield each job with its outcomes. No more than ``most`` jobs are under way at a time."""
+        return ((job, perform(job, self._context)) for job in jobs)
 
     def close(self) -> None:
         """Stop whatever is under way."""
@@ -62,58 +58,89 @@ class Workers:
 class _Remote(Workers, ABC):
     shared = True
 
-    def run(self, tasks: Iterable[Task], most: int | None = None) -> Iterator[tuple[Task, Iterable[Outcome]]]:
-        tasks = iter(tasks)
-        coming: deque[tuple[Task, Any]] = deque()
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        context.map = self.map
+
+    def run(self, jobs: list[Job], most: int | None = None) -> Iterator[tuple[Job, Iterable[Outcome]]]:
+        waiting, coming = deque(jobs), deque[tuple[Job, Any]]()
 
         def fill() -> None:
-            room = min(2 * self._slots() + 1, most or 2**20) - len(coming)
-            coming.extend((task, self._submit(task)) for task in islice(tasks, max(room, 0)))
+            while waiting and len(coming) < min(2 * self._slots() + 1, most or 2**20):
+                coming.append((waiting[0], self._submit(waiting.popleft())))
 
+        if self._does_first(jobs):
+            outcomes, head = perform(waiting.popleft(), self._context), []
+            for outcome in outcomes:
+                head.append(outcome)
+                if outcome.messages:
+                    break
+            fill()
+            yield jobs[0], chain(head, outcomes)
         fill()
         while coming:
-            task, future = coming.popleft()
-            parts = self._result(task, future)
+            job, future = coming.popleft()
+            parts = self._result(job, future)
             if parts is None:
-                yield task, perform(task, self._context)
+                yield job, perform(job, self._context)
                 fill()
             else:
                 fill()
-                yield task, map(pickle.loads, parts)
+                yield job, map(pickle.loads, parts)
 
-    def _setup(self) -> bytes:
+    def map(self, calls: list[Callable[[Context], Any]]) -> Iterator[Any]:
+        """Yield what each function returns for a worker's context. This is how calls are searched for."""
+        jobs = [Job(partial(_returning, call), "a search for calls", (), ()) for call in calls]
+        for job, future in [(job, self._submit(job)) for job in jobs]:
+            try:
+                (outcome,) = map(pickle.loads, self._result(job, future) or _killed(job))
+            except HydrowatchError as error:
+                outcome = Outcome(failure=str(error))
+            if outcome.failure:  # A runner would take any other kind of error for a fault of the records.
+                raise StoreError(outcome.failure)
+            yield outcome.returned
+
+    def _does_first(self, jobs: list[Job]) -> bool:
+        """Tell whether this process does the first job. The workers then start at its first results."""
+        return False
+
+    def _setup(self) -> Context:
         """Return what workers need. It holds no password, as a cluster may be shared."""
         settings = self._context.settings
         needed = Settings(levels=settings.levels, detector=settings.detector)
-        return pickle.dumps(Context(needed, responses=responses_of(self._context)))
+        return Context(needed, responses=responses_of(self._context))
 
     @abstractmethod
     def _slots(self) -> int: ...
 
     @abstractmethod
-    def _submit(self, task: Task) -> Any: ...
+    def _submit(self, job: Job) -> Any: ...
 
     @abstractmethod
-    def _result(self, task: Task, future: Any) -> list[bytes] | None: ...
+    def _result(self, job: Job, future: Any) -> list[bytes] | None: ...
 
 
-def _collect(task: Task, context: Context) -> list[bytes] | None:
-    """Return a task's pickled outcomes, or None if they are too large to hold: the replay then does it."""
+def _collect(job: Job, context: Context) -> list[bytes] | None:
+    """Return a job's pickled outcomes, or None if they are too large to hold: the replay then does it."""
     parts, size = [], 0
-    for outcome in perform(task, context):
+    for outcome in perform(job, context):
         parts.append(pickle.dumps(outcome))
         if (size := size + len(parts[-1])) > _MOST_RESULT_BYTES:
             return None
     return parts
 
 
-def _killed(task: Task) -> list[bytes]:
-    failure = f"{task.name}: each worker that took it died, perhaps for lack of memory"
-    return [pickle.dumps(Outcome(failure=failure, lost=True))]
+def _returning(call: Callable[[Context], Any], context: Context) -> Iterator[Outcome]:
+    yield Outcome(returned=call(context))
+
+
+def _killed(job: Job) -> list[bytes]:
+    failure = f"{job.name}: each worker that took it died, perhaps for lack of memory"
+    return [pickle.dumps(Outcome(failure=failure))]
 
 
 class Processes(_Remote):
-    """When a process dies, its pool is lost. Each of its tasks is then tried alone, to find the cause."""
+    """When a process dies, its pool is lost. Each of its jobs is then tried alone, to find the cause."""
 
     def __init__(self, context: Context, count: int) -> None:
         super().__init__(context)
@@ -126,54 +153,49 @@ class Processes(_Remote):
             for process in multiprocessing.active_children():
                 process.terminate()
 
+    def _does_first(self, jobs: list[Job]) -> bool:
+        """Forked workers inherit what it has loaded. An hour of audio would keep them waiting too long."""
+        return len(jobs) == 1 or (not self._pool and can_fork() and not is_audio(jobs[0].files[0].name))
+
     def _slots(self) -> int:
         return self._count
 
-    def _submit(self, task: Task) -> Future[list[bytes] | None]:
+    def _submit(self, job: Job) -> Future[list[bytes] | None]:
         if self._pool:
             with suppress(BrokenExecutor):
-                return self._pool.submit(_collect_here, task)
+                return self._pool.submit(_collect_here, job)
         self._pool = self._start(self._count)
-        return self._pool.submit(_collect_here, task)
+        return self._pool.submit(_collect_here, job)
 
-    def _result(self, task: Task, future: Future[list[bytes] | None]) -> list[bytes] | None:
+    def _result(self, job: Job, future: Future[list[bytes] | None]) -> list[bytes] | None:
         with suppress(BrokenExecutor):
             return future.result()
-        log.warning("a worker has died, so %s is done again", task.name)
+        log.warning("a worker has died, so %s is done again", job.name)
         for _ in range(2):
             with self._start(1) as alone, suppress(BrokenExecutor):
-                return alone.submit(_collect_here, task).result()
-        return _killed(task)
+                return alone.submit(_collect_here, job).result()
+        return _killed(job)
 
     def _start(self, count: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _enter, (self._setup(),))
+        return start_pool(count, partial(_adopt, self._setup()))
 
 
 _process_context: Context
 
 
-def _enter(setup: bytes) -> None:
-    """Prepare a worker process. It leaves Ctrl-C to the replay, and ends if the replay is killed."""
+def _adopt(context: Context) -> None:
     global _process_context
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    Thread(target=follow_parent, daemon=True).start()
-    _process_context = pickle.loads(setup)
+    _process_context = context
 
 
-def _collect_here(task: Task) -> list[bytes] | None:
-    return _collect(task, _process_context)
+def _collect_here(job: Job) -> list[bytes] | None:
+    return _collect(job, _process_context)
 
 
 class Cluster(_Remote):
-    """Dask gives a dead worker's tasks to another worker, and gives a task up after a few deaths.
+    """Dask gives a dead worker's jobs to another worker, and gives a job up after a few deaths.
 
-    It counts a death against every task that the worker had in its queue. So a task that it has given up is
+    It counts a death against every job that the worker had in its queue. So a job that it has given up is
     tried again alone, to find the cause.
     """
 
@@ -197,17 +219,19 @@ class Cluster(_Remote):
     def _slots(self) -> int:
         return max(1, sum(self._client.nthreads().values()))
 
-    def _submit(self, task: Task) -> Any:
+    def _submit(self, job: Job) -> Any:
         if self._shared_context is None or self._shared_context.status == "error":
             self._shared_context = self._prepare()
         # Dask would search a tuple for tasks of its own.
-        future = self._client.submit(_collect_pickled, pickle.dumps(task), self._shared_context, pure=False)
+        future = self._client.submit(_collect_pickled, pickle.dumps(job), self._shared_context, pure=False)
         self._under_way = [*(other for other in self._under_way if not other.done()), future]
         return future
 
     def _prepare(self) -> Any:
         try:
-            future = self._client.submit(_load_context, self._setup(), version("hydrowatch"), pure=False)
+            future = self._client.submit(
+                _load_context, pickle.dumps(self._setup()), version("hydrowatch"), pure=False
+            )
             if error := self._error_of(future):
                 raise error
         except Exception as error:
@@ -217,21 +241,21 @@ class Cluster(_Remote):
             ) from None
         return future
 
-    def _result(self, task: Task, future: Any) -> list[bytes] | None:
+    def _result(self, job: Job, future: Any) -> list[bytes] | None:
         from distributed import KilledWorker
 
         try:
             if isinstance(self._error_of(future), KilledWorker):
-                log.warning("workers have died, so %s is done again alone", task.name)
+                log.warning("workers have died, so %s is done again alone", job.name)
                 for other in self._under_way:
                     self._error_of(other)
-                self._error_of(future := self._submit(task))
+                self._error_of(future := self._submit(job))
             parts: list[bytes] | None = future.result()
         except KilledWorker:
-            return _killed(task)
+            return _killed(job)
         except Exception as error:
             raise HydrowatchError(
-                f"the cluster at {self._address} has failed at {task.name}: {error!r}. "
+                f"the cluster at {self._address} has failed at {job.name}: {error!r}. "
                 "Repeat the command to go on"
             ) from None
         return parts
@@ -259,5 +283,5 @@ def _load_context(setup: bytes, wanted: str) -> Context:
     return context
 
 
-def _collect_pickled(task: bytes, context: Context) -> list[bytes] | None:
-    return _collect(pickle.loads(task), context)
+def _collect_pickled(job: bytes, context: Context) -> list[bytes] | None:
+    return _collect(pickle.loads(job), context)

@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.checkpoints import StatePart
 from hydrowatch.core.messages.stream import Packet
-from hydrowatch.core.storage import File, find
+from hydrowatch.core.storage import File
 from hydrowatch.runtime.kafka.client import TIMEOUT_S, Bus, connect
 from hydrowatch.runtime.kafka.fetcher import Fetcher
 from hydrowatch.runtime.kafka.publisher import REPLAY_HEADER, Publisher
@@ -52,19 +51,10 @@ class _Piece(NamedTuple):
     packet: Packet
 
 
-def replay_to_bus(
-    settings: Settings, paths: Iterable[str | Path], speed: float | None = None, *, backfill: bool = False
-) -> Sent:
+def replay_to_bus(settings: Settings, miniseed: Iterable[File], speed: float | None = None) -> Sent:
     """Send recordings, and wait until the bus has them. A header keeps them from counting as live."""
-    if speed is not None and not speed > 0:
-        raise InputError("--speed must be above 0: 1 is real time, 60 a minute each second")
-    found, sent = files.in_time_order(find(paths, settings.archive.anonymous)), Sent()
+    found, sent = files.in_time_order(miniseed), Sent()
     with connect(settings.kafka) as bus:
-        if not backfill and _is_live(bus):
-            raise InputError(
-                f"the topics {settings.kafka.prefix}* carry a live feed. For a backtest, give this replay "
-                f"and its own services another --prefix and database. To add to live results, use --backfill"
-            )
         publisher = Publisher(bus)
         pieces = _marking_ends(_in_time_order(found, speed or math.inf, sent.problems))
         due, reached_ns = time.monotonic(), 0
@@ -82,6 +72,15 @@ def replay_to_bus(
             sent.channels.add(piece.packet.channel)
         publisher.flush()
     return sent
+
+
+def refuse_if_live(settings: Settings) -> None:
+    with connect(settings.kafka) as bus:
+        if _is_live(bus):
+            raise InputError(
+                f"the topics {settings.kafka.prefix}* carry a live feed. For a backtest, give this replay "
+                f"and its own services another --prefix and database. To add to live results, use --backfill"
+            )
 
 
 def _is_live(bus: Bus) -> bool:

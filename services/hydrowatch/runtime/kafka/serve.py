@@ -29,7 +29,7 @@ NAMES = (INGEST, *(name for name, entry in SERVICES.items() if not entry.served_
 def serve(name: str, settings: Settings, probe: Probe) -> None:
     loops: dict[str, Callable[[LoopStatus], None]]
     if name == INGEST:
-        from hydrowatch.sources.configured import sources
+        from hydrowatch.runtime.intake import sources
 
         loops = {source.name: Feeder(settings, source).run for source in sources(settings)}
     elif name == RECORDER:

@@ -55,17 +55,20 @@ class Timeline:
     refused: dict[File, str] = field(default_factory=dict)
     """Why a file is left out that may well hold good sound."""
     unreadable: dict[File, str] = field(default_factory=dict)
-    recorded: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """By channel, when its files begin and end, whether it was deployed then or not."""
+    undeployed: list[tuple[Recorder, Clip]] = field(default_factory=list)
+    """The files that lie outside the dates of all of a channel's deployments."""
 
 
 def lay_out(
     files: Sequence[File],
     recorders: Sequence[Recorder],
     header_of: Callable[[File], Header] = read_header,
-    fixed: Mapping[tuple[str, int], int] = {},
+    before: Mapping[tuple[str, str], int] = {},
 ) -> Timeline:
-    """``fixed`` has the starts that must not move, by a file's URL and the time that its name gives."""
+    """``before`` has the starts that files were given earlier, by their URL and their recorder's ``method``.
+
+    A file keeps that start when the one that it continued is gone.
+    """
     timeline = Timeline()
 
     def attempt(file: File) -> Header | InputError | OSError:
@@ -83,16 +86,16 @@ def lay_out(
             timeline.unreadable[file] = str(header) if isinstance(header, InputError) else "it has no samples"
         else:
             try:
-                for recorder, clip in _assign(file, header, recorders).items():
-                    start_ns, end_ns = timeline.recorded.get(recorder.channel, (clip.start_ns, clip.end_ns))
-                    timeline.recorded[recorder.channel] = (
-                        min(start_ns, clip.start_ns),
-                        max(end_ns, clip.end_ns),
-                    )
-                    if _deployed(recorder, clip):
-                        timeline.clips[recorder].append(clip)
+                found = _assign(file, header, recorders)
             except InputError as error:
                 timeline.refused[file] = str(error)
+                continue
+            channels = {recorder.channel for recorder, clip in found.items() if _deployed(recorder, clip)}
+            for recorder, clip in found.items():
+                if _deployed(recorder, clip):
+                    timeline.clips[recorder].append(clip)
+                elif recorder.channel not in channels and (recorder.track or 1) <= header.tracks:
+                    timeline.undeployed.append((recorder, clip))
     for recorder, clips in timeline.clips.items():
         for clip in _lacking_logs(recorder, clips):
             timeline.refused[clip.file] = (
@@ -100,7 +103,7 @@ def lay_out(
                 "UTC. Give the clock offset"
             )
             clips.remove(clip)
-        clips[:] = _joined(clips, fixed)
+        clips[:] = _joined(recorder, clips, before)
         timeline.warnings += _doubts(recorder, clips)
     return timeline
 
@@ -142,16 +145,17 @@ def _deployed(recorder: Recorder, clip: Clip) -> bool:
     return clip.start_ns < recorder.end_ns and clip.end_ns > recorder.start_ns
 
 
-def _joined(clips: Iterable[Clip], fixed: Mapping[tuple[str, int], int]) -> list[Clip]:
+def _joined(recorder: Recorder, clips: Iterable[Clip], before: Mapping[tuple[str, str], int]) -> list[Clip]:
     joined: list[Clip] = []
     named_ns = 0
     for clip in sorted(clips, key=lambda clip: (clip.start_ns, clip.file.url)):
         precise = joined and clip.start_ns % SECOND != named_ns % SECOND
         named_ns, within_ns = clip.start_ns, _FRACTION_NS if precise else SECOND - 1000
         # A file may be there twice, so the one that it continues need not be the last.
-        ends_ns = [before.end_ns for before in joined[-4:] if before.header.rate_hz == clip.header.rate_hz]
-        start_ns = max((end_ns for end_ns in ends_ns if abs(end_ns - named_ns) < within_ns), default=named_ns)
-        start_ns = fixed.get((clip.file.url, named_ns), start_ns)
+        ends_ns = [other.end_ns for other in joined[-4:] if other.header.rate_hz == clip.header.rate_hz]
+        kept_ns = before.get((clip.file.url, recorder.method), named_ns)
+        alone_ns = kept_ns if abs(kept_ns - named_ns) < SECOND else named_ns
+        start_ns = max((end_ns for end_ns in ends_ns if abs(end_ns - named_ns) < within_ns), default=alone_ns)
         joined.append(clip._replace(start_ns=start_ns))
     return sorted(joined, key=lambda clip: clip.start_ns)
 

@@ -6,15 +6,20 @@ from functools import lru_cache
 
 import numpy as np
 
+from hydrowatch.core import spans
 from hydrowatch.core.config import Settings
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.detections import SearchedBlock
 from hydrowatch.core.messages.incidents import Position
 from hydrowatch.core.messages.levels import Placement
+from hydrowatch.core.messages.recordings import StatedCalibration
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
-from hydrowatch.core.times import MINUTE, SECOND
+from hydrowatch.core.storage import File
+from hydrowatch.core.times import HOUR, MINUTE, SECOND
 from hydrowatch.noise.levels import minutes
 from hydrowatch.sources.audio.reading import ClipReader
+from hydrowatch.sources.audio.recorders import Recorder
 from hydrowatch.sources.audio.stretches import Stretch
 from hydrowatch.waveform import frontend
 from hydrowatch.waveform.responses import Responses
@@ -25,17 +30,14 @@ from hydrowatch.waveform.stated import Curve, StatedEpoch
 class Measured:
     messages: list[Message]
     warnings: list[str]
-    damaged: bool
-    """Some samples could not be read."""
+    damaged: set[File]
+    """The files of which some samples could not be read."""
 
 
-def measure(stretch: Stretch, settings: Settings, replayed: bool, counted_ns: int = 0) -> Measured:
-    """This is pure, but for reading the files, so it runs in any thread or process.
-
-    The channel's health knows of the samples before ``counted_ns``, and must not take them for an overlap.
-    """
+def measure(stretch: Stretch, settings: Settings, replayed: bool) -> Measured:
+    """This is pure, but for reading the files, so it runs in any thread or process."""
     recorder, channel = stretch.recorder, stretch.recorder.channel
-    result = MeasuredStretch(channel=channel, replayed=replayed, runs=_runs(stretch, counted_ns))
+    result = MeasuredStretch(channel=channel, replayed=replayed, runs=_runs(stretch))
     finished: dict[int, FinishedMinute] = {}
     messages: list[Message] = [result, *_places(stretch)]
     with ClipReader(recorder, stretch.clips) as reader:
@@ -59,13 +61,18 @@ def measure(stretch: Stretch, settings: Settings, replayed: bool, counted_ns: in
                 listener.hear(block)
             del block  # A minute can take a hundred megabytes.
         for listener in listeners:
-            messages += listener.finish()
+            messages += [SearchedBlock(sensor=f"{h.site}/{h.sensor}", heard=h) for h in listener.finish()]
     result.minutes = [finished[time_ns] for time_ns in sorted(finished)]
     result.records, result.skipped = len(finished), bool(result.rate_hz and not finished)
     warnings = list(reader.warnings.values())
     if len(finished) > 2 and all(minute.result.quality == "low-coverage" for minute in result.minutes):
         warnings.append(f"{channel}: its recordings fill too little of each minute. See levels.min_coverage")
     return Measured(messages, warnings, reader.damaged)
+
+
+def stated_calibration(recorder: Recorder) -> StatedCalibration:
+    hz, db = map(list, recorder.curve)
+    return StatedCalibration(channel=recorder.channel, calibration=recorder.calibration, hz=hz, db=db)
 
 
 @lru_cache(maxsize=1000)
@@ -99,15 +106,14 @@ def _places(stretch: Stretch) -> list[Message]:
     channel, latitude, longitude = recorder.channel, recorder.latitude, recorder.longitude
     if latitude is None or longitude is None:
         return []
+    hour_us = stretch.start_ns // HOUR * HOUR // 1000
     return [
         Placement.of(channel, recorder.calibration, latitude, longitude, recorder.depth_m),
-        Position(channel=channel, latitude=latitude, longitude=longitude, revision=stretch.start_ns // 1000),
+        Position(channel=channel, latitude=latitude, longitude=longitude, revision=hour_us),
     ]
 
 
-def _runs(stretch: Stretch, counted_ns: int) -> list[Run]:
-    return [
-        Run(max(start_ns, counted_ns), end_ns, slack_ns=SECOND)
-        for start_ns, end_ns in map(stretch.span_ns, stretch.clips)
-        if max(start_ns, counted_ns) < end_ns
-    ]
+def _runs(stretch: Stretch) -> list[Run]:
+    """Only what is new counts in the channel's health, which would take the rest for an overlap."""
+    own = (spans.intersection([stretch.span_ns(clip)], stretch.new) for clip in stretch.clips)
+    return [Run(start_ns, end_ns, slack_ns=SECOND) for parts in own for start_ns, end_ns in parts]

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from hydrowatch.core.storage import File
 from hydrowatch.core.times import SECOND, iso
 from hydrowatch.sources.audio.clips import Clip
 from hydrowatch.sources.audio.files import Counts, Track
@@ -26,7 +27,7 @@ class ClipReader(ExitStack):
         self._recorder, self._clips = recorder, clips
         self.full_count = max(clip.header.full_count for clip in clips)
         self.warnings: dict[str, str] = {}
-        self.damaged = False
+        self.damaged: set[File] = set()
         self._open: dict[Clip, tuple[ExitStack, Track]] = {}
         self._skipped_ns: dict[Clip, int] = {}
 
@@ -72,7 +73,8 @@ class ClipReader(ExitStack):
             )
         samples = np.empty(stop - first, np.float32)
         if not self._open[clip][1].read(first, samples):
-            at_ns, self.damaged = clip.time_ns(first + int(np.isnan(samples).argmax())), True
+            at_ns = clip.time_ns(first + int(np.isnan(samples).argmax()))
+            self.damaged.add(clip.file)
             self.warnings.setdefault(
                 clip.file.url, f"{clip.file}: it is damaged at {iso(at_ns)}. What cannot be read is left out"
             )

@@ -1,8 +1,9 @@
 """Which recorder made which files, and how it was calibrated: from the recorders table, or from settings."""
 
+import math
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from glob import glob
@@ -42,6 +43,8 @@ class Recorder:
     latitude: float | None = None
     longitude: float | None = None
     depth_m: float | None = None
+    full_scale_v: float = field(default=1.0, repr=False)
+    """It is already part of ``curve``."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.channel) <= 100 or not self.channel.isprintable():
@@ -76,6 +79,16 @@ class Recorder:
             return self.files
         return posixpath.normpath(Path(self.folder).absolute() / self.files)
 
+    def calibration_text(self) -> str:
+        """Say what sensitivity and full scale its samples are calibrated with."""
+        (hz, db), volts = self.curve, self.full_scale_v
+        low, high = (f"{pick(db) + 20 * math.log10(volts):.1f}" for pick in (min, max))
+        stated = f"{low} to {high} dB re 1 V/µPa from {hz[0]:g} to {hz[-1]:g} Hz"
+        scale = f"a full scale of {volts:g} V{' (the default)' * (volts == 1)}"
+        if len(hz) > 1:
+            return f"a sensitivity of {stated}, and {scale}"
+        return f"a sensitivity of {low} dB re 1 V/µPa and {scale}, which is {-db[0]:.1f} dB re 1 µPa"
+
     def made(self, url: str) -> bool:
         path, *patterns = (normalize("NFC", text).lower() for text in (url, self.place, f"*/{self.files}"))
         return any(fnmatchcase(path, pattern + inside) for pattern in patterns for inside in ("", "/*"))
@@ -96,6 +109,7 @@ def recorders_of(settings: AudioSettings) -> list[Recorder]:
             time_pattern=settings.time_pattern,
             clock_offset_s=settings.clock_offset_s,
             skip_s=settings.skip_s,
+            full_scale_v=settings.full_scale_v,
         )
         for number, channel in enumerate(channels)
     ]
@@ -166,7 +180,7 @@ def read_recorders(path: Path) -> list[Recorder]:
 
 
 def _recorder(row: dict[Any, Any], folder: Path) -> Recorder:
-    curve = read_curve(row.pop("sensitivity"), row.pop("full_scale_v", 1.0), folder)
+    curve = read_curve(row.pop("sensitivity"), row.get("full_scale_v", 1.0), folder)
     if row.get("track", 1) % 1:
         raise InputError(f"track {row['track']:g} is not a whole number")
     if row.get("longitude", 0) > 180:

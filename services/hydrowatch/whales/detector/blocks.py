@@ -8,7 +8,7 @@ from msgspec import Struct
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.messages.stretches import Run
 from hydrowatch.core.state import State
-from hydrowatch.core.times import HOUR, LATEST, SECOND
+from hydrowatch.core.times import HOUR, SECOND
 from hydrowatch.waveform import copies, records
 from hydrowatch.waveform.copies import Beginnings
 from hydrowatch.waveform.records import Records
@@ -47,11 +47,10 @@ class Blocks:
     def __init__(self, state: State, channels: list[str]) -> None:
         self._state, self._channels = state, channels
         self._runs = state.get("runs", dict[str, list[Run]]) or {}
-        self._this_replay: set[tuple[int, str]] = set()
         self._changed: dict[int, dict[str, _Held]] = {}
         self._unsaved: dict[tuple[int, str], list[bytes]] = {}
 
-    def add(self, data: bytes, now_ns: int, replayed: bool) -> set[int]:
+    def add(self, data: bytes, now_ns: int) -> set[int]:
         """Take the records of this sensor's channels, and return the blocks that they went to.
 
         Records that fail the vetting are passed over, as the levels service reports them.
@@ -73,7 +72,7 @@ class Blocks:
                     rows = table[
                         ends.searchsorted(max(low, start), "right") : starts.searchsorted(min(high, end))
                     ]
-                    held = self._hold(block, channel, data, rows, replayed)
+                    held = self._hold(block, channel, data, rows)
                     held.spans = _merged([*held.spans, (start, end)], slack)
                     touched.add(block)
         return touched
@@ -115,9 +114,6 @@ class Blocks:
             self._clear(block, channel)
         self._changed[block] = {}
 
-    def end_replay(self) -> None:
-        self._this_replay.clear()
-
     def save(self) -> None:
         if self._changed:
             self._state.put("runs", self._runs)
@@ -138,12 +134,9 @@ class Blocks:
             self._changed[block] = self._state.get(f"block/{block}", dict[str, _Held]) or {}
         return self._changed[block]
 
-    def _hold(self, block: int, channel: str, data: bytes, rows: Records, replayed: bool) -> _Held:
+    def _hold(self, block: int, channel: str, data: bytes, rows: Records) -> _Held:
         self._unsaved.setdefault((block, channel), []).append(records.gather(data, rows))
         held = self._index(block).setdefault(channel, _Held())
-        if replayed and (block, channel) not in self._this_replay:  # a later replay corrects what is held
-            self._this_replay.add((block, channel))
-            held.began_ns = dict.fromkeys(held.began_ns, LATEST)
         if not set(np.unique(rows["began_ns"]).tolist()) <= set(held.began_ns.values()):
             held.began_ns |= copies.beginnings(rows)
         return held

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.corrections import SensorRemoval
-from hydrowatch.core.messages.detections import BLOCK, Detections
+from hydrowatch.core.messages.detections import BLOCK, Detections, SearchedBlock
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context, Service
@@ -25,7 +26,20 @@ from hydrowatch.whales.detector.sensor import Outcome, Sensor, decode
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 8
+_AT_ONCE = 32
+
+
+def _search_block(
+    sensor: Sensor, block: int, contents: dict[str, Contents], now_ns: int, context: Context
+) -> Outcome | DeadLetter:
+    try:
+        return sensor.search(block, lambda channel: decode(contents.get(channel)), responses_of(context))
+    except MemoryError:
+        raise
+    except Exception as error:  # one block must not hold up the others
+        origin = f"{sensor.site}/{sensor.name} at {iso(block * BLOCK)}"
+        log.exception("detector failed on %s", origin)
+        return DeadLetter.of("detector", origin, f"internal error: {error!r}", b"", now_ns)
 
 
 class Detector(Service):
@@ -44,8 +58,6 @@ class Detector(Service):
         self._uncalibrated = state.get("uncalibrated", set[int]) or set()
         self._response_wait = ResponseWait(channels, BLOCK, lambda: (b * BLOCK for b in self._uncalibrated))
         self._replayed = not context.live
-        self._this_replay: set[int] = set()
-        """The blocks that the replay under way has searched."""
 
     def handle(self, messages: Sequence[Any], now_ns: int) -> list[Message]:
         if isinstance(messages[0], Detections):
@@ -54,27 +66,29 @@ class Detector(Service):
             return [result for removal in messages for result in self._remove(removal)]
         if not self._sensor:
             raise InputError(f"the sensor {self.key} is not in this detector's settings (detector.sites)")
-        self._replayed = not self.context.live or all(packet.replayed for packet in messages)
-        touched = sorted(
-            self._blocks.add(b"".join(packet.data for packet in messages), now_ns, self._replayed)
-        )
+        searched = [message.heard for message in messages if isinstance(message, SearchedBlock)]
+        for heard in searched:
+            self._close(heard.start_ns // BLOCK)
+        packets = [message for message in messages if not isinstance(message, SearchedBlock)]
+        self._replayed = not self.context.live or all(packet.replayed for packet in packets)
+        touched = sorted(self._blocks.add(b"".join(packet.data for packet in packets), now_ns))
         for block in touched:
             self._backlog.touch(block, now_ns)
-        return self._search([block for block in touched if self._blocks.is_whole(block)], now_ns)
+        return [
+            *searched,
+            *self._search([block for block in touched if self._blocks.is_whole(block)], now_ns),
+        ]
 
     def tick(self, now_ns: int) -> list[Message]:
-        for start_ns in self._response_wait.due(responses_of(self.context), 4 * _AT_ONCE):
+        for start_ns in self._response_wait.due(responses_of(self.context), _AT_ONCE):
             self._backlog.waiting[start_ns // BLOCK] = 0
         for block in self._backlog.expire(now_ns):
             if block not in self._backlog.waiting and self._blocks.read(block):
                 self._close(block)
-        return self._search(self._backlog.overdue(now_ns)[: 4 * _AT_ONCE], now_ns)
+        return self._search(self._backlog.overdue(now_ns)[:_AT_ONCE], now_ns)
 
     def finish(self, now_ns: int) -> list[Message]:
-        results = self._search(sorted(self._backlog.waiting), now_ns)
-        self._this_replay.clear()
-        self._blocks.end_replay()
-        return results
+        return self._search(sorted(self._backlog.waiting), now_ns)
 
     def save(self) -> None:
         self._blocks.save()
@@ -122,24 +136,10 @@ class Detector(Service):
         return results
 
     def _search_some(self, sensor: Sensor, blocks: list[int], now_ns: int) -> Iterable[Message]:
-        responses = responses_of(self.context)
-        for channel in sensor.channels:
-            responses.periods(channel, 0, 1)  # evaluated on first use, which threads must not race for
-
-        def attempt(block: int, contents: dict[str, Contents]) -> Outcome | DeadLetter:
-            try:
-                return sensor.search(block, lambda channel: decode(contents.get(channel)), responses)
-            except MemoryError:
-                raise
-            except Exception as error:  # one block must not hold up the others
-                origin = f"{self.key} at {iso(block * BLOCK)}"
-                log.exception("detector failed on %s", origin)
-                return DeadLetter.of("detector", origin, f"internal error: {error!r}", b"", now_ns)
-
-        held = [self._blocks.read(block) for block in blocks]
-        for block, contents, outcome in zip(
-            blocks, held, self.context.map(attempt, blocks, held), strict=True
-        ):
+        held, context = [self._blocks.read(block) for block in blocks], self.context
+        searches = [partial(_search_block, sensor, *pair, now_ns) for pair in zip(blocks, held, strict=True)]
+        outcomes = context.map([*searches]) if context.map else (search(context) for search in searches)
+        for block, contents, outcome in zip(blocks, held, outcomes, strict=True):
             if isinstance(outcome, DeadLetter):
                 yield outcome
                 continue
@@ -149,11 +149,9 @@ class Detector(Service):
             awaits_response = self.context.live and not outcome.calibrated
             self._note_uncalibrated(block, awaits_response)
             if self._blocks.is_whole(block) and outcome.intact and not awaits_response:
-                self._close(block, outcome.copy)
+                self._close(block, (*outcome.copy, self._replayed))
             else:
                 self._blocks.drop_repeats(block, contents)
-            if self._replayed:
-                self._this_replay.add(block)
             if outcome.heard and outcome.heard.coverage >= self._restored(block // BLOCKS_A_DAY).get(
                 block, 0
             ):
@@ -162,14 +160,15 @@ class Detector(Service):
     def _loses(self, block: int, outcome: Outcome) -> bool:
         """Tell whether the block was closed with a copy of its time that holds against this one."""
         standing = self._copies(block).get(block)
-        corrects = self._replayed and block not in self._this_replay
-        return standing is not None and precedence(1, *outcome.copy, corrects) < precedence(1, *standing)
+        return standing is not None and precedence(1, *outcome.copy, self._replayed) < precedence(
+            1, *standing
+        )
 
     def _restored(self, day: int) -> dict[int, float]:
         return self.state.get(f"restored/{day}", dict[int, float]) or {}
 
-    def _copies(self, block: int) -> dict[int, tuple[int, int]]:
-        return self.state.get(f"copies/{block // BLOCKS_A_DAY}", dict[int, tuple[int, int]]) or {}
+    def _copies(self, block: int) -> dict[int, tuple[Any, ...]]:
+        return self.state.get(f"copies/{block // BLOCKS_A_DAY}", dict[int, tuple[Any, ...]]) or {}
 
     def _note_uncalibrated(self, block: int, awaits: bool) -> None:
         if awaits != (block in self._uncalibrated):
@@ -182,7 +181,7 @@ class Detector(Service):
     def _closed(self, block: int) -> list[int]:
         return self.state.get(f"closed/{block // BLOCKS_A_DAY}", list[int]) or []
 
-    def _close(self, block: int, copy: tuple[int, int] | None = None) -> None:
+    def _close(self, block: int, copy: tuple[int, ...] | None = None) -> None:
         if copy:
             self.state.put(f"copies/{block // BLOCKS_A_DAY}", self._copies(block) | {block: copy})
         self._blocks.drop(block)
