@@ -15,7 +15,7 @@ from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.names import Band, band_around
-from hydrowatch.tables.imported.messages import read_levels
+from hydrowatch.sources.imported.levels import read_levels
 from hydrowatch.tables.imported.rows import Choices
 from tests.noise.percentiles.test_percentiles import LEVELS, MONDAY, minutes
 from tests.runtime.archive.simulated import run

@@ -27,6 +27,7 @@ TABLES = {
     "detections": "each call and airgun pulse; .txt is for Raven",
     "rates": "calls per hour of each type on each sensor",
     "presence": "the days and hours with calls",
+    "chorus": "each day's fin and blue whale song, from the spectra",
     "bearings": "the direction of each call from a triplet",
     "calls": "the calls that were located",
     "density": "call density by window",
@@ -120,6 +121,10 @@ def export(
             from hydrowatch.results.export.spectra import spectra_frames
 
             frames = spectra_frames(reader, unusable)
+        elif table == "chorus":
+            from hydrowatch.results.chorus import chorus
+
+            frames = chorus(reader, settings.chorus.bands)
         elif table == "rates":
             frames = rates.rates(reader, window or "1h")
         elif table == "detections":

@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -85,7 +86,8 @@ def import_levels(
     """Import minute, hourly or daily levels. Files may come in any order, overlap or repeat."""
     from hydrowatch.core.config import load
     from hydrowatch.core.storage import find
-    from hydrowatch.tables.imported.messages import count_replaced, read_levels
+    from hydrowatch.sources.imported.extras import Extras, extra_messages
+    from hydrowatch.sources.imported.levels import count_replaced, read_levels
     from hydrowatch.tables.imported.rows import Choices
 
     settings = load(config, db=db, kafka_servers=kafka)
@@ -100,11 +102,14 @@ def import_levels(
     )
     messages: list[ImportedLevels] = []
     notes: list[str] = []
+    extras = []
     failures, paths, revision = [], [Path(file.label) for file in find(files)], time.time_ns() // 1000
     with progress_bar("Reading", len(paths)) as advance:
         for number, path in enumerate(paths):
             try:
-                messages += (found := read_levels(path, choices, notes, revision + number))
+                own = replace(choices, keeper=(keeper := Extras(path, notes)))
+                messages += (found := read_levels(path, own, notes, revision + number))
+                extras.append(keeper.kept(found))
                 if not found:
                     notes.append(f"{path} has no usable level.")
             except InputError as error:
@@ -117,7 +122,8 @@ def import_levels(
     if messages:
         messages.sort(key=lambda message: (message.channel, message.time_ns))
         channels = {message.channel for message in messages}
-        _say_levels(settings, messages, _deliver(settings, "levels", paths, channels, messages))
+        rows = chain(extra_messages(extras), messages)  # With the wind first, no week is judged twice.
+        _say_levels(settings, messages, _deliver(settings, "levels", paths, channels, rows))
     for failure in failures[:-1]:
         say(f"error: {failure}", err=True)
     if failures or not messages:

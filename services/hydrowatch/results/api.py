@@ -1,15 +1,18 @@
 """``hydrowatch.open``: stored results as pandas and xarray objects."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
+import msgspec
 import pandas as pd
 
+from hydrowatch.core.config.chorus import Chorus
 from hydrowatch.core.config.levels import PercentilesSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import CallBearing
+from hydrowatch.results.chorus import chorus
 from hydrowatch.results.export import decidecades, imported, levels, rates, tables
 from hydrowatch.results.export.levels import Period
 from hydrowatch.results.reader import Reader
@@ -122,6 +125,17 @@ class Results:
     ) -> pd.DataFrame:
         """Return each call and airgun pulse, with its id, score and verdict."""
         return tables.detections(self._select(_texts(site) + _texts(channel), None, start, end), False)
+
+    def chorus(
+        self, channel: Names = None, start: Time = None, end: Time = None, *,
+        bands: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> pd.DataFrame:  # fmt: skip
+        """Return each day's chorus indices. ``bands`` adds others, as the setting ``chorus.bands`` does."""
+        try:
+            songs = msgspec.convert(bands or {}, dict[str, Chorus])
+        except msgspec.ValidationError as error:
+            raise InputError(f"bands: {error}") from None
+        return chorus(self._select(channel, None, start, end), songs).astype({"date": "datetime64[ns]"})
 
     def bearings(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None

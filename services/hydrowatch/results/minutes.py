@@ -11,11 +11,14 @@ from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.spectra import Spectra, band_count, unpack
 from hydrowatch.core.times import DAY, HOUR, MINUTE
 from hydrowatch.noise.percentiles.coverage import Span
+from hydrowatch.results.hours import by_step, imported_extent, imported_hours, pages, widened
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.results.store.schema import TABLES, summaries
 from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, STATISTICS, Minutes, Summary
 
+IMPORTED = "imported"
+"""The quality of the minutes that an imported spectrum stands for."""
 _LONGEST = {MINUTE: 2 * DAY, HOUR: 62 * DAY}
 """The longest period that is read in minutes, and in hours. Longer ones are read in days."""
 _TABLE = TABLES[MinuteLevels]
@@ -36,7 +39,9 @@ class Steps:
 
     @property
     def usable(self) -> NDArray[np.int64]:
-        return np.array([sum(counts.get(name, 0) for name in USABLE) for counts in self.qualities], np.int64)
+        return np.array(
+            [sum(counts.get(name, 0) for name in (*USABLE, IMPORTED)) for counts in self.qualities], np.int64
+        )
 
 
 def read_levels(reader: Reader, channel: str, band: str) -> Steps:
@@ -52,11 +57,38 @@ def read_levels(reader: Reader, channel: str, band: str) -> Steps:
 
 
 def read_spectra(reader: Reader, channel: str, statistic: Literal["mean", "max"]) -> Steps:
-    """The values are the mean or the highest level in each hybrid millidecade band."""
-    if minutes := _few_minutes(reader, channel, spectra=True):
+    """The values are the mean or the highest level in each hybrid millidecade band.
+
+    Imported spectra fill the steps in which no minute was measured.
+    """
+    found = measured_spectra(reader, channel, statistic)
+    step_ns, parts = found.step_ns, [(found.times_ns, found.qualities, found.values)]
+    # An imported row may have begun up to a day before the period.
+    earlier = reader.between(max(reader.start_ns - DAY, 0) // DAY * DAY, reader.end_ns)
+    for page in pages(earlier, imported_extent(reader, channel) or (0, 0)):
+        times_ns, minutes, spectra = by_step(imported_hours(page, channel), step_ns, statistic)
+        new = (
+            (times_ns + step_ns > reader.start_ns)
+            & (times_ns < reader.end_ns)
+            & ~np.isin(times_ns, found.times_ns)
+        )
+        parts.append((times_ns[new], [{IMPORTED: count} for count in minutes[new].tolist()], spectra[new]))
+    if len(parts) > 1:
+        times_ns, bands = np.concatenate([part[0] for part in parts]), max(part[2].shape[1] for part in parts)
+        order, qualities = times_ns.argsort(), [counts for part in parts for counts in part[1]]
+        found.times_ns, found.qualities = times_ns[order], [qualities[at] for at in order]
+        found.values = np.vstack([widened(part[2], bands) for part in parts])[order]
+    return found
+
+
+def measured_spectra(
+    reader: Reader, channel: str, statistic: Literal["mean", "max"], step_ns: int = 0
+) -> Steps:
+    """Read as ``read_spectra`` does, without imports. ``step_ns`` can ask for hours or days."""
+    if not step_ns and (minutes := _few_minutes(reader, channel, spectra=True)):
         return _of_minutes(reader, minutes, minutes.spectra)
     field = f"{statistic}_spectrum"
-    step_ns, found = _summaries(reader, channel, field)
+    step_ns, found = _summaries(reader, channel, field, step_ns)
     return _of_summaries(reader, step_ns, found, unpack([getattr(summary, field) for summary in found]))
 
 
@@ -81,7 +113,12 @@ def read_distribution(reader: Reader, channel: str) -> tuple[LevelCounts, Spectr
 
 
 def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
-    """Return the start and end of all that a channel's minutes cover, pruned ones included."""
+    """Return the start and end of a channel's minutes, pruned ones included, and its imported spectra."""
+    spans = [span for span in (_measured_extent(reader, channel), imported_extent(reader, channel)) if span]
+    return (min(span[0] for span in spans), max(span[1] for span in spans)) if spans else None
+
+
+def _measured_extent(reader: Reader, channel: str) -> tuple[int, int] | None:
     if kept := _kept(reader, channel):
         query = sql.select(sql.func.min(summaries.c.time_ns)).filter_by(channel=channel, span_ns=HOUR)
         first_hour_ns = reader.database.rows(query)[0][0]

@@ -15,6 +15,7 @@ from hydrowatch.core.config.archive import ArchiveSettings
 from hydrowatch.core.config.audio import AudioSettings
 from hydrowatch.core.config.base import Section
 from hydrowatch.core.config.calls import CallsSettings
+from hydrowatch.core.config.chorus import ChorusSettings
 from hydrowatch.core.config.detector import DetectorSettings, LocatorSettings
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.levels import LevelsSettings, PercentilesSettings
@@ -43,6 +44,7 @@ class Settings(Section, frozen=True):
     forecaster: ForecasterSettings = ForecasterSettings()
     acute: AcuteSettings = AcuteSettings()
     sites: SitesSettings = SitesSettings()
+    chorus: ChorusSettings = ChorusSettings()
     detector: DetectorSettings = DetectorSettings()
     locator: LocatorSettings = LocatorSettings()
     calls: CallsSettings = CallsSettings()

@@ -16,6 +16,7 @@ from hydrowatch.core.messages import (
     review,
     stream,
     stretches,
+    weather,
 )
 from hydrowatch.core.messages.base import Message, RawMessage
 
@@ -28,6 +29,7 @@ def _types() -> Iterator[type[Message]]:
         stretches,
         levels,
         imported,
+        weather,
         corrections,
         baselines,
         alerts,

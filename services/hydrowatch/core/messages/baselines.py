@@ -29,6 +29,9 @@ class Forecast(Message, kw_only=True):
     """The direction of the episode that was open when the week closed."""
     model: str | None = None
     """The version of the baseline that made the forecast."""
+    wind_db: float | None = None
+    """The part of ``expected_db`` that the week's wind adds, against the usual wind. Null if the wind is
+    unknown, or explains nothing in this series."""
 
     def withdrawn(self) -> Self:
         return type(self)(channel=self.channel, band=self.band, week_ns=self.week_ns, status="withdrawn")

@@ -2,7 +2,7 @@
 
 import struct
 from bisect import bisect_left
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -60,3 +60,23 @@ class ImportedLevels(Deletable, kw_only=True):
     @property
     def calibration(self) -> str:
         return f"{IMPORTED}{self.origin}/{self.step_s}s"
+
+
+class ImportedSpectrum(Deletable, kw_only=True):
+    """The mean power of one hour of imported spectra, or one imported row that lasts longer."""
+
+    topic = "levels.imported-spectra"
+    table = "imported_spectra"
+    identity = ("channel", "time_ns", "bands", "import_id")
+    time_field = "time_ns"
+    fact = True
+
+    channel: Name
+    time_ns: Nanoseconds
+    bands: Literal["millidecade", "decidecade"]
+    """Hybrid millidecades start at 1 Hz, and decidecades at 10 Hz."""
+    import_id: str = ""
+    minutes: Annotated[int, Meta(ge=1, le=1440)]
+    """The time that it averages over."""
+    spectrum: bytes
+    """Densities, packed like a measured minute's."""

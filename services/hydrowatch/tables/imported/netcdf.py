@@ -69,32 +69,30 @@ def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[Ro
         ours = str(file.attrs.get("source")).startswith("hydrowatch")
         channels = {str(file.attrs.get("instrument", "")) if ours else "": file}
     for own, part in channels.items():
-        levels = pd.DataFrame(_integrate(part, weights, notes), index)
-        if "effort" in part:
-            enough = part["effort"].to_numpy() >= choices.min_coverage * (step_s or _MINUTE_S)
-            levels.loc[~enough] = np.nan
-        yield Rows(channel_of(channel_name(own), len(channels), choices), "spectra", levels, step_s)
+        channel, levels = channel_of(channel_name(own), len(channels), choices), []
+        for rows, spectra in _blocks(part, choices.min_coverage * (step_s or _MINUTE_S), notes):
+            levels.append(
+                pd.DataFrame({n: mean_density(spectra, w) for n, w in weights.items()}, index[rows])
+            )
+            if choices.keeper:
+                choices.keeper.add_spectra(channel, bins, pd.DataFrame(spectra, index[rows]))
+        yield Rows(channel, "spectra", pd.concat(levels), step_s)
 
 
-def _integrate(file: xr.Dataset, weights: dict[str, Floats], notes: list[str]) -> dict[str, Floats]:
-    """Read only the frequencies that the bands need, a block of times at once."""
-    if not weights:
-        return {}
-    used = np.flatnonzero(sum(weights.values()))
-    columns, count = slice(used[0], used[-1] + 1), file.sizes["time"]
-    levels = {name: np.empty(count) for name in weights}
-    block = max(1, _BLOCK_VALUES // (columns.stop - columns.start))
-    for first in range(0, count, block):
-        part = file.isel(time=(rows := slice(first, first + block)), frequency=columns)
+def _blocks(file: xr.Dataset, least_effort_s: float, notes: list[str]) -> Iterator[tuple[slice, Floats]]:
+    """Read the spectra a block of times at once, with NaN for the values that are not to be used."""
+    block = max(1, _BLOCK_VALUES // file.sizes["frequency"])
+    for first in range(0, file.sizes["time"] or 1, block):
+        part = file.isel(time=(rows := slice(first, first + block)))
         psd = part["psd"].load()
         if "quality_flag" in part and (psd.notnull() & (bad := part["quality_flag"] >= _QUESTIONABLE)).any():
             notes.append("Values that are flagged as questionable or unusable are left out.")
             psd = psd.where(~bad)
         spectra = psd.transpose("time", "frequency").to_numpy().astype(float)
         spectra[~(np.abs(spectra) <= 300)] = np.nan  # fill values that the file does not declare
-        for name, shares in weights.items():
-            levels[name][rows] = mean_density(spectra, shares[columns])
-    return levels
+        if "effort" in part:
+            spectra[~(part["effort"].to_numpy() >= least_effort_s)] = np.nan
+        yield rows, spectra
 
 
 def _stated_step_s(file: xr.Dataset) -> int | None:

@@ -1,6 +1,7 @@
 """What the readers of levels share: the user's choices, and the rows that they make of a file."""
 
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import pandas as pd
 
@@ -9,8 +10,18 @@ from hydrowatch.core.names import Band
 from hydrowatch.tables.imported.bands import Floats, Parts
 from hydrowatch.tables.imported.headings import Kind
 
-_LEAKY_BINS = 2.5
+LEAKY_BINS = 2.5
 """The lowest bins of a spectrum from 0 Hz hold the recorder's offset and the leakage of microseism."""
+
+
+class Keeper(Protocol):
+    """Takes what a file holds beside the wanted bands, as it is read."""
+
+    def add_wind(self, channel: str, cells: pd.Series) -> None: ...
+
+    def add_bands(self, channel: str, densities: pd.DataFrame) -> None: ...
+
+    def add_spectra(self, channel: str, bins: Parts, densities: pd.DataFrame) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,7 @@ class Choices:
     kind: Kind | None = None
     step_s: int | None = None
     origin: str | None = None
+    keeper: Keeper | None = None
 
 
 @dataclass
@@ -53,7 +65,7 @@ def spectrum_weights(bins: Parts, choices: Choices, notes: list[str]) -> dict[st
     if absent := [band.name for band in wanted if band.name not in weights]:
         notes.append(f"Bands {', '.join(absent)} are left out, as the spectra do not cover them.")
     if not choices.bands and bins.low_hz[0] <= 0:
-        lowest_hz = _LEAKY_BINS * (bins.high_hz[0] - bins.low_hz[0])
+        lowest_hz = LEAKY_BINS * (bins.high_hz[0] - bins.low_hz[0])
         for band in wanted:
             if band.low_hz < lowest_hz and weights.pop(band.name, None) is not None:
                 notes.append(

@@ -21,8 +21,13 @@ from hydrowatch.tables.imported.rows import Choices, Rows, channel_of, spectrum_
 from hydrowatch.tables.read import read_table
 
 _TIMES = ("utc", "datetime", "timestamp", "yyyy-mm-ddTHH:MM:SSZ", "start_time", "start", "date", "day")
+TIME = Column("time", "time", aliases=_TIMES)
+WIND = Column(
+    "wind_m_s", "text", required=False, aliases=("wind_speed_m_s", "windMag", "WSPD", "wind_speed", "wind")
+)
 _COLUMNS = [
-    Column("time", "time", aliases=_TIMES),
+    TIME,
+    WIND,
     Column("channel", "text", required=False, aliases=("hydrophone", "sensor", "station", "site")),
     Column(
         "band", "text", required=False, aliases=("band_hz", "frequency_hz", "freq_hz", "frequency", "freq")
@@ -93,11 +98,14 @@ def table_series(
         raise InputError(f"line {unnamed[0]} names no channel")
     for (own, origin), part in frame.groupby(["channel", "origin"], sort=False):
         wide = _widen(part, level) if level else part.reset_index().set_index(["time_ns", "line"])
-        exported = _EXPORTED_ORIGIN.fullmatch(origin)
+        exported, channel = _EXPORTED_ORIGIN.fullmatch(origin), channel_of(own, count, choices)
+        if choices.keeper and WIND.name in part:
+            choices.keeper.add_wind(channel, part.set_index("time_ns")[WIND.name])
+        wide = wide.reindex(columns=[*meaning.bands, *meaning.bins_hz])
         yield Rows(
-            channel_of(own, count, choices),
+            channel,
             exported[1] if exported else origin or "table",
-            _densities(wide.reindex(columns=[*meaning.bands, *meaning.bins_hz]), meaning, choices, notes),
+            _densities(channel, wide, meaning, choices, notes),
             int(exported[2]) if exported else None,
         )
 
@@ -126,11 +134,15 @@ def _widen(long: pd.DataFrame, level: str) -> pd.DataFrame:
     return long.reset_index(drop=True).pivot(index=["time_ns", "line"], columns="band", values=level)
 
 
-def _densities(wide: pd.DataFrame, meaning: Meaning, choices: Choices, notes: list[str]) -> pd.DataFrame:
+def _densities(
+    channel: str, wide: pd.DataFrame, meaning: Meaning, choices: Choices, notes: list[str]
+) -> pd.DataFrame:
     levels: dict[str, pd.Series] = {}
     for heading, band in meaning.bands.items():
         width_db = 10 * np.log10(band.high_hz - band.low_hz) if heading in meaning.band_levels else 0
         _add(levels, band.name, wide[heading] - width_db)
+    if choices.keeper:
+        choices.keeper.add_bands(channel, pd.DataFrame(levels, wide.index))
     if choices.bands:
         own = {band.name: band for band in meaning.bands.values()}
         others = [band for band in choices.bands if band.name not in own]
@@ -146,8 +158,10 @@ def _densities(wide: pd.DataFrame, meaning: Meaning, choices: Choices, notes: li
         bins: dict[float, pd.Series] = {}
         for heading, centre_hz in sorted(meaning.bins_hz.items(), key=lambda item: item[1]):
             _add(bins, centre_hz, wide[heading])
-        spectra = np.column_stack(list(bins.values()))
-        for name, weights in spectrum_weights(Parts.of_bins(np.array(list(bins))), choices, notes).items():
+        spectra, parts = np.column_stack(list(bins.values())), Parts.of_bins(np.array(list(bins)))
+        if choices.keeper:
+            choices.keeper.add_spectra(channel, parts, pd.DataFrame(spectra, wide.index))
+        for name, weights in spectrum_weights(parts, choices, notes).items():
             levels.setdefault(name, mean_density(spectra, weights))
     return _by_second(pd.DataFrame(levels, wide.index))
 

@@ -13,7 +13,7 @@ from hydrowatch.figures.chart import frequency_axis
 from hydrowatch.figures.levels import levels_chart
 from hydrowatch.figures.weekly import mark_events
 from hydrowatch.results.incidents import read_events
-from hydrowatch.results.minutes import Steps, read_distribution, read_levels, read_spectra
+from hydrowatch.results.minutes import IMPORTED, Steps, read_distribution, read_levels, read_spectra
 from hydrowatch.results.spectra import mean_levels, percentiles
 from hydrowatch.results.summary import STATISTICS
 from hydrowatch.web.address import argument, read_pixels, read_span_hz
@@ -113,7 +113,11 @@ def _account(found: Steps) -> str:
         return "No minute is stored for this period."
     step = {MINUTE: "", HOUR: ", summarized by hour", DAY: ", summarized by day"}[found.step_ns]
     sentences = [f"This rests on {_minutes(counts.total(), 'stored')}{step}."]
-    if unusable := [f"{count:,} {name}" for name, count in counts.most_common() if name not in USABLE]:
+    if counts[IMPORTED]:
+        sentences.append(f"Imported, and kept as means of an hour or more: {counts[IMPORTED]:,}.")
+    if unusable := [
+        f"{count:,} {name}" for name, count in counts.most_common() if name not in (*USABLE, IMPORTED)
+    ]:
         sentences.append(f"Unusable: {', '.join(unusable)}.")
     if (missing := (found.end_ns - found.start_ns) // MINUTE - counts.total()) > 0:
         sentences.append(f"Missing: {missing:,}.")

@@ -1,0 +1,89 @@
+"""Chorus indices: how far the band of a song stands above the quiet frequencies on both sides of it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from hydrowatch.core.config.chorus import WHALES, Chorus
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.imported import ImportedSpectrum
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.names import matches
+from hydrowatch.core.spectra import Floats, Spectra, band_edges_hz
+from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.results import minutes
+from hydrowatch.results.hours import Hours, imported_hours, pages, widened
+from hydrowatch.results.reader import Reader
+
+_COLUMNS = {
+    "channel": "str",
+    "chorus": "str",
+    "date": object,
+    "index_db": float,
+    "hours": float,
+    "resolution": "str",
+}
+
+
+def chorus(reader: Reader, bands: Mapping[str, Chorus] | None = None) -> pd.DataFrame:
+    """Return each day's median of the hourly indices, for ``WHALES`` and for these further ``bands``."""
+    everything = replace(reader, patterns=())
+    stored = sorted({*everything.keys(MinuteLevels), *everything.keys(ImportedSpectrum)})
+    for pattern in reader.patterns:
+        if not any(matches(channel, [pattern]) for channel in stored):
+            raise InputError(f"{reader.database.name} has no spectra of {pattern}")
+    parts = [
+        part.assign(channel=channel)
+        for channel in stored
+        if matches(channel, reader.patterns or "*")
+        for part in _days(everything, channel, WHALES | dict(bands or {}))
+    ]
+    frame = pd.concat(parts) if parts else pd.DataFrame(columns=list(_COLUMNS))
+    return (
+        frame[list(_COLUMNS)].astype(_COLUMNS).sort_values(["channel", "chorus", "date"], ignore_index=True)
+    )
+
+
+def song_and_sides(spectra: Spectra, song: Chorus, coarse: bool) -> Floats:
+    """Return (3, rows) in dB: the mean density in the song's band, then the densities below and above it.
+
+    In ``coarse`` spectra these are three decidecades, so a side that shares the song's moves out by one.
+    """
+    (low_hz, high_hz), (below_hz, above_hz) = song.hz, song.beside_hz
+    if coarse:
+        own, below, above = np.rint(10 * np.log10([(low_hz * high_hz) ** 0.5, below_hz, above_hz]))
+        below_hz, low_hz, above_hz = 10 ** (np.array([min(below, own - 1), own, max(above, own + 1)]) / 10)
+        high_hz = low_hz
+    edges_hz = band_edges_hz(spectra.shape[1])
+    below, first, last, above = edges_hz.searchsorted([below_hz, low_hz, high_hz, above_hz], "right") - 1
+    spectra = widened(spectra, above + 1)
+    power = (10 ** (spectra[:, first : last + 1] / 10)).mean(axis=1)
+    return np.array([10 * np.log10(power), spectra[:, below], spectra[:, above]], float)
+
+
+def _days(reader: Reader, channel: str, songs: Mapping[str, Chorus]) -> Iterator[pd.DataFrame]:
+    """A day's index rests on one kind of spectra: measured ones, else fine imports, else decidecades."""
+    for page in pages(reader, minutes.extent(reader, channel) or (0, 0)):
+        steps, imported = minutes.measured_spectra(page, channel, "mean", HOUR), imported_hours(page, channel)
+        measured = Hours(steps.times_ns, steps.usable, steps.values, np.zeros(len(steps.values), bool))
+        kinds = [(measured, False), (imported, False), (imported, True)]
+        for name, song in songs.items():
+            days = pd.concat(_by_day(hours, song, coarse) for hours, coarse in kinds)
+            yield days.drop_duplicates("date").assign(chorus=name)
+
+
+def _by_day(hours: Hours, song: Chorus, coarse: bool) -> pd.DataFrame:
+    own, below, above = song_and_sides(hours.spectra, song, coarse)
+    frame = pd.DataFrame(
+        {"day": hours.times_ns // DAY, "db": own - (below + above) / 2, "hours": hours.minutes / 60}
+    )
+    days = (
+        frame[hours.coarse == coarse]
+        .dropna()
+        .groupby("day")
+        .agg(index_db=("db", "median"), hours=("hours", "sum"))
+    )
+    dates = pd.to_datetime(days.index, unit="D").date
+    return days.round(2).assign(date=dates, resolution="decidecade" if coarse else "1 Hz")
