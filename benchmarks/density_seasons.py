@@ -1,209 +1,38 @@
 """Daily call density in simulated seasons that break the textbook assumptions.
 
-    python -m benchmarks.density_seasons [--seeds 2] [--only NAME] [--without-noise]
+    python -m benchmarks.density_seasons [--first-seed 0] [--seeds 5] [--only NAME,NAME] [--without-noise]
 
-Each season runs on every array and form of detection. The simulation shares no code with the model, and none
-of its forms is the model's own. The truth is the mean density of the water within 30 km of a sensor.
+Each season runs once for each seed and array, and the forms of detection take turns.
 """
 
 import argparse
-import tempfile
-from itertools import product
-from pathlib import Path
+from itertools import cycle, product
 
-import numpy as np
 import pandas as pd
 
-from hydrowatch.core import config, times
-from hydrowatch.whales.density.files import CallFile
-from hydrowatch.whales.locator.files import DetectionFile
-
-START, DAYS, DENSITY, REACH_M = pd.Timestamp("2021-08-16", tz="UTC"), 42, 5e-4, 55e3
-STEP_S = 600
-SEASONS = (
-    *("even", "all dead", "half dead", "storm", "short storms", "corridor", "offshore", "bend", "coast"),
-    *("bouts", "bearings", "false fixes", "louder in noise", "corridor+bouts+short storms+false fixes"),
-)
-ARRAYS = {
-    "strip": lambda _: 3500 * (np.arange(7) % 2 * 3**0.5 + 1j * np.arange(7)),
-    "scattered": lambda random: random.uniform(0, 16e3, 6) + 1j * random.uniform(0, 16e3, 6),
-}
-
-
-def by_nearest(curve):
-    def form(slnr_db, ranges_m, random):
-        scale_m = 900 * (29 / 0.9) ** ((slnr_db - 52) / 33)
-        return (
-            np.isfinite(ranges_m) & (random.random(len(slnr_db)) < curve(ranges_m.min(1) / scale_m))[:, None]
-        )
-
-    return form
-
-
-def by_snr(threshold_db, needed, fading_db, db_per_km=0.0):
-    def form(slnr_db, ranges_m, random):
-        loss_db = 15 * np.log10(ranges_m) + db_per_km * np.minimum(ranges_m, 1e6) / 1000
-        heard = slnr_db[:, None] - loss_db + random.normal(0, fading_db, ranges_m.shape) > threshold_db
-        return heard & (heard.sum(1) >= needed)[:, None]
-
-    return form
-
-
-FORMS = {
-    "hazard rate": by_nearest(lambda x: -np.expm1(-(x**-4.0))),
-    "half-normal": by_nearest(lambda x: np.exp(-(x**2) / 2)),
-    "8 dB at two": by_snr(8, 2, 2),
-    "2 dB at three, absorbed": by_snr(2, 3, 3, 0.15),
-}
-
-
-def noise_db(traits, seconds):
-    day = (seconds // 86_400).astype(int)
-    level = 82 + 5 * np.sin(day / 1.7) + np.sin(seconds / 9000)
-    stormy = (day >= 20) & (day < 26)
-    if "storm" in traits:
-        level = np.where(stormy, np.array([92, 97, 102, 108, 115, 125])[(day - 20).clip(0, 5)], level)
-    return level + 40 * (stormy & (seconds % 86_400 > 21_600) & ("short storms" in traits))
-
-
-def dead(traits, seconds, sensors):
-    day = seconds[:, None] // 86_400
-    half = (day >= DAYS // 2) & (np.arange(sensors) < sensors // 2) & ("half dead" in traits)
-    return half | ((day >= 28) & (day < 35) & ("all dead" in traits))
-
-
-def relative_density(traits, place, sensors):
-    if "coast" in traits:
-        return 1.0 * (place.imag > sensors.imag.min() - 8e3)
-    if "bend" in traits:  # a slanting, curved corridor with a feeding ground beside it
-        turned = place * np.exp(0.6j)
-        corridor = np.exp(-0.5 * ((turned.imag - 8e3 + turned.real**2 / 80e3) / 9e3) ** 2)
-        return 0.05 + 0.6 * corridor + 0.35 * np.exp(-0.5 * (np.abs(place - 15e3 + 15e3j) / 6e3) ** 2)
-    middle = 0 if "corridor" in traits else 25e3 if "offshore" in traits else place.imag
-    return np.exp(-0.5 * ((place.imag - middle) / 10e3) ** 2)
-
-
-def simulate(folder, season, array, form, seed):
-    """Write a season's files. Return its true density, and whether the array could hear on each day."""
-    traits, random = set(season.split("+")), np.random.default_rng(seed)
-    sensors = ARRAYS[array](random)
-    sensors -= sensors.mean()
-    names = np.array([f"S{n}" for n in range(len(sensors))])
-    half = (REACH_M if "bearings" in traits else 32e3) + np.abs(sensors).max()
-
-    def anywhere(count):
-        return random.uniform(-half, half, count) + 1j * random.uniform(-half, half, count)
-
-    def stamps(seconds):
-        return START + pd.to_timedelta((seconds * 1e3).astype("i8"), unit="ms")
-
-    grid = anywhere(100_000)
-    grid = grid[np.abs(grid[:, None] - sensors).min(1) <= 30e3]
-    truth = DENSITY * (1 if "coast" in traits else relative_density(traits, grid, sensors).mean())
-    size = 20 if "bouts" in traits else 1
-    count = random.poisson(DENSITY * (2 * half / 1e3) ** 2 * DAYS * 1440 / size)
-    lengths = random.geometric(1 / size, count)
-    bout = np.repeat(np.arange(count), lengths)
-    later = np.arange(len(bout)) - (lengths.cumsum() - lengths)[bout]
-    seconds = (random.uniform(0, DAYS * 86_400, count)[bout] + 60 * later) % (DAYS * 86_400)
-    place = anywhere(count)[bout] - 72 * later
-    source = random.normal(157, 3.2, count)[bout] + random.normal(0, 3.2, len(bout))
-    made = random.random(len(bout)) < relative_density(traits, place, sensors)
-    seconds, place, source = seconds[made], place[made], source[made]
-    noise = noise_db(traits, seconds) + random.normal(0, 2, len(seconds))
-    if "louder in noise" in traits:  # and with a long faint tail
-        source += 0.4 * (noise - 82) + 3 - random.exponential(3, len(source))
-    ranges = np.abs(place[:, None] - sensors)
-    heard = FORMS[form](source - noise, np.where(dead(traits, seconds, len(sensors)), np.inf, ranges), random)
-
-    table = pd.DataFrame({"sensor": names, "x_m": sensors.real, "y_m": sensors.imag})
-    table.assign(start=START, end=START + pd.Timedelta(days=DAYS)).to_csv(folder / "sensors.csv", index=False)
-    steps = np.arange(0.0, DAYS * 86_400, STEP_S)
-    step, sensor = np.nonzero(~dead(traits, steps, len(sensors)))
-    level = noise_db(traits, steps)[step] + random.normal(0, 1, len(step))
-    record = pd.DataFrame({"time": stamps(steps[step]), "sensor": names[sensor], "noise_level_db": level})
-    record.to_parquet(folder / "noise.parquet")
-    shore = sensors.imag.min() - 8e3
-    (folder / "land.csv").write_text(f"x_m,y_m\n-1e5,{shore}\n1e5,{shore}\n1e5,-1e5\n-1e5,-1e5\n")
-
-    if "bearings" in traits:
-        call, sensor = np.nonzero(heard)
-        bearing = 90 - np.degrees(np.angle(place[call] - sensors[sensor])) + random.normal(0, 3, len(call))
-        received = source[call] - 15 * np.log10(ranges[call, sensor]) + random.normal(0, 2, len(call))
-        columns = {
-            "call": call,
-            "sensor": names[sensor],
-            "time": stamps(seconds[call]),
-            "bearing_deg": bearing % 360,
-        }
-        columns |= {"received_level_db": received, "noise_level_db": noise[call]}
-        pd.DataFrame(columns).to_parquet(folder / "detections.parquet")
-        settings = config.load(calls_sensors=str(folder / "sensors.csv"))
-        calls = DetectionFile(folder / "detections.parquet", settings).calls()
-    else:
-        seconds, place, source, noise = (values[heard.any(1)] for values in (seconds, place, source, noise))
-        if "false fixes" in traits:  # faint sounds, placed at random near the sensors
-            count = len(seconds) // 100
-            when = random.uniform(0, DAYS * 86_400, count)
-            where = random.choice(sensors, count) + random.exponential(6e3, count) * 1j ** random.uniform(
-                0, 4, count
-            )
-            level = noise_db(traits, when) + random.normal(0, 2, count)
-            loss = 15 * np.log10(np.abs(where[:, None] - sensors).min(1))
-            seconds, place, noise = np.r_[seconds, when], np.r_[place, where], np.r_[noise, level]
-            source = np.r_[source, level + 8 + random.exponential(2, count) + loss]
-        columns = {"time": stamps(seconds), "x_m": place.real, "y_m": place.imag}
-        calls = pd.DataFrame(columns | {"source_level_db": source, "noise_level_db": noise})
-    calls.to_parquet(folder / "calls.parquet")
-    could_hear = (noise_db(traits, steps) < 95) & ~dead(traits, steps, len(sensors)).all(1)
-    return truth, could_hear.reshape(DAYS, -1).any(1)
-
-
-def estimate(folder, season, truth, could_hear, with_noise=True):
-    """Return each day's estimate and interval over the truth."""
-    land = str(folder / "land.csv") if "coast" in season else ""
-    settings = config.load(calls_sensors=str(folder / "sensors.csv"), calls_land=land).calls
-    now_ns, noise = times.parse("2022-01-01"), folder / "noise.parquet" if with_noise else None
-    (site,) = CallFile(folder / "calls.parquet", settings, now_ns).sites(noise)
-    days = site.densities(now_ns).windows
-    return (days[["density", "lower", "upper"]] / truth).assign(status=days["status"], could_hear=could_hear)
-
-
-def run(season, array, form, seed, with_noise=True):
-    with tempfile.TemporaryDirectory() as name:
-        return estimate(Path(name), season, *simulate(Path(name), season, array, form, seed), with_noise)
-
-
-def score(days):
-    """Return the mean and coverage of the ok days, and their share of the days on which the array heard."""
-    ok = days[days["status"] == "ok"]
-    covered = (ok["lower"] <= 1) & (ok["upper"] >= 1)
-    return ok["density"].mean(), covered.mean(), (days["status"][days["could_hear"]] == "ok").mean()
+from tests.whales.distance.seasons import ARRAYS, DAYS, FORMS, SEASONS, run, score
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--only", default=",".join(SEASONS))
     parser.add_argument("--without-noise", action="store_true")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    print("season: mean of ok days / truth, coverage, share ok | the same by form:", "; ".join(FORMS))
-    for season in (name for name in SEASONS if not options.only or name in options.only.split(",")):
-        by_form = [
-            pd.concat(
-                [run(season, a, form, seed, not options.without_noise) for a, seed in product(ARRAYS, seeds)],
-                ignore_index=True,
-            )
-            for form in FORMS
-        ]
-        scores = [score(days) for days in (pd.concat(by_form, ignore_index=True), *by_form)]
-        print(
-            f"{season[:16]:16}",
-            " | ".join("{:.2f} {:4.0%} {:4.0%}".format(*own) for own in scores),
-            flush=True,
-        )
+    print("season: ok days / truth, coverage, share ok, median width | thirds by date | by noise | runs")
+    for season in options.only.split(","):
+        cases = zip(product(seeds, ARRAYS), cycle(FORMS))
+        runs = [run(season, array, form, seed, not options.without_noise) for (seed, array), form in cases]
+        days = pd.concat(runs).rename_axis("day").reset_index()
+        ok = days[days["status"] == "ok"]
+        thirds = 3 * days["day"] // DAYS, pd.qcut(days["noise_db"], 3, labels=False)
+        means = [ok["density"].groupby(third).mean() for third in thirds]
+        means.append(pd.Series([score(own)[0] for own in runs]).agg(["min", "max"]))
+        figures = "{:.2f} {:4.0%} {:4.0%} {:.2f}".format(*score(days), (ok["upper"] - ok["lower"]).median())
+        columns = (" ".join(f"{mean:.2f}" for mean in own) for own in means)
+        print(f"{season[:16]:16} {figures}", *columns, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

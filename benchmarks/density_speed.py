@@ -2,7 +2,7 @@
 
     python -m benchmarks.density_speed [--calls 1000000]
 
-Times are CPU seconds, the least of three runs taken in turn. Last comes the size of the service's state.
+Times are CPU seconds, the least of three runs taken in turn. Last comes the speed of the service.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -78,13 +77,7 @@ def time_service(calls, sensors):
             bench.feed(some[first : first + 5000])
         bench.finish()
         bench.restart()
-        rate, sizes = len(some) / (time.process_time() - before), Counter()
-        for (_, name), value in bench.stored.items():
-            sizes[name.partition("/")[0]] += len(value) / 1000
-        print(
-            f"service, {len(some):9,} calls: {rate:7,.0f} calls/s; model state {sizes['ledger']:.0f} kB; "
-            f"read on demand: windows {sizes['counts']:,.0f} kB, calls {sizes['calls']:,.0f} kB"
-        )
+        print(f"service, {len(some):9,} calls: {len(some) / (time.process_time() - before):7,.0f} calls/s")
 
 
 def main():

@@ -25,7 +25,8 @@ FOLDER = Path(__file__).with_name("dashboards")
 
 SERIES = "channel = ${channel:sqlstring} AND band = ${band:sqlstring}"
 WEEKS = f"{SERIES} AND $__unixEpochNanoFilter(week_ns)"
-WINDOWS = """site = ${site:sqlstring}
+CALL_TYPE = "coalesce(nullif(call_type, ''), 'no type')"
+WINDOWS = f"""site = ${{site:sqlstring}} AND {CALL_TYPE} = ${{call_type:sqlstring}}
             AND window_end_ns > $__unixEpochNanoFrom() AND window_start_ns <= $__unixEpochNanoTo()"""
 WEEKLY = {"insertNulls": 8 * 86_400_000}  # a missing week breaks the line
 ALERT_COLUMNS = """
@@ -335,7 +336,8 @@ def calls():
             pointSize=2,
         ),
     ]
-    return dashboard("calls", "1y", panels, [variable("site", sites)])
+    types = f"SELECT DISTINCT {CALL_TYPE} FROM standing_density WHERE site = ${{site:sqlstring}} ORDER BY 1"
+    return dashboard("calls", "1y", panels, [variable("site", sites), variable("call_type", types)])
 
 
 def pipeline():

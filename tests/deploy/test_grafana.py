@@ -51,6 +51,7 @@ def demo(postgres, tmp_path_factory):
     with Database(url) as database, connect() as reader:
         alert = database.read(Alert, cleared_ns=None)[0]
         chosen = {"channel": alert.channel, "band": alert.band, "site": database.read(CallDensity)[0].site}
+        chosen["call_type"] = "no type"
         stored.store(database, [*stored.observatory(), Event.of(alert.channel, "note", NOW, text="Seen.")])
         for site in (chosen["site"], HOSTILE):
             blocks = detected(0, noise_db=np.linspace(80, 110, 60), site=site, start_ns=NOW - DAY)
@@ -95,7 +96,7 @@ def ask(reader, board, query, chosen, span=None):
 @pytest.mark.parametrize(("board", "panel", "target"), SQL, ids=titles(SQL))
 def test_sql_gives_what_its_panel_needs(demo, board, panel, target, hostile):
     _, reader, chosen = demo
-    chosen = {"channel": HOSTILE, "band": "10-40", "site": HOSTILE} if hostile else chosen
+    chosen = chosen | {"channel": HOSTILE, "band": "10-40", "site": HOSTILE} if hostile else chosen
     rows = ask(reader, board, target["rawSql"], chosen)
     assert rows
     columns = set(rows[0])

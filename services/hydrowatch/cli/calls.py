@@ -85,15 +85,14 @@ def density(
     )
     for path in filter(None, (output, by_slnr)):
         table_format(path)
-    sites = _read(file, settings, start).sites(noise)
-    found = {site.name: site.densities(time.time_ns()) for site in sites}
+    found = [site.densities(time.time_ns()) for site in _read(file, settings, start).sites(noise)]
     rows = write_table(windows_table(found), output)
     if by_slnr:
         write_table(slnr_table(found), by_slnr)
-    for site in sites:
-        _describe(site)
-        _count(f"{site.name}: windows", Counter(found[site.name].windows["status"].value_counts().to_dict()))
-    _report(report, file, sites, found)
+    for own in found:
+        _describe(own.site)
+        _count(f"{own.site.label}: windows", Counter(own.windows["status"].value_counts().to_dict()))
+    _report(report, file, found)
     say(f"Wrote {rows:,} windows to {output}")
 
 
@@ -108,25 +107,26 @@ def fit(
     start: Start = None,
     config: Config = None,
 ) -> None:
-    """Fit the localization function and the map of density, and save them for reuse."""
+    """Fit the localization function and the source levels, and save them for reuse."""
     from hydrowatch.core.config import load
     from hydrowatch.whales.density.summary import bins_table
-    from hydrowatch.whales.distance.model import Model
+    from hydrowatch.whales.distance.model import MappedModel, Model
     from hydrowatch.whales.distance.saved import save_models
 
     settings = load(config, calls_sensors=sensors, calls_model="", calls_land=land)
     keep_apart([file, noise, settings.calls.land, settings.calls.sensors], [output, report])
-    sites, models = _read(file, settings, start).sites(noise), {}
+    sites = _read(file, settings, start).sites(noise)
+    models: dict[str, dict[str, Model]] = {}
     for site in sites:
         _describe(site)
-        if isinstance(site.model, Model):
-            models[site.name] = site.model
-            table = bins_table(site, site.model)
+        if isinstance(site.mapped, MappedModel):
+            models.setdefault(site.name, {})[site.call_type] = site.mapped.model
+            table = bins_table(site, site.mapped)
             typer.echo(table.to_string(index=False, float_format="{:.5g}".format, na_rep="-"))
     if not models:
-        raise InputError(f"{file}: no model: " + "; ".join(f"{site.name}: {site.model}" for site in sites))
+        raise InputError(f"{file}: no model: " + "; ".join(f"{site.label}: {site.model}" for site in sites))
     save_models(models, output)
-    _report(report, file, sites, {site.name: site.densities(time.time_ns()) for site in sites if report})
+    _report(report, file, [site.densities(time.time_ns()) for site in sites if report])
     say(f"Wrote the model of {', '.join(models)} to {output}")
 
 
@@ -183,8 +183,8 @@ def _describe(site: "FittedSite") -> None:
         if isinstance(model, Exception)
         else f"model: {model.description}"
     )
-    say(f"{site.name}: {len(site.calls.kind):,} calls; {fitted}")
-    _count(f"{site.name}: calls left out", left_out(site))
+    say(f"{site.label}: {len(site.calls.kind):,} calls; {fitted}")
+    _count(f"{site.label}: calls left out", left_out(site))
 
 
 def _count(what: str, counts: Counter[str]) -> None:
@@ -192,12 +192,10 @@ def _count(what: str, counts: Counter[str]) -> None:
         say(f"{what}: " + ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
 
 
-def _report(
-    path: Path | None, source: Path, sites: "list[FittedSite]", found: "dict[str, Densities]"
-) -> None:
+def _report(path: Path | None, source: Path, found: "list[Densities]") -> None:
     if path:
         from hydrowatch.figures.density_report import report_html
         from hydrowatch.tables import replacing
 
         with replacing(path) as draft:
-            draft.write_text(report_html(source.name, sites, found), "utf-8")
+            draft.write_text(report_html(source.name, found), "utf-8")

@@ -1,33 +1,14 @@
-"""Charts of a fitted model of call density: its map, and its localization function."""
+"""Charts of a fitted model of call density: its localization function, and the noise that deafens."""
 
 import numpy as np
 import pandas as pd
 
 from hydrowatch.figures.chart import BLUE, INK, RED, Chart, axis, faint, steps
-from hydrowatch.whales.distance.cells import nearest
 from hydrowatch.whales.distance.model import Model, RangeCounts
 from hydrowatch.whales.distance.survey import Survey
 
 _RANGE, _SLNR = "Range (km)", "SLNR (dB)"
 _PIXELS = 120
-
-
-def map_chart(survey: Survey, model: Model) -> Chart:
-    """Draw the density over the study area, as a multiple of its mean. Land is left blank."""
-    sensors, reach_m = survey.places, survey.settings.max_range_m
-    x, y = (np.linspace(v.min() - reach_m, v.max() + reach_m, _PIXELS) for v in (sensors.real, sensors.imag))
-    place = (x + 1j * y[:, None]).ravel()
-    inside = (nearest(place, sensors)[1] <= reach_m) & ~survey.on_land(place)
-    values = np.full(len(place), np.nan)
-    values[inside] = model.density(survey, place[inside])
-    across = axis("East (km)", showgrid=False, constrain="domain")
-    chart = Chart(across, axis("North (km)", showgrid=False, scaleanchor="x", constrain="domain"), 440)
-    chart.image(
-        x / 1000, y / 1000, values.reshape(_PIXELS, -1), "× the mean", zmin=0, zmax=max(2, np.nanmax(values))
-    )
-    outline = {"symbol": "triangle-up", "line": {"color": INK, "width": 1}}
-    chart.dots(sensors.real / 1000, sensors.imag / 1000, "", "#ffffff", 10, marker=outline)
-    return chart
 
 
 def range_charts(survey: Survey, counts: RangeCounts) -> list[Chart]:

@@ -4,29 +4,30 @@ from typing import Any
 
 import numpy as np
 
+from hydrowatch.core.times import iso_date
 from hydrowatch.figures import density as plots
+from hydrowatch.figures.density_map import map_chart, mean_map
 from hydrowatch.figures.density_series import density_chart, is_partial, readable_area_km2
 from hydrowatch.figures.report import render
 from hydrowatch.whales.density.files import left_out, windows_table
-from hydrowatch.whales.density.summary import bins_table, counted_by_noise
+from hydrowatch.whales.density.maps import density_maps
+from hydrowatch.whales.density.summary import bins_table, counted_share
 from hydrowatch.whales.distance.density import Densities
-from hydrowatch.whales.distance.model import Model, RangeCounts
-from hydrowatch.whales.distance.site import FittedSite
+from hydrowatch.whales.distance.model import MappedModel
 
 
-def report_html(source: str, sites: list[FittedSite], found: dict[str, Densities]) -> str:
-    sections = [_section(site, found[site.name]) for site in sites]
-    return render("density.html", title=f"Call density: {source}", sites=sections)
+def report_html(source: str, found: list[Densities]) -> str:
+    return render("density.html", title=f"Call density: {source}", sites=[_section(own) for own in found])
 
 
-def _section(site: FittedSite, found: Densities) -> dict[str, Any]:
-    survey, windows, table = site.survey, found.windows, windows_table({site.name: found})
+def _section(found: Densities) -> dict[str, Any]:
+    site, survey, windows, table = found.site, found.site.survey, found.windows, windows_table([found])
     given, area_km2 = table[table["density"].notna()], readable_area_km2(table)
     period = (
         [int(windows["window_start_ns"].min()), int(windows["window_end_ns"].max())] if len(table) else []
     )
     return {
-        "name": site.name,
+        "name": site.label,
         "settings": survey.settings,
         "study_km2": survey.cells.area_km2.sum(),
         "calls": len(site.calls.kind),
@@ -36,7 +37,7 @@ def _section(site: FittedSite, found: Densities) -> dict[str, Any]:
         "statuses": table["status"].value_counts().to_dict(),
         "partial": int(is_partial(table).sum()),
         "effort_share": table["effort_minutes"].mean() * 6e10 / survey.settings.window_ns,
-        "recorded": bool(len(site.tally.spans)),
+        "recorded": bool(len(site.calls.spans)),
         "season": found.season(),
         "measured": np.average(given["measured_density"], weights=given["effort_minutes"])
         if len(given)
@@ -44,22 +45,32 @@ def _section(site: FittedSite, found: Densities) -> dict[str, Any]:
         "bouts": found.dispersion**0.5,
         "area_km2": area_km2,
         "series": density_chart(table, period[0], period[1], area_km2) if period else None,
-        "fit": _fit(site, site.model) if isinstance(site.model, Model) else None,
-        "reason": "" if isinstance(site.model, Model) else str(site.model),
+        "fit": _fit(found, site.mapped) if isinstance(site.mapped, MappedModel) else None,
+        "reason": "" if isinstance(site.mapped, MappedModel) else str(site.mapped),
     }
 
 
-def _fit(site: FittedSite, model: Model) -> dict[str, Any]:
-    survey, bins = site.survey, bins_table(site, model)
-    cells, counts = survey.cells, RangeCounts.of(model, survey, site.tally)
-    relative = model.density(survey, cells.place)
-    counted = counted_by_noise(site, model)
+def _fit(found: Densities, mapped: MappedModel) -> dict[str, Any]:
+    survey, model, counts = mapped.survey, mapped.model, mapped.range_counts
+    bins, counted, maps = (
+        bins_table(found.site, mapped),
+        counted_share(found.site, mapped),
+        density_maps(found),
+    )
+    thirds = [maps[at[0] : at[-1] + 1] for at in np.array_split(range(len(maps)), 3) if len(at)]
+    top = max((np.nanmax(mean_map(part)) for part in thirds), default=0)
     deaf_db = (counted < 1 - survey.settings.max_masked_share).idxmax()
     return {
         "description": model.description,
         "bins": bins.to_dict("records"),
-        "spread": np.quantile(relative, [0.05, 0.95], weights=cells.area_km2, method="inverted_cdf"),
-        "map": plots.map_chart(survey, model) if model.bumps else None,
+        "spread": np.nanquantile(mean_map(maps), [0.05, 0.95]) if maps else None,
+        "map": map_chart(maps) if maps else None,
+        "moved": len(thirds) > 1
+        and max(np.nanmean(abs(mean_map(part) - mean_map(maps))) for part in thirds) > 0.2,
+        "thirds": [
+            map_chart(part, f"{iso_date(part[0].start_ns)} to {iso_date(part[-1].end_ns - 1)}", top)
+            for part in thirds
+        ],
         "ranges": plots.range_charts(survey, counts) if counts.observed.any() else [],
         "localization": plots.localization_charts(survey, model, bins),
         "deaf_db": deaf_db,

@@ -141,8 +141,8 @@ SERVICES = {
     ),
     "calls": Entry(
         "hydrowatch.whales.density.service:Calls",
-        streamed=["calls.localized", "calls.effort"],
-        results=["calls.density"],
+        kept=["calls.localized", "calls.effort", "calls.false"],
+        results=["calls.density", "calls.maps"],
         settings=["calls"],
         files=_CALL_FILES,
         serves=lambda settings, site: bool(settings.calls.sensors),

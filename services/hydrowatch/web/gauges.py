@@ -178,4 +178,4 @@ def _channel(channel: Channel, models: dict[tuple[str, str], Baseline], now_s: f
 
 def _site(window: CallDensity) -> Iterator[Reading]:
     for bound, value in (("estimate", window.density), ("lower", window.lower), ("upper", window.upper)):
-        yield "call_density", {"site": window.site, "bound": bound}, value
+        yield "call_density", {"site": window.site, "call_type": window.call_type, "bound": bound}, value

@@ -214,6 +214,7 @@ class Views:
             period=period,
             windows=listed.to_dict("records"),
             area_km2=area_km2,
+            density_types=sorted(set(table["call_type"])) or [""],
             windows_shown=len(table),
             windows_stored=windows_stored,
             page=page,

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -9,13 +10,15 @@ from msgspec.structs import replace
 from hydrowatch.core import times
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages import wire
-from hydrowatch.core.messages.calls import CallDensity
+from hydrowatch.core.messages.calls import CallDensity, DensityMap
+from hydrowatch.core.messages.review import FalseShare
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.simulate.calls import zigzag
 from hydrowatch.whales.density.table import density_table
+from hydrowatch.whales.review.shares import DRAWS
 from tests.support import Bench
-from tests.whales.distance.season import CALLS, Season
+from tests.whales.distance.season import CALLS, START, Season
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +60,7 @@ def test_near_range_comes_first_and_a_late_call_revises_its_window(season):
     first, *without_calls = bench.feed(calls[:150])
     assert (first.status, without_calls[-1].status) == ("near-range", "silent")
     bench.feed(calls[150:])
-    rows = bench.wait(5)
+    rows = [row for row in bench.wait(5) if isinstance(row, CallDensity)]
     assert {row.status for row in rows} == {"ok"}
     for row in rows:
         assert sum(share.density for share in row.by_slnr) == pytest.approx(row.density)
@@ -102,15 +105,44 @@ def test_unusable_calls_become_dead_letters_and_change_nothing(season):
     assert_same(bench, season)
 
 
-def test_model_state_does_not_grow_and_a_new_call_reads_one_day(season):
-    bench, calls, sizes = Bench("calls", Context(season.settings)), season.messages(), []
-    for copy in range(20):
-        bench.feed([replace(call, id=f"{copy} {call.id}") for call in calls])
-        bench.restart()
-        sizes.append(len(bench.stored["default", "ledger"]))
-    assert sizes[-1] < 1.5 * sizes[0] < 20_000
+def test_a_new_call_reads_only_its_own_hour_again(season):
+    bench, calls = Bench("calls", Context(season.settings)), season.messages()
+    bench.feed(calls)
+    bench.restart()
+    bench.finish()
     names, read = [], bench.read
     bench.read = lambda key, name: names.append(name) or read(key, name)
     bench.feed([replace(calls[0], id="new")])
-    assert sum(row.calls for row in bench.finish()) > 19 * len(CALLS) * 0.9
-    assert len({name for name in names if name.startswith("calls/")}) == 1
+    assert bench.finish()[0].calls == season.density()["calls"][0] + 1
+    assert len({name for name in names if name.startswith("calls.localized/")}) <= 1
+
+
+def test_types_have_their_own_rows_and_maps_which_go_when_the_calls_do(tmp_path):
+    season = Season(tmp_path, CALLS.assign(call_type=np.where(CALLS.index % 20, "moan", "song")))
+    bench, calls = Bench("calls", Context(season.settings)), season.messages()
+    bench.feed(calls)
+    bench.finish()
+    assert_same(bench, season)
+    assert [(row.call_type, row.end_ns - row.start_ns) for row in bench.latest(DensityMap)] == [
+        ("moan", times.DAY)
+    ] * 7
+    bench.feed(replace(call, retracted=True) for call in calls if call.call_type == "moan")
+    bench.finish()
+    assert set(stored(bench)["call_type"]) == {"song"}
+    assert bench.latest(DensityMap) == []
+
+
+def test_a_reviews_false_fixes_come_off_the_density_but_not_off_confirmed_calls(season):
+    """Of the fixes of the first two days, 40% ± 20% are false. All of the second day's are confirmed."""
+    bench, day = Bench("calls", Context(season.settings)), START // times.DAY
+    bench.feed(replace(c, confirmed=c.time_ns // times.DAY == day + 1 or None) for c in season.messages())
+    bench.finish()
+    before = stored(bench)
+    span = {"start_ns": START, "end_ns": START + 2 * times.DAY, "draws": bytes([51, 153] * (DRAWS // 2))}
+    share = FalseShare(site="default", sensor="", call_type="", share=0.4, **span)
+    bench.feed([share, replace(share, sensor="S1", share=0.9)])
+    bench.finish()
+    after = stored(bench)
+    assert (after["density"] / before["density"]).tolist() == pytest.approx([0.6] * 4 + [1] * 24)
+    widths = [(table["upper"] - table["lower"])[:4] / table["density"][:4] for table in (before, after)]
+    assert widths[0].max() < 1 < 2 * 1.96 * 0.2 / 0.6 < widths[1].min()

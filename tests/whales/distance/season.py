@@ -28,7 +28,7 @@ class Season:
         return CallFile(self.calls, self.settings.calls, now_ns)
 
     def density(self, now_ns=NOW, noise=None):
-        return windows_table({site.name: site.densities(now_ns) for site in self.file(now_ns).sites(noise)})
+        return windows_table(site.densities(now_ns) for site in self.file(now_ns).sites(noise))
 
     def messages(self):
         return list(self.file().messages())

@@ -114,4 +114,5 @@ def test_real_raven_tables(data, tmp_path):
 def test_the_demo_calls_give_a_corrected_series(tmp_path):
     calls = demo_calls(tmp_path / "sensors.csv", START, START + 14 * times.DAY)
     settings = config.load(db=str(tmp_path / "demo.db"), calls_sensors=str(tmp_path / "sensors.csv"))
-    assert [row.status for row in deliver(settings, calls).results] == ["ok"] * 14
+    results = deliver(settings, calls).results
+    assert [row.status for row in results if isinstance(row, CallDensity)] == ["ok"] * 14

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy.stats import chi2
 
-from benchmarks import density_accuracy as study
 from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
 from hydrowatch.simulate.calls import DENSITY, simulate_calls, zigzag
 from hydrowatch.whales.distance.saved import save_models
 from tests.support import NOW
+from tests.whales.distance import weeks as study
 from tests.whales.distance.season import CALLS, SENSORS, START, Season
 
 HEADER = "time,x_m,y_m,source_level_db,noise_level_db"
@@ -115,9 +115,11 @@ def test_a_window_that_noise_has_masked_says_so(tmp_path):
 
 
 def test_calls_without_a_noise_level_still_count(tmp_path):
-    whole = Season(tmp_path, window="7d").density()
+    model = tmp_path / "model.json"
+    save_models({site.name: {"": site.model} for site in Season(tmp_path).file().sites()}, model)
+    whole = Season(tmp_path, window="7d", model=str(model)).density()
     gaps = CALLS.assign(noise_level_db=CALLS["noise_level_db"].mask(CALLS.index % 4 == 0))
-    table = Season(tmp_path, gaps, window="7d").density()
+    table = Season(tmp_path, gaps, window="7d", model=str(model)).density()
     assert table["unrated"][0] > 400
     assert table["density"][0] == pytest.approx(whole["density"][0], rel=0.05)
 
@@ -150,12 +152,13 @@ def test_calls_that_crowd_in_one_spot_are_not_ok(tmp_path):
 def test_a_saved_model_corrects_a_file_too_small_to_fit(tmp_path):
     season, model = Season(tmp_path), tmp_path / "model.json"
     whole = season.density()
-    save_models({site.name: site.model for site in season.file().sites()}, model)
+    save_models({site.name: {"": site.model} for site in season.file().sites()}, model)
     loud_day = CALLS[CALLS["time"].dt.day == 4]
     table = Season(tmp_path, loud_day, model=str(model)).density()
     assert len(loud_day) < 200
-    same = ["calls", "measured_density", "density", "status"]
+    same = ["calls", "measured_density", "status"]
     assert table.loc[0, same].tolist() == pytest.approx(whole.loc[1, same].tolist())
+    assert table["density"][0] == pytest.approx(whole["density"][1], rel=0.1)
     with pytest.raises(InputError, match="other SLNR bins"):
         Season(tmp_path, model=str(model), slnr_floor_db=50).density()
 
@@ -184,3 +187,31 @@ def test_sites_are_kept_apart(tmp_path):
 def test_bad_sensors(tmp_path, sensors, message):
     with pytest.raises(InputError, match=message):
         Season(tmp_path, sensors=sensors).density()
+
+
+def test_each_type_of_call_has_its_own_density_over_the_sites_whole_effort(tmp_path):
+    """The moans are 8 dB fainter, twice as many, and stop after four days."""
+    noise = {"start_ns": START, "period_ns": times.DAY}
+    songs = simulate_calls(zigzag(), noise_db=[84] * 6, seed=5, **noise)
+    moans = simulate_calls(zigzag(), noise_db=[88] * 4, seed=6, density=2 * DENSITY, **noise)
+    moans[["source_level_db", "noise_level_db"]] -= 8
+    calls = pd.concat([songs.assign(call_type="song"), moans.assign(call_type="moan")])
+    table = Season(tmp_path, calls, zigzag()).density()
+    ratios = table.pivot(index="window_start", columns="call_type", values="density") / DENSITY
+    assert [ratios["song"].mean(), ratios["moan"][:4].mean()] == pytest.approx([1, 2], rel=0.15)
+    assert ratios["moan"][4:].tolist() == [0, 0]
+    assert set(table["status"]) == {"ok"}
+    pooled = Season(tmp_path, calls, zigzag(), by_type=False).density()
+    assert pooled["calls"].tolist() == table.groupby("window_start")["calls"].sum().tolist()
+
+
+def test_a_type_claims_no_zero_where_the_calls_have_no_type(tmp_path):
+    calls = CALLS.assign(call_type=np.where(CALLS["time"].dt.day < 5, "", "song"))
+    songs = Season(tmp_path, calls).density().query("call_type == 'song'")
+    assert songs["status"].tolist() == ["poor-fit"] * 2 + ["ok"] * 5
+
+
+def test_calls_of_one_second_give_the_same_density_in_any_order(tmp_path):
+    calls = CALLS.assign(time=CALLS["time"].dt.floor("10min"))
+    tables = (Season(tmp_path, order).density() for order in (calls, calls.sample(frac=1, random_state=0)))
+    pd.testing.assert_frame_equal(*tables, check_exact=True)

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from msgspec.structs import replace
 
-from benchmarks import density_seasons as seasons
 from hydrowatch.core import times
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.errors import InputError
@@ -20,7 +19,9 @@ from hydrowatch.whales.distance.sensors import Array
 from hydrowatch.whales.distance.survey import OUT_OF_RANGE, Survey
 from tests.support import Bench
 from tests.whales.density.test_service import stored
+from tests.whales.distance import seasons
 from tests.whales.distance.season import CALLS, START, Season
+from tests.whales.distance.test_commands import run
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_ok_days_are_right_and_most_days_are_ok(season, array, form):
 def test_deaf_and_dead_days_are_not_effort_and_without_a_record_are_not_ok(tmp_path):
     season = "all dead+short storms"
     truth = seasons.simulate(tmp_path, season, "strip", "hazard rate", 51)
-    watched, unwatched = (seasons.estimate(tmp_path, season, *truth, noise) for noise in (True, False))
+    watched, unwatched = (seasons.estimate(tmp_path, season, truth, noise) for noise in (True, False))
     stormy, dead = list(range(20, 26)), list(range(28, 35))
     assert watched.index[watched["status"] != "ok"].tolist() == dead
     assert set(watched["status"][dead]) == {"no-effort"}
@@ -50,21 +51,55 @@ def test_deaf_and_dead_days_are_not_effort_and_without_a_record_are_not_ok(tmp_p
     assert unwatched.loc[stormy + dead, ["density", "upper"]].isna().all(axis=None)
 
 
-def test_sensors_that_die_unrecorded_are_noticed():
-    days = seasons.run("half dead", "strip", "8 dB at two", 52, with_noise=False)
-    assert (days["status"][21:] == "poor-fit").mean() > 0.85
-    assert (days["status"][:21] == "ok").mean() > 0.7
+@pytest.mark.parametrize(("array", "form"), [("five", "8 dB at two"), ("scattered", "hazard rate")])
+def test_sensors_that_die_unrecorded_are_noticed_and_spoil_no_other_day(array, form):
+    days = seasons.run("half dead", array, form, 52, with_noise=False)
+    assert (days["status"][21:] == "poor-fit").mean() > 0.9
+    mean, _, share_ok = seasons.score(days[:21])
+    assert mean == pytest.approx(1, abs=0.06)
+    assert share_ok > 0.7
 
 
-def test_sensors_that_die_unrecorded_among_close_neighbours_are_noticed():
-    days = seasons.run("half dead", "scattered", "8 dB at two", 0, with_noise=False)
-    assert (days["status"][21:] == "poor-fit").mean() > 0.85
-    assert (days["status"][:21] == "ok").mean() > 0.7
+def test_the_map_follows_whales_that_move_and_no_sensor_is_blamed():
+    days = seasons.run("moves 22 km+as received", "five", "8 dB at two", 53, with_noise=False)
+    for half in (days[:21], days[21:]):
+        mean, _, share_ok = seasons.score(half)
+        assert mean == pytest.approx(1, abs=0.08)
+        assert share_ok >= 0.8
+
+
+def test_loud_days_read_like_quiet_ones_although_levels_hold_their_fading():
+    days = seasons.run("as received", "five", "8 dB at two", 54).sort_values("noise_db")
+    assert days["density"][-14:].mean() / days["density"][:14].mean() == pytest.approx(1, abs=0.08)
+
+
+def test_a_saved_model_brings_no_map_into_another_season(tmp_path):
+    seasons.simulate(tmp_path, "corridor", "five", "8 dB at two", 55)
+    given = [tmp_path / "calls.parquet", "--sensors", tmp_path / "sensors.csv"]
+    run("fit", *given, "-o", tmp_path / "model.json")
+    truth = seasons.simulate(tmp_path, "offshore", "five", "8 dB at two", 56)
+    days = seasons.estimate(tmp_path, "offshore", truth, calls_model=str(tmp_path / "model.json"))
+    mean, _, share_ok = seasons.score(days)
+    assert mean == pytest.approx(1, abs=0.1)
+    assert share_ok >= 0.8
+
+
+def test_a_saved_model_that_holds_an_old_map_is_refused_with_the_way_to_refit(tmp_path):
+    model = {
+        "key": "best",
+        "slnr_edges_db": list(range(52, 91, 2)),
+        "max_range_m": 30_000,
+        "calls": [50] * 19,
+    }
+    model |= {"theta": [0] * 63, "covariance": np.eye(63).tolist(), "bumps": [[0, 0, 1, 1, 0]]}
+    (tmp_path / "model.json").write_text(json.dumps({"version": 2, "sites": {"default": model}}))
+    with pytest.raises(InputError, match="Fit it anew with `hydrowatch calls fit`"):
+        Season(tmp_path, model=str(tmp_path / "model.json")).density()
 
 
 def test_a_fit_that_cannot_tell_density_from_detection_is_in_doubt():
-    """The corridor lies where even loud calls fade, and the estimate is a fifth too low."""
-    days = seasons.run("offshore", "strip", "half-normal", 2)
+    """The corridor lies where even loud calls fade, and the estimate is a quarter too low."""
+    days = seasons.run("offshore", "scattered", "half-normal", 300)
     assert set(days["status"]) == {"poor-fit"}
 
 

@@ -86,4 +86,6 @@ def test_true_north_is_found_in_a_turned_grid():
         -utm.get_factors(lon, lat).meridian_convergence, abs=0.01
     )
     far_lon, far_lat, _ = Geod(ellps="WGS84").fwd(lon[0], lat[0], 60, 30_000)
-    assert layout.lat_lon(complex(*utm(far_lon, far_lat))) == pytest.approx((far_lat, far_lon), abs=2e-4)
+    assert layout.array.degrees(np.array(complex(*utm(far_lon, far_lat)))) == pytest.approx(
+        (far_lat, far_lon), abs=2e-4
+    )

@@ -30,6 +30,8 @@ class CallsSettings(Section, frozen=True):
     """The length of a density window, from 1min to 366d. Whole weeks start on Monday."""
     window_origin: str = ""
     """A time at which a window starts, such as the first day of a season."""
+    by_type: bool = True
+    """Calls that have a type get a model and a density for each type. False pools them."""
     low_hz: NotNegative = 20
     """Calls that reach below this frequency are left out."""
     high_hz: Positive = 170

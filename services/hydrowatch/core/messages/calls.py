@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
-from hydrowatch.core.messages.base import Message, Name, Nanoseconds
+from hydrowatch.core.messages.base import Deletable, Message, Name, Nanoseconds
 from hydrowatch.core.times import HOUR
 
 Metres = Annotated[float, Meta(ge=-1e8, le=1e8)]
@@ -104,10 +104,12 @@ class CallDensity(Message, kw_only=True):
     topic = "calls.density"
     key_field = "site"
     table = "density"
-    identity = ("site", "window_start_ns")
+    identity = ("site", "call_type", "window_start_ns")
     time_field = "window_start_ns"
 
     site: Name
+    call_type: str = ""
+    """Empty for calls that have no type, and where the types are pooled."""
     window_start_ns: Nanoseconds
     window_end_ns: Nanoseconds
     calls: int = 0
@@ -136,4 +138,33 @@ class CallDensity(Message, kw_only=True):
 
     def withdrawn(self) -> Self:
         start_ns, end_ns = self.window_start_ns, self.window_end_ns
-        return type(self)(site=self.site, window_start_ns=start_ns, window_end_ns=end_ns, status="withdrawn")
+        return type(self)(
+            site=self.site,
+            call_type=self.call_type,
+            window_start_ns=start_ns,
+            window_end_ns=end_ns,
+            status="withdrawn",
+        )
+
+
+class DensityMap(Deletable, kw_only=True):
+    """Where a site's calls were made in one period of whole days, corrected for those missed."""
+
+    topic = "calls.maps"
+    key_field = "site"
+    table = "density_maps"
+    identity = ("site", "call_type", "start_ns")
+    time_field = "start_ns"
+
+    site: Name
+    call_type: str = ""
+    start_ns: Nanoseconds
+    end_ns: Nanoseconds
+    calls_per_km2: float
+    """The calls made in the period's time of effort, as a mean over the study area."""
+    x_m: list[float]
+    y_m: list[float]
+    """The grid's columns and rows, in the sensors' frame or else east and north of their middle."""
+    relative: bytes
+    """The density as a multiple of its mean: little-endian 16-bit floats, row by row, and NaN outside."""
+    sensors: list[tuple[float, float]]

@@ -16,6 +16,7 @@ FIGURES: dict[str, Callable[[Asked], Figure]] = {
     "spectrogram": minutes.spectrogram,
     "distribution": minutes.distribution,
     "density": calls.density,
+    "density-map": calls.density_map,
     "rates": calls.rates,
     "bearings": calls.bearings,
     "airguns": calls.airguns,

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from hydrowatch.core.messages.calls import CallBearing, CallDensity
+from hydrowatch.core.messages.calls import CallBearing, CallDensity, DensityMap
 from hydrowatch.core.messages.detections import AirgunExposure
-from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.core.times import DAY, HOUR, iso_date
 from hydrowatch.figures.chart import BLUE, RED, Chart, axis, time_axis
+from hydrowatch.figures.density_map import map_chart, mean_map
 from hydrowatch.figures.density_series import density_chart, readable_area_km2
 from hydrowatch.figures.rates import rate_chart
 from hydrowatch.results.export.rates import rates as read_rates
@@ -19,16 +20,17 @@ from hydrowatch.whales.density.table import density_table
 _MOST_BEARINGS, _MOST_RATE_DAYS = 20_000, 183
 
 
-def read_windows(reader: Reader, site: str) -> tuple[pd.DataFrame, int]:
+def read_windows(reader: Reader, site: str, **only: str) -> tuple[pd.DataFrame, int]:
     """Return the windows that touch the period, and an area in km² at which their densities read well."""
-    before = reader.between(0, reader.start_ns).last(CallDensity, 1, site=site)
-    windows = [w for w in before if w.window_end_ns > reader.start_ns] + reader.read(CallDensity, site=site)
+    before = reader.between(0, reader.start_ns).newest(CallDensity, site=site, **only)
+    windows = [w for w in before if w.window_end_ns > reader.start_ns]
+    windows += reader.read(CallDensity, site=site, **only)
     table = density_table(windows)
     return table, readable_area_km2(table)
 
 
 def density(asked: Asked) -> Figure:
-    table, area_km2 = read_windows(asked.reader, asked.site)
+    table, area_km2 = read_windows(asked.reader, asked.site, call_type=asked.show)
     if table.empty:
         return Figure()
     caption = "Noise hides calls, so the measured density falls when it is loud. "
@@ -36,6 +38,19 @@ def density(asked: Asked) -> Figure:
     caption += f"{corrected:,} of {len(table):,} windows are" if corrected else "No window here is"
     chart = density_chart(table, asked.reader.start_ns, asked.reader.end_ns, area_km2)
     return Figure(chart, f"{caption} corrected for that.", table.copy)
+
+
+def density_map(asked: Asked) -> Figure:
+    reader, only = asked.reader, {"site": asked.site, "call_type": asked.show}
+    before = reader.between(0, reader.start_ns).last(DensityMap, 1, **only)
+    maps = [period for period in before if period.end_ns > reader.start_ns] + reader.read(DensityMap, **only)
+    if not maps:
+        return Figure()
+    days = f"{iso_date(maps[0].start_ns)} to {iso_date(maps[-1].end_ns - 1)}"
+    caption = f"From {days}, corrected for how well each place is heard. Triangles are sensors."
+    x, y = np.meshgrid(maps[0].x_m, maps[0].y_m)
+    table = pd.DataFrame({"x_m": x.ravel(), "y_m": y.ravel(), "relative_density": mean_map(maps).ravel()})
+    return Figure(map_chart(maps), caption, table.dropna)
 
 
 def rates(asked: Asked) -> Figure:

@@ -12,9 +12,10 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.times import DAY
 from hydrowatch.whales.behaviour import regression, windows
 from hydrowatch.whales.behaviour.regression import Regression, regress
+from hydrowatch.whales.distance.calls import in_order
 from hydrowatch.whales.distance.model import NoFitError
 from hydrowatch.whales.distance.noise import NoiseRecord
-from hydrowatch.whales.distance.site import fit_site
+from hydrowatch.whales.distance.site import fit_types
 from hydrowatch.whales.distance.survey import OUT_OF_RANGE, UNRATED, Survey
 
 MASKING_DOUBT = 0.25
@@ -47,12 +48,12 @@ class Study:
     name: str
     survey: Survey
     table: pd.DataFrame
-    """This is the table of calls, as ``read_calls`` returns it."""
+    """This is the table of calls, as ``read_calls`` returns it. Calls of all types are pooled."""
     record: NoiseRecord | None = None
 
     def __post_init__(self) -> None:
-        self.table = self.table.sort_values("time_ns", kind="stable")
-        self.site = fit_site(self.name, self.survey, self.table, self.record)
+        self.table = in_order(self.table.drop(columns="call_type", errors="ignore"))
+        (self.site,) = fit_types(self.name, self.survey, self.table, self.record)
         self.calls, self.model = self.site.calls, self.site.model
         self.noise = self.table["noise_level_db"].to_numpy(float)
         self.csel = self.table.reindex(columns=["csel_db"])["csel_db"].to_numpy(float)

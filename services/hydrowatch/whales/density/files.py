@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from hydrowatch.whales.distance.density import Densities
 from hydrowatch.whales.distance.effort import plausible
 from hydrowatch.whales.distance.noise import read_noise, site_noise
 from hydrowatch.whales.distance.sensors import Array, read_sensors
-from hydrowatch.whales.distance.site import FittedSite, fit_site
+from hydrowatch.whales.distance.site import FittedSite, fit_types
 from hydrowatch.whales.distance.survey import Survey
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class CallFile:
         self.calls = calls if dated.all() else calls[dated]
 
     def sites(self, noise: Path | None = None) -> list[FittedSite]:
-        """Fit each site that has calls. A file without calls gives every site of the sensors table."""
+        """Fit each site and type of call. A file without calls gives every site of the sensors table."""
         if not self._arrays:
             raise InputError("name the table of sensors with --sensors, or with the setting calls.sensors")
         groups = self._by_site() or [(name, array, self.calls) for name, array in self._arrays.items()]
@@ -63,8 +63,11 @@ class CallFile:
                     "%s has no rows for the site %r, so the sensors table gives its effort", noise, name
                 )
         return [
-            fit_site(name, Survey(array, self._settings), calls, site_noise(records, self._arrays, name))
+            site
             for name, array, calls in groups
+            for site in fit_types(
+                name, Survey(array, self._settings), calls, site_noise(records, self._arrays, name)
+            )
         ]
 
     def messages(self) -> Iterator[LocalizedCall]:
@@ -74,7 +77,7 @@ class CallFile:
             calls.loc[rows.index, "site"] = name
         content = pd.util.hash_pandas_object(calls.reindex(columns=CONTENT) + 0.0, index=False).astype("str")
         calls["id"] = calls["id"].mask(calls["id"] == "", content) if "id" in calls else content
-        for name in ("site", "id"):
+        for name in calls.columns.intersection(["site", "id", "call_type"]):
             if (wrong := (calls[name].str.len() > 200) | calls[name].str.contains("\0", regex=False)).any():
                 raise InputError(
                     f"{self._path}, line {wrong.idxmax()}: the {name} is not text of 1 to 200 letters"
@@ -88,21 +91,19 @@ class CallFile:
             raise InputError(f"{self._path} and {self._settings.sensors}: {error}") from None
 
 
-def windows_table(found: dict[str, Densities]) -> pd.DataFrame:
-    """Join the windows of several sites into the public density table."""
-    return _joined({site: densities.windows for site, densities in found.items()})
+def windows_table(found: Iterable[Densities]) -> pd.DataFrame:
+    """Join the windows of several sites and types of call into the public density table."""
+    return _joined((own, own.windows) for own in found)
 
 
-def slnr_table(found: dict[str, Densities]) -> pd.DataFrame:
+def slnr_table(found: Iterable[Densities]) -> pd.DataFrame:
     """Return a table with one row for each window and SLNR bin that has calls."""
     edges = ["window_start_ns", "window_end_ns"]
     return _joined(
-        {
-            site: d.windows[edges].join(d.by_slnr().set_index("window"), how="inner")
-            for site, d in found.items()
-        }
+        (own, own.windows[edges].join(own.by_slnr().set_index("window"), how="inner")) for own in found
     )
 
 
-def _joined(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return public_table(pd.concat(tables, names=["site"]).reset_index("site"))
+def _joined(tables: Iterable[tuple[Densities, pd.DataFrame]]) -> pd.DataFrame:
+    rows = pd.concat(table.assign(call_type=own.site.call_type, site=own.site.name) for own, table in tables)
+    return public_table(rows[["site", *rows.columns[:-1]]])

@@ -1,62 +1,67 @@
 """The call service: from localized calls and the sensors' effort to density per window.
 
-Every call moves the fitted model a little, and with it every window. So the service keeps counts, and
-from time to time estimates all windows anew from them, just as ``calls density`` does from a file.
+Every call moves the fitted model a little, and with it every window. So from time to time the service
+estimates all windows anew from all calls, just as ``calls density`` does from a file.
 """
 
 from collections.abc import Sequence
-from hashlib import sha256
-from pathlib import Path
+from operator import attrgetter
 
 import msgspec
-import numpy as np
+import pandas as pd
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
-from hydrowatch.core.messages.calls import CallDensity, LocalizedCall
-from hydrowatch.core.messages.detections import SensorEffort
+from hydrowatch.core.messages.calls import CallDensity, DensityMap, LocalizedCall
+from hydrowatch.core.messages.detections import BLOCK, SensorEffort
+from hydrowatch.core.messages.review import FalseShare
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.rows import Complete
 from hydrowatch.core.service import Context, Results, Service
 from hydrowatch.core.state import State
-from hydrowatch.core.times import SECOND
-from hydrowatch.whales.density.call_store import CallStore
+from hydrowatch.core.times import DAY, LATEST, SECOND
+from hydrowatch.whales.density.maps import density_maps
 from hydrowatch.whales.density.table import density_messages
-from hydrowatch.whales.distance.density import Densities
+from hydrowatch.whales.distance.calls import CONTENT
 from hydrowatch.whales.distance.effort import past_changes, plausible
-from hydrowatch.whales.distance.model import Model
-from hydrowatch.whales.distance.saved import model_or_reason, saved_model
+from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.sensors import find_site, read_sensors
+from hydrowatch.whales.distance.site import fit_types
 from hydrowatch.whales.distance.survey import Survey
 
 _LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS = 2 * SECOND, SECOND // 100
 """A live service waits so long between estimates, which holds its output to 100 rows a second."""
-_COUNTING = 5
-"""Raise this when calls are counted in another way, and services count their saved calls anew."""
+_COLUMNS: dict[type[Message], dict[str, str]] = {
+    LocalizedCall: {"call_type": "str"}
+    | dict.fromkeys([*CONTENT, "low_hz", "high_hz", "uncertainty_m", "confirmed"], "f8"),
+    SensorEffort: {"sensor": "str", "noise_level_db": "f8", "coverage": "f8", "locating": "bool"},
+}
 
 
 class Calls(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
+        settings, self._problem, self._due_ns = context.settings.calls, "", 0
         self._survey: Survey | None = None
-        self._fixed_model: Model | None = None
-        self._problem, self._rules = "", "none"
         try:
-            self._configure()
+            if not settings.sensors:
+                raise InputError("the setting calls.sensors names no table of sensors")
+            self._survey = Survey(find_site(read_sensors(settings.sensors), key)[1], settings)
         except InputError as error:
-            self._problem = f"no density for {key}, whose calls are kept until this is put right: {error}"
-        self._store = CallStore(state, self._survey, self._rules)
-        self._due_ns = 0
+            self._problem = str(error)
+        self._tables: dict[type[Message], pd.DataFrame] = {}
+        self._stale = 0, LATEST
+        """The span of time in which the tables, a copy of ``rows`` in memory, are out of date."""
 
-    def handle(self, messages: Sequence[LocalizedCall | SensorEffort], now_ns: int) -> Results:
-        dated = plausible(np.array([call.time_ns for call in messages]), now_ns)
-        if self._store.add(call for call, kept in zip(messages, dated, strict=True) if kept):
+    def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
+        if times_ns := [message.dated_ns for message in messages if type(message) in _COLUMNS]:
+            self._stale = min(self._stale[0], *times_ns), max(self._stale[1], max(times_ns) + 1)
+        if messages:
             self.state.delete("estimated")
-        refused: list[Message] = [
+        refused = [
             DeadLetter.of("calls", f"{call.topic} {self.key}", fault, _payload(call), now_ns)
-            for call, kept in zip(messages, dated, strict=True)
-            if isinstance(call, LocalizedCall)
-            and (fault := self._fault(call) if kept else "the call is dated before 1971 or over a year ahead")
+            for call in messages
+            if isinstance(call, LocalizedCall) and not call.retracted and (fault := self._fault(call, now_ns))
         ]
         return [*refused, *(self.tick(now_ns) if self.context.live else [])]
 
@@ -64,48 +69,57 @@ class Calls(Service):
         return self.finish(now_ns) if now_ns >= self._due_ns else []
 
     def finish(self, now_ns: int) -> Results:
-        basis = f"{self._rules} {len(past_changes(self._survey, now_ns)) if self._survey else self._problem}"
+        # Effort also changes when a date in the sensors table passes.
+        basis = str(len(past_changes(self._survey, now_ns)) if self._survey else self._problem)
         if basis == self.state.get("estimated", str):
             return []
         self.state.put("estimated", basis)
         try:
-            results = self._estimate(now_ns)
+            windows, maps = self._estimate(now_ns)
         except InputError as error:
-            results = [DeadLetter.of("calls", f"site {self.key}", str(error), b"", now_ns)]
-        rows = sum(len(result.rows) for result in results if isinstance(result, Complete))
-        self._due_ns = now_ns + max(_LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS * rows)
-        return results
+            reason = f"no density for {self.key}, whose calls are kept until this is put right: {error}"
+            return [DeadLetter.of("calls", f"site {self.key}", reason, b"", now_ns)]
+        self._due_ns = now_ns + max(_LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS * len(windows))
+        return [Complete(CallDensity, self.key, windows), Complete(DensityMap, self.key, maps)]
 
-    def save(self) -> None:
-        self._store.save()
-
-    def _configure(self) -> None:
-        settings = self.context.settings.calls
-        if not settings.sensors:
-            raise InputError("the setting calls.sensors names no table of sensors")
-        survey = Survey(find_site(read_sensors(settings.sensors), self.key)[1], settings)
-        self._fixed_model, self._survey = saved_model(self.key, survey), survey
-        files = [Path(name).read_bytes() for name in (settings.sensors, settings.land) if name]
-        self._rules = sha256(msgspec.json.encode([_COUNTING, settings, self._fixed_model, files])).hexdigest()
-
-    def _fault(self, call: LocalizedCall) -> str:
-        if not self._survey or call.retracted:
+    def _fault(self, call: LocalizedCall, now_ns: int) -> str:
+        if not plausible(call.time_ns, now_ns):
+            return "the call is dated before 1971 or over a year ahead"
+        if not self._survey:
             return ""
         array = self._survey.array
         in_metres = array.has_metres and call.x_m is not None and call.y_m is not None
         in_degrees = array.lat_lon is not None and call.lat is not None and call.lon is not None
         return "" if in_metres or in_degrees else "the call has no position of the kind that the sensors have"
 
-    def _estimate(self, now_ns: int) -> Results:
-        if self._store.is_empty:
-            return [Complete(CallDensity, self.key, [])]
+    def _estimate(self, now_ns: int) -> tuple[list[CallDensity], list[DensityMap]]:
+        calls, effort = (table[plausible(table["time_ns"].to_numpy(), now_ns)] for table in self._read())
+        effort = effort.assign(coverage=effort["coverage"] * effort["locating"])
+        # The noise record says when there was effort from the first day on which calls could be located.
+        effort = effort[effort["time_ns"] // DAY >= (effort["time_ns"][effort["coverage"] > 0] // DAY).min()]
+        if calls.empty and effort.empty:
+            return [], []
         if not self._survey:
             raise InputError(self._problem)
-        tally = self._store.read()
-        found = Densities(
-            self._survey, tally, self._fixed_model or model_or_reason(self._survey, tally), now_ns
-        )
-        return [Complete(CallDensity, self.key, list(density_messages(self.key, found)))]
+        noise = NoiseRecord.of(effort, BLOCK) if len(effort) else None
+        sites = fit_types(self.key, self._survey, calls.fillna({"call_type": ""}), noise)
+        of_fixes = [row for row in self.rows.read(FalseShare, self.key) if not row.sensor]
+        found = [site.densities(now_ns, false=of_fixes) for site in sites]
+        windows = [window for own in found for window in density_messages(own)]
+        return windows, [period for own in found for period in density_maps(own)]
+
+    def _read(self) -> list[pd.DataFrame]:
+        """Return the tables of all calls and of all effort, after reading their stale part again."""
+        start_ns, end_ns = self._stale
+        for kind, columns in _COLUMNS.items():
+            types = {"time_ns": "int64"} | columns
+            rows = map(attrgetter(*types), self.rows.read(kind, self.key, start_ns, end_ns))
+            new = pd.DataFrame(list(rows), columns=list(types)).astype(types)
+            old = self._tables.get(kind, new)
+            parts = old[old["time_ns"] < start_ns], new, old[old["time_ns"] >= max(start_ns, end_ns)]
+            self._tables[kind] = pd.concat(parts, ignore_index=True)
+        self._stale = LATEST, 0
+        return list(self._tables.values())
 
 
 def _payload(call: LocalizedCall) -> bytes:

@@ -24,6 +24,7 @@ _TYPES = {
     "near_density": "float64",
     **dict.fromkeys(["under_floor", "unrated", "out_of_range", "out_of_band"], "int64"),
     "note": "str",
+    "call_type": "str",
 }
 
 
@@ -35,13 +36,13 @@ def density_table(messages: Iterable[CallDensity]) -> pd.DataFrame:
 
 def public_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Sort the rows by time, and turn the windows' edges from nanoseconds into times."""
-    rows = rows.sort_values(["window_start_ns", "site"], kind="stable", ignore_index=True)
+    rows = rows.sort_values(["window_start_ns", "site", "call_type"], kind="stable", ignore_index=True)
     edges = {name: name.removesuffix("_ns") for name in ("window_start_ns", "window_end_ns")}
     times = {name: pd.to_datetime(rows[name], unit="ns", utc=True) for name in edges}
     return rows.assign(**times).rename(columns=edges)
 
 
-def density_messages(site: str, found: "Densities") -> list[CallDensity]:
+def density_messages(found: "Densities") -> list[CallDensity]:
     """Make a message for each window."""
     shares: dict[int, list[SlnrShare]] = defaultdict(list)
     bins = found.by_slnr()
@@ -49,7 +50,7 @@ def density_messages(site: str, found: "Densities") -> list[CallDensity]:
         shares[window].append(SlnrShare(*share))
     windows = found.windows
     return [
-        CallDensity(site=site, by_slnr=shares[window], **fields)
+        CallDensity(site=found.site.name, call_type=found.site.call_type, by_slnr=shares[window], **fields)
         for window, fields in zip(windows.index, records(windows), strict=True)
     ]
 

@@ -23,6 +23,7 @@ _COLUMNS = (
     Column("noise_level_db", blanks=True, low=-100, high=400),
     Column("id", "text", required=False, aliases=("call_id", "selection")),
     SITE,
+    Column("call_type", "text", required=False),
     Column("low_hz", required=False, aliases=("low_freq_hz",), low=0, high=1e6),
     Column("high_hz", required=False, aliases=("high_freq_hz",), low=0, high=1e6),
     Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=1e6),
@@ -55,6 +56,18 @@ def read_calls(path: Path | str, start_ns: int | None = None) -> pd.DataFrame:
     calls = _drop_repeats(table)
     calls.attrs["repeats"] = len(table) - len(calls)
     return calls
+
+
+def in_order(calls: pd.DataFrame) -> pd.DataFrame:
+    """Sort calls by time, and those of one time by content, so that no sum depends on the order given."""
+    calls = calls if calls["time_ns"].is_monotonic_increasing else calls.sort_values("time_ns")
+    same = np.diff(calls["time_ns"].to_numpy()) == 0
+    if not same.any():
+        return calls
+    order, tied = np.arange(len(calls)), np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+    keys = calls.iloc[tied].reindex(columns=[*CONTENT, "time_ns"])
+    order[tied] = tied[np.lexsort([keys[name].to_numpy() for name in keys])]
+    return calls.iloc[order]
 
 
 def by_site(calls: pd.DataFrame, arrays: Mapping[str, Array]) -> Iterator[tuple[str, Array, pd.DataFrame]]:

@@ -1,18 +1,21 @@
 """The study area, which is the sea within Rmax of any sensor, cut into cells.
 
 Cells are parts of rings around the nearest sensor. They are small near it, where faint calls are heard, and
-large far away, where positions are rough.
+large far away, where positions are rough. The map of density is smooth, so it has one value for each patch,
+which is all cells whose middles lie in one square.
 """
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.errors import InputError
 
 RANKS = 4
 """A position takes two bearings, or three or four arrival times, so no further sensor matters."""
+_PATCHES_PER_RMAX = 12
 _CHUNK = 8192
 """Places are handled in chunks of this size, so that they stay in the processor's cache."""
 _RING_GROWTH, _WIDEST_RING = 0.17, 1 / 15
@@ -63,6 +66,15 @@ class Cells:
         self.area_km2 = water[kept]
         """The area of water in each cell."""
         self._with_land = middles[whole > 0], whole[whole > 0], water[whole > 0]
+        self.patch_m = settings.max_range_m / _PATCHES_PER_RMAX
+        self.patch = np.unique_inverse(np.round((self.place - sensors[0]) / self.patch_m)).inverse_indices
+        self._patches = sparse.csr_array((np.ones(len(self)), (self.patch, np.arange(len(self)))))
+        self.patch_km2 = self.by_patch(self.area_km2)
+        self.patch_place = self.by_patch(self.area_km2 * self.place) / self.patch_km2
+
+    def by_patch(self, values: np.ndarray) -> np.ndarray:
+        """Sum values, whose last axis is the cells, over each patch."""
+        return (self._patches @ values.reshape(-1, len(self)).T).T.reshape(*values.shape[:-1], -1)
 
     def __len__(self) -> int:
         return len(self.place)

@@ -5,14 +5,11 @@ its first and last date. Where it gives no start or no end, only calls show that
 effort reaches as far as they do.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.times import DAY, MINUTE, iso_date
-from hydrowatch.whales.distance.survey import SPAN, UNKNOWN_DB, Survey, recorded_days
-from hydrowatch.whales.distance.tally import Slots
+from hydrowatch.whales.distance.survey import SPAN, Survey, recorded_days
 
 MAX_WINDOWS = 2_000_000
 _YEAR = 366 * DAY
@@ -20,9 +17,9 @@ _ENOUGH_CALLS, _UNLIKELY_GAPS = 20, 8
 """In a window with this many calls, a silence of this many mean gaps at its edge shows no recording."""
 
 
-def plausible(time_ns: np.ndarray, now_ns: int) -> np.ndarray:
+def plausible(time_ns: np.ndarray | int, now_ns: int) -> np.ndarray:
     """Return False for each time from a clock that was never set, or is over a year ahead."""
-    return (time_ns >= _YEAR) & (time_ns <= now_ns + _YEAR)
+    return np.asarray((time_ns >= _YEAR) & (time_ns <= now_ns + _YEAR))
 
 
 def past_changes(survey: Survey, now_ns: int) -> np.ndarray:
@@ -31,29 +28,13 @@ def past_changes(survey: Survey, now_ns: int) -> np.ndarray:
     return changes[(changes >= _YEAR) & (changes <= now_ns)]
 
 
-class Busy(NamedTuple):
-    """The slots or windows that have calls, in order."""
-
-    number: np.ndarray
-    calls: np.ndarray
-    first_ns: np.ndarray
-    last_ns: np.ndarray
-
-    def merged(self, count: int = 1) -> "Busy":
-        """Merge the entries of each run of ``count`` numbers."""
-        number = self.number // count
-        firsts = np.flatnonzero(np.diff(number, prepend=number[:1] - 1))
-        sums = zip((np.add, np.minimum, np.maximum), self[1:], strict=True)
-        return Busy(number[firsts], *(combine.reduceat(values, firsts) for combine, values in sums))
-
-
 class Effort:
     """This holds the windows, and the pieces of time in which the array worked, as rows of ``SPAN``."""
 
-    def __init__(self, survey: Survey, busy: Busy, spans: np.ndarray, now_ns: int) -> None:
-        self.slots = slots = Slots(survey.settings)
-        length, origin = slots.window_ns, slots.origin_ns
-        begins, ends = _seasons(survey, busy.merged(slots.per_window), spans, now_ns)
+    def __init__(self, survey: Survey, time_ns: np.ndarray, spans: np.ndarray, now_ns: int) -> None:
+        """``time_ns`` are the times of the calls in order, and ``spans`` the steps of the noise record."""
+        self.window_ns = length = survey.settings.window_ns
+        origin, (begins, ends) = survey.settings.origin_ns, _seasons(survey, time_ns, spans, now_ns)
         first, last = (begins - origin) // length, (ends - 1 - origin) // length
         if (last - first + 1).sum() > MAX_WINDOWS:
             raise InputError(
@@ -61,10 +42,9 @@ class Effort:
                 f"{survey.settings.window}: choose a longer window, or check the sensors' start and end"
             )
         numbers = [np.arange(a, b + 1) for a, b in zip(first, last, strict=True)]
-        self.numbers = np.unique(np.concatenate([np.arange(0), *numbers]))
-        self.start_ns = origin + length * self.numbers
+        self.start_ns = origin + length * np.unique(np.concatenate([np.arange(0), *numbers]))
         self.end_ns = self.start_ns + length
-        pieces = np.concatenate([_by_table(survey, begins, ends, busy, spans), spans])
+        pieces = np.concatenate([_by_table(survey, begins, ends, time_ns, spans), spans])
         self.pieces = pieces[pieces["layout"] >= 0]
         self.pieces = self.pieces[np.argsort(self.pieces["start_ns"], kind="stable")]
 
@@ -84,43 +64,36 @@ class Effort:
         """Return the sum of a value over each window's minutes of effort."""
         return self.clock(self.end_ns, by_piece) - self.clock(self.start_ns, by_piece)
 
-    def by_slot(self, by_piece: np.ndarray) -> np.ndarray:
-        """Return the same for each slot: (windows, slots)."""
-        within_ns = np.minimum(
-            np.arange(self.slots.per_window + 1) * self.slots.length_ns, self.slots.window_ns
-        )
-        return np.diff(self.clock(self.start_ns[:, None] + within_ns, by_piece))
-
 
 def _by_table(
-    survey: Survey, begins: np.ndarray, ends: np.ndarray, busy: Busy, spans: np.ndarray
+    survey: Survey, begins: np.ndarray, ends: np.ndarray, time_ns: np.ndarray, spans: np.ndarray
 ) -> np.ndarray:
     """Return the pieces of effort by the table. Beyond a noise record, they reach only as far as calls do."""
     first_ns, end_ns = recorded_days(spans)
-    heard = (
-        [busy.first_ns[0] // DAY * DAY, (busy.last_ns[-1] // DAY + 1) * DAY] if len(busy.calls) else [0, 0]
-    )
+    heard = (time_ns[[0, -1]] // DAY + [0, 1]) * DAY if len(time_ns) else [0, 0]
     breaks = np.unique(np.r_[begins, ends, survey.array.changes_ns.clip(0), first_ns, end_ns, heard])
     pieces = np.zeros(len(breaks) - 1, SPAN)
     pieces["start_ns"], pieces["end_ns"] = at, _ = breaks[:-1], breaks[1:]
-    pieces["layout"], pieces["ambient"], pieces["share"] = survey.layout_at(at), UNKNOWN_DB, 1
+    pieces["layout"], pieces["ambient"], pieces["share"] = survey.layout_at(at), np.nan, 1
     kept = np.searchsorted(begins, at, "right") > np.searchsorted(ends, at, "right")
     if len(spans):
         kept &= ((at < first_ns) | (at >= end_ns)) & (heard[0] <= at) & (at < heard[1])
     return pieces[kept]
 
 
-def _seasons(survey: Survey, busy: Busy, spans: np.ndarray, now_ns: int) -> tuple[np.ndarray, np.ndarray]:
+def _seasons(
+    survey: Survey, time_ns: np.ndarray, spans: np.ndarray, now_ns: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts and ends of the periods in which the array is known to have been deployed."""
-    begins = survey.settings.origin_ns + busy.number * survey.settings.window_ns
-    ends = begins + survey.settings.window_ns
+    length, origin = survey.settings.window_ns, survey.settings.origin_ns
+    number, first, calls = np.unique((time_ns - origin) // length, return_index=True, return_counts=True)
+    begins, first_ns, last_ns = origin + number * length, time_ns[first], time_ns[first + calls - 1]
+    ends = begins + length
     # A record that starts on a Friday must not be averaged over its whole week.
-    gap = (busy.last_ns - busy.first_ns) // np.maximum(busy.calls - 1, 1)
-    well_filled = (busy.calls >= _ENOUGH_CALLS) & (gap > 0)
-    begins = np.where(
-        well_filled & (busy.first_ns - begins > _UNLIKELY_GAPS * gap), busy.first_ns - gap, begins
-    )
-    ends = np.where(well_filled & (ends - busy.last_ns > _UNLIKELY_GAPS * gap), busy.last_ns + gap, ends)
+    gap = (last_ns - first_ns) // np.maximum(calls - 1, 1)
+    well_filled = (calls >= _ENOUGH_CALLS) & (gap > 0)
+    begins = np.where(well_filled & (first_ns - begins > _UNLIKELY_GAPS * gap), first_ns - gap, begins)
+    ends = np.where(well_filled & (ends - last_ns > _UNLIKELY_GAPS * gap), last_ns + gap, ends)
     changes = past_changes(survey, now_ns)
     if survey.epoch_layout[0] < 0:
         begins = np.maximum(begins, survey.array.changes_ns[0])

@@ -1,238 +1,185 @@
-"""Fitting the joint model to calls counted by layout, SLNR bin and cell.
+"""Maximising the joint model's penalised likelihood, by Fisher scoring.
 
-The likelihood is that of each call's place given its SLNR bin, so loud calls show the density and faint ones
-the localization function. Penalties keep log σ and log b smooth from bin to bin, and the density as even as
-the calls allow. Their strengths maximise the marginal likelihood, by the Fellner-Schall update.
+Penalties keep log σ and log b smooth from bin to bin, and the map as even and as steady as the calls allow:
+each bump's height is drawn toward zero, and takes a random walk from day to day. The penalties' strengths
+maximise the marginal likelihood, by the Fellner-Schall update.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hydrowatch.whales.distance import joint, surface
+from hydrowatch.core.times import DAY
 from hydrowatch.whales.distance.cells import RANKS
-from hydrowatch.whales.distance.joint import FLEXIBLE, LayoutView, Parameters, Rates
+from hydrowatch.whales.distance.chain import Chain
+from hydrowatch.whales.distance.joint import FLEXIBLE, Parameters
 from hydrowatch.whales.distance.keys import KEYS
+from hydrowatch.whales.distance.likelihood import Likelihood
 from hydrowatch.whales.distance.survey import Survey
 
-_ROUNDS, _STEPS_PER_ROUND, _LAST_STEPS = 6, 4, 40
-_FAINT_SHARE, _START_DB_PER_DECADE = 0.15, 18.0
-_ROUNDS_OF_BENDS = 4
-"""Only in so many last rounds may log σ and log b bend, when the density has taken its shape."""
-_ENOUGH_GAIN = 0.05
-_FITTED_SHARE, _MAX_LAYOUTS = 0.9, 6
-"""The fit uses the busiest layouts, up to this share of the calls."""
-_PATCHES_PER_RMAX, _LOUD_SHARE = 7, 0.15
-_NOISE_EFFECT_SPREAD = 0.02
-_FALSE_SHARE = 0.001
-"""At the start, each SLNR bin is taken to hold this share of all fixes as false ones."""
-_DOUBT_OF_FALSE = 5.0
-"""The prior expects fewer false fixes than that, by this natural logarithm."""
+_ROUNDS, _SETTLED = 14, 0.05
+"""The penalties are updated after each of so many steps. The fit ends with a step that gains this little."""
+_STEADY = 3
+"""The degrees of freedom of the map's daily steps. So few let it jump on one day and rest on the others."""
+_BENDS = np.array([0.012, 0.02])
+"""The most by which log σ and log b may bend from one bin of 2 dB to the next.
+
+Only the product of density and g shows in the loudest calls. They are told apart by the limit on bends,
+which carries the growth of σ on from the fainter bins.
+"""
+_TREND = 0.04
+"""The spread of the mean change of log b from one bin to the next."""
+_HEIGHTS, _DRIFTS = 0.3, 0.03
+"""The first guesses at the spread of the bumps' heights, and of their changes in a day."""
+
+
+class Prior(NamedTuple):
+    """A normal prior on θ. A spread of 0 fixes a parameter."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+
+class Step(NamedTuple):
+    theta: np.ndarray
+    heights: np.ndarray
+    gain: float
+    """Twice the rise of the penalised log-likelihood that the step promises."""
+    covariance: np.ndarray
+    """That of θ, whatever the heights."""
+    chain: Chain
+    """The precision of the heights, given θ."""
+    pull: np.ndarray
+    """How the best heights change with θ: (periods, bumps, θ)."""
 
 
 @dataclass
 class Fit:
+    """A fit in progress, from a first ``theta``. If the prior fixes all of that, only the map is fitted."""
+
+    likelihood: Likelihood
+    prior: Prior
     theta: np.ndarray
-    covariance: np.ndarray
-    bumps: np.ndarray
-    converged: bool
+    least_heights: np.ndarray | float = 0.0
+    """The least spread of the heights in each family of bumps."""
 
+    def __post_init__(self) -> None:
+        family, periods = self.likelihood.family, self.likelihood.periods
+        self.heights, self.dispersion = np.zeros((len(periods.number), len(family))), 1.0
+        self.curves, families = self.likelihood.curves(self.theta), np.ones(len(np.unique(family)))
+        self.spreads = np.array([np.maximum(_HEIGHTS * families, self.least_heights), _DRIFTS * families])
+        self._bends, self._gaps = _BENDS / 6, np.diff(periods.number)[:, None] * (periods.length_ns / DAY)
+        self._days = self._gaps
+        """The days between periods. ``_gaps`` stretches those across which the map jumped."""
+        survey = self.likelihood.survey
+        rows, width = Parameters.of(np.eye(len(self.theta)), survey.bins), survey.settings.slnr_bin_db / 2
+        self._bend_rows = np.diff(rows[:2], 2, axis=1) / width**1.5
+        self._trend = (rows.log_steepness[-1] - rows.log_steepness[0]) / (survey.bins * width * _TREND)
 
-@dataclass
-class _Penalty:
-    """The values ``rows @ theta`` are taken to scatter by ``spread``, which is fitted within its limits."""
+    def run(self) -> Step:
+        """Fit, and return the last step, which is nearly nothing if the fit converged."""
+        for number in range(_ROUNDS):
+            self._adapt(self._climb(1), bends=number >= _ROUNDS / 3)  # first the map takes its shape
+        return self._climb(3 * _ROUNDS)
 
-    rows: np.ndarray
-    spread: float
-    limits: tuple[float, float]
+    def step(self, with_theta: bool) -> Step:
+        """Return the step of Fisher scoring. The heights are eliminated first, along their chain."""
+        free = np.flatnonzero(self.prior.spread > 0)
+        found = self.likelihood.derivatives(self.curves, self.heights, with_theta)
+        by_theta, by_heights, information, blocks, crossed = (part / self.dispersion for part in found)
+        precision, ridge, links = self._penalties()
+        pulled = np.pad(links * np.diff(self.heights, axis=0), ((1, 1), (0, 0)))
+        by_heights += np.diff(pulled, axis=0) - ridge * self.heights
+        both = np.pad(links, ((1, 1), (0, 0)))
+        chain = Chain(blocks + (ridge + both[1:] + both[:-1])[..., None] * np.eye(len(ridge)), links)
+        pull = -chain.solve(crossed) if with_theta else crossed
+        by_theta += np.tensordot(by_heights, pull) - precision @ (self.theta - self.prior.mean)
+        information += precision + np.tensordot(crossed, pull, ((0, 1), (0, 1)))
+        covariance = np.zeros_like(information)
+        covariance[np.ix_(free, free)] = np.linalg.inv(information[np.ix_(free, free)])
+        theta, heights = covariance @ by_theta, chain.solve(by_heights[..., None])[..., 0]
+        gain = theta @ by_theta + np.vdot(heights, by_heights)
+        return Step(theta, heights + pull @ theta, float(gain), (covariance + covariance.T) / 2, chain, pull)
 
-
-class Likelihood:
-    def __init__(
-        self, survey: Survey, layouts: np.ndarray, by_place: np.ndarray, key: str, bumps: np.ndarray
-    ) -> None:
-        self._survey, self._key, self._bumps = survey, key, surface.bump_values(bumps, survey.cells.place)
-        calls = np.bincount(by_place["layout"], by_place["calls"])
-        busiest = np.argsort(-calls, kind="stable")[:_MAX_LAYOUTS]
-        busiest = busiest[: np.searchsorted(calls[busiest].cumsum(), _FITTED_SHARE * calls.sum()) + 1]
-        self.views = [LayoutView(survey.cells, layouts[n], survey.settings.max_range_m) for n in busiest]
-        self.counts = np.zeros((len(busiest), survey.bins, len(survey.cells)))
-        self.noise_sums = np.zeros_like(self.counts)
-        for at, (number, view) in enumerate(zip(busiest, self.views, strict=True)):
-            rows = by_place[(by_place["layout"] == number) & (view.area_km2[by_place["cell"]] > 0)]
-            self.counts[at, rows["kind"], rows["cell"]] = rows["calls"]
-            self.noise_sums[at, rows["kind"], rows["cell"]] = rows["noise_sum"]
-
-    def rates(self, theta: np.ndarray) -> list[Rates]:
-        at = Parameters.of(theta, self._survey.bins)
-        log_density = self._bumps @ at.heights
-        return [view.rates(self._key, at, np.exp(log_density)) for view in self.views]
-
-    def expected(self, rates: list[Rates]) -> np.ndarray:
-        """Return how the model would spread each bin's calls over the cells, in the shape of ``counts``."""
-        reported = np.array([own.reported for own in rates])
-        return reported * (self.counts.sum(2, keepdims=True) / reported.sum(2, keepdims=True))
-
-    def value(self, rates: list[Rates]) -> float:
-        seen = self.counts > 0
-        return float(self.counts[seen] @ np.log(self.expected(rates)[seen]))
-
-    def derivatives(self, rates: list[Rates]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gradient and the Fisher information."""
-        columns, bumps = joint.score_columns(self._survey.bins), self._bumps
-        first_bump = columns.max() + 1
-        size = first_bump + bumps.shape[1]
-        gradient, information = np.zeros(size), np.zeros((size, size))
-        crossed, by_cell = np.zeros((first_bump, len(bumps))), np.zeros(len(bumps))
-        for own, counts, expected in zip(rates, self.counts, self.expected(rates), strict=True):
-            genuine, excess = own.true / own.reported, counts - expected
-            np.add.at(gradient, columns, (own.scores @ excess[..., None])[..., 0])
-            gradient[first_bump:] += (excess * genuine).sum(0) @ bumps
-            weighted = own.scores * expected[:, None]
-            np.add.at(information, (columns[:, :, None], columns[:, None]), weighted @ own.scores.mT)
-            weighted *= genuine[:, None]
-            crossed[columns[:, : joint.PER_BIN]] += weighted[:, : joint.PER_BIN]
-            crossed[-joint.SHARED :] += weighted[:, joint.PER_BIN :].sum(0)
-            by_cell += (expected * genuine**2).sum(0)
-            means = joint.total_gradient(own, bumps)
-            information -= (means.T * counts.sum(1)) @ means
-        crossed = crossed @ bumps
-        information[:first_bump, first_bump:] += crossed
-        information[first_bump:, :first_bump] += crossed.T
-        information[first_bump:, first_bump:] += (bumps.T * by_cell) @ bumps
-        return gradient, information
-
-    def noise_effect(
-        self, rates: list[Rates], variance_db2: np.ndarray, dispersion: float
-    ) -> tuple[float, float]:
-        """Return the change of log σ per decibel of noise within an SLNR bin, and its standard error.
-
-        Levels are measured with error. A call that seems faint in quiet is more often a louder one in truth
-        than one that seems so in a storm, and so it carries further. This is one step of Fisher scoring,
-        given the variance of the noise among each bin's calls.
-        """
-        gradient, information = 0.0, dispersion / _NOISE_EFFECT_SPREAD**2
-        for own, counts, noise_sums in zip(rates, self.counts, self.noise_sums, strict=True):
-            share = own.reported / own.reported.sum(1, keepdims=True)
-            score, calls = own.scores[:, 0] - (own.scores[:, 0] * share).sum(1, keepdims=True), counts.sum(1)
-            mean_db = noise_sums.sum(1) / np.maximum(calls, 1)
-            gradient += np.sum(score * (noise_sums - counts * mean_db[:, None]))
-            information += (score**2 * share).sum(1) @ (calls * variance_db2)
-        return float(gradient / information), float(np.sqrt(dispersion / information))
-
-    def dispersion(self, rates: list[Rates], fitted_bumps: float) -> float:
-        """Return how many times more the calls in patches of sea scatter than independent ones would.
-
-        Bouts raise it. The likelihood is divided by it, so that a bout is not taken for a rich patch.
-        """
-        cells = self._survey.cells
-        patch = np.unique_inverse(
-            np.round(cells.place * _PATCHES_PER_RMAX / cells.edges_m[-1])
-        ).inverse_indices
-        seen, due = (np.bincount(patch, calls.sum((0, 1))) for calls in (self.counts, self.expected(rates)))
-        seen, due = seen[due > 1], due[due > 1]
-        return max(
-            1.0, float(np.sum((seen - due) ** 2 / due)) / max(len(due) - fitted_bumps, len(due) / 2, 1)
-        )
-
-
-def fit_joint(survey: Survey, layouts: np.ndarray, by_place: np.ndarray) -> tuple[Fit, Likelihood, float]:
-    """Return the fit, the likelihood that it maximises, and the calls' dispersion."""
-    key = survey.settings.key
-    families = surface.bump_families(survey.cells, _loud_calls(survey, by_place)) if key == FLEXIBLE else []
-    bumps = np.vstack([np.zeros((0, surface.FIELDS)), *families])
-    likelihood = Likelihood(survey, layouts, by_place, key, bumps)
-    mean, spread, penalties = _prior(survey, [len(family) for family in families])
-    free = spread > 0
-    theta = _start(survey, likelihood, mean, free)
-    if key == FLEXIBLE:
-        calls, true = likelihood.counts[0].sum(1), likelihood.rates(theta)[0].true.sum(1)
-        log_false = np.log(true * np.minimum(_FALSE_SHARE * calls.sum() / np.maximum(calls, 1), 0.5))
-        Parameters.of(theta, survey.bins).log_false[:] = log_false
-        Parameters.of(mean, survey.bins).log_false[:] = log_false - _DOUBT_OF_FALSE
-    rates, dispersion, gain = likelihood.rates(theta), 1.0, np.inf
-    for remaining in range(_ROUNDS, -1, -1):
-        precision = np.diag(1 / np.where(free, spread, np.inf) ** 2)
-        precision += sum(penalty.rows.T @ penalty.rows / penalty.spread**2 for penalty in penalties)
-
-        def penalised(
-            at: np.ndarray,
-            rates: list[Rates],
-            precision: np.ndarray = precision,
-            dispersion: float = dispersion,
-        ) -> float:
-            return likelihood.value(rates) / dispersion - (at - mean) @ precision @ (at - mean) / 2
-
-        covariance = np.zeros_like(precision)
-        for _ in range(_STEPS_PER_ROUND if remaining else _LAST_STEPS):
-            gradient, information = likelihood.derivatives(rates)
-            gradient = gradient / dispersion - precision @ (theta - mean)
-            covariance[np.ix_(free, free)] = np.linalg.inv(
-                (information / dispersion + precision)[np.ix_(free, free)]
-            )
-            step = covariance @ gradient
-            if (gain := step @ gradient) < _ENOUGH_GAIN:
+    def _climb(self, steps: int) -> Step:
+        with_theta = bool(self.prior.spread.any())
+        for _ in range(steps):
+            if (step := self.step(with_theta)).gain < _SETTLED:
                 break
-            value = penalised(theta, rates)
-            for length in min(1, 2 / np.abs(step).max()) * 0.4 ** np.arange(8):
-                trial = likelihood.rates(moved := theta + length * step)
-                if penalised(moved, trial) > value + 0.1 * length * gain:
-                    theta, rates = moved, trial
+            start, theta, heights = self._objective(), self.theta, self.heights
+            longest = max(np.abs(step.theta).max(), np.abs(step.heights).max(initial=0))
+            for length in min(1, 2 / longest) / 2.0 ** np.arange(10):
+                self.theta, self.heights = theta + length * step.theta, heights + length * step.heights
+                self.curves = self.likelihood.curves(self.theta) if with_theta else self.curves
+                if self._objective() > start + length * step.gain / 10:
                     break
             else:
                 break
-        if remaining:
-            for penalty in penalties[:2] if remaining <= _ROUNDS_OF_BENDS else []:
-                _adapt(penalty, theta - mean, covariance)
-            used = sum(_adapt(penalty, theta - mean, covariance) for penalty in penalties[2:-1])
-            dispersion = likelihood.dispersion(rates, used)
-    return Fit(theta, (covariance + covariance.T) / 2, bumps, gain < 5), likelihood, dispersion
+        return step
+
+    def _penalties(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the precision of θ, of each height, and of each change of a height between periods."""
+        rows = np.vstack([*(self._bend_rows / self._bends[:, None, None]), self._trend])
+        own = np.diag(np.where(self.prior.spread > 0, self.prior.spread, np.inf) ** -2.0)
+        ridge, drift = self.spreads[:, self.likelihood.family] ** -2.0
+        return own + rows.T @ rows, ridge / len(self.heights), drift / self._gaps
+
+    def _objective(self) -> float:
+        (precision, ridge, links), off = self._penalties(), self.theta - self.prior.mean
+        rough = np.sum(ridge * self.heights**2) + np.sum(links * np.diff(self.heights, axis=0) ** 2)
+        value = self.likelihood.value(self.curves, self.heights) / self.dispersion
+        return float(value - (off @ precision @ off + rough) / 2)
+
+    def _adapt(self, step: Step, bends: bool) -> None:
+        """Set each spread² to its sum of squares, over the number of values that the calls determine."""
+        if bends:
+            rows = self._bend_rows
+            used = rows.shape[1] - np.sum(rows @ step.covariance * rows, (1, 2)) / self._bends**2
+            self._bends = _spread(np.sum((rows @ self.theta) ** 2, 1), used).clip(0.001, _BENDS)
+        _, ridge, links = self._penalties()
+        variance, of_change = step.chain.variances()
+        variance += np.sum(step.pull @ step.covariance * step.pull, 2)
+        of_change += np.sum((change := np.diff(step.pull, axis=0)) @ step.covariance * change, 2)
+        # The two penalties overlap. Their shares of the prior follow from the modes of the random walk.
+        differences = np.diff(np.eye(len(self.heights)), axis=0) / np.sqrt(self._gaps)
+        modes = np.linalg.eigvalsh(differences.T @ differences).clip(0)[:, None]
+        share = np.sum(ridge / (ridge + modes * self.spreads[1, self.likelihood.family] ** -2.0), 0)
+        used = share - ridge * variance.sum(0), len(modes) - share - np.sum(links * of_change, 0)
+        squares = np.mean(self.heights**2, 0), np.sum(np.diff(self.heights, axis=0) ** 2 / self._gaps, 0)
+        members = np.eye(self.spreads.shape[1])[self.likelihood.family]
+        self.spreads = _spread(squares @ members, used @ members).clip(_DRIFTS**2, 10)
+        # A change that is larger than the random walk expects is given more room, as Student's t would.
+        moved, seen = (
+            np.sum(links * v, 1, keepdims=True)
+            for v in (np.diff(self.heights, axis=0) ** 2, 1 / links - of_change)
+        )
+        self._gaps = self._days * (_STEADY + moved * self._gaps / self._days) / (_STEADY + seen)
+        self.spreads[0] = np.maximum(self.spreads[0], self.least_heights)
+        self.dispersion = self.likelihood.dispersion(self.curves, self.heights, float(np.sum(used)))
 
 
-def _loud_calls(survey: Survey, by_place: np.ndarray) -> np.ndarray:
-    """Count by cell the loudest calls, whose places depend least on the array's hearing."""
-    least = np.quantile(by_place["kind"], 1 - _LOUD_SHARE, weights=by_place["calls"], method="inverted_cdf")
-    return np.bincount(by_place["cell"], by_place["calls"] * (by_place["kind"] >= least), len(survey.cells))
+def _spread(squares: np.ndarray, used: np.ndarray) -> np.ndarray:
+    return np.sqrt(squares / np.maximum(used, 1e-6))
 
 
-def _adapt(penalty: _Penalty, theta: np.ndarray, covariance: np.ndarray) -> float:
-    """Update a penalty's spread, and return how many of its values the calls determine."""
-    rows = penalty.rows
-    used = max(len(rows) - np.sum(rows @ covariance * rows) / penalty.spread**2, 1e-6)
-    penalty.spread = float(np.clip(np.sqrt(np.sum((rows @ theta) ** 2) / used), *penalty.limits))
-    return float(used)
-
-
-def _prior(survey: Survey, bumps: list[int]) -> tuple[np.ndarray, np.ndarray, list[_Penalty]]:
-    """Return each parameter's prior mean and spread, and the penalties. A spread of 0 fixes a parameter."""
-    settings, bins, width = survey.settings, survey.bins, survey.settings.slnr_bin_db / 2
-    size = joint.PER_BIN * bins + joint.SHARED + sum(bumps)
-    vectors = np.zeros((2, size))
-    mean, spread = (Parameters.of(vector, bins) for vector in vectors)
+def prior(survey: Survey) -> Prior:
+    """Return wide priors around the usual values, and fix what the settings or the array decide."""
+    settings, bins = survey.settings, survey.bins
+    found = Prior(*np.zeros((2, Parameters.size(bins))))
+    mean, spread = (Parameters.of(vector, bins) for vector in found)
     mean.log_scale[:], spread.log_scale[:] = np.log(settings.max_range_m / 3), 3 * bins**0.5
     mean.log_steepness[:], spread.log_steepness[:] = np.log(3.5), 0.7 * bins**0.5
-    mean.log_false[:], spread.logits[:], spread.heights[:] = -20, 4, np.inf
+    spread.logits[:] = 4
     if settings.key == FLEXIBLE:
-        spread.log_false[:] = 2
-        mean.shape[:], spread.shape[:] = (-1.5, -0.7), (1.5, 1.0)
+        mean.shape[:], spread.shape[:], spread.gamma[:] = -1, 1, 0.1
     elif fixed := KEYS[settings.key].shape:
         mean.log_steepness[:], spread.log_steepness[:] = np.log(fixed), 0
     if settings.limiting_sensor:
         mean.logits[:], spread.logits[:] = rank_logits(settings.limiting_sensor), 0
     beyond = np.arange(2, RANKS + 1) > survey.layouts.sum(1).max()
     mean.logits[beyond], spread.logits[beyond] = -60, 0
-    rows = Parameters.of(np.eye(size), bins)
-    # Only the product of density and g shows in the loudest calls. That σ keeps growing tells them apart.
-    penalties = [
-        _Penalty(np.diff(part, 2, axis=0) / width**1.5, 0.002, (0.001, most))
-        for part, most in ((rows.log_scale, 0.012), (rows.log_steepness, 0.02))
-    ]
-    penalties += [
-        _Penalty(own, 0.1, (0.005, 3)) for own in np.split(rows.heights, np.cumsum(bumps, dtype=int))[:-1]
-    ]
-    trend = (rows.log_steepness[-1:] - rows.log_steepness[:1]) / (bins * width)
-    penalties.append(_Penalty(trend, 0.04, (0.04, 0.04)))
-    return vectors[0], vectors[1], penalties
+    return found
 
 
 def rank_logits(rank: int, margin: float = 30.0) -> np.ndarray:
@@ -241,22 +188,23 @@ def rank_logits(rank: int, margin: float = 30.0) -> np.ndarray:
     return logits[1:] - logits[0]
 
 
-def _start(survey: Survey, likelihood: Likelihood, mean: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Start from an even density, and from the sensor whose range explains most.
+def start(likelihood: Likelihood, prior: Prior) -> np.ndarray:
+    """Return a first θ for an even density, with the sensor whose range explains most.
 
     σ starts on a straight line through the faint calls' mean range. Starting it from the loud calls' ranges,
     which Rmax cuts off, would lead to a false optimum with a density that rises away from the sensors.
     """
-    starts, counts = [], likelihood.counts[0]
-    calls, bins = counts.sum(1), np.arange(survey.bins)
-    faint = calls.cumsum() - calls <= _FAINT_SHARE * calls.sum()
-    middle = np.average(bins[faint], weights=calls[faint])
-    slope = np.log(10) * survey.settings.slnr_bin_db / _START_DB_PER_DECADE
+    survey, counts, starts = likelihood.survey, likelihood.counts[0], []
+    calls = counts.by_cell.sum(1)
+    faint = calls.cumsum() - calls <= calls.sum() / 6
+    middle = np.average(counts.kind[faint], weights=calls[faint])
+    slope = np.log(10) * survey.settings.slnr_bin_db / 18  # between cylindrical and spherical spreading
     for rank in range(1, RANKS + 1):
-        at = Parameters.of(theta := mean.copy(), survey.bins)
-        np.copyto(at.logits, rank_logits(rank, 3), where=Parameters.of(free, survey.bins).logits)
-        log_range = np.log(at.range_weights @ likelihood.views[0].ranges_m)
-        mean_log = np.average(log_range, weights=counts[faint].sum(0))
-        at.log_scale[:] = mean_log + 0.3 + slope * (bins - middle)
+        at = Parameters.of(theta := prior.mean.copy(), survey.bins)
+        np.copyto(at.logits, rank_logits(rank, 3), where=Parameters.of(prior.spread, survey.bins).logits > 0)
+        log_range = np.log(at.range_weights @ counts.view.ranges_m)
+        mean_log = np.average(log_range, weights=counts.by_cell[faint].sum(0))
+        at.log_scale[:] = mean_log + 0.3 + slope * (np.arange(survey.bins) - middle)
         starts.append(theta)
-    return max(starts, key=lambda theta: likelihood.value(likelihood.rates(theta)))
+    even = np.zeros((len(likelihood.by_patch), len(likelihood.family)))
+    return max(starts, key=lambda theta: likelihood.value(likelihood.curves(theta), even))

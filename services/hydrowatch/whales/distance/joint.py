@@ -1,12 +1,14 @@
 """The joint model of where calls are made, and of which ones are localized.
 
-Calls of SLNR bin k are reported in a cell at a rate in proportion to
+On day t, calls of SLNR bin k are localized in a cell at a rate in proportion to area × D(x, t) × g_k(r).
 
-    area × (D(x) g_k(r) + ε_k q(x))
+D is the relative density, which ``surface`` describes. g_k is the localization function of the bin, with its
+own scale σ and steepness b. Its range r is a weighted mean of the ranges to the four nearest working
+sensors, as a position needs several.
 
-D is the relative density: the exponential of a sum of Gaussian bumps. g_k is the localization function of
-the bin, with its own scale σ and steepness b. Its range r is a weighted mean of the ranges to the four
-nearest working sensors, as a position needs several. ε_k q(x) is a thin, broad scatter of false fixes.
+Measured levels have errors, such as the fading that let a call be heard. In loud hours a given SLNR is more
+often such an error than in quiet ones, so the call carries less far. A call therefore follows the curve of
+SLNR + gamma × (the hour's noise − the mean noise), where −gamma is the errors' share of SLNR's variance.
 """
 
 from typing import NamedTuple
@@ -18,33 +20,36 @@ from hydrowatch.whales.distance.cells import RANKS, Cells
 from hydrowatch.whales.distance.keys import KEYS
 
 FLEXIBLE = "best"
-PER_BIN, SHARED = 3, 2 + RANKS - 1
-"""Each bin has log σ, log b and log ε. All share two shapes and the logits of the ranges' weights."""
-_SCATTER_CORE = 0.005
-"""False fixes are spread evenly in the logarithm of range, down to this share of Rmax."""
 
 
 class Parameters(NamedTuple):
-    """These are views of the parts of a parameter vector."""
+    """Views of the parts of a parameter vector θ. The first two have a value for each SLNR bin."""
 
     log_scale: np.ndarray
     log_steepness: np.ndarray
-    log_false: np.ndarray
     shape: np.ndarray
+    """log α and log β of the flexible curve."""
     logits: np.ndarray
-    heights: np.ndarray
+    """The weights of the ranges to the second and further sensors, against that of the nearest."""
+    gamma: np.ndarray
+
+    @staticmethod
+    def size(bins: int) -> int:
+        return 2 * bins + 2 + RANKS
 
     @classmethod
     def of(cls, theta: np.ndarray, bins: int) -> "Parameters":
-        return cls(*np.split(theta, np.cumsum([bins, bins, bins, 2, RANKS - 1])))
+        return cls(*np.split(theta, np.cumsum([bins, bins, 2, RANKS - 1])))
 
     @property
     def range_weights(self) -> np.ndarray:
         return softmax(np.r_[0, self.logits])
 
 
-def localization(key: str, at: Parameters, range_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return g, s = b log(r/σ), and the derivatives of log g by s and the two shapes. All are (bins, ranges).
+def localization(
+    key: str, at: Parameters, range_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Return g, s = b log(r/σ), and the derivatives of log g by s and the two shapes. Each has a row per σ.
 
     The flexible curve has logit g = ((1 + e⁻ˢ)^β − 1)/β − ((1 + eˢ)^α − 1)/α. It is near the hazard rate for
     α = 0 and β = 1, near the half-normal for the reverse, and between them near a threshold with fading.
@@ -53,25 +58,25 @@ def localization(key: str, at: Parameters, range_m: np.ndarray) -> tuple[np.ndar
     x = np.exp(np.clip(s, -20, 20, out=s))
     if key != FLEXIBLE:
         log_g, slope = KEYS[key].curve(x)
-        return np.exp(np.maximum(log_g, -200)), s, np.stack([slope, 0 * s, 0 * s])
+        return np.exp(np.maximum(log_g, -200)), s, [slope, 0 * s, 0 * s]
     (alpha, beta), far = np.exp(at.shape), np.log1p(x)
     near, outside = far - s, x / (1 + x)
     tail, shoulder = np.exp(np.minimum(alpha * far, 20)), np.exp(np.minimum(beta * near, 20))
     loss, gain = (tail - 1) / alpha, (shoulder - 1) / beta
     g = expit(np.maximum(gain - loss, -200))
     by_s = shoulder * (outside - 1) - tail * outside
-    return g, s, (1 - g) * np.stack([by_s, loss - far * tail, near * shoulder - gain])
+    return g, s, [(1 - g) * by for by in (by_s, loss - far * tail, near * shoulder - gain)]
 
 
 class Rates(NamedTuple):
-    """The model's rates under one layout of sensors."""
+    """The model's rates at a density of 1, for groups of calls under one layout of sensors."""
 
-    true: np.ndarray
-    """area × D × g: (bins, cells)."""
-    reported: np.ndarray
-    """The same with the false fixes added."""
+    area_km2: np.ndarray
+    """area × g: (groups, cells)."""
     scores: np.ndarray
-    """The derivatives of log ``reported`` by a bin's own parameters and the shared ones: (bins, 8, cells)."""
+    """The derivatives of its log by the 7 parameters of a group's curve: (groups, 7, cells)."""
+    jacobian: np.ndarray
+    """The derivatives of those parameters by θ: (groups, 7, θ)."""
 
 
 class LayoutView:
@@ -80,36 +85,22 @@ class LayoutView:
     def __init__(self, cells: Cells, layout: np.ndarray, limit_m: float) -> None:
         self.ranges_m = cells.ranges_m(layout)
         self.area_km2 = cells.area_within(self.ranges_m[0], limit_m)
-        self._scatter = self.area_km2 / (_SCATTER_CORE**2 + (self.ranges_m[0] / cells.edges_m[-1]) ** 2)
-        self._scatter /= self._scatter.sum()
 
-    def rates(self, key: str, at: Parameters, density: np.ndarray) -> Rates:
-        weights = at.range_weights
+    def rates(self, key: str, at: Parameters, kind: np.ndarray, louder: np.ndarray) -> Rates:
+        """Each group has an SLNR bin, and a noise that is ``louder`` than the mean by so many bin widths."""
+        bins, weights = len(at.log_scale), at.range_weights
+        position = np.clip(kind + at.gamma * louder, 0, bins - 1)
+        between = np.maximum(1 - np.abs(position[:, None] - np.arange(bins)), 0)
+        own = at._replace(log_scale=between @ at.log_scale, log_steepness=between @ at.log_steepness)
         range_m = weights @ self.ranges_m
-        g, s, slopes = localization(key, at, range_m)
-        true = g * (density * self.area_km2)
-        reported = true + np.exp(at.log_false)[:, None] * self._scatter + 1e-100
-        genuine = true / reported
-        slopes *= genuine
-        by_log_range = slopes[0] * np.exp(at.log_steepness)[:, None]
-        scores = np.empty((len(g), PER_BIN + SHARED, len(range_m)))
-        scores[:, 0], scores[:, 1], scores[:, 2] = -by_log_range, slopes[0] * s, 1 - genuine
-        scores[:, 3], scores[:, 4] = slopes[1:]
-        np.multiply(
-            by_log_range[:, None], weights[1:, None] * (self.ranges_m[1:] / range_m - 1), scores[:, 5:]
-        )
-        return Rates(true, reported, scores)
+        g, s, (by_s, *by_shape) = localization(key, own, range_m)
+        by_log_range = by_s * np.exp(own.log_steepness)[:, None]
+        by_logits = [by_log_range * row for row in weights[1:, None] * (self.ranges_m[1:] / range_m - 1)]
+        scores = np.stack([-by_log_range, by_s * s, *by_shape, *by_logits], 1)
 
-
-def score_columns(bins: int) -> np.ndarray:
-    """Return where in the parameter vector each of a bin's ``scores`` belongs: (bins, 8)."""
-    own = np.arange(bins)[:, None] + bins * np.arange(PER_BIN)
-    return np.hstack([own, np.broadcast_to(PER_BIN * bins + np.arange(SHARED), (bins, SHARED))])
-
-
-def total_gradient(rates: Rates, bumps: np.ndarray) -> np.ndarray:
-    """Return the gradient of the log of each bin's total rate: (bins, parameters)."""
-    bins, total = len(rates.true), rates.reported.sum(1, keepdims=True)
-    gradient = np.zeros((bins, PER_BIN * bins + SHARED))
-    np.put_along_axis(gradient, score_columns(bins), (rates.scores @ rates.reported[..., None])[..., 0], 1)
-    return np.hstack([gradient, rates.true @ bumps]) / total
+        unit, by_theta = Parameters.of(np.eye(Parameters.size(bins)), bins), []
+        for rows, values in ((unit.log_scale, at.log_scale), (unit.log_steepness, at.log_steepness)):
+            by_gamma = between @ np.gradient(values) * louder if bins > 1 else 0 * louder
+            by_theta.append(between @ rows + np.outer(by_gamma, unit.gamma))
+        jacobian = np.stack(np.broadcast_arrays(*by_theta, *unit.shape, *unit.logits), 1)
+        return Rates(g * self.area_km2 + 1e-100, scores, jacobian)

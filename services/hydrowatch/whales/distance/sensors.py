@@ -103,11 +103,22 @@ class Array:
         return self.unproject(projected.real, projected.imag)
 
     @cached_property
+    def north_rad(self) -> np.ndarray:
+        """The direction of true north at each sensor, clockwise from the y axis."""
+        if self.lat_lon is None:
+            return np.zeros(len(self.names))
+        lat, lon = self.lat_lon.T
+        northward = (self._projected - np.column_stack(self.project(lat - 1e-4, lon))) @ [1, 1j]
+        return np.pi / 2 - np.angle(northward * self._frame[0])
+
+    @cached_property
     def _frame(self) -> tuple[complex, complex]:
-        """The turn and shift from the projection to ``xy``, whose north may be that of a map grid."""
+        """The turn and shift from the projection to ``xy``. Near the poles, UTM is turned by degrees."""
         own, projected = self.xy @ [1, 1j], self._projected @ [1, 1j]
-        turn = np.exp(1j * np.angle(np.vdot(projected - projected.mean(), own - own.mean())))
-        return turn, own.mean() - turn * projected.mean()
+        if not self.has_metres or len(np.unique(projected)) == 1:
+            return 1, own[0] - projected[0]
+        turn, shift = np.polyfit(projected, own, 1)
+        return turn, shift
 
     @cached_property
     def _projected(self) -> np.ndarray:

@@ -1,48 +1,62 @@
-"""The logarithm of an uneven density is a sum of Gaussian bumps.
+"""The map of density. Its logarithm is a sum of Gaussian bumps, whose heights change with the date.
 
-There are three families: broad round bumps, fine round ones, and parallel strips. Strips are there because
-migration corridors, shelf edges and coasts vary across one direction only. A bump is a row of its x, y,
-width and length in metres, and the direction across it in radians.
+There are four families: round bumps and parallel strips, each broad and fine. Strips are there because
+migration corridors, shelf edges and coasts vary across one direction only.
 """
 
-import numpy as np
+from typing import NamedTuple
 
+import numpy as np
+from scipy.special import xlogy
+
+from hydrowatch.core.times import DAY
 from hydrowatch.whales.distance.cells import Cells
 
-FIELDS = 5
-_FINE, _BROAD = 1 / 4, 2 / 3
-"""Bumps are these shares of Rmax apart. On a large array, they move apart until there are few enough."""
-_MAX_BUMPS, _WIDTH, _ENDLESS_M = 160, 0.85, 1e9
-_DIRECTIONS = np.radians(np.arange(180))
+_BROAD, _FINE = 2 / 3, 1 / 3
+"""Bumps are these shares of Rmax apart, and as wide. On a large array they move apart."""
+FAMILIES = 4
+_MOST_BUMPS = 80
+_DIRECTIONS = 60
+
+
+class Periods(NamedTuple):
+    """Runs of whole days, each of which has one map. Only those that have calls are kept."""
+
+    number: np.ndarray
+    length_ns: int
+
+    @classmethod
+    def of(cls, time_ns: np.ndarray, most: int) -> "Periods":
+        """Choose the shortest periods of which no more than ``most`` hold the given times."""
+        days, length = np.unique(time_ns // DAY), 1
+        while len(np.unique(days // length)) > most:
+            length += 1 + length // most
+        return cls(np.unique(days // length) if len(days) else np.zeros(1, int), length * DAY)
+
+    def at(self, time_ns: np.ndarray) -> np.ndarray:
+        """Return the index of the period that holds each time, or else of the nearest."""
+        return np.searchsorted((self.number[1:] + self.number[:-1]) / 2, time_ns // self.length_ns)
 
 
 def bump_families(cells: Cells, loud_calls: np.ndarray) -> list[np.ndarray]:
-    """Cover the cells with bumps. The strips follow the loudest calls, which are counted by cell."""
-    middle, spacing = cells.place.mean(), _FINE * cells.edges_m[-1]
-    offset = cells.place - middle
-    while len(np.unique(np.round(offset / spacing))) > _MAX_BUMPS:
-        spacing *= 1.1
+    """Return the value of each family's bumps on the patches, (patches, bumps).
 
-    def family(offset: np.ndarray, apart: float, length: float, direction: float) -> np.ndarray:
-        centres = middle + np.unique(np.round(offset / apart)) * apart * np.exp(1j * direction)
-        return np.array([(at.real, at.imag, _WIDTH * apart, _WIDTH * length, direction) for at in centres])
+    The strips follow the loudest calls, which are counted by period and patch.
+    """
+    place, unit_m = cells.patch_place - cells.patch_place.mean(), cells.edges_m[-1]
+    while len(np.unique(np.round(place / (_FINE * unit_m)))) > _MOST_BUMPS:
+        unit_m *= 1.1
 
-    across = max(_DIRECTIONS, key=lambda angle: _contrast(cells, loud_calls, angle, spacing / 2))
-    strips = family((offset * np.exp(-1j * across)).real, spacing, _ENDLESS_M, across)
-    return [*(family(offset, apart, apart, 0) for apart in (spacing, spacing * _BROAD / _FINE)), strips]
+    def family(offset: np.ndarray, apart: float) -> np.ndarray:
+        scaled = offset / (apart * unit_m)
+        return np.exp(-(np.abs(scaled[:, None] - np.unique(np.round(scaled))) ** 2) / 2)
 
+    def contrast(across: np.ndarray) -> float:
+        """The log-likelihood of the calls under a density that varies only across the strips."""
+        strips = family(across, _FINE / 3)
+        seen = loud_calls @ strips
+        return float(xlogy(seen, seen / (cells.patch_km2 @ strips)).sum())
 
-def bump_values(bumps: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """Return the value of each bump at each place x + iy: (places, bumps)."""
-    x, y, width, length, direction = bumps.T
-    offset = (place[:, None] - (x + 1j * y)) * np.exp(-1j * direction)
-    return np.exp(-((offset.real / width) ** 2 + (offset.imag / length) ** 2) / 2)
-
-
-def _contrast(cells: Cells, calls: np.ndarray, direction: float, width_m: float) -> float:
-    """Return the log-likelihood of the calls under a density that varies in this direction alone."""
-    across = (cells.place * np.exp(-1j * direction)).real / width_m
-    part, strip = np.modf(across - across.min())
-    strips = np.r_[strip, strip + 1].astype(int)
-    seen, area = (np.bincount(strips, np.r_[v * (1 - part), v * part]) for v in (calls, cells.area_km2))
-    return float(seen[seen > 0] @ np.log(seen[seen > 0] / area[seen > 0]))
+    turns = np.exp(-1j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS)
+    across = max((place * turns[:, None]).real, key=contrast)
+    return [family(place, _BROAD), family(place, _FINE), family(across, _BROAD), family(across, _FINE * 0.6)]

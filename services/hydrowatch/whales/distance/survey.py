@@ -3,15 +3,17 @@
 A layout says how many sensors work at each of the places of the site. Several are (layouts, places).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.times import DAY, LATEST
+from hydrowatch.core.times import DAY, HOUR, LATEST
 from hydrowatch.whales.distance.availability import Availability
 from hydrowatch.whales.distance.cells import Cells, nearest
 from hydrowatch.whales.distance.noise import NoiseRecord
@@ -19,12 +21,13 @@ from hydrowatch.whales.distance.sensors import Array, Calls
 
 UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
 """These are the kinds of call that are in no SLNR bin. An unrated call has no known SLNR."""
-UNKNOWN_DB = -128
-"""Noise is counted in whole decibels, and this stands for none."""
 SPAN = np.dtype(
-    [("start_ns", "<i8"), ("end_ns", "<i8"), ("layout", "<i4"), ("ambient", "<i2"), ("share", "<f8")]
+    [("start_ns", "<i8"), ("end_ns", "<i8"), ("layout", "<i4"), ("ambient", "<f8"), ("share", "<f8")]
 )
-"""A span is a step of the noise record: its layout (-1 if too few worked), noise, and share recorded."""
+"""A span is a step of the noise record: its layout (-1 if too few worked), noise, and share recorded.
+
+Its noise is NaN where there is no record.
+"""
 _MAX_PLACES, _MAX_LAYOUTS = 2000, 500
 _VAGUE, _NEAR_M = 2.0, 250.0
 """An error of position of this many times the range leaves a call's source level unknown."""
@@ -45,7 +48,7 @@ class ClassifiedCalls:
     noise_db: np.ndarray
     slnr_db: np.ndarray
     ambient: np.ndarray
-    """The noise record's level at the call's time, in whole decibels."""
+    """The noise record's level at the call's time, or NaN."""
     layout: np.ndarray
     """A row of ``layouts``, or -1."""
     cell: np.ndarray
@@ -53,8 +56,29 @@ class ClassifiedCalls:
     """The number of the SLNR bin, or one of the negative kinds."""
     level_is_sound: np.ndarray
     """This marks the calls that are in an SLNR bin and pass the discrepancy rule."""
+    confirmed: np.ndarray
+    """This marks the calls that an analyst has judged to be true."""
+    call_type: np.ndarray
+    """An index into ``types``."""
+    types: list[str]
     layouts: np.ndarray
     spans: np.ndarray
+
+    @cached_property
+    def hour_db(self) -> np.ndarray:
+        """The mean noise of the calls in each call's hour, to half a decibel.
+
+        One call's noise level has an error, which is large beside what tells one day from another.
+        """
+        known, hour = self.kind >= 0, np.cumsum(np.diff(self.time_ns // HOUR, prepend=0) != 0)
+        mean_db = np.bincount(hour, np.where(known, self.noise_db, 0)) / np.bincount(hour, known).clip(1)
+        return np.round(2 * mean_db)[hour] / 2
+
+    def take(self, chosen: np.ndarray) -> "ClassifiedCalls":
+        """Return the calls that a mask marks."""
+        if chosen.all():
+            return self
+        return replace(self, **{f.name: getattr(self, f.name)[chosen] for f in fields(self)[:-3]})
 
 
 class Survey:
@@ -97,31 +121,25 @@ class Survey:
             else areas
         )
 
-    def with_layouts(self, working: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the table's layouts followed by any new ones in ``working``, and the number of each row."""
-        return self._numbered(self.layouts, working)
-
     def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
         """Return the number of the layout by the sensors table, or -1 where too few sensors work."""
         return self.epoch_layout[np.searchsorted(self.array.changes_ns, time_ns, "right")]
 
-    def measure(
-        self, calls: Calls, noise: NoiseRecord | None = None, recorded: tuple[int, int] | None = None
-    ) -> ClassifiedCalls:
-        """Classify calls. Within ``recorded``, by default the record's days, it says which sensors worked."""
+    def measure(self, calls: Calls, noise: NoiseRecord | None = None) -> ClassifiedCalls:
+        """Classify calls that are in time order. A noise record gives the layouts on its days."""
         settings, time_ns = self.settings, np.asarray(calls["time_ns"], np.int64)
 
         def column(name: str) -> np.ndarray:
             return np.broadcast_to(np.asarray(calls.get(name, np.nan), float), len(time_ns))
 
         layouts, spans = self._spans(noise) if noise else (self.layouts, np.zeros(0, SPAN))
-        layout, ambient = self.layout_at(time_ns), np.full(len(time_ns), UNKNOWN_DB, np.int16)
+        layout, ambient = self.layout_at(time_ns), np.full(len(time_ns), np.nan)
         if noise:
-            first_ns, end_ns = recorded or recorded_days(spans)
+            first_ns, end_ns = recorded_days(spans)
             inside = (first_ns <= time_ns) & (time_ns < end_ns)
             step = noise.step_at(time_ns[inside])
             layout[inside] = np.r_[spans["layout"], -1][step]
-            ambient[inside] = np.r_[spans["ambient"], UNKNOWN_DB][step]
+            ambient[inside] = np.r_[spans["ambient"], np.nan][step]
         place = self.array.positions(calls)
         range_m, sensor, cell = self._locate(place, layouts, layout)
         source, noise_db = column("source_level_db"), column("noise_level_db")
@@ -140,6 +158,8 @@ class Survey:
         kind[np.isnan(place)] = NO_POSITION
         kind[layout < 0] = NO_EFFORT
         sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
+        typed = "call_type" in calls and len(time_ns)
+        call_type, types = pd.factorize(calls["call_type"], sort=True) if typed else (0 * kind, [""])
         return ClassifiedCalls(
             time_ns,
             range_m,
@@ -153,6 +173,9 @@ class Survey:
             cell,
             kind,
             sound,
+            column("confirmed") == 1,
+            call_type,
+            list(types),
             layouts,
             spans,
         )
@@ -178,14 +201,12 @@ class Survey:
     def _spans(self, noise: NoiseRecord) -> tuple[np.ndarray, np.ndarray]:
         works, level_db, share = noise.listening(self.array)
         changed = np.r_[True, (works[1:] != works[:-1]).any(1)][: len(works)]
-        layouts, numbers = self.with_layouts(works[changed].astype(np.int16) @ self._rows_to_places)
+        layouts, numbers = self._numbered(
+            self.layouts, works[changed].astype(np.int16) @ self._rows_to_places
+        )
         spans = np.zeros(len(works), SPAN)
         spans["start_ns"], spans["end_ns"] = noise.start_ns, noise.start_ns + noise.step_ns
-        spans["layout"], spans["ambient"], spans["share"] = (
-            numbers[changed.cumsum() - 1],
-            whole_db(level_db),
-            share,
-        )
+        spans["layout"], spans["ambient"], spans["share"] = numbers[changed.cumsum() - 1], level_db, share
         return layouts, spans
 
     def _numbered(self, known: np.ndarray, working: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -195,10 +216,6 @@ class Survey:
         numbers = np.full(len(working), -1)
         numbers[enough] = np.argsort(order)[row[len(known) :]]
         return distinct[order], numbers
-
-
-def whole_db(level_db: np.ndarray) -> np.ndarray:
-    return np.rint(np.nan_to_num(level_db, nan=UNKNOWN_DB)).astype(np.int16)
 
 
 def recorded_days(spans: np.ndarray) -> tuple[int, int]:

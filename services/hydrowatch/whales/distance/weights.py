@@ -1,89 +1,109 @@
 """What each call adds to a density, and in which noise the array counts as deaf."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from hydrowatch.whales.distance.model import LEVELS_DB, Model, NoFitError
-from hydrowatch.whales.distance.survey import OUT_OF_RANGE, UNDER_FLOOR, UNKNOWN_DB, Survey
+from hydrowatch.whales.distance.model import MappedModel, Model, Reach
+from hydrowatch.whales.distance.survey import ClassifiedCalls, Survey
 
-_LEAST_COUNTED = 0.25
-"""A call is never taken to show that a smaller share than this of its kind was counted."""
-_FORM_CV, _UNSEEN_CV, _NOISE_EFFECT_CV = 0.02, 0.2, 0.7
-"""These allow for a wrong form of the model, and for error in two corrections, as shares of their size."""
-_FIT_ERROR_FACTOR = 1.5
-"""The penalties pull the fit toward an even density, and its covariance does not hold all of that error."""
-_LAYOUT_CV = 0.2
-"""The model carries over less well to fewer or more sensors. This is the error per share of them."""
-_DEAF_OVER_QUIET_DB = 15
-"""Without a model of source levels, the array is deaf this far above the lower quartile of its noise."""
+_MAX_WEIGHT = 2.5
+"""A call weighs at most so many times as much as the mean call in its noise."""
+_RIM = 0.15
+"""The calls in this outer share of Rmax show how many stray in from beyond it."""
+LEVELS_DB = np.arange(-100, 401)
 
 
-@dataclass(frozen=True)
-class Weights:
-    """The arrays have a value for each row of a tally by time."""
+class Situations(NamedTuple):
+    """The combinations of a map, a layout and a noise in which calls were heard."""
 
+    of_call: np.ndarray
+    reach: Reach
+    """It has a case for each map and layout."""
+    case: np.ndarray
+    noise_db: np.ndarray
+
+    @classmethod
+    def of(cls, mapped: MappedModel, calls: ClassifiedCalls) -> "Situations":
+        """The calls must all be in an SLNR bin."""
+        case, cases = pd.factorize(mapped.periods.at(calls.time_ns) * len(calls.layouts) + calls.layout)
+        level, levels = pd.factorize(calls.hour_db)
+        of_call, keys = pd.factorize(level * len(cases) + case)
+        period, layout = np.divmod(cases, len(calls.layouts))
+        reach = mapped.reach(calls.layouts, layout, period)
+        return cls(of_call, reach, keys % max(len(cases), 1), levels[keys // max(len(cases), 1)])
+
+    def areas_km2(self, survey: Survey, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """Return each bin's effective area in each situation, and the derivative of its log by gamma."""
+        louder = (self.noise_db[:, None] - model.noise_db) / survey.settings.slnr_bin_db
+        position = np.clip(np.arange(survey.bins) + model.parameters.gamma * louder, 0, survey.bins - 1)
+        log_area, below = np.log(self.reach.area_km2 + 1e-6), position.astype(int)
+        at = self.case[:, None], below
+        slope = np.diff(log_area, append=log_area[:, -1:])[at]
+        return np.exp(log_area[at] + slope * (position - below)), slope * louder
+
+    def limited(self, survey: Survey, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """Return those areas as they are used, and the share of all calls that they restore.
+
+        The rest are under the SLNR floor, or so faint that their weight is limited.
+        """
+        areas = self.areas_km2(survey, model)[0]
+        if not model.sources:
+            return areas, np.ones(len(areas))
+        shares = model.sources.shares(survey, self.noise_db)
+        least = np.maximum((areas * shares).sum(1, keepdims=True) / _MAX_WEIGHT, model.least_area_km2)
+        return np.maximum(areas, least), (np.minimum(areas / least, 1) * shares).sum(1)
+
+
+def counted_by_noise(mapped: MappedModel, layouts: np.ndarray) -> np.ndarray:
+    """Return the share of all calls that the weights restore, by layout and level of ``LEVELS_DB``."""
+    reach, found = mapped.reach(layouts, np.arange(len(layouts))), []
+    for case in range(len(layouts)):
+        levels = Situations(np.arange(0), reach, np.full(len(LEVELS_DB), case), LEVELS_DB)
+        found.append(levels.limited(mapped.survey, mapped.model)[1])
+    return np.array(found)
+
+
+class Weights(NamedTuple):
     per_call: np.ndarray
-    """The calls per km² that each call stands for. It is 0 for those that are not weighted."""
+    """The calls per km² that each call stands for. It is 0 for those that are in no SLNR bin."""
     unseen: np.ndarray
     """The share of that weight which stands for calls too faint to be counted."""
-    doubts: list[np.ndarray | float]
-    """Each is a relative standard error of the weights, which all calls make together."""
-    deaf_from_db: np.ndarray
-    """For each layout, the level of the noise record from which it is deaf."""
-    usual: np.ndarray
-    """For each layout, the mean weight of the site's calls."""
+    situation: np.ndarray
+    """Each call's row of ``errors``."""
     errors: np.ndarray
-    """The change in a log weight under each independent error of the fit: (layouts × bins, errors)."""
+    """The change in the log of the weights in each draw of the fit's errors: (situations, draws)."""
 
 
-def weigh(
-    survey: Survey, layouts: np.ndarray, rows: np.ndarray, spans: np.ndarray, model: Model | NoFitError
-) -> Weights:
-    """Without a model, the calls within the near range are taken to be complete."""
-    layout, step, ambient = rows["layout"], rows["step"], spans["ambient"][spans["layout"] >= 0]
-    quiet_db = np.quantile(ambient, 0.25) if len(ambient) else np.inf
-    deaf_from_db, unseen = np.full(len(layouts), quiet_db + _DEAF_OVER_QUIET_DB), np.zeros(len(rows))
-    if not isinstance(model, Model):
-        usual = 1 / survey.area_km2(layouts, survey.near_range_m)
-        per_call = usual[layout] * (rows["near"] & (step > OUT_OF_RANGE))
-        return Weights(per_call, unseen, [], deaf_from_db, usual, np.zeros((len(layouts) * survey.bins, 0)))
-    reach = model.reach(survey, layouts)
-    table, counted = model.weights(survey, reach)
-    level, kind = rows["noise"] - UNKNOWN_DB, step.clip(0, survey.bins - 1)
-    counted_with_call = np.maximum(counted, _LEAST_COUNTED)[layout, level]
-    per_call = table[layout, level, kind] * (step > UNDER_FLOOR) / counted_with_call
-    per_call /= 1 + np.array(model.strays or [0.0] * survey.bins)[kind]
-    unseen = (1 - counted_with_call) * (step >= 0)
-    if model.sources:
-        hears = counted >= 1 - survey.settings.max_masked_share
-        deaf_from_db = LEVELS_DB[0] + np.cumprod(hears, axis=1).sum(1) - _offset_db(rows, per_call)
-    deaf_from_db = np.where(layouts.sum(1) < model.sensors_needed, -np.inf, deaf_from_db)
-    usual = model.plain_weights(reach) @ model.calls / sum(model.calls)
-    doubts = [float(np.hypot(_FORM_CV, model.squared_blur)), _UNSEEN_CV * unseen]
-    sensors = layouts.sum(1)
-    usual_sensors = sensors[np.bincount(layout, rows["calls"], 1).argmax()]
-    doubts.append(_LAYOUT_CV * np.abs(sensors / usual_sensors - 1)[layout])
-    if effect := model.noise_effect:
-        error = np.hypot(effect.error, _NOISE_EFFECT_CV * effect.slope)
-        doubts.append(
-            error * reach.by_scale[layout, kind] * model.noise_excess_db()[level, kind] * (step >= 0)
-        )
-    return Weights(
-        per_call,
-        unseen,
-        doubts,
-        deaf_from_db,
-        usual,
-        _FIT_ERROR_FACTOR * reach.errors.reshape(reach.area_km2.size, -1),
-    )
+def weigh(mapped: MappedModel, calls: ClassifiedCalls) -> Weights:
+    survey, model, rated = mapped.survey, mapped.model, calls.take(calls.kind >= 0)
+    found = Situations.of(mapped, rated)
+    areas, counted = found.limited(survey, model)
+    # Twice as far into deafness as the settings allow, a call only shows the least that there can be.
+    counted = np.maximum(counted, (1 - survey.settings.max_masked_share) / 2 + 1e-6)
+    table = 1 / areas / counted[:, None] / (1 + strays(survey, rated))
+    per_call = table[found.of_call, rated.kind]
+    mix = np.bincount(found.of_call * survey.bins + rated.kind, per_call, table.size).reshape(table.shape)
+    mix = mix / (mix.sum(1, keepdims=True) + np.finfo(float).tiny)
+    errors = (mix[:, None] @ found.reach.errors[found.case])[:, 0]
+    errors += np.outer((mix * found.areas_km2(survey, model)[1]).sum(1), mapped.theta_errors[-1])
+
+    def for_all(values: np.ndarray) -> np.ndarray:
+        whole = np.zeros(len(calls.kind), values.dtype)
+        whole[calls.kind >= 0] = values
+        return whole
+
+    unseen = 1 - counted[found.of_call]
+    return Weights(for_all(per_call), for_all(unseen), for_all(found.of_call), errors)
 
 
-def _offset_db(rows: np.ndarray, per_call: np.ndarray) -> float:
-    """Return by how much the calls' noise exceeds the record's, which may be for another bandwidth."""
-    both = (per_call > 0) & (rows["ambient"] != UNKNOWN_DB)
-    if not both.any():
-        return 0.0
-    return float(
-        np.average((rows["noise"] - rows["ambient"])[both], weights=(rows["calls"] * per_call)[both])
-    )
+def strays(survey: Survey, calls: ClassifiedCalls) -> np.ndarray:
+    """Return the net share of each bin's calls that errors of position bring in across Rmax.
+
+    Outside an array, it is the inverse of the range that has an even error. With a relative error s at Rmax,
+    and n calls per metre of range there, the excess is 1.5 s² n Rmax. That is 3 s² of an evenly heard disc.
+    """
+    in_rim = (calls.range_m > (1 - _RIM) * survey.settings.max_range_m) & (calls.blur > 0)
+    squares = np.bincount(calls.kind[in_rim], np.minimum(calls.blur[in_rim], 0.5) ** 2, survey.bins)
+    return 1.5 / _RIM * squares / np.bincount(calls.kind, minlength=survey.bins).clip(1)

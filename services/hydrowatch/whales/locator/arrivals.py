@@ -1,7 +1,7 @@
 """The locator holds a site's detections as columns, and its sensors as points in a plane."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,23 +33,12 @@ class Layout:
 
     array: Array
     call_depth_m: float
-    north_rad: np.ndarray = field(init=False)
-    """The direction of true north at each sensor, clockwise from the y axis."""
 
     def __post_init__(self) -> None:
         self.places = self.array.xy @ np.array([1, 1j])
         self.below_call_m = np.nan_to_num(self.array.depth_m - self.call_depth_m)
         self.is_triplet = len({name.lower() for name in self.array.names}) == 3
-        self.north_rad = np.zeros(len(self.places))
-        self._rotation, self._shift = 1 + 0j, 0j
-        if self.array.lat_lon is None:
-            return
-        lat, lon = self.array.lat_lon.T
-        here, south = (np.array([1, 1j]) @ self.array.project(at, lon) for at in (lat, lat - 1e-4))
-        if self.array.has_metres and len(np.unique(here)) > 1:
-            # A grid such as UTM is turned against true north, by degrees near the poles.
-            self._rotation, self._shift = np.polyfit(here, self.places, 1)
-        self.north_rad = np.pi / 2 - np.angle((here - south) * self._rotation)
+        self.north_rad = self.array.north_rad
 
     def rows(self, sensors: Iterable[str], time_ns: np.ndarray) -> np.ndarray:
         """Return each detection's row of the array, or -1 if its sensor is unknown or was not working."""
@@ -59,11 +48,6 @@ class Layout:
             working = (self.array.start_ns[row] <= time_ns) & (time_ns < self.array.end_ns[row])
             rows[(names == name.lower()) & working] = row
         return rows
-
-    def lat_lon(self, place: complex) -> tuple[float, float]:
-        projected = (place - self._shift) / self._rotation
-        lat, lon = self.array.unproject(projected.real, projected.imag)
-        return float(lat), float(lon)
 
 
 @dataclass

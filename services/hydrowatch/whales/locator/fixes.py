@@ -152,7 +152,7 @@ def localized_call(
     if layout.array.has_metres:
         call.x_m, call.y_m = round(fix.place.real, 1), round(fix.place.imag, 1)
     if layout.array.lat_lon is not None:
-        call.lat, call.lon = (round(angle, 6) for angle in layout.lat_lon(fix.place))
+        call.lat, call.lon = (round(float(angle), 6) for angle in layout.array.degrees(np.array(fix.place)))
     return call
 
 

@@ -11,12 +11,10 @@ from hydrowatch.whales.locator.fixes import Fix, locate, middles
 
 _MAX_COST = 20.0
 """A detection is no match once the sum of its squared standard scores reaches this."""
-_PARTIAL_COST = 10.0
-"""This is added to a partial detection's cost, as its wider tolerances would let it fit any call."""
 _RANGES, _AZIMUTHS = 60, 120
 _BEARING_STEPS = np.linspace(-3, 3, 9)
 _SPEED_ERROR = 0.015
-_LEVEL_ERROR_DB, _TOO_QUIET_DB = 5.0, 8.0
+_LEVEL_ERROR_DB = 5.0
 
 
 def max_delay_s(layout: Layout, settings: Settings) -> float:
@@ -90,9 +88,8 @@ class Matcher:
         shape_cost = self._shape_cost(anchor, others)
         members = self._partners(anchor, others[shape_cost < _MAX_COST], shape_cost[shape_cost < _MAX_COST])
         fix = locate(self._arrivals, members, self._layout, self._settings) if len(members) > 1 else None
-        if fix is None or not (fix.timed or self._times_agree(fix)):
-            return None
-        return fix if self._credible(fix) else None
+        # A fix needs two detections that no other call explains.
+        return fix if fix and np.count_nonzero(~self._explained[fix.members]) >= 2 else None
 
     def _rests_on_echoes(self, fix: Fix) -> bool:
         """Say whether two detections are suspect: they misfit, or follow a stronger one that no call has."""
@@ -118,19 +115,6 @@ class Matcher:
         self._reflected[reflected] = self.is_echo[reflected] = True
         self.is_echo[calls] = self._reflected[calls]
 
-    def _credible(self, fix: Fix) -> bool:
-        """A fix needs two detections that no other call explains, and must not be wrongly beside a sensor.
-
-        Bearings along a line of sensors hardly tell the range. Their crossing can then fall right beside
-        the first sensor. The level received there is then far too low for so short a range.
-        """
-        members = fix.members
-        sources = self._table["rms_db"][members] + self._settings.calls.transmission_loss_db(fix.ranges_m)
-        misplaced = (
-            fix.uncertainty_m > fix.ranges_m[0] / 4 and sources[0] < np.median(sources[1:]) - _TOO_QUIET_DB
-        )
-        return bool(np.count_nonzero(~self._explained[members]) >= 2 and not misplaced)
-
     def _shape_cost(self, anchor: int, others: np.ndarray) -> np.ndarray:
         """Return how far each differs from the anchor in band and duration, in squared standard scores."""
         a, b = self._table[anchor], self._table[others]
@@ -145,9 +129,7 @@ class Matcher:
                 ]
             )
         apart = (b["low_hz"] > a["high_hz"]) | (b["high_hz"] < a["low_hz"])
-        return (
-            np.nansum((scores / looseness) ** 2, axis=0) + _MAX_COST * apart + _PARTIAL_COST * (looseness > 1)
-        )
+        return np.nansum((scores / looseness) ** 2, axis=0) + _MAX_COST * apart
 
     def _partners(self, anchor: int, others: np.ndarray, shape_cost: np.ndarray) -> np.ndarray:
         if not len(others):
@@ -198,10 +180,6 @@ class Matcher:
         late = self._times[others] - self._times[nearest] - (ranges[1:] - ranges[0]) / locator.sound_speed_m_s
         slope = np.abs(offsets[1:] / ranges[1:] - offsets[0] / ranges[0]) / locator.sound_speed_m_s
         return late, np.hypot(self._lateness_error(nearest, others), slope * fix.uncertainty_m)
-
-    def _times_agree(self, fix: Fix) -> bool:
-        late, error = self._lateness(fix, fix.members[1:])
-        return bool((np.abs(late) < 4 * error).any())
 
     def _overlapping(self, fix: Fix, near: np.ndarray) -> np.ndarray:
         """Return the detections that this call may have caused or spoilt: its fragments, those with outlying
