@@ -14,8 +14,9 @@ from scipy.signal import lfilter
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import DAY, HOUR, WEEKS_PER_YEAR, week_ns, week_number
+from hydrowatch.noise.episodes.alerts import direction
 from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
-from hydrowatch.noise.forecaster.records import Day, Week, direction
+from hydrowatch.noise.forecaster.records import Day, Week
 from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, drawn_kernel, weekly_series, whale_season
 
 SCENARIOS = {

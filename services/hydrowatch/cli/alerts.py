@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
+from msgspec.structs import replace
 
 from hydrowatch.cli.app import AsJson, Config, Db, Follow, Kafka, OnlyOpen, app, config_of
 from hydrowatch.cli.following import changes
@@ -14,12 +15,15 @@ from hydrowatch.cli.output import counted, say, say_revised
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import AcceptShift, Alert
-from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.names import matches
 from hydrowatch.core.times import iso
 
 if TYPE_CHECKING:
     from hydrowatch.results.reader import Reader
+
+_COLUMNS = "{:19}  {:20}  {:9} {:10} {:9}  {}"
+HEADER = _COLUMNS.format("id", "raised", "status", "kind", "direction", "summary")
 
 alerts_app = typer.Typer()
 app.add_typer(alerts_app, name="alerts")
@@ -82,11 +86,20 @@ def accept(
             if isinstance(subject, Incident)
             else [subject]
         )
+        now_ns = time.time_ns()
         accepts = [
-            AcceptShift.of(alert, time.time_ns())
-            for alert in members
-            if alert.pattern in ("shift", "drift", "extreme-week")
+            AcceptShift.of(a, now_ns) for a in members if a.pattern in ("shift", "drift", "extreme-week")
         ]
+        warnings = len(members) - len(accepts)
+        if isinstance(subject, Incident) and subject.kind == "ocean":
+            # A hydrophone that has no alert now, as a fault hides the change, may get one after a correction.
+            site = {
+                *subject.channels,
+                *(member.channel for member in reader.read(SiteMember, site=subject.site)),
+            }
+            accepts = [
+                replace(one, channel=channel, ocean=True) for one in accepts for channel in sorted(site)
+            ]
         if not accepts:
             raise InputError(f"{called} ({subject.pattern}) rests on no whole week: nothing to accept")
         delivery = deliver(settings, accepts, as_last_judged=True)
@@ -95,7 +108,7 @@ def accept(
         say(describe(subject))
     else:
         say(f"Accepted {subject.id} ({delivery.route}): it takes effect when the forecaster has read it.")
-    if warnings := len(members) - len(accepts):
+    if warnings:
         say(f"It stays open for {counted(warnings, 'early warning')}: accept it again next week.")
 
 
@@ -115,30 +128,39 @@ def reopen(
     with Reader.open(settings.db).including_withdrawn() as reader:
         subject = _find(reader, name)
         members = reader.read(Alert, id=subject.alerts) if isinstance(subject, Incident) else [subject]
-        accepts = [one for one in reader.read(AcceptShift) if any(map(one.settles, members))]
+        stored = reader.read(AcceptShift)
+    own = [one for one in stored if any(map(one.settles, members))]
+    together = {one.accepted_ns for one in own if one.ocean}
+    accepts = [one for one in stored if one in own or (one.ocean and one.accepted_ns in together)]
     if not accepts:
         raise InputError(f"no operator has accepted {subject.id}, so there is nothing to take back")
     delivery = deliver(settings, [accept.withdrawn() for accept in accepts], as_last_judged=True)
     say_revised(f"The accept of {subject.id} is taken back.", delivery.route)
 
 
-def describe(news: Alert | Incident) -> str:
+def describe(news: Alert | Incident, indent: str = "", summary: str = "") -> str:
+    """Write a line under ``HEADER``."""
     state = news.status if news.cleared_ns else "open"
-    what = f"{state:9} {news.kind:10} {news.direction or '':4}"
-    return f"{news.id}  {iso(news.raised_ns)}  {what}  {news.summary}"
+    what = state, news.kind, news.direction or "", summary or news.summary
+    return _COLUMNS.format(indent + news.id, iso(news.raised_ns), *what)
 
 
 def say_by_incident(found: Iterable[Alert], incidents: Iterable[Incident]) -> None:
-    """An incident of several alerts has a line of its own, with its alerts below it."""
-    several = {incident.id: incident for incident in incidents if len(incident.alerts) > 1}
+    """List each incident with its alerts below it, and then the alerts that belong to none."""
+    known = {incident.id: incident for incident in incidents}
     groups: dict[str, list[Alert]] = {}
     for alert in found:
-        groups.setdefault(alert.incident or alert.id, []).append(alert)
+        groups.setdefault(alert.incident if alert.incident in known else "", []).append(alert)
+    if groups:
+        say(HEADER)
+    alone = groups.pop("", [])
     for name, members in groups.items():
-        if name in several:
-            say(describe(several[name]))
+        say(describe(known[name]))
         for alert in members:
-            say(f"  {describe(alert)}" if name in several else _with_incident(alert))
+            same = alert.summary == known[name].summary
+            say(describe(alert, "  ", f"{alert.channel} at {alert.band} Hz, as above." * same))
+    for alert in alone:
+        say(describe(alert))
 
 
 def _with_incident(alert: Alert) -> str:

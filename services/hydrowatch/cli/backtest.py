@@ -130,7 +130,8 @@ def backtest(
             say(f"  {run.planting_summary(test.plantings, plant_db)}")
     if review.incidents:
         faults = sum(incident.kind == "instrument" for incident in review.incidents)
-        say(f"The alerts make {counted(len(review.incidents), 'incident')}, {faults:,} of an instrument.")
+        blamed = f", {faults:,} of an instrument" if faults else ""
+        say(f"The alerts make {counted(len(review.incidents), 'incident')}{blamed}.")
     say(f"Wrote {', '.join(written)} to {output}")
 
 
@@ -192,7 +193,7 @@ def _outcome(test: "Backtest") -> str:
 
 
 def _noticeable(found: "Noticeable") -> str:
-    from hydrowatch.noise.forecaster.detection import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
+    from hydrowatch.noise.forecaster.margins import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
 
     step, rate = f"a step of {found.step_db:.1f} dB within {MARGIN_STEP_WEEKS} weeks", found.drift_db_per_year
     drift = f", and a drift of {rate:.1f} dB a year within {MARGIN_DRIFT_WEEKS}" if rate else ""

@@ -44,6 +44,8 @@ def incidents(
         for incident in changes(settings, Incident, follow):
             wanted = any(matches(name, [channel]) for name in (incident.site, *incident.channels))
             if wanted and not (only_open and incident.cleared_ns):
+                if not (shown or follow or as_json):
+                    say(alerts.HEADER)
                 say(msgspec.json.encode(incident).decode() if as_json else alerts.describe(incident))
                 shown += 1
     if not (shown or follow or as_json):
@@ -60,7 +62,7 @@ def show(
     """Show what an incident resembles, its alerts, and the operator's events around it."""
     from hydrowatch.core.times import LATEST, WEEK
     from hydrowatch.results.explanation import explain
-    from hydrowatch.results.incidents import alerts_of, read_events
+    from hydrowatch.results.incidents import alerts_of, read_events, why_withdrawn
     from hydrowatch.results.reader import Reader
 
     with Reader.open(config_of(context, db, None, config_file).db) as reader:
@@ -70,8 +72,8 @@ def show(
             )
         (incident,) = found
         say(alerts.describe(incident))
-        if resembles := explain(reader, incident).sentence:
-            say(resembles)
+        if remark := why_withdrawn(reader, incident) or explain(reader, incident).sentence:
+            say(remark)
         if incident.accepted_ns:
             say(f"An operator accepted it at {iso(incident.accepted_ns)}.")
         for alert in alerts_of(reader, incident):

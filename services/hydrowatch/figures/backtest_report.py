@@ -11,7 +11,7 @@ from hydrowatch.figures.chart import Chart
 from hydrowatch.figures.report import render
 from hydrowatch.figures.weekly import forecast_chart, mark_events
 from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, Backtest, planting_summary
-from hydrowatch.noise.forecaster.detection import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
+from hydrowatch.noise.forecaster.margins import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
 from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, Studied, Study
 from hydrowatch.tables import replacing, write_table
 from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_frame
@@ -38,6 +38,8 @@ def write_results(
         tests=tests,
         alerts=sorted(alerts, key=lambda alert: alert.raised_ns),
         incidents=sorted(incidents, key=lambda incident: incident.raised_ns),
+        unchecked=[one for one in incidents if one.kind == "ocean" and len(one.channels) == 1],
+        plantings=[planting for test in tests for planting in test.plantings],
         channels=[(channel, list(members)) for channel, members in channels],
         plotted=PLOTTED_SERIES,
         start_ns=week_ns(study.start),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.incidents import Event, Incident, SiteMember
 from hydrowatch.core.names import matches
-from hydrowatch.core.times import LATEST
+from hydrowatch.core.times import LATEST, WEEK, iso_date
 from hydrowatch.results.reader import Reader
 
 
@@ -26,7 +26,25 @@ def worst_first(incidents: list[Incident]) -> list[Incident]:
 
 
 def alerts_of(reader: Reader, incident: Incident) -> list[Alert]:
-    return Reader(reader.database).read(Alert, id=incident.alerts)
+    """A withdrawn incident's alerts may be withdrawn too, or belong to another incident by now."""
+    return Reader(reader.database).including_withdrawn().read(Alert, id=incident.alerts)
+
+
+def why_withdrawn(reader: Reader, incident: Incident) -> str:
+    """Say what is known of the reason, or return "" if the incident stands."""
+    if incident.status != "withdrawn":
+        return ""
+    if heirs := {a.incident or "" for a in alerts_of(reader, incident) if a.status != "withdrawn"}:
+        return f"It was withdrawn because its alerts now belong to {', '.join(sorted(heirs))}."
+    during = Reader(reader.database).between(incident.onset_ns - WEEK, incident.updated_ns)
+    logged = [
+        f"{event.kind} of {event.channel} from {iso_date(event.start_ns)}"
+        for event in read_events(during, channel=incident.channels)
+        if event.kind != "note"
+    ]
+    if logged:
+        return f"It was withdrawn, and the operator's log has for its time: {'; '.join(logged)}."
+    return "It was withdrawn because its weeks were corrected or removed, or judged again by other settings."
 
 
 def read_sites(reader: Reader) -> dict[str, list[SiteMember]]:

@@ -38,6 +38,8 @@ def alerts_frame(alerts: Iterable[Alert]) -> pd.DataFrame:
             **_columns(rows, "str", "pattern", "status", "model", "summary", "incident"),
             **_columns(rows, "float64", "drift_db_per_year"),
             "accepted": _times(rows, "accepted_ns"),
+            "last": _times(rows, "last_ns"),
+            **_columns(rows, "float64", "mean_db", "peak_db"),
         }
     )
 
@@ -56,6 +58,8 @@ def incidents_frame(incidents: Iterable[Incident]) -> pd.DataFrame:
                 for name in ("channels", "bands", "alerts")
             },
             **_columns(rows, "str", "summary"),
+            "last": _times(rows, "last_ns"),
+            **_columns(rows, "float64", "mean_db", "peak_db"),
         }
     )
 

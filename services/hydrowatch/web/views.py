@@ -1,6 +1,5 @@
 """The page's views. Each reads what its template shows, and leaves the figures to the data endpoints."""
 
-import shlex
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,14 +17,22 @@ from hydrowatch.core.messages.calls import CallDensity
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import channel_name, matches
-from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso_date
+from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK
 from hydrowatch.results import minutes, verdicts
 from hydrowatch.results.explanation import explain
 from hydrowatch.results.fleet import Channel, read_channels, read_stalled
-from hydrowatch.results.incidents import alerts_of, read_events, read_incidents, read_sites, worst_first
+from hydrowatch.results.incidents import (
+    alerts_of,
+    read_events,
+    read_incidents,
+    read_sites,
+    why_withdrawn,
+    worst_first,
+)
 from hydrowatch.results.notifications import read_failing
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
+from hydrowatch.web import advice
 from hydrowatch.web.address import Period, argument, shown_period
 
 _WINDOWS_A_PAGE = 50
@@ -89,7 +96,7 @@ class Views:
         return flask.render_template(
             "incident.html",
             incident=incident,
-            resembles=explain(self.reader, incident).sentence,
+            resembles=why_withdrawn(self.reader, incident) or explain(self.reader, incident).sentence,
             alerts=sorted(alerts, key=lambda alert: -abs(alert.shift_db or 0)),
             period=period,
             around=Period(
@@ -243,19 +250,7 @@ class Views:
         """Each command under what it is for. On Kafka, the settings already say where results are."""
         database = self.reader.database
         where = str(database.path.resolve()) if database.path else database.name.replace(":***@", "@")
-        target = [] if self.settings.kafka.servers else ["--db", where]
-
-        def log(kind: str, *more: str) -> list[str]:
-            return ["events", "add", incident.channel, kind, "--from", iso_date(incident.onset_ns), *more]
-
-        commands = {
-            "It is the new normal": ["incidents", "accept", incident.id],
-            "The hydrophone was replaced, or its gain changed": log("new-sensor"),
-            "The data is bad, and should be left out": log("exclude", "--to", iso_date(incident.updated_ns)),
-            "Keep a note": log("note", "--text", "What we found"),
-        }
-        wanted = list(commands.items())[bool(incident.cleared_ns) :]
-        return {purpose: shlex.join(["hydrowatch", *words, *target]) for purpose, words in wanted}
+        return advice.commands(incident, [] if self.settings.kafka.servers else ["--db", where])
 
 
 def _time_with_calls(reader: Reader, site: str) -> tuple[int, int]:

@@ -1,5 +1,8 @@
 """Short simulated histories, and a forecaster that has been fed them."""
 
+import os
+
+import numpy as np
 import pandas as pd
 from msgspec import structs
 
@@ -10,12 +13,18 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.service import Context
 from hydrowatch.core.times import WEEK
-from hydrowatch.simulate.series import as_weeks, weekly_series
+from hydrowatch.simulate.series import as_weeks
 from tests.support import Bench
 
 CHANNEL = "XX.SIM..EDH"
-QUIET = weekly_series(190, 3)
-"""It raises no alert."""
+SEED = int(os.environ.get("TEST_SEED", 0))
+"""The tests of alerts must pass whatever this is."""
+QUIET = pd.Series(
+    80 + 1.5 * np.sin(np.arange(190) / 8.305 + SEED) + np.random.default_rng(SEED).uniform(-0.45, 0.45, 190),
+    pd.date_range("2010-01-04", periods=190, freq="W-MON", name="week"),
+    name="p10",
+)
+"""A season with bounded noise, so that chance raises no alert."""
 
 
 def monday(week):

@@ -6,7 +6,19 @@ from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.noise.forecaster import training
-from tests.noise.forecaster.series import CHANNEL, QUIET, forecaster, measured, monday, shifted, standing
+from hydrowatch.simulate.series import DEEP_OCEAN, weekly_series
+from tests.noise.forecaster.series import (
+    CHANNEL,
+    QUIET,
+    SEED,
+    forecaster,
+    measured,
+    monday,
+    shifted,
+    standing,
+)
+
+NOISY = DEEP_OCEAN._replace(short_db=0.6, noise_db=0.6)
 
 
 def column(bench, field, first, end):
@@ -105,8 +117,10 @@ def test_a_failed_fit_keeps_the_last_good_model_and_says_so(monkeypatch, caplog)
     assert "stays in use" in caplog.text
 
 
-def test_a_higher_sensitivity_raises_more_alerts():
-    assert 3 <= len(standing(forecaster(measured(QUIET), false_alerts_per_year=3), Alert)) <= 16  # 8 are due
+def test_a_higher_sensitivity_raises_about_as_many_alerts_as_it_allows():
+    quiet = [measured(weekly_series(116, 10 * SEED + n, kernel=NOISY)) for n in range(4)]
+    count = sum(len(standing(forecaster(weeks, false_alerts_per_year=3), Alert)) for weeks in quiet)
+    assert 5 <= count <= 40  # 24 are allowed, less the time in which one is open
 
 
 def open_week(offsets_db, hours):
@@ -140,10 +154,23 @@ def test_6_db_is_warned_of_within_two_days_however_often_the_week_is_sent(first_
 def test_the_whole_week_confirms_or_clears_its_warning_under_the_same_id(week_db, status):
     bench = forecaster([*measured(QUIET[:80]), open_week([-6] * 7, 30)])
     (warning,) = standing(bench, Alert)
-    bench.feed([replace(open_week([-6] * 7, 168), status="final", p10=QUIET.iloc[80] + week_db)])
+    bench.feed([replace(open_week([-6] * 7, 168), status="final", p10=float(QUIET.iloc[80]) + week_db)])
     (alert,) = bench.latest(Finding)
     assert (alert.id, alert.raised_ns, alert.status) == (warning.id, warning.raised_ns, status)
     assert (alert.pattern == "early-warning") == (week_db == 0)
+
+
+def test_a_warning_has_the_size_of_its_own_days_and_is_never_withdrawn():
+    bench, told = forecaster(measured(QUIET[:80])), []
+    for hours in range(6, 168, 6):
+        # Friday begins loud, and its P10 is back at normal by the evening.
+        told += bench.feed([open_week([0, 30, 30, 0, 20 * (hours < 114), 0, 0], hours)])
+    statuses = [row.status for row in told if isinstance(row, Finding)]
+    assert statuses == ["raised", "updated", "cleared"]
+    (warning,) = standing(bench, Alert)
+    assert (warning.onset_ns, warning.last_ns) == (monday(80) + DAY, monday(80) + 2 * DAY)
+    expected_db = standing(bench, Forecast)[-1].expected_db
+    assert warning.shift_db == pytest.approx(QUIET.iloc[80] + 30 - expected_db, abs=0.01)
 
 
 def test_ordinary_days_and_a_few_loud_hours_give_no_warning():

@@ -34,14 +34,14 @@ def test_the_real_sensor_replacement_is_caught_and_forecasts_recover(data, tmp_p
     db = tmp_path / "mars.db"
     hydrowatch("import", "weekly", data / "series/mars_weekly.csv", "--db", db)
     alerts = [json.loads(line) for line in hydrowatch("alerts", "--json", "--db", db).stdout.splitlines()]
-    june = [alert for alert in alerts if alert["onset_ns"] == parse("2017-06-12")]
+    june = [alert for alert in alerts if parse("2017-06-12") <= alert["onset_ns"] <= parse("2017-06-19")]
     assert [(a["band"], a["direction"], a["status"], a["raised_ns"]) for a in june] == [
-        (band, "high", "accepted", parse("2017-06-19")) for band in ("10-40", "40-55")
+        (band, "high", "accepted", parse("2017-06-26")) for band in ("10-40", "40-55")
     ]
     assert len(alerts) <= 8
 
     hydrowatch("export", "forecast", "--db", db, "-o", tmp_path / "forecast.csv")
-    for _, rows in pd.read_csv(tmp_path / "forecast.csv").query("week >= '2018-03-19'").groupby("band"):
+    for _, rows in pd.read_csv(tmp_path / "forecast.csv").query("week >= '2018-03-26'").groupby("band"):
         errors = (rows["observed_db"] - rows["expected_db"]).abs()
         assert (errors <= 2 * rows["u_db"]).mean() > 0.9
         assert errors[:26].mean() < 1
@@ -85,9 +85,20 @@ def test_backtest_writes_its_tables_and_a_self_contained_report(tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert re.findall(r"<figcaption><b>Figure (\d)", page) == list("123456")
     assert re.search(r"Findings.*1 alert<.*would notice a step of <b>\d\.\d dB", page, re.DOTALL)
+    assert "found at 2 of 2 onsets" in page[: page.index("<h2>Each series")]
+    assert "an instrument is not ruled out in 1 incident" in page
     assert "<script>$a$" not in page
     assert "&lt;script&gt;$a$" in page
     assert not re.search(r'(src|href)="(?!#|data:)', page[: page.index("<script>")])
+
+
+def test_the_findings_count_from_the_first_date_and_name_every_series_with_poor_coverage(tmp_path):
+    rows = [shifted(60, 90, 5)[:80].to_frame("p10").assign(channel=name, band="1-9") for name in "AB"]
+    pd.concat(rows).to_csv(tmp_path / "w.csv")
+    hydrowatch("backtest", tmp_path / "w.csv", "--from", QUIET.index[65].date(), "-o", tmp_path)
+    findings = (tmp_path / "report.html").read_text("utf-8").partition("<h2>Each series")[0]
+    assert re.search(r"no alerts.*too few.*A at 1-9 Hz \(0%\).*B at 1-9 Hz \(0%\)", findings, re.DOTALL)
+    assert pd.read_csv(tmp_path / "alerts.csv").empty
 
 
 def test_several_processes_write_the_same_files(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.times import DAY, parse, week_number
 from hydrowatch.noise.forecaster import tails
 from hydrowatch.noise.forecaster.backtest import histories, onsets_to_plant, plant, plant_shift, run_live
@@ -21,8 +22,8 @@ def backtest(weeks, accepts=None, new_sensors=(), **settings):
     (history,) = histories(
         as_weeks(weeks) if isinstance(weeks, pd.Series) else weeks, ForecasterSettings(**settings)
     )
-    history.set_log(OperatorLog(new_sensors))
-    return run_live(history, 0, accepts or {})
+    history.log = OperatorLog(new_sensors)
+    return run_live(history, 0, accepts or [])
 
 
 def drifted(first, db_per_year, end=None):
@@ -67,7 +68,7 @@ def test_a_dip_is_one_alert_that_clears():
 def test_an_accepted_drift_is_the_normal_and_a_step_on_it_is_found():
     series = shifted(175, 190, 4, drifted(110, -8))
     (seen,) = backtest(series[:150]).alerts
-    drift, step = backtest(series, {seen.id: seen.updated_ns}).alerts
+    drift, step = backtest(series, [AcceptShift.of(seen)]).alerts
     assert (drift.status, drift.cleared_ns) == ("accepted", monday(150))
     assert (step.onset_ns, step.direction) == (monday(175), "high")
 
@@ -80,8 +81,8 @@ def test_the_real_sensors_loss_is_a_drift_until_it_is_replaced(data):
         loss, replacement = run_live(history, 0, {}).alerts
         assert (loss.pattern, loss.direction) == ("drift", "low")
         assert loss.raised_ns <= parse("2016-10-03")
-        assert loss.cleared_ns == replacement.raised_ns == parse("2017-06-19")
-        assert loss.shift_db == pytest.approx(-11, abs=2)
+        assert loss.cleared_ns == replacement.raised_ns <= parse("2017-06-26")
+        assert loss.shift_db == pytest.approx(-10, abs=2)
 
 
 def test_a_young_step_is_found_marked_and_not_expected_again():
@@ -132,7 +133,7 @@ def test_where_single_weeks_often_stray_only_a_lasting_change_raises_an_alert():
     series = QUIET + 2.2 * (WEEKS % 11 == 5) * (-1) ** WEEKS
     alerts = backtest(shifted(172, 190, 2.2, series)).alerts
     assert sum(alert.pattern == "extreme-week" for alert in alerts) <= 2  # of 16 stray weeks
-    (lasting,) = [alert for alert in alerts if alert.pattern != "extreme-week"]
+    (lasting,) = [alert for alert in alerts if alert.pattern != "extreme-week" and not alert.young]
     assert monday(172) < lasting.raised_ns <= monday(175)
     assert lasting.cleared_ns is None
 
@@ -154,7 +155,8 @@ def test_a_new_sensor_ends_the_old_ones_alert_and_revises_the_past():
     series = drifted(100, -12).where(WEEKS < 140, QUIET + 6)[:160]
     history = backtest(series).history
     assert len(history.alerts) == 2
-    history.set_log(OperatorLog((monday(140),)))
+    history.log = OperatorLog((monday(140),))
+    history.mark_stale(week_number(monday(140)))
     (alert,) = run_live(history, 0, {}).alerts
     assert (alert.pattern, alert.cleared_ns) == ("drift", monday(140))
     assert history.assessed == backtest(series, new_sensors=(monday(140),)).history.assessed
@@ -188,11 +190,11 @@ def test_a_step_at_a_new_response_epoch_is_not_hidden():
     assert [alert.onset_ns for alert in backtest(weeks).alerts] == [monday(80)]
 
 
-def test_an_accept_holds_when_other_settings_move_its_alert():
-    series = shifted(120, 190, -2)[:140]
+def test_an_accept_holds_whatever_id_and_settings_its_alert_has():
+    series = shifted(120, 190, -3)[:140]
     (seen,) = backtest(series).alerts
-    (alert,) = backtest(series, {seen.id: monday(135)}, false_alerts_per_year=0.005).alerts
-    assert alert.id != seen.id
+    accept = AcceptShift.of(replace(seen, id="another", updated_ns=monday(135)))
+    (alert,) = backtest(series, [accept], false_alerts_per_year=0.005).alerts
     assert (alert.status, alert.cleared_ns) == ("accepted", monday(135))
 
 

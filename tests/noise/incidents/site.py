@@ -10,6 +10,7 @@ from hydrowatch.core.times import WEEK
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.simulate.series import weekly_series
 from hydrowatch.simulate.site import as_site_weeks, site_levels
+from tests.noise.forecaster.series import SEED
 
 H1, H2, H3 = (f"XX.H{n}..EDH" for n in (1, 2, 3))
 OCEAN = weekly_series(120, 3)
@@ -21,7 +22,7 @@ def monday(week):
 
 def triplet(weeks=60, changes=(), seed=0, **options):
     """Each change is (channels, first week, end week, dB)."""
-    levels = site_levels(OCEAN[:weeks], seed, **options)
+    levels = site_levels(OCEAN[:weeks], seed + 1000 * SEED, **options)
     for channels, first, end, change_db in changes:
         levels.loc[levels.index[first:end], channels] += change_db
     return levels
@@ -44,7 +45,10 @@ def finding(channel, onset, shift_db, band="10-40", raised=None, cleared=None, u
         "raised_ns": monday(raised),
         "updated_ns": monday(cleared or until),
         "cleared_ns": cleared and monday(cleared),
+        "last_ns": monday((cleared or until) - 1),
         "shift_u_db": 0.3,
+        "mean_db": shift_db,
+        "peak_db": shift_db,
         "summary": f"{channel} has changed.",
     }
     return Finding(channel=channel, band=band, shift_db=shift_db, **usual | fields)

@@ -4,23 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from hydrowatch.core.config.sites import SitesSettings
 from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.times import DAY
-from hydrowatch.noise.incidents import differences
 from hydrowatch.noise.sites import assign_sites
 from tests.noise.incidents.site import H1, H2, H3, finding, measured, monday, review, triplet
-
-
-def test_sizes_of_steps_and_ramps_are_those_of_least_squares():
-    values = np.random.default_rng(0).uniform(-0.1, 0.1, 70)
-    sizes = differences.changes(values, []).size_db[-1]
-    for k in (1, 5, 26):
-        latest = values[-k:] - values[:-k][-52:].mean()
-        for shape, weights in enumerate([np.ones(k), np.arange(1, k + 1) / k]):
-            assert sizes[shape, k - 1] == pytest.approx(np.linalg.lstsq(weights[:, None], latest)[0][0])
 
 
 def test_a_small_step_and_a_slow_drift_name_their_hydrophone_in_time():
@@ -30,7 +21,7 @@ def test_a_small_step_and_a_slow_drift_name_their_hydrophone_in_time():
         assert (alert.channel, alert.kind, alert.compared_with) == (H2, "instrument", [H1, H3])
         assert alert.shift_db == pytest.approx(-0.7, abs=0.25)
         step += alert.raised_ns <= monday(32)
-        (alert,) = review(triplet(60, [(H3, 30, 60, 3 * np.arange(1, 31) / 52.18)], seed)).alerts
+        (alert,) = review(triplet(72, [(H3, 30, 72, 3 * np.arange(1, 43) / 52.18)], seed)).alerts
         assert (alert.channel, alert.pattern, alert.cleared_ns) == (H3, "drift", None)
         assert alert.drift_db_per_year == pytest.approx(3, abs=0.6)
         drift += alert.raised_ns <= monday(43)
@@ -66,7 +57,7 @@ def test_a_hydrophone_that_alone_missed_the_quiet_days_of_a_week_is_not_blamed(s
 
 def test_a_fault_ends_when_the_hydrophone_is_back_and_a_second_one_is_found():
     first, second = review(triplet(60, [(H2, 20, 30, -3), (H1, 40, 60, 2)])).alerts
-    assert (first.channel, first.status, first.cleared_ns) == (H2, "cleared", monday(32))
+    assert (first.channel, first.status, first.cleared_ns) == (H2, "cleared", monday(31))
     assert first.shift_db == pytest.approx(-3, abs=0.15)
     assert (second.channel, second.onset_ns, second.cleared_ns) == (H1, monday(40), None)
 
@@ -89,6 +80,14 @@ def test_a_shift_is_accepted_by_an_operator_or_by_lasting_but_a_drift_is_not():
     assert (accepted.id, accepted.cleared_ns, accepted.accepted_ns) == (lasted.id, monday(25), 123)
     (drift,) = review(triplet(120, [(H2, 20, 120, -0.05 * np.arange(100))])).alerts
     assert drift.cleared_ns is None
+
+
+@pytest.mark.parametrize(("ocean", "status"), [(False, "accepted"), (True, "updated")])
+def test_an_accept_of_a_baselines_alert_settles_a_pairs_fault_unless_it_was_the_oceans(ocean, status):
+    own = finding(H2, 40, -3, cleared=45, status="accepted")
+    accept = replace(AcceptShift.of(own), ocean=ocean)
+    found = review(triplet(60, [(H2, 40, 60, -3)], hydrophones=2), [own], [accept])
+    assert [(alert.channel, alert.status) for alert in found.alerts if alert.compared_with] == [(H2, status)]
 
 
 def test_a_logged_new_sensor_ends_a_fault_and_may_step():

@@ -89,6 +89,6 @@ def test_an_early_warning_is_labelled_by_the_days_of_the_others(moved, kind):
     weeks = measured(triplet(41))
     for week in (week for week in weeks if week.week_ns == monday(40)):
         week.status, week.daily_p10 = "provisional", [week.p10, week.p10 - 6 * (week.channel in moved)]
-    days = {"onset_ns": monday(40) + DAY, "raised_ns": monday(40) + 2 * DAY}
+    days = {"onset_ns": monday(40) + DAY, "last_ns": monday(40) + DAY, "raised_ns": monday(40) + 2 * DAY}
     (alert,) = review(weeks, [finding(H2, 40, -6, pattern="early-warning", until=41, **days)]).alerts
     assert alert.kind == kind

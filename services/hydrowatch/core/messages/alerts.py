@@ -70,7 +70,7 @@ class Finding(Message, kw_only=True):
         return self.pattern in ACUTE_PATTERNS and self.confirmed_ns is None
 
     def withdrawn(self) -> Self:
-        ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn after newer data: {self.summary}"
+        ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn: {self.summary}"
         return replace(self, status="withdrawn", cleared_ns=ended_ns, summary=summary)
 
 
@@ -104,6 +104,8 @@ class AcceptShift(Deletable, kw_only=True):
     """The alert's ``updated_ns`` as the operator saw it. Forecasts up to then stay as they were."""
     accepted_ns: Nanoseconds | None = None
     """When the operator accepted it, by the clock."""
+    ocean: bool = False
+    """The ocean's change was accepted for the whole site, which settles no fault found by comparison."""
 
     @classmethod
     def of(cls, alert: Finding, accepted_ns: int | None = None) -> Self:
@@ -116,19 +118,11 @@ class AcceptShift(Deletable, kw_only=True):
             accepted_ns=accepted_ns,
         )
 
-    def covers(
-        self, channel: str, band: str, direction: str | None, onset_ns: int, until_ns: int, alert_id: str = ""
-    ) -> bool:
-        """Tell whether this accepts an episode that began at ``onset_ns`` and is open at ``until_ns``."""
-        same = (channel, band, direction) == (self.channel, self.band, self.direction)
-        return self.as_of_ns <= until_ns and (
-            (same and onset_ns < self.as_of_ns) or (not self.band and alert_id == self.alert_id)
-        )
-
     def settles(self, alert: Finding) -> bool:
-        return self.covers(
-            alert.channel, alert.band, alert.direction, alert.onset_ns, alert.updated_ns, alert.id
-        )
+        """Tell whether this accepts an alert as it stands."""
+        same = (alert.channel, alert.band, alert.direction) == (self.channel, self.band, self.direction)
+        named = same and alert.onset_ns < self.as_of_ns if self.band else alert.id == self.alert_id
+        return named and self.as_of_ns <= alert.updated_ns and not (self.ocean and alert.compared_with)
 
 
 class EarlierAlert(Deletable, kw_only=True):

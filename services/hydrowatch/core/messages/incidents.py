@@ -63,7 +63,7 @@ class Incident(Message, kw_only=True):
         return self.pattern in ACUTE_PATTERNS and self.confirmed_ns is None
 
     def withdrawn(self) -> Self:
-        ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn after newer data: {self.summary}"
+        ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn: {self.summary}"
         return replace(self, status="withdrawn", cleared_ns=ended_ns, summary=summary)
 
 

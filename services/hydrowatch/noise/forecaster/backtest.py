@@ -13,16 +13,16 @@ import pandas as pd
 from msgspec.structs import replace
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.messages.alerts import AcceptShift, Alert
+from hydrowatch.core.messages.alerts import AcceptShift, Alert, Ending
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns, week_number
+from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
+from hydrowatch.noise.episodes.engine import Episode
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import Episode, direction
-from hydrowatch.noise.forecaster.wording import episode_alert
 
 PLANTED_WEEKS = 20
 _PLANTINGS = 12
@@ -127,7 +127,7 @@ def run_live(history: SeriesHistory, start: int, accepts: Sequence[AcceptShift])
     """Go through all history as the service does, and keep what falls in the test period."""
     history.advance(accepts)
     rows = [result.forecast for n, result in sorted(history.assessed.items()) if n >= start]
-    alerts = [a for a in history.alerts.values() if a.cleared_ns is None or a.cleared_ns > week_ns(start)]
+    alerts = [a for a in history.alerts.values() if a.raised_ns > week_ns(start)]
     return Backtest(history, start, [row for row in rows if row and row.observed_db is not None], alerts)
 
 
@@ -153,17 +153,16 @@ def run_frozen(history: SeriesHistory, start: int) -> Backtest:
         row.status, row.model, row.expected_db, row.u_db = "scored", model, expected_db, float(u_db)
         row.alert = direction(deviation) if abs(deviation) > 2 * u_db else None
     numbers = [week_number(row.week_ns) for row in test.forecasts]
+    record = dict(zip(numbers, zip(deviations, us, strict=True), strict=True))
     for flag, members in groupby(range(len(numbers)), lambda i: test.forecasts[i].alert):
         if flag:
             run = list(members)
             first, last, over = numbers[run[0]], numbers[run[-1]], run[-1] + 1 < len(numbers)
-            episode = Episode(
-                first, first, first, last, float(deviations[run].mean()), float(us[run].mean()), model
-            )
-            now = numbers[run[-1] + 1] if over else last
-            test.alerts.append(
-                episode_alert(history.channel, history.band, episode, "ended" if over else "open", now)
-            )
+            episode = Episode(-1 if flag == "low" else 1, first, first, last)
+            now, series = numbers[run[-1] + over], {"channel": history.channel, "band": history.band}
+            name = alert_id(first, *series.values(), flag)
+            ending: Ending | None = "returned" if over else None
+            test.alerts.append(episode_alert(episode, record, now, ending, id=name, model=model, **series))
     return test
 
 

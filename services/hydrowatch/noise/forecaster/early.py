@@ -1,17 +1,21 @@
 """Early warning, from the P10 of each day of a week.
 
-The week's running P10 cannot be used, because a rise that begins on Wednesday never moves it.
+The week's running P10 cannot be used, because a rise that begins on Wednesday never moves it. Only days that
+are over count, so a warning rests on nothing that later minutes could take back.
 """
 
 from collections.abc import Iterable, Sequence
 from math import hypot, sqrt
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy.special import stdtrit
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.times import DAY
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.times import DAY, week_ns, week_number
+from hydrowatch.noise.episodes.alerts import alert_id, direction, sizes
+from hydrowatch.noise.episodes.sentences import alert_sentence
 from hydrowatch.noise.forecaster import tails
 from hydrowatch.noise.forecaster.records import Day, Week
 
@@ -28,13 +32,12 @@ _FADED_U = 2
 
 
 class EarlyWarning(NamedTuple):
-    onset_ns: int
+    sign: int
+    days: dict[int, tuple[float, float]]
+    """The P10 minus the expected level, and its standard uncertainty, by the start of each of its days."""
     raised_ns: int
-    updated_ns: int
-    shift_db: float
-    shift_u_db: float
-    faded: bool = False
-    """Later days went back to normal."""
+    faded_ns: int | None
+    """The end of the first later day that was normal."""
 
 
 class DayScatter(NamedTuple):
@@ -70,13 +73,14 @@ def warn(
     settings: ForecasterSettings,
 ) -> EarlyWarning | None:
     """Find the first run of days well outside ``known``: the expected level and an open episode's."""
-    days = [day for day in days if day.minutes >= max(_FEWEST_MINUTES, scatter.minutes / 4)]
+    least = max(_FEWEST_MINUTES, scatter.minutes / 4)
+    days = [day for day in days if day.minutes >= least and day.until_ns == day.start_ns + DAY]
     chance = _SHARE_OF_FALSE_ALERTS * settings.false_alerts_per_year / 365.25 / 2
     needed = -stdtrit(_SCATTER_DOF, chance)
     # A week that strays takes all its days along, so heavy tails widen the week's share of u.
     week_u_db = u_db * tails.noise_factor(tail_weight)
 
-    def run(first: int, last: int) -> tuple[float, EarlyWarning]:
+    def score(first: int, last: int) -> float:
         part = days[first : last + 1]
         minutes = sum(day.minutes for day in part)
         level = sum(day.p10 * day.minutes for day in part) / minutes - scatter.mean_db
@@ -84,19 +88,39 @@ def warn(
         length = minutes / scatter.minutes
         days_u_db = sqrt(scatter.variance / min(length, sqrt(length)))
         beyond = level - min(max(level, min(known)), max(known))
-        until_ns = part[-1].until_ns
-        warning = EarlyWarning(part[0].start_ns, until_ns, until_ns, level - known[0], hypot(u_db, days_u_db))
-        return beyond / hypot(week_u_db, days_u_db) * (abs(beyond) >= settings.min_shift_db), warning
+        return beyond / hypot(week_u_db, days_u_db) * (abs(beyond) >= settings.min_shift_db)
 
     for last in range(len(days)):
-        first = max(range(last + 1), key=lambda first: abs(run(first, last)[0]))
-        score, warning = run(first, last)
-        if abs(score) > needed:
-            for later in range(last + 1, len(days)):
-                if days[later].until_ns - days[later].start_ns == DAY:
-                    later_score, update = run(first, later)
-                    if later_score * score <= 0 or abs(later_score) < _FADED_U:
-                        return warning._replace(updated_ns=update.updated_ns, faded=True)
-                    warning = update._replace(raised_ns=warning.raised_ns)
-            return warning
+        first = max(range(last + 1), key=lambda first: abs(score(first, last)))
+        if abs(found := score(first, last)) > needed:
+            sign, later = 1 if found > 0 else -1, range(last + 1, len(days))
+            normal = next((day for day in later if sign * score(day, day) < _FADED_U), None)
+            day_u_db = hypot(u_db, sqrt(scatter.variance))
+            own = {day.start_ns: (day.p10 - known[0], day_u_db) for day in days[first:normal]}
+            return EarlyWarning(sign, own, days[last].until_ns, days[normal].until_ns if normal else None)
     return None
+
+
+def warning_alert(warning: EarlyWarning, channel: str, band: str, closed: bool, **fields: Any) -> Alert:
+    """Return the alert for a warning that no week has confirmed. It is cleared once its week is closed."""
+    first_ns, last_ns = min(warning.days), max(warning.days)
+    week, updated_ns = week_number(first_ns), last_ns + DAY
+    cleared_ns = warning.faded_ns or (week_ns(week + 1) if closed else None)
+    alert = Alert(
+        id=alert_id(week, channel, band, direction(warning.sign)),
+        channel=channel,
+        band=band,
+        kind="ocean",
+        pattern="early-warning",
+        status="cleared" if cleared_ns else "raised" if updated_ns == warning.raised_ns else "updated",
+        direction=direction(warning.sign),
+        onset_ns=first_ns,
+        last_ns=last_ns,
+        raised_ns=warning.raised_ns,
+        updated_ns=cleared_ns or updated_ns,
+        cleared_ns=cleared_ns,
+        summary="",
+        **sizes(warning.days, warning.sign, not cleared_ns) | fields,
+    )
+    alert.summary = alert_sentence(alert)
+    return alert

@@ -4,17 +4,15 @@ Each effect is a row over some weeks, scaled so that its coefficient is drawn fr
 HᵀH to the covariance. An effect is "free" if its scale is so large that the data alone decide its size.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 
 from hydrowatch.core.times import WEEKS_PER_YEAR
+from hydrowatch.noise.episodes.deviations import FREE_DB, ramps, steps
 from hydrowatch.noise.forecaster.kernel import Array, Indices
 
-FREE_DB = 100.0
 FOR_EVER = 10**6
 """This week ends a ramp that goes on."""
 SEASON_BINS = 52
@@ -49,7 +47,7 @@ class Effects(NamedTuple):
         """Return the effects' mean, shape (n,), and their rows, shape (k, n)."""
         mean, levels = self._source_levels(weeks)
         free = [steps(weeks, [step for step in self.steps if step > weeks[0]])]
-        free += [ramps(weeks, [first], end) for first, end in self.ramps if end > weeks[0]]
+        free += [ramps(np.minimum(weeks, end - 1), [first]) for first, end in self.ramps if end > weeks[0]]
         trend = _TREND_DB_PER_YEAR * (weeks - weeks[0]) / WEEKS_PER_YEAR
         timing = wandering(weeks, np.frombuffer(self.wander, "<f2")) if self.wander else levels[:0]
         return mean, np.vstack([levels, FREE_DB * np.vstack(free), trend, timing])
@@ -73,18 +71,6 @@ class Effects(NamedTuple):
             pull += difference * link.offset_db / link.u_db**2
         covariance: np.ndarray = np.linalg.inv(precision)
         return covariance @ pull @ member, np.linalg.cholesky(covariance).T @ member
-
-
-def steps(weeks: Indices, onsets: ArrayLike) -> Array:
-    """Return a step of 1 dB at each onset, shape (onsets, weeks)."""
-    return (weeks >= np.asarray(onsets)[:, None]).astype(float)
-
-
-def ramps(weeks: Indices, onsets: ArrayLike, ends: Sequence[int] | Indices | int = FOR_EVER) -> Array:
-    """Return a drift of 1 dB a year from each onset. From its end on, it holds the level that it reached."""
-    moving = np.minimum(weeks + 1, np.asarray(ends)[..., None]) - np.asarray(onsets)[:, None]
-    shapes: Array = np.maximum(moving, 0) / WEEKS_PER_YEAR
-    return shapes
 
 
 def wandering(weeks: Indices, errors_db: np.ndarray, every: int = _WANDER_WEEKS) -> Array:

@@ -49,7 +49,9 @@ class SeriesHistory:
         for number in [number for number in self.assessed if number in span]:
             del self.assessed[number]
         if due:
-            assessor = WeekAssessor(self.channel, self.band, self.weeks, accepts, self.settings, self.log)
+            assessor = WeekAssessor(
+                self.channel, self.band, self.weeks, accepts, self.settings, self.log, self.assessed
+            )
             state = self.assessed[numbers[done - 1]].state if done else SeriesState()
             for number in due:
                 self.assessed[number] = assessor.assess(number, state)

@@ -1,6 +1,6 @@
 """What the forecaster keeps of a series. Weeks are numbered from the first Monday of 1970."""
 
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 
@@ -8,9 +8,8 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, WEEK
-
-SENSOR_CHANGE_DB = 10
-"""A lasting shift of this size is more often the sensor than the sea."""
+from hydrowatch.noise.episodes.engine import Episode
+from hydrowatch.noise.forecaster.margins import Margins
 
 
 class Day(NamedTuple):
@@ -47,35 +46,13 @@ class Week(Struct, frozen=True, array_like=True, gc=False):
         return cls(p10, closed, *state, days, levels.imported_p10, levels.imported_from)
 
 
-class Episode(Struct, frozen=True, array_like=True, gc=False):
-    """A run of weeks away from the baseline."""
+class Announced(NamedTuple):
+    """What the open episode's alert keeps from when it was raised."""
 
-    onset: int
-    level_from: int
-    """The week in which the present level began. It is after the onset if the shift came in stages."""
-    raised: int
-    last: int
-    """The latest week that belongs to the episode."""
-    shift_db: float
-    shift_u_db: float
+    raised_ns: int = 0
+    """This is an early warning's time, if one came first."""
     model: str = ""
-    warned_ns: int | None = None
-    """The time at which an early warning announced the episode."""
-    drift_from: int | None = None
-    """The week in which the level began to move, if it moved gradually."""
-    drift_db_per_year: float | None = None
-    """The rate, for as long as the level goes on moving."""
     young: bool = False
-    """It began at a time of year that the baseline had not yet learned."""
-
-    @property
-    def start(self) -> int:
-        """A drift may turn out to have begun before the onset that was announced."""
-        return self.onset if self.drift_from is None else min(self.onset, self.drift_from)
-
-    @property
-    def direction(self) -> Literal["low", "high"]:
-        return direction(self.shift_db)
 
 
 class SeriesState(Struct, frozen=True, array_like=True, gc=False):
@@ -83,18 +60,15 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
 
     kernel: tuple[float, ...] | None = None
     model: str = ""
-    search_in: int = 0
-    """The number of weeks until the next search from several starts."""
     outliers: tuple[int, ...] = ()
     past: tuple[tuple[int, int], ...] = ()
     """The first and the after-last week of past episodes. The baseline leaves them out."""
     steps: tuple[int, ...] = ()
     """The weeks in which accepted shifts began."""
-    new_sensors: tuple[int, ...] = ()
-    """The steps that were so large that the sensor must have changed."""
     settled: int = 0
     """No new episode can begin before this week."""
     episode: Episode | None = None
+    announced: Announced = Announced()
     refit_in: int = 0
     """The number of weeks until the kernel is fitted again."""
     tail_weight: float = 0.1
@@ -103,17 +77,10 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     """For each week of the year, the error in dB of a season that is early or late, as float16."""
     ramps: tuple[tuple[int, int], ...] = ()
     """The first and the after-last week of drifts that are part of the baseline, at a free rate."""
-    supposed_seasons: tuple[tuple[int, int, float], ...] = ()
-    """The first and after-last week and the size of young episodes, which were learned as season."""
+    supposed_seasons: tuple[tuple[int, int, int], ...] = ()
+    """The first and after-last week and the sign of young episodes, which were learned as season."""
     marginal: tuple[tuple[int, int], ...] = ()
     """The spans of ``past`` that may have been chance. The kernel is fitted to their weeks too."""
-
-
-class Margins(NamedTuple):
-    """The smallest changes, up and down, that would have raised an alert by some week."""
-
-    step_db: tuple[float, float] | None = None
-    drift_db_per_year: tuple[float, float] | None = None
 
 
 class WeekResult(Struct, frozen=True, array_like=True, gc=False):
@@ -124,7 +91,3 @@ class WeekResult(Struct, frozen=True, array_like=True, gc=False):
     baseline: Baseline | None = None
     alerts: tuple[Alert, ...] = ()
     margins: Margins = Margins()
-
-
-def direction(shift_db: float) -> Literal["low", "high"]:
-    return "low" if shift_db < 0 else "high"

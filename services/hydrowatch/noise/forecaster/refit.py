@@ -12,8 +12,8 @@ from hydrowatch.noise.forecaster.effects import Effects
 from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Array, Indices, Kernel
 from hydrowatch.noise.forecaster.records import SeriesState
 
-_REFIT_WEEKS, _SEARCH_WEEKS = (3, 26), (26, 208)
-"""The least and the most weeks between fits of the kernel, and between searches from several starts."""
+_REFIT_WEEKS = (3, 26)
+"""The least and the most weeks between fits of the kernel."""
 
 
 def learn(
@@ -21,13 +21,12 @@ def learn(
 ) -> SeriesState:
     """Refit if that is due after week ``now``, and describe the model in force in ``baseline``."""
     due = state.kernel is None or state.refit_in <= 1
-    state = replace(state, refit_in=state.refit_in - 1, search_in=state.search_in - 1)
+    state = replace(state, refit_in=state.refit_in - 1)
     if due:
         try:
             state = _refit(now, weeks, levels, effects, state)
         except (LinAlgError, ArithmeticError) as error:
             baseline.status, baseline.note = "failed", str(error)
-            state = replace(state, search_in=0)
     baseline.weeks, baseline.model = len(weeks), state.model or None
     values = zip(Kernel._fields, state.kernel or (), strict=False)
     baseline.parameters = {name: round(value, 4) for name, value in values}
@@ -39,8 +38,7 @@ def _refit(now: int, weeks: Indices, levels: Array, effects: Effects, state: Ser
 
     if len(weeks) < MIN_WEEKS:
         raise ArithmeticError(f"only {len(weeks)} weeks lie outside episodes")
-    previous, search = Kernel(*state.kernel) if state.kernel else None, state.search_in <= 0
-    fitted = train(weeks, levels, effects, previous, search)
+    fitted = train(weeks, levels, effects, Kernel(*state.kernel) if state.kernel else None)
     digest = sha256(repr([f"{value:.3g}" for value in fitted.kernel]).encode()).hexdigest()[:6]
     # The latest weeks may yet turn out to be a step, so the fit does not decide whether they are outliers.
     undecided = min(weeks[-2], state.episode.raised if state.episode else now)
@@ -50,7 +48,6 @@ def _refit(now: int, weeks: Indices, levels: Array, effects: Effects, state: Ser
         kernel=tuple(fitted.kernel),
         model=f"{iso_date(week_ns(now))}.{digest}",
         refit_in=int(np.clip(len(weeks) // 6, *_REFIT_WEEKS)),
-        search_in=int(np.clip(len(weeks), *_SEARCH_WEEKS)) if search else state.search_in,
         outliers=(*outliers, *(week for week in state.outliers if week >= undecided)),
         tail_weight=fitted.tail_weight,
         wander=fitted.wander,

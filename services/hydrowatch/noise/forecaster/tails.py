@@ -4,8 +4,7 @@ A series' ``weight`` is one over the degrees of freedom of its weeks' Student di
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import gammaln, ndtri, stdtr
+from scipy.special import gammaln
 
 from hydrowatch.noise.forecaster.kernel import Array
 
@@ -15,7 +14,7 @@ OUTLIER_U = 3.5
 _WEIGHTS = np.array([0.005, 0.03, 0.06, 0.1, 0.15, 0.2, 0.26, 0.33, 0.42])
 _LOG_PRIOR = np.log([8, 2, 1.5, 1.5, 1.2, 1, 1, 1, 0.5])
 _SCALES = np.geomspace(0.35, 1.8, 28)
-_NORMAL, _NEARLY_NORMAL = 0.035, 0.08
+_NEARLY_NORMAL = 0.08
 _FURTHEST = 8
 """A week beyond this many standard uncertainties is an event, and says no more of the tails than that."""
 
@@ -36,12 +35,3 @@ def learn(scores: Array) -> float:
 def noise_factor(weight: float) -> float:
     """Return how much wider the weekly noise is than a fit without its outliers finds."""
     return 1 + max(weight - _NEARLY_NORMAL, 0)
-
-
-def as_normal(scores: ArrayLike, weight: float) -> Array:
-    """Return the sizes of the normal scores that are as rare as these scores of single weeks."""
-    sizes = np.abs(scores)
-    if weight < _NORMAL:
-        return np.asarray(sizes, float)
-    normal: Array = np.minimum(-ndtri(stdtr(1 / weight, -sizes / np.sqrt(1 - weight))), sizes)
-    return normal

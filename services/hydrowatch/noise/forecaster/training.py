@@ -21,6 +21,8 @@ _UNSURE_WEEKS = (39, 104)
 """Drifts may have begun this long ago. They are free in the fit, so that they cannot stretch the kernel."""
 _LEAST_NOISE_DB = 0.08
 """No real weekly P10 is steadier than this."""
+_SHELTERED_DB = 0.8
+"""Weeks that scatter more are set by weather or traffic, whose spells and seasons are larger and longer."""
 _GROSS_SCATTERS, _GROSS_DB = 7, 3
 _WANDERS_WEEKS = np.array([0, 0.5, 1, 1.5, 2, 3, 4])
 _UNBLUR = 1.3
@@ -35,8 +37,8 @@ class Training(NamedTuple):
     wander: bytes
 
 
-def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | None, search: bool) -> Training:
-    """Go on from the previous kernel, and with ``search`` try other starts as well."""
+def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | None) -> Training:
+    """Go on from the previous kernel, or else from the centre of the prior."""
     grid, places = np.arange(weeks[0], weeks[-1] + 1), weeks - weeks[0]
     unsure = [(max(weeks[0], weeks[-1] - age), FOR_EVER) for age in _UNSURE_WEEKS]
     effects = effects._replace(ramps=tuple(sorted({*effects.ramps, *unsure, (weeks[0], FOR_EVER)})))
@@ -50,13 +52,9 @@ def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | No
     outliers = gross | ((sizes > tails.OUTLIER_U) & (sizes == maximum_filter1d(sizes, 3)))
     levels[places[outliers]] = np.nan
 
-    starts = [previous or centre]
-    if search:
-        starts += [
-            centre._replace(season_width=0.35, season_years=20),
-            centre._replace(long_years=1.5, short_years=0.15),
-        ]
-    best = Objective(levels, rows, Prior(np.log(centre), _PRIOR_SPREAD**-2)).optima(starts, _TOLERANCE)[0]
+    best = Objective(levels, rows, Prior(np.log(centre), _PRIOR_SPREAD**-2)).optimise(
+        previous or centre, _TOLERANCE
+    )
     # A deployment's first week is often bad, which says nothing of the weeks to come.
     tail_weight = tails.learn(sizes[1:])
     noise_db = max(best.kernel.noise_db * tails.noise_factor(tail_weight), _LEAST_NOISE_DB)
@@ -83,16 +81,17 @@ def _prior_centre(weeks: Indices, values: Array, effects: Effects) -> Kernel:
     within = (values - np.bincount(groups, values)[groups] / np.bincount(groups)[groups]).std()
     noise_db = 0.85 * _scatter(values)
     least = min(1.0, 8 * noise_db)
+    exposure = max(1.0, noise_db / _SHELTERED_DB)
     return Kernel(
-        max(0.8 * least, 1.3 * noise_db),
-        2.5,
-        max(within, 1.2 * least),
-        10,
-        0.9,
-        noise_db,
-        0.04,
-        0.8,
-        noise_db,
+        long_db=max(0.8 * least, 1.3 * noise_db),
+        long_years=2.5,
+        season_db=max(within, 1.2 * least * exposure**2),
+        season_years=10,
+        season_width=0.9,
+        short_db=noise_db * exposure,
+        short_years=0.04 * exposure**2,
+        short_alpha=0.8,
+        noise_db=noise_db,
     )
 
 

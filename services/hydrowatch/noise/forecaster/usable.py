@@ -50,6 +50,9 @@ class UsableWeeks:
     def count(self, start: int, end: int) -> int:
         return int(self._weeks.searchsorted(end) - self._weeks.searchsorted(start))
 
+    def since(self, start: int) -> Indices:
+        return self._weeks[self._weeks.searchsorted(start) :]
+
     def between(self, start: int, end: int, hidden: Iterable[tuple[int, int]]) -> tuple[Indices, Array]:
         """Return the weeks from ``start`` to before ``end`` that lie in no hidden span, and their levels."""
         kept = np.zeros(len(self._weeks), bool)
@@ -78,7 +81,7 @@ class UsableWeeks:
                 differences[imported, measured].append(difference_db)
         sensors = [week for week in self._sensors if week <= now]
         # A sensor that was replaced may have drifted unnoticed, which must not set the new one's trend.
-        lives = pairwise(sorted({self._sources[0][0], *sensors, *state.new_sensors}))
+        lives = pairwise(sorted({self._sources[0][0], *sensors}))
         return Effects(
             (*state.steps, *sensors),
             (*state.ramps, *lives),

@@ -1,249 +1,206 @@
-"""The comparison finds the hydrophones of a site that leave the others, in one band."""
+"""Finds the hydrophones of a site that leave the others, in one band."""
 
-from collections.abc import Sequence
-from hashlib import sha256
-from heapq import heappop, heappush
-from statistics import NormalDist, median
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.sites import SHARED_WEEKS
-from hydrowatch.core.times import WEEK, iso_date, week_start
-from hydrowatch.noise.incidents import differences
-from hydrowatch.noise.incidents.departures import WEEKS_PER_YEAR, Departure
-from hydrowatch.noise.incidents.differences import Array, Changes
-from hydrowatch.noise.incidents.records import Hydrophone
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert, Ending
+from hydrowatch.core.times import week_number
+from hydrowatch.noise.episodes import engine
+from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
+from hydrowatch.noise.episodes.deviations import Array, Deviations
+from hydrowatch.noise.episodes.sentences import Cause
+from hydrowatch.noise.incidents.differences import Reference
+from hydrowatch.noise.incidents.site_levels import SiteLevels
 
-_NEIGHBOURS = 3
-"""In a large site, a hydrophone is compared with this many on either side of it in the order of names."""
-_TESTS_A_WEEK = 30
-"""The threshold allows for the many onsets tried, and leaves most of the false alerts to the baseline."""
-_CONFIRMED = 0.75
-"""The chance that two partners both mislead is about that of one, to the inverse of this power."""
-_ONE_WEEK = 2
-"""A single week must exceed the thresholds by this factor."""
-_USUAL_WEEKS, _SAME_TIME = 13, 0.9
-_SMALL = 3
-"""A departure is small up to this many times ``min_shift_db``."""
+_SHARE_OF_FALSE_ALERTS = 0.15
+_TAIL_WEIGHT = 1 / 7
+_PASSING_DB = 1.5
+"""A smaller departure that passes may be a season of its own, so the reference learns from it."""
+_RECENT_SHARE = 0.25
+"""This share of the weeks may hold a change not yet found. A reference does not learn from them."""
 
 
-class _Detection(NamedTuple):
-    week: int
-    weakness: float
+class _Watch(NamedTuple):
+    """A hydrophone's deviations up to before week ``until``, and the weeks that may raise an alert."""
+
+    reference: Reference
+    series: Deviations
+    rule: engine.Rule
+    earliest: int
+    suspect: set[int]
+    until: int
+
+
+@dataclass
+class _Departure:
     row: int
-    sign: int
-    length: int
+    episode: engine.Episode
+    watch: _Watch
+    """That of the week of its onset."""
     partners: list[int]
+    certain: bool
+    """False if only two hydrophones were compared, and nothing else tells which of them changed."""
+    offsets_db: dict[int, float]
 
 
 class Comparison:
-    """Rows are the hydrophones that have the band, and columns are weeks from ``first_ns`` on."""
+    """Weeks are counted from the site's first."""
 
-    def __init__(self, site: Sequence[Hydrophone], band: str, settings: ForecasterSettings) -> None:
-        self.band, self._settings = band, settings
-        self._site = [hydrophone for hydrophone in site if hydrophone.series.get(band)]
-        self._rows = {hydrophone.name: row for row, hydrophone in enumerate(self._site)}
-        starts = [week_ns for hydrophone in self._site for week_ns in hydrophone.series[band]]
-        self.first_ns = min(starts)
-        self._levels = np.full((len(self._site), self.column(max(starts)) + 1), np.nan)
-        self._restarts = [self._fill(row) for row in range(len(self._site))]
-        self._levels[self._short_weeks()] = np.nan
-        self._trusted = self._levels.copy()
-        """The levels without the weeks of departures, and with accepted shifts taken off."""
-        self._settled, self._learned = [0] * len(self._site), [0] * len(self._site)
-        """The week after each hydrophone's last departure, and after the last that was learned."""
-        self._changes: dict[tuple[int, int], Changes] = {}
+    def __init__(self, site: SiteLevels, settings: ForecasterSettings) -> None:
+        self._site, self._settings, self._first = site, settings, week_number(site.first_ns)
+        self._levels, self._trusted = site.levels.copy(), site.levels.copy()
+        """The levels with accepted shifts taken off, and the same without the weeks of departures."""
+        self._settled = [0] * len(site.levels)
+        """The week after each hydrophone's last departure."""
+        self._watches: dict[int, _Watch | None] = {}
+        self._open: dict[int, _Departure] = {}
+        self._found: list[tuple[Alert, Cause]] = []
 
-    def column(self, time_ns: int) -> int:
-        return (time_ns - self.first_ns) // WEEK
+    def alerts(self) -> list[tuple[Alert, Cause]]:
+        """Go through the weeks in order. No alert is raised on evidence from after its week."""
+        for week, heard in enumerate(np.isfinite(self._site.levels.T).tolist()):
+            for departure in list(self._open.values()):
+                self._follow(departure, week)
+            for row in range(len(heard)):
+                if heard[row] and row not in self._open:
+                    self._look(row, week)
+        self._found += [self._alert(one, one.episode.last, None) for one in self._open.values()]
+        return sorted(self._found, key=lambda found: (found[0].raised_ns, found[0].channel))
 
-    def week_ns(self, column: int) -> int:
-        return self.first_ns + column * WEEK
+    def _differences(self, row: int, week: int, own: Array) -> Array:
+        """Return ``own`` levels minus each neighbour's, in the weeks that have the sensors of ``week``."""
+        others = self._site.neighbours(row)
+        return np.where(self._site.same_sensors(row, others, week), own - self._trusted[others], np.nan)
 
-    def alert_id(self, departure: Departure) -> str:
-        digest = sha256(f"{departure.channel}\0{self.band}\0{departure.sign}\0site".encode()).hexdigest()
-        return f"{iso_date(self.week_ns(departure.raised)).replace('-', '')}-{digest[:8]}"
+    def _watch(self, row: int, week: int, spared_share: float) -> _Watch | None:
+        differences = self._differences(row, week, self._trusted[row])
+        if not (reference := Reference.learn(differences[:, :week], spared_share)):
+            return None
+        offsets_db, until = reference.offsets(differences), week + len(reference.weeks) // 2
+        later = np.flatnonzero(np.isfinite(offsets_db[:until]))
+        later = later[later > reference.weeks[-1]]
+        series = reference.deviations(later, offsets_db[later])
+        rule = engine.Rule.of(self._settings, _TAIL_WEIGHT, np.inf, _SHARE_OF_FALSE_ALERTS)
+        earliest = max(self._settled[row], int(reference.weeks[SHARED_WEEKS - 1]) + 1)
+        return _Watch(reference, series, rule, earliest, engine.suspect_weeks(series, earliest, rule), until)
 
-    def partners(self, channel: str) -> list[Hydrophone]:
-        return (
-            [self._site[row] for row in self._neighbours(self._rows[channel])]
-            if channel in self._rows
+    def _look(self, row: int, week: int) -> None:
+        if not (watch := self._watches.get(row)) or week >= watch.until:
+            self._watches[row] = watch = self._watch(row, week, _RECENT_SHARE)
+        if not watch or week not in watch.suspect:
+            return
+        latest = watch.series.without(week + 1, watch.until)
+        if not (episode := engine.detect(latest, watch.earliest, watch.earliest, watch.rule)):
+            return
+        # A hydrophone that leaves shows in its partners' offsets too, but by less.
+        found = self._departure(row, episode)
+        rivals = (
+            [self._departure(other, replace(episode, sign=-episode.sign)) for other in found.partners]
+            if found
             else []
         )
+        if not found or not (known := [rival for rival in rivals if rival]):
+            return
+        if len(found.partners) == 1 == len(known[0].partners):
+            found = self._one_of_two(found, known[0])
+        elif _mean_db(found) < max(map(_mean_db, known)):
+            return
+        self._open[found.row], self._trusted[found.row, episode.onset :] = found, np.nan
+        self._watches.clear()
+        self._accept_if_due(found, week)
 
-    def shared_before(self, channel: str, partner: str, time_ns: int) -> Array:
-        """Return the pair's weekly differences before a time, back to the last change of a sensor."""
-        row, other, end = self._rows[channel], self._rows[partner], max(self.column(time_ns), 0)
-        start = max([0, *(week for week in self._restarts[row] + self._restarts[other] if week <= end)])
-        shared: Array = (self._levels[row] - self._levels[other])[start:end]
-        return shared[np.isfinite(shared)]
-
-    def departures(self) -> list[Departure]:
-        """Go through the weeks in order. No departure is raised on evidence from after its week."""
-        found: list[Departure] = []
-        passing: list[tuple[int, int, int, Array]] = []
-        pending = {row: self._detect(row, 0) for row in range(len(self._site))}
-        while (first := min(filter(None, pending.values()), default=None)) or passing:
-            if passing and (not first or passing[0][0] <= first.week):
-                week, row, onset, levels = heappop(passing)
-                self._trusted[row, onset:week], self._learned[row] = levels, week
-            else:
-                assert first
-                first, certain = self._suspect(first) if len(first.partners) == 1 else (first, True)
-                found.append(departure := self._follow(first, certain))
-                week, row, onset = first.week, first.row, departure.onset
-                end = self._settled[row] = (
-                    len(self._levels.T) if departure.outcome == "open" else departure.now + 1
-                )
-                # A small departure that passes may be a season of its own, so it is learned once it is over.
-                if departure.outcome == "ended" and departure.peak_db < _SMALL * self._settings.min_shift_db:
-                    heappush(passing, (end, row, onset, self._trusted[row, onset:end].copy()))
-                self._trusted[row, onset:end] = np.nan
-                if departure.outcome in ("accepted", "lasted"):
-                    self._trusted[row, end:] -= departure.size()[0]
-            self._changes = {pair: known for pair, known in self._changes.items() if row not in pair}
-            pending |= {other: self._detect(other, week) for other in (row, *self._neighbours(row))}
-        return found
-
-    def _fill(self, row: int) -> list[int]:
-        """Enter a hydrophone's levels, and return the weeks from which a new sensor or origin is in use."""
-        hydrophone, restarts, origin = self._site[row], [], None
-        for week_ns, week in sorted(hydrophone.series[self.band].items()):
-            if week.p10 is not None:
-                self._levels[row, self.column(week_ns)] = week.p10 if len(week.origin) < 2 else np.nan
-                if origin not in (None, week.origin):
-                    restarts.append(self.column(week_ns))
-                origin = week.origin
-        for event in hydrophone.events:
-            if event.kind == "new-sensor" and 0 <= (column := self.column(event.start_ns)) < len(
-                self._levels.T
-            ):
-                restarts.append(column)
-                if event.start_ns != week_start(event.start_ns):
-                    self._levels[row, column] = np.nan
-        return restarts
-
-    def _short_weeks(self) -> NDArray[np.bool_]:
-        """Flag the weeks in which a hydrophone missed time that another had, and so heard other weather."""
-        shares = np.zeros_like(self._levels)
-        for row, hydrophone in enumerate(self._site):
-            if (columns := np.flatnonzero(np.isfinite(self._levels[row]))).size:
-                weeks = (hydrophone.series[self.band][self.week_ns(column)] for column in columns.tolist())
-                coverage = np.array([week.coverage or 1 for week in weeks])
-                shares[row, columns] = coverage / differences.running_median(coverage, _USUAL_WEEKS)
-        return np.asarray(shares < _SAME_TIME * np.minimum(shares.max(axis=0), 1))
-
-    def _neighbours(self, row: int) -> list[int]:
-        return sorted(
-            {(row + step) % len(self._site) for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1)} - {row}
-        )
-
-    def _pair(self, row: int, other: int) -> tuple[Array, list[int]]:
-        return self._trusted[row] - self._trusted[other], self._restarts[row] + self._restarts[other]
-
-    def _changes_of(self, row: int, other: int) -> Changes:
-        if (pair := (min(row, other), max(row, other))) not in self._changes:
-            self._changes[pair] = new = differences.changes(*self._pair(*pair))
-            # No change can begin within a departure that is over.
-            onsets = np.arange(len(new.score))[:, None, None] - np.arange(differences.LOOKBACK_WEEKS)
-            new.score[...] *= onsets >= max(self._learned[row], self._learned[other])
-        found = self._changes[pair]
-        return found if row < other else Changes(-found.size_db, -found.score)
-
-    def _detect(self, row: int, start: int) -> _Detection | None:
-        """Find the first week from ``start`` on in which a hydrophone differs from its partners."""
-        if not (others := self._neighbours(row)):
+    def _departure(self, row: int, episode: engine.Episode) -> _Departure | None:
+        """Measure a hydrophone's weeks in an episode from those before it."""
+        if not (watch := self._watch(row, episode.onset, 0)):
             return None
-        sizes, scores = np.stack([self._changes_of(row, other) for other in others], axis=1)[:, :, start:]
-        tested = np.isfinite(scores[:, :, 0, 0])
-        count = tested.sum(axis=0)[:, None, None]
-        chance = self._settings.false_alerts_per_year / WEEKS_PER_YEAR / _TESTS_A_WEEK
-        alone, confirmed = (-NormalDist().inv_cdf(p / 2) for p in (chance, chance**_CONFIRMED))
-        factor = np.r_[_ONE_WEEK, np.ones(differences.LOOKBACK_WEEKS - 1)]
-        needed = np.where(count > 1, confirmed, alone) * factor
-        detections = []
-        for sign in (-1, 1):
-            agree = sign * scores > needed
-            votes = agree.sum(axis=0)
-            size = sign * np.where(agree, sizes, 0).sum(axis=0) / np.maximum(votes, 1)
-            passed = (3 * votes > 2 * count) & (size >= self._settings.min_shift_db * factor)
-            for week in np.flatnonzero(passed.any(axis=(1, 2)))[:1].tolist():
-                strength = np.where(agree[:, week] & passed[week], sign * scores[:, week], 0).sum(axis=0)
-                shape, lag = np.unravel_index(strength.argmax(), strength.shape)
-                partners = [other for i, other in enumerate(others) if agree[i, week, shape, lag]]
-                detections.append(
-                    _Detection(start + week, -strength.max(), row, sign, int(lag) + 1, partners)
-                )
-        return min(detections, default=None)
+        differences = self._differences(row, episode.onset, self._trusted[row])
+        heard = np.isfinite(differences[:, episode.last] - watch.reference.centres_db)
+        partners = np.array(self._site.neighbours(row))[heard].tolist()
+        offsets = enumerate(
+            watch.reference.offsets(differences)[episode.onset : episode.last + 1], episode.onset
+        )
+        own = {week: float(offset_db) for week, offset_db in offsets if np.isfinite(offset_db)}
+        return _Departure(row, episode, watch, partners, True, own) if partners else None
 
-    def _suspect(self, found: _Detection) -> tuple[_Detection, bool]:
-        """Choose one of two that moved apart, and tell whether its own baseline bears the choice out."""
-        both = [found, found._replace(row=found.partners[0], sign=-found.sign, partners=[found.row])]
-        onset = self._onset(found)
-        if len(alerting := [one for one in both if self._left_its_baseline(one, onset)]) == 1:
-            return alerting[0], True
+    def _one_of_two(self, *both: _Departure) -> _Departure:
+        """Choose the one of a pair that left its own baseline, or else the one that moved more."""
+        if len(alerting := [one for one in both if self._left_its_baseline(one)]) == 1:
+            return alerting[0]
 
-        def moved_db(one: _Detection) -> float:
-            before, since = np.split(self._trusted[one.row, : one.week + 1], [onset])
-            return one.sign * float(np.nanmean(since) - before[np.isfinite(before)][-4:].mean())
+        def moved_db(one: _Departure) -> float:
+            before, since = np.split(self._trusted[one.row, : one.episode.last + 1], [one.episode.onset])
+            normal_db = before[np.isfinite(before)][-engine.LATEST_WEEKS :].mean()
+            return one.episode.sign * float(np.nanmean(since) - normal_db)
 
-        return max(both, key=moved_db), False
+        chosen = max(both, key=moved_db)
+        chosen.certain = False
+        return chosen
 
-    def _left_its_baseline(self, found: _Detection, onset: int) -> bool:
+    def _left_its_baseline(self, one: _Departure) -> bool:
+        near = range(one.episode.onset - SHARED_WEEKS, one.episode.raised + SHARED_WEEKS + 1)
         return any(
-            finding.band == self.band
-            and finding.direction == ("low" if found.sign < 0 else "high")
-            and onset - SHARED_WEEKS <= self.column(finding.onset_ns) <= found.week + SHARED_WEEKS
-            for finding in self._site[found.row].findings
-            if finding.pattern != "early-warning"
+            (finding.band, finding.direction) == (self._site.band, direction(one.episode.sign))
+            and self._site.column(finding.onset_ns) in near
+            for finding in self._site.hydrophones[one.row].findings
+            if finding.pattern not in ("early-warning", *ACUTE_PATTERNS)
         )
 
-    def _onset(self, found: _Detection) -> int:
-        shared = (np.isfinite(self._pair(found.row, other)[0][: found.week + 1]) for other in found.partners)
-        return max(int(np.flatnonzero(weeks)[-found.length]) for weeks in shared)
+    def _follow(self, one: _Departure, week: int) -> None:
+        row, onset, reference = one.row, one.episode.onset, one.watch.reference
+        if not self._site.same_sensors(row, one.partners, onset)[:, week].any():
+            self._end(one, week - 1, "replaced", week)
+            return
+        (offset_db,) = reference.offsets(self._differences(row, onset, self._levels[row])[:, [week]])
+        if np.isnan(offset_db):
+            return
+        one.offsets_db[week] = float(offset_db)
+        # The weeks that decide on an accept are enough, and keep the cost of a long drift in bounds.
+        weeks = list(one.offsets_db)[-self._settings.accept_after_weeks - engine.STEP_WEEKS :]
+        latest = reference.deviations(np.array(weeks), np.array([one.offsets_db[n] for n in weeks]))
+        outcome = engine.follow(one.episode, latest, onset, one.watch.rule)
+        if isinstance(outcome, engine.Episode):
+            one.episode = outcome
+            self._accept_if_due(one, week)
+        else:
+            one.episode = outcome.episode
+            self._end(one, week, "overtaken" if outcome.overtaken else "returned", outcome.end)
 
-    def _follow(self, found: _Detection, certain: bool) -> Departure:
-        onset, offsets, scatters, us = max(self._onset(found), self._settled[found.row]), [], [], []
-        for other in found.partners:
-            pair, restarts = self._pair(found.row, other)
-            run = next(run for run in differences.shared_runs(pair, restarts) if found.week in run)
-            known = differences.references(pair[run])
-            before = differences.Reference(
-                *(v[np.searchsorted(run, found.week) + 1 - found.length] for v in known)
-            )
-            offsets.append(np.where(np.arange(len(pair)) <= run[-1], pair - before.mean_db, np.nan))
-            scatters.append(float(np.sqrt(before.white_db2 + before.wander_db2)))
-            us.append(float(np.sqrt(before.variance(1, 0))))
-        hydrophone, names = self._site[found.row], [self._site[other].name for other in found.partners]
-        departure = Departure(
-            hydrophone.name, names, found.sign, onset, found.week, median(scatters), median(us), certain
-        )
-        episode = hydrophone.name, self.band, "low" if found.sign < 0 else "high", self.week_ns(onset)
-        name = self.alert_id(departure)
-        replaced = self._replaced(found)
-        for week, column in enumerate(np.transpose(offsets)[onset:replaced].tolist(), onset):
-            if known_db := [offset for offset in column if offset == offset]:
-                departure.add(week, median(known_db), self._settings.min_shift_db)
-                if week >= found.week and departure.outcome == "open":
-                    if any(a.covers(*episode, self.week_ns(week + 1), name) for a in hydrophone.accepts):
-                        departure.outcome = "accepted"
-                    elif (
-                        len(departure.weeks) >= self._settings.accept_after_weeks and not departure.size()[2]
-                    ):
-                        departure.outcome = "lasted"
-                if departure.outcome != "open":
-                    return departure
-        if replaced is not None:
-            departure.outcome, departure.now = "replaced", replaced - 1
-        return departure
+    def _accept_if_due(self, one: _Departure, week: int) -> None:
+        accepts = self._site.hydrophones[one.row].accepts
+        if any(accept.settles(self._alert(one, week, None)[0]) for accept in accepts):
+            self._end(one, week, "accepted", week + 1)
+        elif one.episode.has_lasted(np.array(list(one.offsets_db)), self._settings):
+            self._end(one, week, "lasted", week + 1)
 
-    def _replaced(self, found: _Detection) -> int | None:
-        """Return the week from which a hydrophone, or each of its partners, has another sensor."""
-        own, *others = (
-            min((week for week in self._restarts[row] if week > found.week), default=np.inf)
-            for row in (found.row, *found.partners)
+    def _end(self, one: _Departure, now: int, ending: Ending, end: int) -> None:
+        """From week ``end`` on the hydrophone is trusted again. An accepted offset is taken off."""
+        self._found.append(self._alert(one, now, ending))
+        row, accepted = one.row, ending in ("accepted", "lasted")
+        self._levels[row, end:] -= one.episode.sign * abs(one.episode.size_db) * accepted
+        self._trusted[row, end:], self._settled[row] = self._levels[row, end:], end
+        if ending == "returned" and abs(self._found[-1][0].peak_db or 0) < _PASSING_DB:
+            self._trusted[row, one.episode.onset :] = self._levels[row, one.episode.onset :]
+        del self._open[row]
+        self._watches.clear()
+
+    def _alert(self, one: _Departure, now: int, ending: Ending | None) -> tuple[Alert, Cause]:
+        first, episode, band = self._first, one.episode, self._site.band
+        channel, *others = (self._site.hydrophones[row].name for row in (one.row, *one.partners))
+        episode = replace(
+            episode, onset=first + episode.onset, raised=first + episode.raised, last=first + episode.last
         )
-        return None if (week := min(own, max(others))) == np.inf else int(week)
+        record = {first + week: (db, one.watch.reference.u_db) for week, db in one.offsets_db.items()}
+        name = alert_id(episode.raised, channel, band, episode.sign, "site")
+        fields = {"id": name, "channel": channel, "band": band, "kind": "instrument", "compared_with": others}
+        return episode_alert(episode, record, first + now, ending, **fields), Cause(
+            "compared" if one.certain else "pair"
+        )
+
+
+def _mean_db(one: _Departure) -> float:
+    return one.episode.sign * float(np.mean(list(one.offsets_db.values())))

@@ -4,14 +4,21 @@ Alerts are taken in the order in which they were raised, and their sizes play no
 stays in its incident as its size is refined.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 
 from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.names import band_order
 from hydrowatch.core.times import LATEST, WEEK, iso_date, week_start
+from hydrowatch.noise.episodes.sentences import Cause, incident_sentence
 
 _SAME_ONSET_NS = 4 * WEEK
 """A small change is dated only to within some weeks."""
+_OF_THE_LEAD = (
+    *("kind", "pattern", "direction", "channel", "band", "accepted_ns"),
+    *("shift_db", "shift_u_db", "mean_db", "peak_db", "drift_db_per_year"),
+)
 
 
 def group(site: str, alerts: Iterable[Alert]) -> dict[str, list[Alert]]:
@@ -21,6 +28,41 @@ def group(site: str, alerts: Iterable[Alert]) -> dict[str, list[Alert]]:
         known = (name for name, members in reversed(incidents.items()) if _belongs(alert, members))
         incidents.setdefault(next(known, None) or _incident_id(site, alert), []).append(alert)
     return incidents
+
+
+def incident_of(
+    name: str, site: str, alerts: Sequence[Alert], causes: Mapping[str, Cause | None]
+) -> Incident:
+    """Take the sizes from the largest open alert, or else the largest accepted one, or else the largest."""
+    # The other hydrophones measure a fault without the ocean's own changes.
+    lead = max(
+        alerts,
+        key=lambda alert: (
+            not alert.cleared_ns,
+            alert.status == "accepted",
+            alert.pattern != "early-warning",
+            bool(alert.compared_with),
+            abs(alert.shift_db or 0),
+        ),
+    )
+    raised_ns, updated_ns = min(a.raised_ns for a in alerts), max(a.updated_ns for a in alerts)
+    incident = Incident(
+        **{field: getattr(lead, field) for field in _OF_THE_LEAD},
+        id=name,
+        site=site,
+        status=lead.status if lead.cleared_ns else "raised" if updated_ns == raised_ns else "updated",
+        onset_ns=min(alert.onset_ns for alert in alerts),
+        last_ns=max(alert.last_ns or 0 for alert in alerts),
+        raised_ns=raised_ns,
+        updated_ns=updated_ns,
+        cleared_ns=lead.cleared_ns and max(alert.cleared_ns or 0 for alert in alerts),
+        channels=sorted({alert.channel for alert in alerts}),
+        bands=sorted({alert.band for alert in alerts}, key=band_order),
+        alerts=[alert.id for alert in alerts],
+        summary="",
+    )
+    incident.summary = incident_sentence(incident, lead, alerts, causes[lead.id])
+    return incident
 
 
 def _incident_id(site: str, first: Alert) -> str:
@@ -61,4 +103,4 @@ def _supersedes(alert: Alert, earlier: Alert) -> bool:
     took_over = earlier.pattern != "early-warning" and (earlier.cleared_ns or LATEST) >= alert.raised_ns
     if alert.kind == "instrument" and alert.pattern == "early-warning":
         took_over = False  # A few odd days on a hydrophone that is known to fail are no second fault.
-    return took_over or earlier.status == "accepted"
+    return took_over or (earlier.status == "accepted" and alert.raised_ns > earlier.updated_ns)

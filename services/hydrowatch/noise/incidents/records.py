@@ -9,6 +9,9 @@ from hydrowatch.core.messages.alerts import AcceptShift, EarlierAlert, Finding
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 
+USUAL_WEEKS = 13
+"""A hydrophone's usual coverage is the median of this many weeks."""
+
 _OWN_LEVEL = ("imported:", "deployment:")
 
 

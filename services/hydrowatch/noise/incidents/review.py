@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec import structs
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.incidents import Incident, retired_from
-from hydrowatch.core.times import LATEST
-from hydrowatch.noise.incidents import grouping, labelling, wording
+from hydrowatch.core.times import LATEST, WEEK
+from hydrowatch.noise.episodes.sentences import Cause, alert_sentence
+from hydrowatch.noise.incidents import grouping, labelling
 from hydrowatch.noise.incidents.acute import acute_incidents, join_weekly
 from hydrowatch.noise.incidents.comparison import Comparison
 from hydrowatch.noise.incidents.earlier import keep_alert_ids, keep_incident_ids
 from hydrowatch.noise.incidents.records import Hydrophone
+from hydrowatch.noise.incidents.site_levels import SiteLevels
 
 
 class Review(NamedTuple):
@@ -25,8 +27,8 @@ class Review(NamedTuple):
     """For each channel, those with which it has shared enough weeks in some band."""
 
     def of(self, channels: Collection[str], start_ns: int) -> "Review":
-        """Keep what concerns these channels, and had not ended by ``start_ns``."""
-        alerts = [a for a in self.alerts if a.channel in channels and (a.cleared_ns or LATEST) > start_ns]
+        """Keep what concerns these channels, and was raised by a week from ``start_ns`` on."""
+        alerts = [a for a in self.alerts if a.channel in channels and a.raised_ns > start_ns]
         kept = {alert.incident for alert in alerts}
         return self._replace(alerts=alerts, incidents=[one for one in self.incidents if one.id in kept])
 
@@ -34,35 +36,33 @@ class Review(NamedTuple):
 def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSettings) -> Review:
     retired = {hydrophone.name for hydrophone in site if retired_from(hydrophone.events) < LATEST}
     bands = Counter(band for hydrophone in site for band, weeks in hydrophone.series.items() if weeks)
-    comparisons = {band: Comparison(site, band, settings) for band in sorted(bands) if bands[band] > 1}
-    departures = {band: comparison.departures() for band, comparison in comparisons.items()}
-    alerts = [
-        wording.departure_alert(one, comparisons[band]) for band in departures for one in departures[band]
+    levels = {band: SiteLevels(site, band) for band in sorted(bands) if bands[band] > 1}
+    explained: list[tuple[Alert, Cause | None]] = [
+        found for one in levels.values() for found in Comparison(one, settings).alerts()
     ]
-    labels, acute = {}, []
+    acute = []
     for hydrophone in site:
         for finding in hydrophone.findings:
-            if finding.pattern in ACUTE_PATTERNS:
-                acute.append(Alert(**asdict(replace(finding, revision=0))))
-                _retire(acute[-1], hydrophone)
+            alert = Alert(**structs.asdict(structs.replace(finding, revision=0)))
+            if alert.pattern in ACUTE_PATTERNS:
+                _apply_log(alert, hydrophone)
+                acute.append(alert)
                 continue
-            band = finding.band
-            labels[finding.id] = labelling.label(
-                finding, hydrophone, comparisons.get(band), departures.get(band, ())
-            )
-            alerts.append(wording.labelled_alert(finding, labels[finding.id]))
-    earlier = [old for hydrophone in site for old in hydrophone.earlier]
-    by_name, labelled = {hydrophone.name: hydrophone for hydrophone in site}, [a.id for a in alerts]
-    for alert in alerts:
-        accepts = [accept for accept in by_name[alert.channel].accepts if accept.settles(alert)]
-        if alert.status == "accepted" and accepts:
-            alert.accepted_ns = accepts[0].accepted_ns
-        _retire(alert, by_name[alert.channel])
+            if alert.last_ns is None:  # An earlier release made it, and the forecaster is yet to replace it.
+                alert.last_ns = max(alert.onset_ns, alert.updated_ns - WEEK)
+                alert.mean_db = alert.peak_db = alert.shift_db
+            cause = labelling.cause_of(alert, hydrophone, levels.get(finding.band))
+            alert.kind = "instrument" if cause and cause.evidence != "shared" else "ocean"
+            explained.append((alert, cause))
+    by_name = {hydrophone.name: hydrophone for hydrophone in site}
+    for alert, cause in explained:
+        _apply_log(alert, by_name[alert.channel])
+        alert.summary = alert_sentence(alert, cause)
+    alerts, earlier = [alert for alert, _ in explained], [old for one in site for old in one.earlier]
     keep_alert_ids(alerts, earlier)
-    labels = {alert.id: labels[own] for alert, own in zip(alerts, labelled, strict=True) if own in labels}
-    incidents = []
+    causes, incidents = {alert.id: cause for alert, cause in explained}, []
     for incident_id, members in keep_incident_ids(name, grouping.group(name, alerts), earlier).items():
-        incidents.append(wording.incident_of(incident_id, name, members, labels))
+        incidents.append(grouping.incident_of(incident_id, name, members, causes))
         for alert in members:
             alert.incident = incident_id
     kept_ids = {old.incident for old in earlier}  # People know these from before an upgrade.
@@ -71,24 +71,26 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
         acute_incidents(name, acute), free, alerts
     )
     partners = {
-        name: [other for other in _partners(name, [*comparisons.values()]) if not retired & {name, other}]
+        name: [other for other in _partners(name, [*levels.values()]) if not retired & {name, other}]
         for name in by_name
     }
     return Review(alerts + acute, incidents, partners)
 
 
-def _retire(alert: Alert, hydrophone: Hydrophone) -> None:
-    """End the alert if its hydrophone has been taken out of service."""
+def _apply_log(alert: Alert, hydrophone: Hydrophone) -> None:
+    """Enter when an operator accepted the alert, and end it if its hydrophone has been retired."""
+    if alert.ending == "accepted":
+        alert.accepted_ns = next((one.accepted_ns for one in hydrophone.accepts if one.settles(alert)), None)
     if alert.cleared_ns is None and (retired_ns := retired_from(hydrophone.events)) < LATEST:
         alert.status, alert.ending, alert.cleared_ns = "cleared", "retired", max(retired_ns, alert.updated_ns)
 
 
-def _partners(channel: str, comparisons: list[Comparison]) -> list[str]:
+def _partners(channel: str, bands: list[SiteLevels]) -> list[str]:
     return sorted(
         {
             partner.name
-            for comparison in comparisons
-            for partner in comparison.partners(channel)
-            if len(comparison.shared_before(channel, partner.name, LATEST)) >= SHARED_WEEKS
+            for levels in bands
+            for partner in levels.partners(channel)
+            if len(levels.shared_before(channel, partner.name, LATEST)) >= SHARED_WEEKS
         }
     )
