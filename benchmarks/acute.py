@@ -1,18 +1,30 @@
 """How soon acute events are raised in a simulated ocean, and how many incidents the real hourly tables give.
 
-``python -m benchmarks.acute [--seeds 100 101] [--days 4] [--plantings 20] [--cache DIR]``
+``python -m benchmarks.acute [--seeds 100 101] [--days 4] [--plantings 20] [--cache DIR] [--cost]``
 """
 
 import argparse
+import time
 from collections import Counter, defaultdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from benchmarks.levels import write_days
+from hydrowatch.core.config import Settings
 from hydrowatch.core.config.acute import Limit
 from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
 from hydrowatch.core.times import MINUTE
+from hydrowatch.noise.levels import estimator
+from hydrowatch.runtime.embedded.pipeline import open_pipeline
+from hydrowatch.runtime.registry import SERVICES
+from hydrowatch.simulate.observatory import CHANNEL
 from tests.noise.acute import ocean as sea
 from tests.noise.acute.real import hourly_table, raised_within_3_hours, site_years
 from tests.support import SHARED_DATA
@@ -60,6 +72,37 @@ def plantings(ocean, site, rng):
         yield f"gain, {size_db} dB", allowed, at, sea.judged(site[0][:at], stepped, *others)
 
 
+def cost(folder, days=6):
+    """Replay simulated days with and without all acute work, in turn, and time the live service."""
+    xml, files = write_days(folder, days)
+    spent_s, started_s = defaultdict(list), 0
+    for run, whole in enumerate([True, False] * 4):
+        context = Context(Settings(db=str(folder / f"{run}.db"), inventory=(str(xml),)))
+        services = {name: entry for name, entry in SERVICES.items() if whole or name != "acute"}
+        sounds = estimator._sounds if whole else lambda *_: {}
+        with (
+            patch.dict(SERVICES, services, clear=True),
+            patch.object(estimator, "_sounds", sounds),
+            open_pipeline(context) as pipeline,
+        ):
+            for number, file in enumerate(files):
+                started_s = time.process_time() if number == 1 else started_s
+                minutes = pipeline.push([Packet(channel=CHANNEL, data=file.read_bytes(), replayed=True)])
+            pipeline.finish()
+            pipeline.commit()
+        spent_s[whole].append((time.process_time() - started_s) / (days - 1))
+    print(f"replay: {min(spent_s[True]):.3f} CPU s a day, and {min(spent_s[False]):.3f} without acute work")
+
+    minutes, bench = [m for m in minutes if isinstance(m, MinuteLevels)], sea.service(live=True)
+    for number, minute in enumerate(minutes[:90]):
+        started_s = time.process_time() if number == 30 else started_s
+        for first in range(0, 50, 5):
+            bench.feed([replace(minute, channel=f"XX.S{n}..HDH") for n in range(first, first + 5)])
+        bench.stored |= bench.host.checkpoint()
+        bench.host.saved()
+    print(f"live: {(time.process_time() - started_s) / 60 / 50 * 1e3:.2f} ms for each channel and minute")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="*", default=[100, 101, 102, 103])
@@ -67,7 +110,11 @@ def main():
     parser.add_argument("--plantings", type=int, default=20)
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--no-real", action="store_true")
+    parser.add_argument("--cost", action="store_true", help="Measure the CPU time instead.")
     options = parser.parse_args()
+    if options.cost:
+        with TemporaryDirectory() as folder:
+            return cost(Path(folder))
     delays, unplanted = defaultdict(list), Counter()
     for seed in options.seeds:
         ocean, rng = sea.Ocean(seed, options.days), np.random.default_rng(seed)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from hydrowatch.core.times import DAY, HOUR, SECOND, WEEK
 from hydrowatch.noise.acute.rows import imported_rows
-from hydrowatch.tables.imported.messages import read_levels
+from hydrowatch.sources.imported.levels import read_levels
 from hydrowatch.tables.imported.rows import Choices
 from tests.noise.acute.ocean import judged
 

@@ -120,3 +120,15 @@ def test_imported_rows_of_up_to_an_hour_are_judged_and_can_be_taken_back(step_s,
     )
     bench.feed([rows.withdrawn()])
     assert not standing(bench)
+
+
+def test_a_replay_in_any_order_reads_each_day_again_at_most_once(history):
+    days = [[replace(m, time_ns=m.time_ns + n * DAY) for m in history[0][:1440:60]] for n in range(120)]
+    table, reads = {}, []
+    bench = service(stored=lambda wanted: reads.append(wanted) or table.get(wanted.only[1], []))
+    for number in np.random.default_rng(0).permutation(len(days)):
+        table[days[number][0].time_ns] = days[number]
+        bench.feed(days[number])
+    bench.finish()
+    assert not standing(bench)
+    assert 100 < len(reads) <= len(days)

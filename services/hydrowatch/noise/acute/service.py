@@ -37,7 +37,7 @@ Span = tuple[int, int]
 _HELD_NS = 2 * DAY
 """Minutes stay in the state for this long, so the recorder has stored them and late ones need no database."""
 _REPLAY_SPAN_NS = 16 * DAY
-"""A replay brings its days in any order, so a channel is judged only once this much of it waits."""
+"""In a replay, a channel is judged and its minutes leave the state once this much of it waits."""
 _AT_ONCE = 1440
 
 
@@ -58,9 +58,9 @@ class _Channel(Struct):
 class Acute(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._channels = {
-            name: state.get(f"channel/{name}", _Channel) or _Channel() for name in self._names()
-        }
+        names = state.get("channels", list[str]) or []
+        self._channels = {name: state.get(f"channel/{name}", _Channel) or _Channel() for name in names}
+        self._saved_count = len(names)
         self._digester, self._settings = Digester(context.settings), context.settings.acute
         self._histories: dict[str, History] = {}
         self._unsaved: set[str] = set()
@@ -71,7 +71,7 @@ class Acute(Service):
 
     def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
         results: list[Message | Complete] = []
-        if not self.context.live:  # The minutes of earlier batches are stored by now.
+        if not self.context.live:  # The minutes of earlier batches can be read again by now.
             due = [
                 n for n in self._waiting if (s := self._channels[n].stale) and s[1] - s[0] >= _REPLAY_SPAN_NS
             ]
@@ -119,12 +119,9 @@ class Acute(Service):
         for name in self._unsaved:
             self.state.put(f"channel/{name}", self._channels[name])
             self._history(name).save()
-        if self._unsaved and len(self._channels) != len(self._names()):
+        if len(self._channels) != self._saved_count:
             self.state.put("channels", sorted(self._channels))
-        self._unsaved = set()
-
-    def _names(self) -> list[str]:
-        return self.state.get("channels", list[str]) or []
+        self._unsaved, self._saved_count = set(), len(self._channels)
 
     def _history(self, name: str) -> History:
         if name not in self._histories:
@@ -152,11 +149,9 @@ class Acute(Service):
         elif isinstance(message, Event) and message.kind != "note":
             self._history(name).read_log()
             end_ns = message.end_ns or (message.start_ns if message.kind == "new-sensor" else LATEST)
-            event_ends_ns = self._change(
-                name, (message.start_ns, min(end_ns + DAYS * DAY, LATEST))
-            ).event_ends_ns
-            self._change(name, (message.start_ns, event_ends_ns.get(message.id, 0)))
-            event_ends_ns[message.id] = end_ns
+            channel = self._change(name, (message.start_ns, min(end_ns + DAYS * DAY, LATEST)))
+            self._change(name, (message.start_ns, channel.event_ends_ns.get(message.id, 0)))
+            channel.event_ends_ns[message.id] = end_ns
         elif isinstance(message, Position):
             self._placed = False
         elif isinstance(message, ImportedWeek) and message.site:
@@ -197,6 +192,8 @@ class Acute(Service):
         for name in names:
             if (channel := self._channels[name]).stale and channel.until_ns:
                 walk = ChannelWalk(self._history(name), channel.rules, self.state, self._settings)
+                if only is not None and channel.stale[0] < walk.at_ns:
+                    continue  # Days that come out of order are judged once, at the end of the replay.
                 results += self._walk(walk, [name], channel.stale, channel.until_ns, now_ns)
             channel.stale = None
         for site in {tuple(self._channels[name].site) for name in names} if only is None else ():
