@@ -116,7 +116,8 @@ def test_the_upgrade_fills_the_summaries(db_url):
         kept_up = database.rows(everything)
         with database.transaction() as connection, Operations.context(MigrationContext.configure(connection)):
             summaries.drop(connection)
-            import_module("hydrowatch.results.store.migrations.versions.0004_summaries").upgrade()
+            for name in ("0004_summaries", "0019_mean_levels"):
+                import_module(f"hydrowatch.results.store.migrations.versions.{name}").upgrade()
         assert database.rows(everything) == kept_up != []
 
 

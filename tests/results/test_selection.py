@@ -57,10 +57,10 @@ def test_a_band_that_no_series_has_is_named(db, tmp_path, capsys):
     assert "No series has the band 112-141. The bands are 56.2-70.8." in capsys.readouterr().err
 
 
-def test_a_mean_without_its_pruned_minutes_says_so(db, tmp_path, capsys):
+def test_a_table_without_its_pruned_minutes_says_so(db, tmp_path, capsys):
     with Reader.open(db) as reader:
         assert list(prune_weeks(reader, START + WEEK, None))
-    export("decidecades", tmp_path / "a.csv", db, period="year")
+    export("decidecades", tmp_path / "a.csv", db)
     assert "BAY before 2024-03-11 were pruned" in capsys.readouterr().err
     export("decidecades", tmp_path / "a.csv", db, start="2024-03-11")
     assert not capsys.readouterr().err

@@ -19,6 +19,8 @@ TABLES = {
     "decidecades": "decidecade levels by minute, or by --period",
     "spectra": "each minute's spectrum, as a table or as NetCDF",
     "weekly": "percentiles of each week, or of each --period",
+    "trend": "each series' trend in dB a decade, with its uncertainty",
+    "ices": "decidecade levels in ICES's HDF5 layout",
     "forecast": "each week's P10 beside what was expected",
     "baselines": "the models behind those forecasts",
     "incidents": "one row for each event at a site",
@@ -46,7 +48,9 @@ def export(
     output: Annotated[
         Path,
         typer.Option(
-            "--output", "-o", help=".csv, .tsv, .parquet or .jsonl; .nc for spectra; .txt for Raven."
+            "--output",
+            "-o",
+            help=".csv, .tsv, .parquet, .jsonl; .nc for spectra; .h5 for ices; .txt for Raven.",
         ),
     ],
     db: Db = None,
@@ -66,13 +70,17 @@ def export(
         bool, typer.Option("--all", help="levels, decidecades, spectra: unusable minutes too.")
     ] = False,
     period: Annotated[
-        Literal["day", "week", "month", "year"] | None,
+        Literal["day", "week", "month", "quarter", "year"] | None,
         typer.Option(help="weekly, decidecades: percentiles and means by this period."),
+    ] = None,
+    above: Annotated[
+        float | None,
+        typer.Option(metavar="DB", help="decidecades: add the share of time over this band level."),
     ] = None,
     attribute: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=VALUE|FILE", help="NetCDF: a global attribute, or a YAML file. Repeatable."
+            metavar="NAME=VALUE|FILE", help="NetCDF, ices: an attribute, or a YAML file. Repeatable."
         ),
     ] = None,
     window: Annotated[
@@ -89,16 +97,26 @@ def export(
     netcdf = table == "spectra" and output.suffix.lower() in (".nc", ".nc4")
     if period and table not in ("weekly", "decidecades"):
         raise InputError("--period goes with `export weekly` and `export decidecades`")
-    if attribute and not netcdf:
-        raise InputError("--attribute goes with `export spectra` to a .nc file")
+    if above is not None and table != "decidecades":
+        raise InputError("--above goes with `export decidecades`")
+    if attribute and not netcdf and table != "ices":
+        raise InputError("--attribute goes with `export ices`, and with `export spectra` to a .nc file")
     if not netcdf and any(field in str(output) for field in ("{channel}", "{date}")):
         raise InputError("{channel} and {date} in the name go with `export spectra` to a .nc file")
     if window and table != "rates":
         raise InputError("--window goes with `export rates`")
     with Reader.open(settings.db) as everything:
         reader = everything.select(channel or [], band or [], start, end)
-        if table in ("levels", "decidecades", "spectra") or period not in (None, "week"):
+        if table in ("levels", "decidecades", "spectra") and not period and above is None:
             _say_pruned(reader)
+        if table == "ices":
+            from hydrowatch.results.export.attributes import read_attributes
+            from hydrowatch.results.export.ices import write_ices
+
+            rows = write_ices(reader, output, read_attributes(attribute or []))
+            say(f"Wrote {counted(rows, 'row')} to {output}.")
+            say("note: It follows ICES's layout of March 2020. ICES itself has not checked it.", err=True)
+            return
         if netcdf:
             from hydrowatch.results.export.attributes import read_attributes
             from hydrowatch.results.export.netcdf import write_spectra
@@ -107,14 +125,15 @@ def export(
             say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
         from hydrowatch.results.export import decidecades, imported, levels, rates, tables
+        from hydrowatch.results.periods import not_comparable
         from hydrowatch.tables import write_table
 
         if table == "levels":
             frames = imported.level_frames(reader, unusable)
         elif table == "weekly":
             frames = levels.percentiles_frame(reader, period or "week", settings.percentiles.min_coverage)
-        elif table == "decidecades" and period:
-            frames = decidecades.by_period(reader, period, settings.percentiles.min_coverage)
+        elif table == "decidecades" and (period or above is not None):
+            frames = decidecades.by_period(reader, period or "year", settings.percentiles.min_coverage, above)
         elif table == "decidecades":
             frames = decidecades.by_minute(reader, unusable)
         elif table == "spectra":
@@ -133,17 +152,15 @@ def export(
             frames = tables.frames(table, reader)
         rows = write_table(frames, output)
         say(f"Wrote {counted(rows, 'row')} to {output}.")
-        if not rows and (table == "decidecades" or period not in (None, "week")):
-            say(
-                "note: This table is made of measured minutes. `export levels` has imported rows too.",
-                err=True,
-            )
+        if caution := not_comparable(getattr(frames, "averaging", [])):
+            say(f"note: {caution} See the column `averaging`.", err=True)
+        if not rows and table == "decidecades" and not period:
+            say("note: Without --period, this table has only measured minutes.", err=True)
         if not rows and table in ("levels", "weekly", "forecast", "baselines", "alerts"):
             _say_unknown_bands(everything, reader.bands, from_spectra=table in ("levels", "weekly"))
 
 
 def _say_pruned(reader: "Reader") -> None:
-    """A year's mean would otherwise rest on its last months without a word."""
     from hydrowatch.core.messages.levels import MinuteLevels
     from hydrowatch.core.names import matches
     from hydrowatch.core.times import iso_date

@@ -14,7 +14,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import CallBearing
 from hydrowatch.results.chorus import chorus
 from hydrowatch.results.export import decidecades, imported, levels, rates, tables
-from hydrowatch.results.export.levels import Period
+from hydrowatch.results.periods import Period
 from hydrowatch.results.reader import Reader
 
 if TYPE_CHECKING:
@@ -72,15 +72,34 @@ class Results:
 
     def decidecades(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
-        period: Period | None = None,
+        period: Period | None = None, above: float | None = None,
         min_coverage: float = PercentilesSettings().min_coverage,
     ) -> pd.DataFrame:  # fmt: skip
-        """Return decidecade densities and band levels by minute, or their means and percentiles by period."""
+        """Return decidecade densities and band levels by minute, or their means and percentiles by period.
+
+        ``above`` adds the share of time over that band level, by year unless ``period`` says otherwise.
+        """
         reader = self._select(channel, band, start, end)
-        if period is None:
+        if period is None and above is None:
             return pd.concat(decidecades.by_minute(reader), ignore_index=True)
-        _check(period)
-        return decidecades.by_period(reader, period, min_coverage).astype({period: "datetime64[ns]"})
+        _check(period := period or "year")
+        return decidecades.by_period(reader, period, min_coverage, above).astype({period: "datetime64[ns]"})
+
+    def trend(
+        self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
+    ) -> pd.DataFrame:
+        """Return the trend of each series' weekly P10 in dB a decade, with its standard uncertainty."""
+        frame = tables.trend(self._select(channel, band, start, end))
+        return frame.astype(dict.fromkeys(["start", "end"], "datetime64[ns]"))
+
+    def ices(
+        self, path: str | Path, metadata: Mapping[str, object], channel: Names = None, band: Names = None,
+        start: Time = None, end: Time = None,
+    ) -> int:  # fmt: skip
+        """Write one channel's decidecades in ICES's HDF5 layout, and return the number of times."""
+        from hydrowatch.results.export.ices import write_ices
+
+        return write_ices(self._select(channel, band, start, end), Path(path), metadata)
 
     def forecast(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
@@ -160,7 +179,7 @@ class Results:
 
 def _check(period: str) -> None:
     if period not in get_args(Period):
-        raise InputError(f"{period!r} is not a period: choose day, week, month or year")
+        raise InputError(f"{period!r} is not a period: choose day, week, month, quarter or year")
 
 
 def _texts(names: Names) -> list[str]:

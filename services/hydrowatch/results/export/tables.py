@@ -39,6 +39,7 @@ def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
         return as_stored(reader, _AS_STORED[table])
     made = {
         "forecast": forecast,
+        "trend": trend,
         "alerts": alerts,
         "incidents": incidents,
         "density": density,
@@ -57,6 +58,12 @@ def health(reader: Reader) -> Iterator[pd.DataFrame]:
 
 def forecast(reader: Reader) -> pd.DataFrame:
     return forecast_frame(reader.read(Forecast))
+
+
+def trend(reader: Reader) -> pd.DataFrame:
+    from hydrowatch.results.trend import trends  # SciPy is slow to load
+
+    return trends(reader)
 
 
 def alerts(reader: Reader) -> pd.DataFrame:

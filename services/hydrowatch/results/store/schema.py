@@ -72,6 +72,7 @@ summaries = Table(  # its columns are those of results.summary.Summary
     Column("mean_spectrum", LargeBinary),
     Column("max_spectrum", LargeBinary),
     Column("level_counts", LargeBinary),
+    Column("means", _DOCUMENT),
 )
 
 state = Table(

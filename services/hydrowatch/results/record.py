@@ -1,0 +1,146 @@
+"""All the levels that are known of a channel: its minutes, its pruned hours, and what was imported."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import sqlalchemy as sql
+from numpy.typing import NDArray
+
+from hydrowatch.core import spans
+from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.imported import ImportedLevels
+from hydrowatch.core.messages.levels import USABLE, MinuteLevels
+from hydrowatch.core.names import matches
+from hydrowatch.core.spectra import DECIDECADES, Floats
+from hydrowatch.core.times import HOUR, MINUTE, SECOND, week_start
+from hydrowatch.noise.percentiles.imported import standing_rows
+from hydrowatch.results.decidecades import decidecade_levels
+from hydrowatch.results.reader import EXCLUDED, Reader
+from hydrowatch.results.store.schema import TABLES, summaries
+from hydrowatch.results.summary import MINUTE_FIELDS
+
+UNUSABLE = "unusable"
+"""The minutes that were recorded and cannot be used come as a band of this name."""
+_PAGE = 2000
+
+Integers = NDArray[np.int64]
+
+
+class Stretch(NamedTuple):
+    """Rows of one band that have the same source and length."""
+
+    band: str
+    source: Literal["measured", "imported"]
+    step_ns: int
+    starts_ns: Integers
+    db: Floats
+    """Each row's mean density."""
+    minutes: Integers
+    """The usable minutes behind each row."""
+    approximate: NDArray[np.bool_]
+
+    def where(self, kept: NDArray[np.bool_]) -> "Stretch":
+        return Stretch(
+            *self[:3], self.starts_ns[kept], self.db[kept], self.minutes[kept], self.approximate[kept]
+        )
+
+    def by_hour(self) -> "Stretch":
+        """Average the power of shorter rows within each hour."""
+        if self.step_ns >= HOUR:
+            return self
+        hours, hour = np.unique(self.starts_ns // HOUR, return_inverse=True)
+        minutes = np.bincount(hour, self.minutes).astype(np.int64)
+        db = 10 * np.log10(np.bincount(hour, self.minutes * 10 ** (self.db / 10)) / minutes)
+        return Stretch(*self[:2], HOUR, hours * HOUR, db, minutes, np.bincount(hour, self.approximate) > 0)
+
+
+def channels_with_levels(reader: Reader) -> list[str]:
+    """Return the selected channels. A pattern that fits none is taken for a mistake."""
+    everything = replace(reader, patterns=())
+    known = sorted({*everything.keys(MinuteLevels), *everything.keys(ImportedLevels)})
+    for pattern in reader.patterns:
+        if not any(matches(name, [pattern]) for name in known):
+            raise InputError(f"{reader.database.name} has no minutes of {pattern}, and no imported levels")
+    return [name for name in known if matches(name, reader.patterns or "*")]
+
+
+def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[Stretch]:
+    """Yield the usable rows that start in the selection. No time counts twice, and none that is excluded.
+
+    An hour whose minutes were pruned is one row. With ``hourly`` every hour is, which is far quicker.
+    An imported row counts only where nothing was measured.
+    """
+    left_out = reader.left_out(channel)
+    taken: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    for part in _measured(reader, channel, left_out, hourly):
+        taken[part.band].append(np.column_stack([part.starts_ns, part.starts_ns + part.step_ns]))
+        yield part.by_hour() if hourly and part.band != UNUSABLE else part
+    weeks = reader.between(max(0, week_start(reader.start_ns)), reader.end_ns)
+    for band in {row.band for row in weeks.rows(ImportedLevels, ["band"], channel=channel)}:
+        covered = np.sort(np.vstack([np.array(left_out, np.int64).reshape(-1, 2), *taken[band]]), axis=0)
+        for _, week in groupby(weeks.read(ImportedLevels, channel=channel, band=band), attrgetter("time_ns")):
+            for message, offsets_s, steps in standing_rows(week):
+                starts_ns, step_ns = message.time_ns + offsets_s * SECOND, message.step_s * SECOND
+                minutes, exact = np.full(len(steps), round(step_ns / MINUTE)), np.zeros(len(steps), bool)
+                part = Stretch(band, "imported", step_ns, starts_ns, steps / 100, minutes, exact)
+                inside = (starts_ns >= reader.start_ns) & (starts_ns < reader.end_ns)
+                part = part.where(inside & _clear_of(covered, starts_ns, step_ns))
+                yield part.by_hour() if hourly else part
+
+
+def _clear_of(covered: Integers, starts_ns: Integers, step_ns: int) -> NDArray[np.bool_]:
+    """Tell which rows touch no span. ``covered`` has the spans' starts and ends, each column in order."""
+    begun, over = (
+        covered[:, 0].searchsorted(starts_ns + step_ns),
+        covered[:, 1].searchsorted(starts_ns, "right"),
+    )
+    return np.asarray(begun == over)
+
+
+def _measured(reader: Reader, channel: str, left_out: list[spans.Span], hourly: bool) -> Iterator[Stretch]:
+    """Read whole hours from their summaries where that is needed or allowed, and all else from minutes."""
+    minutes, hours = TABLES[MinuteLevels].c, summaries.c
+    stored = sql.select(sql.func.count()).where(
+        minutes.channel == channel, minutes.time_ns >= hours.time_ns, minutes.time_ns < hours.time_ns + HOUR
+    )
+    query = sql.select(*hours["time_ns", "qualities", "means", "mean_spectrum"]).where(
+        hours.channel == channel,
+        hours.span_ns == HOUR,
+        hours.time_ns.between(reader.start_ns, reader.end_ns - HOUR),
+        *((hours.time_ns >= end) | (hours.time_ns + HOUR <= start) for start, end in left_out),
+        sql.true() if hourly else hours.minutes > stored.scalar_subquery(),
+    )
+    whole: list[spans.Span] = []
+    rows: list[tuple[Any, ...]]
+    with reader.database.transaction() as connection:
+        for page in connection.execute(query.execution_options(yield_per=_PAGE)).partitions():
+            whole += [(row.time_ns, row.time_ns + HOUR) for row in page]
+            rows = [(at, sum(q.get(n, 0) for n in USABLE), db or {}, psd, None) for at, q, db, psd in page]
+            yield from _by_band(rows, HOUR, reader.bands)
+    for span in spans.difference([(reader.start_ns, reader.end_ns)], spans.union(whole)):
+        for page in reader.between(*span).pages(MinuteLevels, MINUTE_FIELDS, _PAGE, channel=channel):
+            rows = [(at, quality in USABLE, *more) for at, quality, *more in page if quality != EXCLUDED]
+            yield from _by_band(rows, MINUTE, reader.bands) if rows else ()
+
+
+def _by_band(rows: Sequence[tuple[Any, ...]], step_ns: int, bands: Sequence[str]) -> Iterator[Stretch]:
+    """Each row has its start, its usable minutes, its levels by band, its spectrum and its decidecades."""
+    starts, counts, levels, spectra, exact = zip(*rows, strict=True)
+    starts_ns, minutes = np.array(starts, np.int64), np.array(counts, np.int64)
+    named = set().union(*levels)
+    decidecades = [band for band in bands if band in DECIDECADES]
+    derived, rough = decidecade_levels(spectra, exact, decidecades) if decidecades else (np.empty(0),) * 2
+    for band in (*dict.fromkeys(bands or named), UNUSABLE):
+        db = np.array([own.get(band) for own in levels] if band in named else [None] * len(rows), float)
+        missing = np.isnan(db)
+        approximate = np.zeros(len(rows), bool)
+        if band in decidecades:
+            at = missing, decidecades.index(band)
+            db[missing], approximate[missing] = derived[at], rough[at]
+        part = Stretch(band, "measured", step_ns, starts_ns, db, minutes, approximate)
+        yield part.where(minutes == 0 if band == UNUSABLE else (minutes > 0) & ~np.isnan(db))

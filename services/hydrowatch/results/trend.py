@@ -1,0 +1,137 @@
+"""The long-term trend of a series' weekly P10, in dB a decade.
+
+Monthly means are regressed on time, on three harmonics of the year, and on a level for each sensor. What is
+left over is white noise, a first-order autoregression, and a smooth wander over years. A record hardly
+settles their sizes, so the slope is averaged over a grid of them, each point by its restricted likelihood.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, optimize, special
+
+from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
+from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.names import band_order
+from hydrowatch.core.spectra import Floats
+from hydrowatch.core.times import LATEST, WEEK, WEEKS_PER_YEAR
+from hydrowatch.results.reader import Reader
+
+_OWN_LEVEL = ("imported:", "deployment:")
+_SPARE_MONTHS = 12
+"""A fit needs this many more months than it has terms."""
+_SHORTEST_NS = 150 * WEEK
+"""With less than about three years, a slope says little more than that one year differed from another."""
+_WANDER_YEARS = 4
+_GRID = list(product(np.geomspace(0.04, 1, 4), np.geomspace(0.03, 30, 5), (0, 1, 4, 16, 64)))
+"""The autoregression's memory in years, and its and the wander's variance over that of a week's noise."""
+
+
+@dataclass
+class Trend:
+    weeks: pd.DataFrame
+    """The weeks that count, with ``week_ns``, ``p10`` and ``sensor``. A fit adds its line as ``line_db``."""
+    db_per_decade: float = np.nan
+    u_db_per_decade: float = np.nan
+    """The 95% interval reaches twice this to either side."""
+
+    @property
+    def status(self) -> str:
+        if np.isnan(self.db_per_decade) or np.ptp(self.weeks["week_ns"]) < _SHORTEST_NS:
+            return "too-short"
+        if abs(self.db_per_decade) <= 2 * self.u_db_per_decade:
+            return "unclear"
+        return "rising" if self.db_per_decade > 0 else "falling"
+
+    @property
+    def sentence(self) -> str:
+        if self.status == "too-short":
+            return f"The record of {len(self.weeks)} weeks is too short to tell a trend."
+        size = f"{self.db_per_decade:+z.1f} ± {2 * self.u_db_per_decade:.1f} dB a decade (95%)"
+        verdict = "shows no clear trend" if self.status == "unclear" else f"is {self.status}"
+        return f"The weekly P10 {verdict}: {size.replace('-', '−')}."
+
+
+def trends(reader: Reader) -> pd.DataFrame:
+    """Return the table of ``export trend``. ``end`` is the Monday after the last week."""
+    rows, series = [], {(week.channel, week.band) for week in reader.newest(WeeklyLevels)}
+    for channel, band in sorted(series, key=lambda one: (one[0], band_order(one[1]))):
+        found = read_trend(reader, channel, band)
+        weeks_ns, sensors = found.weeks["week_ns"], found.weeks["sensor"].nunique()
+        span = pd.to_datetime([weeks_ns.min(), weeks_ns.max() + WEEK], unit="ns").date
+        slope = round(found.db_per_decade, 3), round(found.u_db_per_decade, 3)
+        rows.append((channel, band, *span, *slope, len(weeks_ns), sensors, found.status))
+    columns = "channel band start end db_per_decade u_db_per_decade weeks sensors status"
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def read_trend(reader: Reader, channel: str, band: str) -> Trend:
+    """Fit the selected weeks, without those in which the instrument was at fault or was changed."""
+    always, series = reader.between(), {"channel": channel, "band": band}
+    changes_ns = [event.start_ns for event in always.read(Event, channel=channel, kind="new-sensor")]
+    faults = []
+    for alert in always.read(Alert, kind="instrument", **series):
+        if alert.pattern not in ACUTE_PATTERNS:
+            faults.append((alert.onset_ns, alert.cleared_ns or LATEST))
+            changes_ns += [alert.onset_ns] * (alert.status == "accepted")
+    rows = []
+    for week_ns, p10, calibrations in reader.rows(
+        WeeklyLevels, ["week_ns", "p10", "calibrations"], status=("final", "imported"), **series
+    ):
+        sources = {name if name.startswith(_OWN_LEVEL) else "" for name in calibrations or [""]}
+        spans = [*faults, *zip(changes_ns, changes_ns, strict=True)]
+        if len(sources) == 1 and not any(start < week_ns + WEEK and end > week_ns for start, end in spans):
+            rows.append((week_ns, p10, f"{sum(at <= week_ns for at in changes_ns)} {sources.pop()}"))
+    return fit_trend(pd.DataFrame(rows, columns=["week_ns", "p10", "sensor"]).dropna())
+
+
+def fit_trend(weeks: pd.DataFrame) -> Trend:
+    """``weeks`` has ``week_ns`` in rising order, ``p10``, and a ``sensor`` for each level of its own."""
+    if len(weeks) <= _SPARE_MONTHS:
+        return Trend(weeks)
+    # A lone week far from its neighbours, such as one on deck, would tilt the line.
+    around = weeks.groupby("sensor")["p10"].transform(lambda p10: p10.rolling(9, 1, center=True).median())
+    away_db = (weeks["p10"] - around).abs()
+    weeks = weeks[away_db <= max(8 * away_db.median(), 1)]
+    years = (weeks["week_ns"] - weeks["week_ns"].mean()).to_numpy() / (WEEKS_PER_YEAR * WEEK)
+    phases, sensors = 2 * np.pi * np.outer(years, [1, 2, 3]), pd.get_dummies(weeks["sensor"], dtype=float)
+    table = np.column_stack([np.cos(phases), np.sin(phases), sensors, years, weeks["p10"]])
+    month = weeks["week_ns"].to_numpy().astype("datetime64[ns]").astype("datetime64[M]")
+    months = pd.DataFrame(table).groupby([month, weeks["sensor"].to_numpy()])
+    means = months.mean().to_numpy()
+    # Seasons that were never recorded leave some harmonics without meaning.
+    others = linalg.orth(means[:, :-2], rcond=1e-6)
+    if len(means) <= others.shape[1] + _SPARE_MONTHS:
+        return Trend(weeks)
+    slope, half_width = _slope(np.column_stack([others, means[:, -2:]]), months.size().to_numpy())
+    level_db = (weeks["p10"] - slope * years).groupby(weeks["sensor"]).transform("mean")
+    return Trend(weeks.assign(line_db=level_db + slope * years), 10 * slope, 10 * half_width / 2)
+
+
+def _slope(table: Floats, counts: Floats) -> tuple[float, float]:
+    """Return the slope in dB a year, and the half-width of its 95% interval.
+
+    ``table`` has a row for each month: the other terms, then the time in years, then the level.
+    ``counts`` has each month's number of weeks.
+    """
+    lags, freedom = np.abs(table[:, -2, None] - table[:, -2]), len(table) - table.shape[1] + 1
+    smooth, white, fits = np.exp(-0.5 * (lags / _WANDER_YEARS) ** 2), np.diag(1 / counts), []
+    for memory, short, wander in _GRID:
+        root = linalg.cholesky(white + short * np.exp(-lags / memory) + wander * smooth, lower=True)
+        r = np.asarray(np.linalg.qr(linalg.solve_triangular(root, table, lower=True), "r"))
+        residual = abs(r[-1, -1]) + 1e-9
+        log_determinants = np.log(np.abs(np.r_[root.diagonal(), r.diagonal()[:-1]])).sum()
+        log_likelihood = -log_determinants - freedom * np.log(residual)
+        fits.append((log_likelihood, r[-2, -1] / r[-2, -2], residual / abs(r[-2, -2]) / freedom**0.5))
+    log_likelihoods, slopes, scales = np.transpose(fits)
+    weights = special.softmax(log_likelihoods)
+    slope = float(weights @ slopes)
+
+    def outside(half_width: float) -> float:
+        tails = special.stdtr(freedom, (np.outer([1, -1], slopes - slope) - half_width) / scales)
+        return float(tails.sum(axis=0) @ weights) - 0.05
+
+    return slope, optimize.brentq(outside, 0, np.ptp(slopes) + 3 * scales.max())
