@@ -172,7 +172,7 @@ def prior(survey: Survey) -> Prior:
     mean.log_steepness[:], spread.log_steepness[:] = np.log(3.5), 0.7 * bins**0.5
     spread.logits[:] = 4
     if settings.key == FLEXIBLE:
-        mean.shape[:], spread.shape[:], spread.gamma[:] = -1, 1, 0.1
+        mean.shape[:], spread.shape[:], spread.gamma[:], spread.sparseness[:] = -1, 1, 0.1, 0.5
     elif fixed := KEYS[settings.key].shape:
         mean.log_steepness[:], spread.log_steepness[:] = np.log(fixed), 0
     if settings.limiting_sensor:

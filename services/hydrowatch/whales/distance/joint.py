@@ -31,15 +31,17 @@ class Parameters(NamedTuple):
     """log α and log β of the flexible curve."""
     logits: np.ndarray
     """The weights of the ranges to the second and further sensors, against that of the nearest."""
+    sparseness: np.ndarray
+    """Fewer sensors have fewer chances to hear a call. This over their number is added to log σ."""
     gamma: np.ndarray
 
     @staticmethod
     def size(bins: int) -> int:
-        return 2 * bins + 2 + RANKS
+        return 2 * bins + 3 + RANKS
 
     @classmethod
     def of(cls, theta: np.ndarray, bins: int) -> "Parameters":
-        return cls(*np.split(theta, np.cumsum([bins, bins, 2, RANKS - 1])))
+        return cls(*np.split(theta, np.cumsum([bins, bins, 2, RANKS - 1, 1])))
 
     @property
     def range_weights(self) -> np.ndarray:
@@ -83,7 +85,7 @@ class LayoutView:
     """The cells as one layout of working sensors sees them, out to a limit of range."""
 
     def __init__(self, cells: Cells, layout: np.ndarray, limit_m: float) -> None:
-        self.ranges_m = cells.ranges_m(layout)
+        self.ranges_m, self._sensors = cells.ranges_m(layout), layout.sum()
         self.area_km2 = cells.area_within(self.ranges_m[0], limit_m)
 
     def rates(self, key: str, at: Parameters, kind: np.ndarray, louder: np.ndarray) -> Rates:
@@ -91,7 +93,8 @@ class LayoutView:
         bins, weights = len(at.log_scale), at.range_weights
         position = np.clip(kind + at.gamma * louder, 0, bins - 1)
         between = np.maximum(1 - np.abs(position[:, None] - np.arange(bins)), 0)
-        own = at._replace(log_scale=between @ at.log_scale, log_steepness=between @ at.log_steepness)
+        log_scale = between @ at.log_scale + at.sparseness / self._sensors
+        own = at._replace(log_scale=log_scale, log_steepness=between @ at.log_steepness)
         range_m = weights @ self.ranges_m
         g, s, (by_s, *by_shape) = localization(key, own, range_m)
         by_log_range = by_s * np.exp(own.log_steepness)[:, None]
@@ -102,5 +105,6 @@ class LayoutView:
         for rows, values in ((unit.log_scale, at.log_scale), (unit.log_steepness, at.log_steepness)):
             by_gamma = between @ np.gradient(values) * louder if bins > 1 else 0 * louder
             by_theta.append(between @ rows + np.outer(by_gamma, unit.gamma))
+        by_theta[0] += unit.sparseness / self._sensors
         jacobian = np.stack(np.broadcast_arrays(*by_theta, *unit.shape, *unit.logits), 1)
         return Rates(g * self.area_km2 + 1e-100, scores, jacobian)

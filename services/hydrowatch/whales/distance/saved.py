@@ -36,8 +36,8 @@ class _Earlier(Model, frozen=True):
         else:
             kept = ~np.isin(np.arange(len(theta)), range(2 * bins, 3 * bins))
             theta, covariance = theta[kept], covariance[np.ix_(kept, kept)]
-        padded = np.pad(covariance, (0, len(theta) + 1 - len(covariance))).tolist()
-        return Model(self.key, self.slnr_edges_db, self.max_range_m, [*theta, 0], padded, self.calls)
+        padded = np.pad(covariance, (0, len(theta) + 2 - len(covariance))).tolist()
+        return Model(self.key, self.slnr_edges_db, self.max_range_m, [*theta, 0, 0], padded, self.calls)
 
 
 def save_models(models: dict[str, dict[str, Model]], path: Path) -> None:
