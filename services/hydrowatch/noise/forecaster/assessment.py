@@ -238,6 +238,7 @@ class WeekAssessor:
     def _alert(self, state: SeriesState, episode: engine.Episode, ending: Ending | None, now: int) -> Alert:
         name = alert_id(episode.raised, self._channel, self._band, direction(episode.sign))
         fields = {"id": name, "channel": self._channel, "band": self._band, **state.announced._asdict()}
+        fields["young"] = state.announced.young and not episode.drifting
         return episode_alert(episode, self._record, now, ending, **fields)
 
 
