@@ -51,11 +51,11 @@ def ask(url, path, headers=(), **query):
             return error.code, error.read()
 
 
-def play(page, figure=None):
+def play(part):
     """Press the player's button, and return the sound's length once it has begun to play."""
-    audio = (figure or page).locator("audio")
+    audio = part.locator("audio")
     audio.click(position={"x": 25, "y": 19})
-    page.wait_for_function("audio => audio.currentTime > 0", arg=audio.element_handle())
+    expect(audio).not_to_have_js_property("currentTime", 0)
     return audio.evaluate("audio => audio.duration")
 
 

@@ -396,10 +396,30 @@ def test_the_calls_view_opens_on_its_data_and_a_window_keeps_its_value_and_name(
         page.wait_for_selector("body[data-drawn]")
         box = page.locator("[data-figure=rates] .nsewdrag").first.bounding_box()
         page.mouse.move(box["x"] + 0.27 * box["width"], box["y"] + 50)  # just before 04:00
-        expect(page.locator(".hovertext")).to_contain_text("03:00 to 04:00 UTC84.0 an hour")
+        expect(page.locator(".hovertext")).to_contain_text(
+            "03:00 to 04:00 UTC0.08 h searchedsong: 84.0 an hour (33.8 to 173.1), corrected –, unreviewed"
+        )
 
 
 def test_a_channel_may_be_named_like_a_column(tmp_path):
     members = [SiteMember(channel=name, site="bay", source="table") for name in ("week", "B")]
     with serving(tmp_path / "a.db", [*weeks("week", 2), *weeks("B", 2), *members]) as (probe, _):
         assert get(f"{probe.url}data/site.csv?channel=B&band=10-40")[1].startswith("week,B,channel week\n")
+
+
+def test_each_hour_s_calls_stand_at_their_hour_and_date_and_unsearched_hours_are_blank(tmp_path):
+    day_ns, place = NOW // DAY * DAY - 9 * DAY, {"site": "bay", "sensor": "A"}
+    counts = [
+        CallCount(**place, channel="A", call_type=kind, time_ns=day_ns + hour * HOUR, coverage=1, calls=calls)
+        for kind, hour, calls in (("song", 3, 1), ("d", 3, 2), ("song", 4, 0), ("song", 71, 5))
+    ]
+    with serving(tmp_path / "a.db", counts) as (probe, _):
+        every, song = (cells(figure(probe.url, "hours", **place, call_type=k)["chart"]) for k in ("", "song"))
+    assert every.shape == (24, 3)
+    assert (every[3, 0], song[3, 0], every[4, 0], every[23, 2], np.isfinite(every).sum()) == (
+        36,
+        12,
+        0,
+        60,
+        3,
+    )

@@ -111,11 +111,19 @@ class Chart:
             fill = {"fill": "toself", "fillcolor": faint(color, opacity), "hoverinfo": "skip"}
             self.add("scatter", across, up, name, mode="none", **fill)
 
-    def steps(self, starts: ArrayLike, ends: ArrayLike, values: ArrayLike, name: str, color: str) -> None:
+    def steps(
+        self,
+        starts: ArrayLike,
+        ends: ArrayLike,
+        values: ArrayLike,
+        name: str,
+        color: str,
+        dash: str = "solid",
+    ) -> None:
         """Draws one value for each window of time. ``describe`` gives the windows their hover."""
         if np.isfinite(np.asarray(values, float)).any():
             at, flat = steps(starts, ends, values)
-            self.line(at, flat, name, color, hoverinfo="skip")
+            self.line(at, flat, name, color, dash, hoverinfo="skip")
 
     def describe(self, starts: ArrayLike, ends: ArrayLike, labels: Sequence[str]) -> None:
         """Hovering anywhere over a window of time shows its dates and its label, which may have lines."""

@@ -14,10 +14,13 @@ _ROWS = 220
 """A close-up is drawn at least this many pixels high."""
 
 
-def closeup_chart(sound: Sound, span_hz: tuple[float, float], pixels: int) -> Chart:
+def closeup_chart(
+    sound: Sound, span_hz: tuple[float, float], pixels: int, call: tuple[int, int, float, float] | None
+) -> Chart:
     """Draw the spectral density of Hann windows. Their length gives as many steps in time as in frequency.
 
-    Where several windows or frequencies share a pixel, it shows the loudest.
+    Where several windows or frequencies share a pixel, it shows the loudest. A box with some room to spare
+    marks the start, end and band of a ``call``.
     """
     low_hz, high_hz = sound.within(span_hz)
     rate_hz = min(sound.rate_hz, ceil(2.4 * high_hz))
@@ -48,4 +51,13 @@ def closeup_chart(sound: Sound, span_hz: tuple[float, float], pixels: int) -> Ch
     low, high = np.nanpercentile(usual, [30, 99.9]) if np.isfinite(usual).any() else (0, 0)
     unit = "dB re 1 count²/Hz" if sound.uncalibrated else LEVEL_UNIT
     chart.image(edges_ns, edges_hz, levels.T, unit, zmin=low, zmax=max(high, low + 25))
+    if call:
+        room_ms, room_hz = 15 * length_s, 0.04 * (high_hz - low_hz)
+        box = {
+            "x0": call[0] / 1e6 - room_ms,
+            "x1": call[1] / 1e6 + room_ms,
+            "y0": call[2] - room_hz,
+            "y1": min(call[3], high_hz) + room_hz,
+        }
+        chart.shapes.append({"type": "rect", "line": {"color": "#fff", "width": 1, "dash": "dot"}, **box})
     return chart

@@ -20,7 +20,7 @@ SPANS = {
     "3 years": 157 * WEEK,
     "all": LATEST,
 }
-SUBJECTS = ("channel", "band", "site", "sensor", "show")
+SUBJECTS = ("channel", "band", "site", "sensor", "call_type", "show")
 """The choices that say what a view shows, apart from its period and frequencies."""
 _LAST_NS = parse("2200-01-01")
 

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
+from math import inf
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ import msgspec
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
-from hydrowatch.core.times import MINUTE
+from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.results.reader import Reader
 from hydrowatch.web.address import AddressError, argument, read_period, read_pixels, read_span_hz
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 LONGEST_NS = 10 * MINUTE
 SPEEDS = (1, 2, 5, 10, 20, 50)
 _CACHED_S = 15
+_AROUND_CYCLES = 400
+"""A short call is shown with this many cycles on each side, so that a fin whale's next pulse is seen."""
 _FORWARDING = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 _ONE_AT_A_TIME = Lock()
 
@@ -39,6 +42,8 @@ class Excerpt(NamedTuple):
     sound: "Sound"
     span_hz: tuple[float, float]
     speed: int
+    call: tuple[int, int, float, float] | None
+    """The start, end and band of the detection that it shows, if it shows one."""
 
 
 class Listening:
@@ -50,33 +55,49 @@ class Listening:
 
     def excerpt(self, reader: Reader) -> Excerpt:
         self._check_access()
-        channel = channel_name(argument("channel"))
+        channel, span_hz, call = channel_name(argument("channel")), read_span_hz(), None
         start_ns, end_ns, _ = read_period()
+        if argument("call"):
+            from hydrowatch.results.detections import find
+
+            row = find(reader, argument("call"))
+            first_ns, length_ns = row["time"].value, round(row["duration_s"] * SECOND)
+            call = (
+                first_ns,
+                first_ns + length_ns,
+                row["low_hz"],
+                row["high_hz"] or inf,
+            )  # a table may give none
+            around_ns = min(max(length_ns, round(_AROUND_CYCLES * SECOND / call[3])), MINUTE)
+            start_ns, end_ns = first_ns - around_ns, first_ns + length_ns + around_ns
+            channel, span_hz = row["channel"], (0.4 * row["low_hz"], 2 * call[3])
         if end_ns - start_ns > LONGEST_NS:
             raise AddressError(
                 f"The page plays {LONGEST_NS // MINUTE} minutes at most. `hydrowatch clip` gives more."
             )
         with _ONE_AT_A_TIME:  # a fast recording takes hundreds of megabytes
             sound = self._read(reader.between(), channel, start_ns, end_ns, time.monotonic() // _CACHED_S)
-        span_hz = sound.within(read_span_hz())
+        span_hz = sound.within(span_hz)
         # Unless a speed is chosen, the top of the band reaches 1 kHz, so that small speakers play it.
         chosen = [speed for speed in SPEEDS if argument("speed") == str(speed)]
         enough = [speed for speed in SPEEDS if speed * span_hz[1] >= 1000]
-        return Excerpt(sound, span_hz, (chosen or enough or SPEEDS[-1:])[0])
+        return Excerpt(sound, span_hz, (chosen or enough or SPEEDS[-1:])[0], call)
 
     def closeup(self, reader: Reader) -> dict[str, Any]:
         """Return the spectrogram, its caption and what the player needs, or a caption that says why not."""
         from hydrowatch.figures.closeup import closeup_chart
 
         try:
-            sound, span_hz, speed = self.excerpt(reader)
+            sound, span_hz, speed, call = self.excerpt(reader)
         except InputError as error:
             return {"caption": str(error)[0].upper() + str(error)[1:].rstrip(".") + "."}
         doubt = [f"It is not calibrated ({sound.uncalibrated})."] * bool(sound.uncalibrated)
-        usual = "The player gives the frequencies that are shown. A higher speed raises the pitch."
+        usual = ["The player gives the frequencies that are shown. A higher speed raises the pitch."] * (
+            not call
+        )
         return {
-            "chart": msgspec.Raw(closeup_chart(sound, span_hz, read_pixels()).json()),
-            "caption": " ".join([*doubt, *sound.notes, usual]),
+            "chart": msgspec.Raw(closeup_chart(sound, span_hz, read_pixels(), call).json()),
+            "caption": " ".join([*doubt, *sound.notes, *usual]),
             "player": {"speed": speed, "start_ms": sound.start_ns // 10**6},
         }
 

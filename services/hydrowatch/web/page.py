@@ -16,7 +16,7 @@ from hydrowatch.figures import chart
 from hydrowatch.figures.report import number
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
-from hydrowatch.web.address import SUBJECTS, AddressError, Period, argument, here, read_period
+from hydrowatch.web.address import SUBJECTS, AddressError, argument, here, read_period
 from hydrowatch.web.listening import SPEEDS, Listening, RestrictedError
 from hydrowatch.web.views import Views
 
@@ -58,7 +58,7 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
         period = read_period()
         figure = FIGURES[name](Asked(reader().between(*period[:2]), *map(argument, Asked._fields[1:])))
         if form == "csv":
-            headers = {"Content-Disposition": f'attachment; filename="{_file_name(name, period)}.csv"'}
+            headers = {"Content-Disposition": f'attachment; filename="{_file_name(name)}.csv"'}
             return flask.Response(csv_bytes(figure.table()), mimetype="text/csv", headers=headers)
         answer = {"chart": figure.chart and msgspec.Raw(figure.chart.json()), "caption": figure.caption}
         return flask.Response(msgspec.json.encode(answer), mimetype="application/json")
@@ -72,9 +72,7 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
     @page.get("/sound.wav")
     def sound() -> flask.Response:
         response = listening.wav(reader())
-        response.headers["Content-Disposition"] = (
-            f'inline; filename="{_file_name("sound", read_period())}.wav"'
-        )
+        response.headers["Content-Disposition"] = f'inline; filename="{_file_name("sound")}.wav"'
         return response
 
     @page.get("/charts.js")
@@ -87,6 +85,17 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
     def trouble(error: HydrowatchError) -> tuple[str, int]:
         code = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
         return flask.render_template("error.html", error=error), code
+
+    dress(page, settings)
+    page.add_app_template_filter(number)
+    page.add_app_template_filter(lambda value: f"{value:+z.1f}".replace("-", "−"), "signed")
+    page.add_app_template_filter(iso_date, "date")
+    page.add_app_template_filter(lambda time_ns: f"{to_datetime(time_ns):%Y-%m-%d %H:%M}", "minute")
+    return page
+
+
+def dress(page: flask.Blueprint, settings: Settings) -> None:
+    """Give views the values that all templates use, and the headers that protect them."""
 
     @page.context_processor
     def helpers() -> dict[str, Any]:
@@ -109,14 +118,8 @@ def blueprint(settings: Settings, reader: Callable[[], Reader], probe: Probe) ->
         response.headers["Cache-Control"] = "no-cache"
         return response
 
-    page.add_app_template_filter(number)
-    page.add_app_template_filter(lambda value: f"{value:+z.1f}".replace("-", "−"), "signed")
-    page.add_app_template_filter(iso_date, "date")
-    page.add_app_template_filter(lambda time_ns: f"{to_datetime(time_ns):%Y-%m-%d %H:%M}", "minute")
-    return page
 
-
-def _file_name(figure: str, period: Period) -> str:
+def _file_name(figure: str) -> str:
     """Name a download by what it shows and when, in characters that every file system takes."""
-    words = [figure, *map(argument, (*SUBJECTS, "incident")), *period.query.values()]
-    return "_".join(re.sub(r"[^A-Za-z0-9.-]", "", word)[:40] for word in words if word)
+    words = [figure, *map(argument, (*SUBJECTS, "incident", "call", "from", "until"))]
+    return "_".join(re.sub(r"[^A-Za-z0-9._-]", "", word.replace("/", "_"))[:60] for word in words if word)

@@ -5,7 +5,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from ipaddress import ip_address
@@ -39,11 +39,13 @@ PORTS = {
 
 
 @contextmanager
-def monitored(service: str, settings: Settings, *, results: bool = False) -> Iterator[Probe]:
+def monitored(
+    service: str, settings: Settings, *, results: bool = False, more: Sequence[flask.Blueprint] = ()
+) -> Iterator[Probe]:
     """Serve ``/healthz``, ``/readyz`` and ``/metrics`` from background threads.
 
     With ``results``, also the page and the gauges that are read from ``settings.db``. That
-    database need not exist or be reachable yet.
+    database need not exist or be reachable yet. ``more`` holds further views.
     """
     probe = Probe(service, settings.http.stall_s)
     with ExitStack() as stack:
@@ -52,6 +54,8 @@ def monitored(service: str, settings: Settings, *, results: bool = False) -> Ite
         app = _app(probe, settings.http)
         if results:
             _add_results(app, probe, settings, stack)
+        for blueprint in more:
+            app.register_blueprint(blueprint)
         stack.enter_context(_serving(app, listener))
         probe.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         if service != "page":
@@ -59,11 +63,11 @@ def monitored(service: str, settings: Settings, *, results: bool = False) -> Ite
         yield probe
 
 
-def serve_page(settings: Settings) -> None:
-    """Show the results in ``settings.db`` until the user interrupts."""
-    with monitored("page", settings, results=True) as probe, suppress(KeyboardInterrupt):
+def serve_page(settings: Settings, *more: flask.Blueprint, path: str = "") -> None:
+    """Show the results in ``settings.db`` until the user interrupts. The printed address ends in ``path``."""
+    with monitored("page", settings, results=True, more=more) as probe, suppress(KeyboardInterrupt):
         probe.ready()
-        print(f"The page is at {probe.url} (Ctrl-C stops it)", flush=True)
+        print(f"The page is at {probe.url}{path} (Ctrl-C stops it)", flush=True)
         while True:
             probe.beat()
             time.sleep(1)

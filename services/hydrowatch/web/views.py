@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from math import ceil
 from typing import Any
 
 import flask
@@ -13,8 +12,6 @@ from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
-from hydrowatch.core.messages.calls import CallDensity
-from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, SensorEffort
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import channel_name, matches
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK
@@ -35,9 +32,6 @@ from hydrowatch.runtime.probe import Probe
 from hydrowatch.web import advice
 from hydrowatch.web.address import Period, argument, shown_period
 
-_WINDOWS_A_PAGE = 50
-_MOST_WINDOWS = 2000
-"""With more windows of density than this, the Calls view opens on its last month."""
 _SPANS = {"baseline": ("year", "3 years", "all"), "minutes": ("hour", "day", "week", "month", "year", "all")}
 _USUAL_SPAN = {"baseline": "3 years", "minutes": "day", "spectrum": "month"}
 
@@ -185,48 +179,9 @@ class Views:
         )
 
     def calls(self) -> str:
-        from hydrowatch.figures.density_series import is_partial  # pandas is not loaded until someone looks
-        from hydrowatch.web.data.calls import read_windows
+        from hydrowatch.web.calls import calls_view  # pandas is not loaded until someone looks
 
-        reader, searched = self.reader, self.reader.newest(SensorEffort)
-        sites = sorted({*reader.keys(CallDensity), *reader.keys(AirgunExposure), *(b.site for b in searched)})
-        if not sites and not argument("site"):
-            return flask.render_template("calls.html", sites=sites)
-        site = argument("site") or sites[0]
-        if site not in sites:
-            raise InputError(
-                f"There is no site {site}. The sites with calls are: {', '.join(sites) or 'none'}."
-            )
-        blocks = [block for block in searched if block.site == site]
-        sensors = [block.sensor for block in blocks]
-        sensor = argument("sensor") or next(iter(sensors), "")
-        if sensor and sensor not in sensors:
-            raise InputError(f"{site} has no sensor {sensor}.")
-        windows_stored = reader.count(CallDensity, site=site)
-        period = shown_period(
-            "month" if windows_stored > _MOST_WINDOWS else "all", _time_with_calls(reader, site)
-        )
-        table, area_km2 = read_windows(reader.between(period.start_ns, period.end_ns), site)
-        pages = ceil(len(table) / _WINDOWS_A_PAGE)
-        page = max(1, min(flask.request.args.get("page", 1, int), pages))
-        listed = table.assign(partial=is_partial(table))[::-1][(page - 1) * _WINDOWS_A_PAGE :][
-            :_WINDOWS_A_PAGE
-        ]
-        return flask.render_template(
-            "calls.html",
-            sites=sites,
-            site=site,
-            sensors=sensors,
-            sensor=sensor,
-            period=period,
-            windows=listed.to_dict("records"),
-            area_km2=area_km2,
-            density_types=sorted(set(table["call_type"])) or [""],
-            windows_shown=len(table),
-            windows_stored=windows_stored,
-            page=page,
-            pages=pages,
-        )
+        return calls_view(self.reader)
 
     def _channels(self, **only: str) -> list[Channel]:
         return read_channels(self.reader, self.settings.http.history_days, **only)
@@ -251,15 +206,6 @@ class Views:
         database = self.reader.database
         where = str(database.path.resolve()) if database.path else database.name.replace(":***@", "@")
         return advice.commands(incident, [] if self.settings.kafka.servers else ["--db", where])
-
-
-def _time_with_calls(reader: Reader, site: str) -> tuple[int, int]:
-    """Return the start and end of the time that was searched at a site, or else of its density's windows."""
-    for kind in (SensorEffort, AirgunExposure):
-        if span := reader.span(kind, site=site):
-            return span[0], span[1] + BLOCK
-    (last,) = reader.last(CallDensity, 1, site=site)
-    return (reader.span(CallDensity, site=site) or (0, 0))[0], last.window_end_ns
 
 
 def _alone(alerts: list[Alert], incidents: list[Incident]) -> list[Alert]:

@@ -9,6 +9,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.storage import find
 from tests.runtime.archive import servers
 from tests.runtime.archive.simulated import rows, run
+from tests.runtime.sound.clips import differences
 from tests.support import hydrowatch
 
 
@@ -48,6 +49,7 @@ def test_a_public_bucket_is_read_once_and_needs_no_credentials(archive, tmp_path
     assert "from 2 files" in text
     assert "Skipped 2" in text
     assert rows(tmp_path / "a.db") == archive.rows
+    assert differences(tmp_path / "a.db", archive.rows[5]) == pytest.approx([0] * 5, abs=0.05)
     assert "s3://absent" in run("replay", "s3://absent", "--anonymous", *options, ok=False)
 
 

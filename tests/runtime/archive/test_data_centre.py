@@ -5,6 +5,7 @@ import pytest
 from hydrowatch.core.times import MINUTE
 from tests.runtime.archive.centre import PASSWORD, TOKEN, USER
 from tests.runtime.archive.simulated import CHANNELS, DAYS, MIDNIGHT, rows, run
+from tests.runtime.sound.clips import differences, refusal
 
 
 @pytest.fixture
@@ -137,3 +138,11 @@ def test_the_defaults_keep_to_two_connections_and_five_requests_a_second(centre,
     assert len(centre.queries) == 12
     assert centre.most_open <= 2
     assert centre.times[-1] - centre.times[1] > (len(centre.queries) - 1) / 5
+
+
+def test_a_clip_comes_from_the_centre_until_that_is_out_of_reach(archive, centre, db):
+    run("replay", "--fdsn", centre.url, *DAYS, "--db", db)
+    (minute,) = (row for row in rows(db) if (row.channel, row.time_ns) == (CHANNELS[0], MIDNIGHT))
+    assert differences(db, minute) == pytest.approx([0] * 5, abs=0.05)
+    centre.fault = lambda query: 503
+    assert f"{centre.url} is out of reach" in refusal(db, CHANNELS[0], MIDNIGHT)

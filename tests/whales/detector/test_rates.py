@@ -74,9 +74,11 @@ def test_the_chart_marks_time_without_effort_up_to_the_edges_of_the_view(tmp_pat
         )
 
     assert hours("no effort") == [[-1, 0], [1, 2], [5, 7]]
-    assert hours("too loud to correct") == [[3, 5]]
+    assert hours("masked") == [[3, 5]]
     assert np.array_equal(
-        traces["raw"]["y"][1:4], [found["rate_per_hour"][0], np.nan, found["rate_per_hour"][1]], True
+        traces[found["call_type"][0] or "calls"]["y"][1:4],
+        [found["rate_per_hour"][0], np.nan, found["rate_per_hour"][1]],
+        True,
     )
     assert [t["name"] for t in rate_chart(found[:0], 0, HOUR).traces] == ["", "no effort"]
 

@@ -1,33 +1,47 @@
 """Finds a channel's sound where it already is: in files, buckets, a data centre or a live feed's folder."""
 
+import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from math import ceil
+from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
-from hydrowatch.core import storage
+from hydrowatch.core import spans, storage
 from hydrowatch.core.config import Settings
 from hydrowatch.core.config.archive import ArchiveSettings
 from hydrowatch.core.config.levels import LevelsSettings
+from hydrowatch.core.download import WEB
 from hydrowatch.core.errors import HydrowatchError, InputError
+from hydrowatch.core.messages.recordings import RecordedFile, StatedCalibration
+from hydrowatch.core.names import channel_name
 from hydrowatch.core.times import DAY, LATEST, SECOND, iso
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.store.schema import TABLES
 from hydrowatch.runtime.sound.kept import KeptSound
+from hydrowatch.sources.audio.clips import Clip
+from hydrowatch.sources.audio.files import read_header
+from hydrowatch.sources.audio.reading import ClipReader
+from hydrowatch.sources.audio.recorders import Recorder
+from hydrowatch.sources.fdsn import DataCentre
 from hydrowatch.sources.files import read_chunks
 from hydrowatch.waveform import records
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.frontend import nominal_rate, read_records, read_segments
-from hydrowatch.waveform.responses import Responses, inventory_files
+from hydrowatch.waveform.responses import Responses, inventory_files, parse_inventory
 from hydrowatch.waveform.segments import Segment, by_rate
 from hydrowatch.waveform.sound import Sound, calibrate
+from hydrowatch.waveform.stated import Curve, StatedEpoch
 from hydrowatch.waveform.vetting import is_sound
 
 MOST_SAMPLES = 2**25
 _MARGIN_NS = 2 * SECOND
 """So much more is read on each side, so that the filters have settled."""
+_ROWS = TABLES[RecordedFile].c
 
 Part = tuple[Segment, Epoch]
 
@@ -46,7 +60,8 @@ def read_sound(reader: Reader, settings: Settings, channel: str, start_ns: int, 
         except (HydrowatchError, OSError) as error:
             cause = "it is no longer there" if isinstance(error, FileNotFoundError) else str(error)
             search.notes.append(f"The recording {place} is out of reach: {cause.rstrip('.')}.")
-        if not _has_holes([segment for segment, _ in parts], start_ns, end_ns):
+        found = spans.union((segment.time_ns(-1), segment.end_ns) for segment, _ in parts)
+        if not spans.difference([(search.start_ns, search.end_ns)], found):
             break
     if not (parts := list(_stitched(parts, start_ns, end_ns))):
         unknown = (
@@ -66,14 +81,6 @@ class _TooLongError(InputError):
 def _check_length(rate_hz: float, length_ns: int) -> None:
     if rate_hz * length_ns / SECOND > MOST_SAMPLES:
         raise _TooLongError(f"at {rate_hz:,.0f} Hz, a clip may last {MOST_SAMPLES // rate_hz:,.0f} s at most")
-
-
-def _has_holes(segments: list[Segment], start_ns: int, end_ns: int) -> bool:
-    """Tell whether the segments leave a hole of more than two samples in a time."""
-    for segment in sorted(segments, key=lambda segment: segment.start_ns):
-        if segment.time_ns(-2) <= start_ns < segment.end_ns:
-            start_ns = segment.end_ns
-    return start_ns < end_ns
 
 
 def _stitched(parts: list[Part], start_ns: int, end_ns: int) -> Iterator[Part]:
@@ -120,14 +127,52 @@ class _Search:
 
     def places(self) -> Iterator[tuple[str, Callable[[], Iterable[Part]]]]:
         """Yield the name of each place that may hold the time, and how to read it. The newest comes first."""
+        rows = self.reader.database.read(
+            RecordedFile, _ROWS.end_ns > self.start_ns, _ROWS.start_ns < self.end_ns, channel=self.channel
+        )
+        for row in sorted(rows, key=lambda row: (row.flawed, -row.rank, -row.read_ns)):
+            read = self._audio if row.track else self._centre if row.url.startswith(WEB) else self._miniseed
+            yield row.url.partition(" ")[0] if row.url.startswith(WEB) else row.url, partial(read, row)
         kept = KeptSound(self.settings, self.reader.database)
         yield f"in {kept.folder}", partial(self._kept, kept)
+
+    def _audio(self, row: RecordedFile) -> Iterator[Part]:
+        file = self._file(row.url)
+        clip = Clip(file, read_header(file), row.start_ns)
+        _check_length(clip.header.rate_hz, self.end_ns - self.start_ns - 2 * _MARGIN_NS)
+        (stated,) = self.reader.read(StatedCalibration, channel=self.channel, calibration=row.calibration)
+        curve = Curve(tuple(stated.hz), tuple(stated.db))
+        with ClipReader(Recorder(self.channel, curve, track=row.track, skip_s=0), [clip]) as reader:
+            epoch = StatedEpoch.of_curve(curve, row.calibration, reader.full_count)
+            for start_ns, end_ns in row.spans:
+                series = reader.read(
+                    clip.header.rate_hz, max(start_ns, self.start_ns), min(end_ns, self.end_ns)
+                )
+                yield from ((part, epoch) for segment in series.segments() for part in _undamaged(segment))
+
+    def _miniseed(self, row: RecordedFile) -> Iterator[Part]:
+        return self._decode(
+            _blocks([self._file(row.url)]), row.code, partial(self._responses, row.code, row.inventory)
+        )
 
     def _kept(self, kept: KeptSound) -> Iterator[Part]:
         files = map(storage.File.local, kept.files(self.channel, self.start_ns, self.end_ns))
         return self._decode(
             _blocks(files), self.channel, partial(self._responses, self.channel, kept.inventory())
         )
+
+    def _centre(self, row: RecordedFile) -> Iterator[Part]:
+        url, code = row.url.split()[:2]
+        centre = DataCentre.at(url, structs.replace(self.settings.archive, attempts=1, timeout_s=20))
+
+        def responses() -> Responses:
+            if row.inventory:
+                return self._responses(row.code, row.inventory)
+            replies = centre.station_xml(code, self.start_ns, self.end_ns)
+            return Responses([parse_inventory(io.BytesIO(xml), url) for xml in replies], self.settings.levels)
+
+        blocks = centre.records(code, max(self.start_ns, row.start_ns), min(self.end_ns, row.end_ns))
+        return self._decode(blocks, channel_name(code), responses)
 
     def _decode(
         self, blocks: Iterable[bytes], code: str, responses: Callable[[], Responses]
@@ -167,6 +212,12 @@ class _Search:
                 failures.append(f"An inventory is out of reach: {error}.")
         self.notes += failures
         return Responses([], levels)
+
+    def _file(self, url: str) -> storage.File:
+        if url.startswith(storage.BUCKETS):
+            return storage.find([url], self.settings.archive.anonymous)[0]
+        Path(url).stat()
+        return storage.File.local(url)
 
 
 @lru_cache(maxsize=4)

@@ -18,6 +18,7 @@ FIGURES: dict[str, Callable[[Asked], Figure]] = {
     "density": calls.density,
     "density-map": calls.density_map,
     "rates": calls.rates,
+    "hours": calls.hours,
     "bearings": calls.bearings,
     "airguns": calls.airguns,
 }

@@ -7,17 +7,17 @@ import pandas as pd
 
 from hydrowatch.core.messages.calls import CallBearing, CallDensity, DensityMap
 from hydrowatch.core.messages.detections import AirgunExposure
-from hydrowatch.core.times import DAY, HOUR, iso_date
+from hydrowatch.core.times import DAY, iso_date
 from hydrowatch.figures.chart import BLUE, RED, Chart, axis, time_axis
 from hydrowatch.figures.density_map import map_chart, mean_map
 from hydrowatch.figures.density_series import density_chart, readable_area_km2
-from hydrowatch.figures.rates import rate_chart
+from hydrowatch.figures.rates import hours_chart, rate_chart
 from hydrowatch.results.export.rates import rates as read_rates
 from hydrowatch.results.reader import Reader
 from hydrowatch.web.data.figure import Asked, Figure, utc
 from hydrowatch.whales.density.table import density_table
 
-_MOST_BEARINGS, _MOST_RATE_DAYS = 20_000, 183
+_MOST_BEARINGS = 20_000
 
 
 def read_windows(reader: Reader, site: str, **only: str) -> tuple[pd.DataFrame, int]:
@@ -55,16 +55,27 @@ def density_map(asked: Asked) -> Figure:
 
 def rates(asked: Asked) -> Figure:
     start_ns, end_ns = asked.reader.start_ns, asked.reader.end_ns
-    caption = "Detections per hour in which this sensor was searched. This is a call rate, not a density."
-    if end_ns - start_ns > _MOST_RATE_DAYS * DAY:
-        start_ns = (end_ns // DAY - _MOST_RATE_DAYS) * DAY
-        caption += f" It shows the period's last {_MOST_RATE_DAYS} days."
-    window, window_ns = ("1h", HOUR) if end_ns - start_ns <= 31 * DAY else ("1d", DAY)
-    whole_windows = asked.reader.between(start_ns - start_ns % window_ns, end_ns + -end_ns % window_ns)
-    table = read_rates(whole_windows, window, site=asked.site, sensor=asked.sensor)
+    table = _rates(asked, "1h" if end_ns - start_ns <= 31 * DAY else "1d")
     if table.empty:
         return Figure(caption="This sensor was not searched for calls in this period.")
+    caption = (
+        "Calls per hour in which this sensor was searched, less the share that a review found to be false. "
+        "The shading is the 95% interval. This is a call rate, not a density."
+    )
     return Figure(rate_chart(table, start_ns, end_ns), caption, table.copy)
+
+
+def hours(asked: Asked) -> Figure:
+    if asked.reader.end_ns - asked.reader.start_ns <= DAY or (table := _rates(asked, "1h")).empty:
+        return Figure()
+    caption = "Each cell is an hour's call rate, and a blank one was not searched. Hours are in UTC."
+    return Figure(hours_chart(table, asked.reader.start_ns, asked.reader.end_ns), caption, table.copy)
+
+
+def _rates(asked: Asked, window: str) -> pd.DataFrame:
+    return read_rates(
+        asked.reader, window, site=asked.site, sensor=asked.sensor, call_type=asked.call_type or None
+    )
 
 
 def bearings(asked: Asked) -> Figure:

@@ -19,6 +19,7 @@ class Asked(NamedTuple):
     band: str
     site: str
     sensor: str
+    call_type: str
     incident: str
     show: str
 

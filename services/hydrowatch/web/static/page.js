@@ -32,7 +32,7 @@ function currentAddress() {
 // Goes to this view with some choices changed. An empty value drops a choice.
 function show(changes) {
   const address = new URL(location);
-  for (const [name, value] of Object.entries({ page: "", ...changes })) {
+  for (const [name, value] of Object.entries({ page: "", calls_page: "", ...changes })) {
     if (value) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
   }
@@ -48,6 +48,7 @@ function period(from, until) {
 const plotTime = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}Z`);
 
 function respond(plot) {
+  const steers = !plot.closest(".sound") || main.querySelector("input[name=hz]"); // else its zoom is its own
   let click;
   plot.on("plotly_relayout", (change) => {
     const changes = {};
@@ -60,10 +61,11 @@ function respond(plot) {
       const [lowHz, highHz] = [low, high].map((end) => (type === "log" ? 10 ** end : end));
       changes.hz = `${Math.max(Math.floor(lowHz), 1)}-${Math.max(Math.ceil(highHz), 2)}`;
     }
-    if (Object.keys(changes).length) show(changes);
+    if (Object.keys(changes).length && steers) show(changes);
   });
   plot.on("plotly_doubleclick", () => {
     clearTimeout(click);
+    if (!steers) return;
     if (new URL(location).searchParams.get("hz") && main.querySelector("input[name=hz]")) return show({ hz: "" });
     if (plot.layout.xaxis.type !== "date") return;
     const { from, until } = main.querySelector("[data-from]").dataset;
@@ -91,7 +93,8 @@ async function fill(figure) {
   const source = figure.dataset.source;
   if (figure.dataset.heard === source) return; // sound may come from a data centre, and does not change
   // An image may have a column for each pixel that the card's margins, the axis and the colour bar leave.
-  const response = await get(`${source}&pixels=${Math.max(main.clientWidth - (main.clientWidth < 500 ? 130 : 230), 0)}`);
+  const width = figure.clientWidth || main.clientWidth - 32; // a hidden figure has none
+  const response = await get(`${source}&pixels=${Math.max(width - (width < 500 ? 110 : 200), 0)}`);
   const answer = await response.text();
   if (!response.ok) throw new Error(answer);
   if (source !== figure.dataset.source || answer === answers.get(figure)) return;
@@ -110,7 +113,7 @@ async function fill(figure) {
 }
 
 async function fillAll() {
-  await Promise.all([...main.querySelectorAll("[data-figure]")].map(fill));
+  await Promise.all([...main.querySelectorAll("[data-figure]:not([data-review] *)")].map(fill));
   document.body.dataset.drawn = "";
 }
 
@@ -159,7 +162,8 @@ async function attempt(work) {
 }
 
 function refresh() {
-  if (!document.hidden) attempt(update);
+  if (document.hidden || main.querySelector("[data-review]")) return;
+  attempt([...main.querySelectorAll("audio")].every((audio) => audio.paused) ? update : () => {});
 }
 
 main.addEventListener("click", ({ target }) => {
