@@ -3,8 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+import hydrowatch as product
 from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.detections import AirgunExposure, Detections
+from hydrowatch.core.messages.review import detection_id
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.results.store.database import Database
 from tests.runtime.harness import Cluster, until
@@ -45,3 +47,11 @@ def test_kafka_and_postgresql_with_channels_in_different_partitions(
             process.wait_for("took partition", 3)
         hydrowatch("replay", files[0], "--kafka", broker.address, env=cluster.environment())
         until(lambda: stored(db_url) == small[3].stored, every_s=0.5)
+
+        block = next(block for block in small[3].blocks if block.calls)
+        (tmp_path / "v.csv").write_text(
+            f"id,verdict\n{detection_id(block.site, block.sensor, block.calls[0])},no\n"
+        )
+        hydrowatch("import", "verdicts", tmp_path / "v.csv", "--sample", env=cluster.environment())
+        with product.open(db_url) as results:
+            until(lambda: results.rates()["rejected"].sum() == 1, every_s=0.5)

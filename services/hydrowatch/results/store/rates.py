@@ -1,7 +1,7 @@
 """The one definition of call rates, in SQL. The exports run it, and PostgreSQL has it as a function."""
 
 from hydrowatch.core.messages.detections import BLOCK, LEAST_CLEAR_CALLS, LEAST_SHARE, NOISE_STEP_DB
-from hydrowatch.core.times import HOUR
+from hydrowatch.core.times import HOUR, LATEST
 
 
 def left_out(channel: str, start: str, end: str) -> str:
@@ -39,7 +39,8 @@ def blocks(dialect: str, chosen: str) -> str:
 def windows(dialect: str, chosen: str, window_start: str) -> str:
     """Return the query of each window's rates. ``window_start`` is an expression in ``time_ns``.
 
-    Calls that are all faint give no correction for noise, so such a sensor has no corrected rate.
+    Calls that are all faint give no correction for noise, so such a sensor has no corrected rate. The
+    limit is never reached: it keeps the database from working out ``heard`` again for each sum.
     """
     return f"""
         SELECT site, sensor, call_type, window_start_ns, hours AS effort_hours, calls AS detections,
@@ -60,5 +61,5 @@ def windows(dialect: str, chosen: str, window_start: str) -> str:
                 sum(hours * noise_level_db) / sum(hours) FILTER (WHERE noise_level_db IS NOT NULL)
                     AS noise_level_db,
                 max(reference_noise_db) AS reference_noise_db, max(clear_calls) AS clear_calls
-            FROM ({blocks(dialect, chosen)}) blocks GROUP BY 1, 2, 3, 4
+            FROM ({blocks(dialect, chosen)} LIMIT {LATEST}) blocks GROUP BY 1, 2, 3, 4
         ) sums"""

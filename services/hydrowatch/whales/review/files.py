@@ -1,8 +1,10 @@
 """Reads tables of verdicts, and of another detector's calls."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -167,4 +169,7 @@ class DetectionImport:
 
 def _type_names(written: pd.Series) -> pd.Series:
     """Write `Fin 20 Hz` as `fin-20-hz`."""
-    return written.str.lower().str.replace(r"[\s/\x00-]+", "-", regex=True).str.strip("-").str[:40]
+    names = {
+        text: "-".join(re.findall(r"\w+", normalize("NFKC", text).lower()))[:40] for text in set(written)
+    }
+    return written.map(names).astype("str")
