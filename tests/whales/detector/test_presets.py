@@ -100,6 +100,22 @@ def test_a_type_in_the_settings_replaces_the_presets_of_its_name(tmp_path):
     assert [(call.call_type, round(seconds(call))) for call in found] == [("20-hz", 50), ("40-hz", 100)]
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"contours": [{"seconds": 1, "hz": [400, 800]}]}, "lies outside low_hz to high_hz"),
+        ({"max_duration_s": 0.1}, "min_duration_s under max_duration_s"),
+        ({"blur_hz": 900}, "300 at most"),
+        ({"smoothing": [2, 3]}, "odd numbers"),
+    ],
+)
+def test_a_type_that_cannot_work_is_refused(change, cause):
+    kind = {"name": "x", "low_hz": 30, "high_hz": 90, "min_duration_s": 0.3, "max_duration_s": 2}
+    kind |= {"contours": [{"seconds": 1, "hz": [40, 80]}]} | change
+    with pytest.raises(InputError, match=cause):
+        config.load(detector_sites={"s": {"sensors": {"A": ["XX.A..EDH"]}, "types": [kind]}})
+
+
 def test_types_that_the_sample_rate_cannot_show_are_named():
     assert searchable(PRESETS["fin"], 250) == (PRESETS["fin"], None)
     kept, why = searchable(PRESETS["fin"], 100)

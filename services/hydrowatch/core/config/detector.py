@@ -58,6 +58,9 @@ class SiteSettings(Section, frozen=True):
         if unknown := [name for name in named if name.lower() not in names]:
             known = ", ".join(dict.fromkeys(names))
             raise ValueError(f"the site has no call type {unknown[0]!r}, only {known}")
+        for kind in self.types:
+            if any(max(line.hz) < kind.low_hz or min(line.hz) > kind.high_hz for line in kind.contours):
+                raise ValueError(f"a contour of {kind.name} lies outside low_hz to high_hz")
         if not all(kind.can_fit for kind in (self.sought[0], *self.types)):
             raise ValueError("low_hz must be under high_hz, and min_duration_s under max_duration_s")
 

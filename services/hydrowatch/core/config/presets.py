@@ -67,6 +67,8 @@ class CallType(Section, frozen=True):
         speed = sum(contour.hz_per_s for contour in self.contours) / len(self.contours)
         force_setattr(self, "blur_hz", max(0.35, self.blur_hz or math.sqrt(speed / (2 * math.pi))))
         force_setattr(self, "frame_s", self.frame_s or 0.001 * 2 ** round(math.log2(700 / self.blur_hz)))
+        if max(self.max_duration_s, *(contour.seconds for contour in self.contours)) * self.blur_hz > 300:
+            raise ValueError(f"{self.name}: a call's seconds times its blur_hz may be 300 at most")
 
     @property
     def can_fit(self) -> bool:
