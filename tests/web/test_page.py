@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from hydrowatch.core import config
+from hydrowatch.core.messages.calls import DensityMap
 from hydrowatch.core.messages.detections import BLOCK, AirgunExposure, CallCount, SensorEffort
 from hydrowatch.core.messages.incidents import Event, SiteMember
 from hydrowatch.core.messages.levels import WeeklyLevels
@@ -297,6 +298,22 @@ def test_every_window_of_calls_can_be_reached_and_none_claims_a_correction_it_la
     assert text.count(">partial<") == len(found)
     assert "No window here is corrected" in shown["caption"]
     assert "corrected" not in {trace["name"] for trace in shown["chart"]["data"]}
+
+
+def test_the_map_is_that_of_the_period_shown_with_each_day_weighted_by_its_calls(tmp_path):
+    def day(number, calls, relative):
+        span = {"start_ns": (19_000 + number) * DAY, "end_ns": (19_001 + number) * DAY}
+        grid = {"x_m": [0, 1000], "y_m": [0], "sensors": [(0, 0)], "relative": np.float16(relative).tobytes()}
+        return DensityMap(site="north", calls_per_km2=calls, **span, **grid)
+
+    with serving(tmp_path / "a.db", [day(0, 1, [2, 0]), day(1, 3, [0, 2]), day(2, 9, [1, 1])]) as (probe, _):
+        period = {"from": "2022-01-08T12:00Z", "to": "2022-01-09T23:00Z"}
+        shown = figure(probe.url, "density-map", site="north", **period)
+    assert np.frombuffer(base64.b64decode(shown["chart"]["data"][0]["z"]["bdata"]), "f4").tolist() == [
+        0.5,
+        1.5,
+    ]
+    assert "From 2022-01-08 to 2022-01-09" in shown["caption"]
 
 
 def test_the_command_serves_until_interrupted_and_refuses_a_missing_database(tmp_path):

@@ -19,7 +19,7 @@ def map_chart(maps: Sequence[DensityMap], title: str = "", top: float = 0) -> Ch
     values, (east, north) = mean_map(maps), np.transpose(maps[0].sensors) / 1000
     across = axis(f"East (km){title and ', '}{title}", showgrid=False, constrain="domain")
     chart = Chart(across, axis("North (km)", showgrid=False, scaleanchor="x", constrain="domain"), 400)
-    x, y = np.divide([maps[0].x_m, maps[0].y_m], 1000)
+    x, y = np.divide(maps[0].x_m, 1000), np.divide(maps[0].y_m, 1000)
     chart.image(x, y, values, "× the mean", zmin=0, zmax=max(2, top, np.nanmax(values)))
     outline = {"symbol": "triangle-up", "line": {"color": INK, "width": 1}}
     chart.dots(east, north, "", "#ffffff", 10, marker=outline)

@@ -66,6 +66,23 @@ def test_a_saved_model_and_the_store_give_the_same_file(tmp_path):
     assert len({(tmp_path / f"{name}.csv").read_text() for name in ("fitted", "reused", "stored")}) == 1
 
 
+def test_the_report_shows_whales_that_move(tmp_path):
+    north = CALLS["y_m"] > 10_000
+    season = Season(tmp_path, CALLS[(north == (CALLS["time"].dt.day > 6)) | (CALLS.index % 5 == 0)])
+    run(
+        "density",
+        season.calls,
+        "--sensors",
+        season.sensors,
+        "-o",
+        tmp_path / "d.csv",
+        "--report",
+        tmp_path / "r.html",
+    )
+    assert "The whales moved" in (tmp_path / "r.html").read_text()
+    assert "2020-08-08 to 2020-08-09" in (tmp_path / "r.html").read_text()
+
+
 def test_refusals(tmp_path):
     season = Season(tmp_path, CALLS[:20])
     given = [season.calls, "--sensors", season.sensors, "-o"]
