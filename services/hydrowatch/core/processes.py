@@ -25,7 +25,8 @@ def can_fork() -> bool:
 def start_pool(count: int, prepare: Callable[[], None] | None = None) -> ProcessPoolExecutor:
     """Each worker calls ``prepare`` first. Without a fork, they are copies of one fresh process."""
     method = "fork" if can_fork() else "spawn" if sys.platform == "win32" else "forkserver"
-    multiprocessing.set_forkserver_preload([name for name in [*sys.modules] if name[:11] == "hydrowatch."])
+    loaded = [name for name in list(sys.modules) if name.startswith("hydrowatch.")]
+    multiprocessing.set_forkserver_preload(loaded)
     return ProcessPoolExecutor(count, multiprocessing.get_context(method), _enter, (prepare,))
 
 

@@ -7,6 +7,7 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.corrections import RemovedMinutes
 from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.results.store.database import Database
+from hydrowatch.runtime.deliver import subscribe
 from hydrowatch.sources.recordings import Stored
 
 M = TypeVar("M", bound=Message)
@@ -20,7 +21,5 @@ def stored_recordings(settings: Settings) -> Stored:
 
 
 def _on_bus(settings: Settings, kind: type[M]) -> list[M]:
-    from hydrowatch.runtime.deliver import subscribe
-
     latest = {row.identifier: row for row in subscribe(settings, kind, from_start=True, follow=False)}
     return [row for row in latest.values() if not row.is_withdrawn]

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from math import inf
 from pathlib import Path
@@ -32,7 +33,7 @@ from hydrowatch.sources.audio.measuring import measure, stated_calibration
 from hydrowatch.sources.audio.recorders import Recorder, recorders_of
 from hydrowatch.sources.audio.stretches import by_hour
 from hydrowatch.sources.contract import Batch
-from hydrowatch.sources.corrections import Corrections, find_corrections
+from hydrowatch.sources.corrections import find_corrections
 from hydrowatch.sources.growing import Place, is_quiet, signature
 from hydrowatch.sources.recordings import Recordings, Stored
 
@@ -59,6 +60,7 @@ class FolderReader:
         self.unread: dict[str, int] = {}
         """For each file with something new, about how many messages it will give."""
         self._told: set[str] = set()
+        self._damaged: set[File] = set()
         self._table: File | None = None
         self._recorders: list[Recorder] = []
         self._timeline, self._headers, self._audio_due = Timeline(), dict[File, Header](), True
@@ -110,8 +112,7 @@ class FolderReader:
 
     def _measure_audio(self, sounds: Listing) -> Iterator[Batch]:
         timeline = self._timeline
-        for warning in timeline.warnings:
-            self._tell(warning)
+        self._tell(*timeline.warnings)
         for file, cause in (timeline.refused | timeline.unreadable).items():
             final = file in timeline.refused or is_quiet(sounds[file.url])
             if final and (told := f"{file}: {cause}") not in self._told:
@@ -129,8 +130,8 @@ class FolderReader:
             with self.trying(recorder.channel):
                 for stretch in by_hour(recorder, timeline.clips[recorder], clips_wanted, self._settings):
                     measured = measure(stretch, self._settings, replayed=False)
-                    for warning in measured.warnings:
-                        self._tell(warning)
+                    self._tell(*measured.warnings)
+                    self._damaged |= measured.damaged
                     for clip in stretch.closes:
                         done = clip.header.rate_hz, clip.start_ns, clips_wanted[clip][1]
                         self._places[_name(clip.file.url)].measured[recorder.method] = done
@@ -173,7 +174,7 @@ class FolderReader:
                 described.update(row.id for row in rows)
                 stated = [stated_calibration(recorder) for recorder, _ in clips.get(path, [])]
                 yield self._batch([*rows, *stated], path)
-        yield from self._correct(recordings, described & recordings.present, files)
+        yield from self._correct(recordings, described & recordings.present & recordings.rows.keys(), files)
 
     def _is_due(self, name: str) -> bool:
         place, now = self._places[name], time.monotonic()
@@ -195,23 +196,21 @@ class FolderReader:
         recordings.present -= set(grown_from)
         if not unchanged:
             return []
-        rows = [recordings.add(replace(row, read_ns=read_ns), grown_from) for row in rows]
+        flawed = File.local(path) in self._damaged
+        rows = [recordings.add(replace(row, read_ns=read_ns, flawed=flawed), grown_from) for row in rows]
         place.recordings = [row.id for row in rows]
         return rows
 
     def _correct(self, recordings: Recordings, ids: set[str], files: Listing) -> Iterator[Batch]:
-        found = self._corrections(recordings, ids)
+        rows = [recordings.rows[name] for name in ids]
+        find = partial(find_corrections, recordings, rows, _decodes, lambda row: False, any_file=False)
+        found = find()
         if found.removals and self._load(recordings):  # a replay or a removal may have come in between
-            found = self._corrections(recordings, ids)
-        for doubt in found.doubts:
-            self._tell(doubt)
+            found = find()
+        self._tell(*found.doubts)
         for removal in found.removals:
-            log.info(
-                "%s: the minutes from %s to %s give way to a corrected recording",
-                removal.channel,
-                iso(removal.start_ns),
-                iso(removal.end_ns),
-            )
+            span = f"from {iso(removal.start_ns)} to {iso(removal.end_ns)}"
+            log.info("%s: the results %s give way to a corrected recording", removal.channel, span)
             recordings.forget(removal.channel, (removal.start_ns, removal.end_ns))
         paths = {row.url for row in found.reread} & files.keys()
         for path in paths:
@@ -219,13 +218,6 @@ class FolderReader:
         if found.removals:
             self._correcting |= ids
             yield self._batch([*found.removals], *paths)
-
-    def _corrections(self, recordings: Recordings, ids: set[str]) -> Corrections:
-        def decodes(row: RecordedFile) -> bool:
-            return bool(row.track) or describing.decodes(File.local(row.url), row.channel)
-
-        rows = [recordings.rows[name] for name in ids if name in recordings.rows]
-        return find_corrections(recordings, rows, decodes, can_reread=lambda row: False, any_file=False)
 
     def _load(self, recordings: Recordings) -> Recordings | None:
         try:
@@ -259,10 +251,14 @@ class FolderReader:
         except OSError as error:
             self._tell(f"{printable(error.filename or path)}: {error.strerror}. Trying again at each look")
 
-    def _tell(self, text: str) -> None:
-        if text not in self._told:
+    def _tell(self, *texts: str) -> None:
+        for text in (text for text in texts if text not in self._told):
             self._told.add(text)
             log.warning("%s", text)
+
+
+def _decodes(row: RecordedFile) -> bool:
+    return bool(row.track) or describing.decodes(File.local(row.url), row.channel)
 
 
 def _by_file(timeline: Timeline) -> dict[str, list[tuple[Recorder, Clip]]]:

@@ -11,7 +11,7 @@ def test_audio_and_miniseed_with_corrected_clocks(tmp_path, on_bus):
     write(site.folder, sea(240, 500), 500)
     bus = ("--kafka", on_bus["kafka_servers"], "--prefix", on_bus["kafka_prefix"])
     with Cluster(tmp_path, db=site.db, **on_bus) as cluster:
-        services = [cluster.start("serve", "levels", *site.options), cluster.start("serve", "recorder")]
+        services = [cluster.start("levels", *site.options), cluster.start("recorder")]
         for service in services:
             service.wait_for("ready")
         for shift_s in (0, 120):

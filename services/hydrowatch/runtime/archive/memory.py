@@ -108,7 +108,7 @@ class Memory:
     def _responses_digest(self, row: RecordedFile) -> str:
         """Digest what the inventory says of a row's time, also of the other channels of its sensors."""
         responses = responses_of(self._context)
-        found: list[object] = [responses.is_hydrophone(row.channel), responses.positions([row.channel])]
+        found: list[object] = [responses.is_hydrophone(row.channel)]
         for channel in sorted({row.channel, *self.recordings.heard_with(row.channel)}):
             found += [
                 (channel, max(period.start_ns, row.start_ns), period.epoch.fingerprint, period.epoch.position)

@@ -98,9 +98,9 @@ class _Replay:
                 self.tally.skip(rows)
             else:
                 due.append(file)
-        if jobs := (self._record_jobs(due) if due else []) + (
-            self._audio_jobs(sounds, again) if sounds else []
-        ):
+        jobs = self._record_jobs(due) if due else []
+        jobs += self._audio_jobs(sounds, again) if sounds else []
+        if jobs:
             self._do(jobs)
 
     def correct(self) -> bool:
@@ -210,12 +210,9 @@ class _Replay:
 
         found = self._under_way[file.url]
         rows = found.recorded if is_audio(file.name) else joined(found.recorded, found.content)
+        problems, complete = found.problems[:10], not found.provisional
         for row in rows:
-            self._memory.remember(
-                replace(
-                    row, problems=found.problems[:10], complete=not found.provisional, flawed=found.damaged
-                )
-            )
+            self._memory.remember(replace(row, problems=problems, complete=complete, flawed=found.damaged))
         found.recorded = []
 
     def _commit_if_due(self) -> None:

@@ -37,10 +37,7 @@ _RECENT_RECORDS = 200
 
 @dataclass
 class Sent:
-    packets: int = 0
     records: int = 0
-    bytes: int = 0
-    channels: set[str] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
 
 
@@ -66,10 +63,7 @@ def replay_to_bus(settings: Settings, miniseed: Iterable[File], speed: float | N
                 reached_ns = piece.end_ns
                 time.sleep(max(0, due - time.monotonic()))
             publisher.send(piece.packet, last=last)
-            sent.packets += 1
             sent.records += piece.records
-            sent.bytes += len(piece.packet.data)
-            sent.channels.add(piece.packet.channel)
         publisher.flush()
     return sent
 

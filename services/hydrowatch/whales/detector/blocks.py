@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from hydrowatch.core import spans
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.messages.stretches import Run
 from hydrowatch.core.state import State
@@ -66,14 +67,14 @@ class Blocks:
                 table["began_ns"][table["began_ns"] == here_ns] = began_ns
             slack = max(run.slack_ns for run in runs)
             starts, ends = table["start_ns"].copy(), np.maximum.accumulate(table["end_ns"])
-            for start, end in _merged([(run.began_ns, run.end_ns) for run in runs], slack):
+            for start, end in spans.union([(run.began_ns, run.end_ns) for run in runs], slack):
                 for block in range((start - MARGIN) // BLOCK, (end - 1 + MARGIN) // BLOCK + 1):
                     low, high = window(block)
                     rows = table[
                         ends.searchsorted(max(low, start), "right") : starts.searchsorted(min(high, end))
                     ]
                     held = self._hold(block, channel, data, rows)
-                    held.spans = _merged([*held.spans, (start, end)], slack)
+                    held.spans = spans.union([*held.spans, (start, end)], slack)
                     touched.add(block)
         return touched
 
@@ -147,15 +148,6 @@ class Blocks:
             self._state.delete(_part(block, channel, part))
         held.parts = 0
         self._unsaved.pop((block, channel), None)
-
-
-def _merged(spans: list[tuple[int, int]], slack_ns: int) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(spans):
-        if merged and start - merged[-1][1] <= slack_ns:
-            start, end = merged[-1][0], max(end, merged.pop()[1])
-        merged.append((start, end))
-    return merged
 
 
 def _part(block: int, channel: str, part: int) -> str:
