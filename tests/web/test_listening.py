@@ -116,7 +116,7 @@ def test_an_incident_is_heard_in_two_clicks_and_a_minute_is_opened_in_one(url):
         expect(page.locator(".playhead")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
-        page.get_by_role("link", name="Its minutes").click()
+        page.get_by_role("link", name="minutes", exact=True).click()
         page.wait_for_selector("body[data-drawn]")
         page.mouse.click(*point(page, "minute", MIDNIGHT + MINUTE, 81))
         expect(page.locator("audio")).to_be_visible()

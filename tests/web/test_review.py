@@ -34,7 +34,7 @@ def db(data, tmp_path):
 
 def exported(table, db):
     run("export", table, "-o", f"{db}.csv", "--db", db)
-    return pd.read_csv(f"{db}.csv", keep_default_na=False)
+    return pd.read_csv(f"{db}.csv", keep_default_na=False, dtype={"verdict": str})
 
 
 def verdicts(db):

@@ -81,44 +81,32 @@ class Views:
         if not found:
             raise InputError(f"There is no incident {name}.")
         (incident,) = found
-        alerts = alerts_of(self.reader, incident)
-        if incident.pattern in ACUTE_PATTERNS:
-            return self._acute_incident(incident, alerts)
-        end_ns = (incident.cleared_ns or incident.updated_ns) + (13 if incident.cleared_ns else 2) * WEEK
-        period = shown_period("all", (incident.onset_ns - 60 * WEEK, end_ns))
-        shown = self.reader.between(period.start_ns, period.end_ns)
+        alerts = sorted(alerts_of(self.reader, incident), key=lambda alert: -abs(alert.shift_db or 0))
+        acute = [alert for alert in alerts if alert.pattern in ACUTE_PATTERNS]
+        # An acute incident is shown by its minutes, until a weekly alert joins it.
+        weekly = next((one for one in (incident, *alerts) if one.pattern not in ACUTE_PATTERNS), None)
+        onset_ns, last_ns = incident.onset_ns, incident.cleared_ns or incident.updated_ns
+        margin_ns = max(HOUR, (last_ns - onset_ns) // 2)
+        usual = onset_ns - margin_ns, last_ns + margin_ns * bool(incident.cleared_ns)
+        if weekly:
+            usual = onset_ns - 60 * WEEK, last_ns + (13 if incident.cleared_ns else 2) * WEEK
+        period = shown_period("all", usual)
+        heard = min(
+            acute, key=lambda alert: (alert.channel != incident.channel, alert.raised_ns), default=None
+        )
+        heard_ns = heard.raised_ns if heard else incident.updated_ns
         return flask.render_template(
             "incident.html",
             incident=incident,
             resembles=why_withdrawn(self.reader, incident) or explain(self.reader, incident).sentence,
-            alerts=sorted(alerts, key=lambda alert: -abs(alert.shift_db or 0)),
-            period=period,
-            around=Period(
-                incident.onset_ns - 2 * WEEK, min(incident.updated_ns, incident.onset_ns + 6 * WEEK)
-            ),
-            last_minute=Period(incident.updated_ns - MINUTE, incident.updated_ns),
-            events=read_events(shown, channel=incident.channels),
-            commands=self._commands(incident),
-        )
-
-    def _acute_incident(self, incident: Incident, alerts: list[Alert]) -> str:
-        """An event of minutes or hours is shown by its sound and its minutes, and not by weeks."""
-        last_ns = incident.cleared_ns or incident.updated_ns
-        margin_ns = max(HOUR, (last_ns - incident.onset_ns) // 2)
-        end_ns = last_ns + (margin_ns if incident.cleared_ns else 0)
-        period = shown_period("all", (incident.onset_ns - margin_ns, end_ns))
-        acute = [alert for alert in alerts if alert.pattern in ACUTE_PATTERNS]
-        heard = min(
-            acute, key=lambda alert: (alert.channel != incident.channel, alert.raised_ns), default=incident
-        )
-        return flask.render_template(
-            "acute.html",
-            incident=incident,
             alerts=alerts,
+            weekly=weekly,
             period=period,
-            heard=heard.channel,
-            minute=Period(heard.raised_ns - MINUTE, heard.raised_ns),
+            around=Period(onset_ns - 2 * WEEK, min(last_ns, onset_ns + 6 * WEEK)) if weekly else period,
+            heard=heard,
+            minute=Period(heard_ns - MINUTE, heard_ns),
             events=read_events(self.reader.between(*period[:2]), channel=incident.channels),
+            commands=self._commands(incident),
         )
 
     def listen(self) -> str:
