@@ -307,7 +307,7 @@ def test_the_map_is_that_of_the_period_shown_with_each_day_weighted_by_its_calls
         return DensityMap(site="north", calls_per_km2=calls, **span, **grid)
 
     with serving(tmp_path / "a.db", [day(0, 1, [2, 0]), day(1, 3, [0, 2]), day(2, 9, [1, 1])]) as (probe, _):
-        period = {"from": "2022-01-08T12:00Z", "to": "2022-01-09T23:00Z"}
+        period = {"from": "2022-01-08T12:00Z", "until": "2022-01-10"}
         shown = figure(probe.url, "density-map", site="north", **period)
     assert np.frombuffer(base64.b64decode(shown["chart"]["data"][0]["z"]["bdata"]), "f4").tolist() == [
         0.5,
