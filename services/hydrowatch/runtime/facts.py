@@ -18,7 +18,7 @@ from hydrowatch.core.messages import TOPICS, Message
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.messages.corrections import Import, PrunedWeek, Removal, RemovedMinutes
 from hydrowatch.core.messages.incidents import Position
-from hydrowatch.core.messages.levels import MinuteLevels, Placement
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import StreamHealth
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.times import LATEST, MINUTE, iso_date
@@ -95,8 +95,8 @@ def renaming(reader: Reader, old: str, new: str) -> Iterator[Message]:
 
 def _descriptions(reader: Reader, channel: str) -> list[Message]:
     """Take back what is said of a channel that has no data left."""
-    rows: list[Message] = [*reader.read(Position, channel=channel), *reader.read(Placement, channel=channel)]
-    return [row.withdrawn() for row in (*rows, *reader.read(Alert, channel=channel, pattern=FEED_PATTERNS))]
+    alerts = reader.read(Alert, channel=channel, pattern=FEED_PATTERNS)
+    return [row.withdrawn() for row in (*reader.read(Position, channel=channel), *alerts)]
 
 
 def _stretches(reader: Reader, old: str, new: str) -> Iterator[MeasuredStretch]:

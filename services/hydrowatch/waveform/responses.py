@@ -108,16 +108,20 @@ class Responses:
         return self._channels.get(channel, [])
 
     def positions(self, channels: Iterable[str]) -> list[Position]:
-        """Return where each of these channels is in its latest epoch, as far as the inventories say."""
-        found = []
-        for name in channels:
-            if placed := [epoch for epoch in self.described(name) if epoch.latitude is not None]:
-                last = max(placed, key=lambda epoch: epoch.start_date.ns if epoch.start_date else 0)
-                found.append(
-                    Position(channel=name, latitude=float(last.latitude), longitude=float(last.longitude))
-                )
-        # Inventories give 0°N 0°E where the position is unknown or withheld.
-        return [position for position in found if position.latitude or position.longitude]
+        """Return where each of these channels lay in each epoch, as far as the inventories say."""
+        return [
+            Position(
+                channel=name,
+                calibration="" if epoch.problem else epoch.id,
+                time_ns=epoch.start_ns,
+                latitude=epoch.position[0],
+                longitude=epoch.position[1],
+                depth_m=epoch.position[2],
+            )
+            for name in channels
+            for epoch in self.epochs(name, 0, times.LATEST)
+            if epoch.position
+        ]
 
     def periods(self, channel: str, start_ns: int, end_ns: int) -> list[Period]:
         """Return periods that cover the time exactly. The epoch of an unusable one has a ``problem``."""

@@ -9,7 +9,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from hydrowatch.core.messages.detections import Detections
-from hydrowatch.core.messages.levels import MinuteLevels, Placement
+from hydrowatch.core.messages.incidents import Position
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.simulate import station
 from tests.runtime.archive.simulated import CHANNELS, MIDNIGHT, rows, run
@@ -159,7 +160,7 @@ def test_corrected_coordinates_are_not_unchanged(site):
         epoch[-1].latitude = latitude
         station.inventory([epoch], site.root / "station.xml")
         site.replay()
-        assert [row.latitude for row in rows(site.db, Placement)] == [latitude]
+        assert [row.latitude for row in rows(site.db, Position)] == [latitude]
 
 
 RECORDERS = st.fixed_dictionaries(

@@ -115,16 +115,26 @@ def retired_from(events: Iterable[Event]) -> int:
 
 
 class Position(Deletable, kw_only=True):
-    """Where a hydrophone is, by its metadata."""
+    """Where a hydrophone lay during one deployment or response epoch, by its metadata."""
 
     topic = "positions"
     table = "positions"
+    identity = ("channel", "calibration")
     fact = True
-    identity = ("channel",)
 
     channel: Name
+    calibration: str = ""
+    """As in the minutes that were recorded there."""
+    time_ns: Nanoseconds = 0
+    """A time at which it lay there."""
     latitude: Annotated[float, Meta(ge=-90, le=90)]
     longitude: Annotated[float, Meta(ge=-180, le=360)]
+    depth_m: float | None = None
+
+
+def latest_positions(positions: Iterable[Position]) -> dict[str, Position]:
+    """Return where each channel is now."""
+    return {one.channel: one for one in sorted(positions, key=lambda one: (one.time_ns, one.revision))}
 
 
 class SiteMember(Deletable, kw_only=True):

@@ -62,30 +62,6 @@ class MinuteLevels(Message, kw_only=True):
     bands, so it cannot give them exactly. Null in minutes from before 0.3.0."""
 
 
-class Placement(Deletable, kw_only=True):
-    """Where a hydrophone lay during one deployment or response epoch."""
-
-    topic = "levels.placements"
-    table = "placements"
-    identity = ("channel", "calibration")
-    fact = True
-
-    channel: Name
-    calibration: Name
-    """As in the minutes that were recorded there."""
-    latitude: Annotated[float, Meta(ge=-90, le=90)]
-    longitude: Annotated[float, Meta(ge=-180, le=180)]
-    depth_m: float | None = None
-
-    @classmethod
-    def of(
-        cls, channel: str, calibration: str, latitude: float, longitude: float, depth_m: float | None
-    ) -> Self:
-        return cls(
-            channel=channel, calibration=calibration, latitude=latitude, longitude=longitude, depth_m=depth_m
-        )
-
-
 class WeeklyLevels(Deletable, kw_only=True):
     """Percentiles of one band's usable minutes in one week. They are null while coverage is thin."""
 

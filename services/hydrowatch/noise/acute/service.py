@@ -14,7 +14,7 @@ from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Finding
 from hydrowatch.core.messages.corrections import PrunedWeek, RemovedMinutes
 from hydrowatch.core.messages.imported import ImportedLevels
-from hydrowatch.core.messages.incidents import Event, Position
+from hydrowatch.core.messages.incidents import Event, Position, latest_positions
 from hydrowatch.core.messages.levels import ImportedWeek, MinuteLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import matches
@@ -160,7 +160,7 @@ class Acute(Service):
     def _place(self) -> Iterator[Complete]:
         """Give each channel its site and its limits. Where those change, all its time is judged again."""
         known = {name: channel.table_site for name, channel in self._channels.items() if channel.until_ns}
-        positions = {name: position for name in known for position in self.rows.read(Position, name)}
+        positions = latest_positions(one for name in known for one in self.rows.read(Position, name))
         members, sites = assign_sites(known, positions, self.context.settings.sites), defaultdict(list)
         for name, member in members.items():
             sites[member.site].append(name)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.alerts import AcceptShift, Finding
-from hydrowatch.core.messages.incidents import Event, Position
+from hydrowatch.core.messages.incidents import Event, Position, latest_positions
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.noise.incidents.records import Hydrophone, Week
 from hydrowatch.noise.incidents.review import Review, review_site
@@ -26,16 +26,16 @@ def review_history(
         table_sites[week.channel] = week.site or table_sites.get(week.channel, "")
     for finding in findings:
         fleet[finding.channel].findings.append(finding)
-    positions = {}
+    positions = []
     for note in (note for note in notes if note.channel in fleet):
         if isinstance(note, Position):
-            positions[note.channel] = note
+            positions.append(note)
         elif isinstance(note, Event):
             fleet[note.channel].events.append(note)
         else:
             fleet[note.channel].accepts.append(note)
     sites: dict[str, list[Hydrophone]] = {}
-    for member in assign_sites(table_sites, positions, settings.sites).values():
+    for member in assign_sites(table_sites, latest_positions(positions), settings.sites).values():
         sites.setdefault(member.site, []).append(fleet[member.channel])
     reviews = [review_site(name, site, settings.forecaster) for name, site in sites.items()]
     return Review(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, AcceptShift, Alert, EarlierAlert, Finding
-from hydrowatch.core.messages.incidents import Event, Incident, Position, SiteMember
+from hydrowatch.core.messages.incidents import Event, Incident, Position, SiteMember, latest_positions
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.rows import Complete
@@ -129,7 +129,7 @@ class Incidents(Service):
             return None
         return _Channel(
             table_site=next((week.site for week in reversed(weeks) if week.site), ""),
-            position=next(iter(self.rows.read(Position, name)), None),
+            position=latest_positions(self.rows.read(Position, name)).get(name),
             closed_ns=max((w.week_ns + WEEK for w in weeks if w.status != "provisional"), default=0),
             until_ns=max((week.until_ns or 0 for week in weeks), default=0),
             warned_ns=min(warnings, default=0),

@@ -15,7 +15,7 @@ from hydrowatch.core import times
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.corrections import Removal, RemovedMinutes
 from hydrowatch.core.messages.incidents import Event, Position, retired_from
-from hydrowatch.core.messages.levels import MinuteLevels, Placement
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.service import Context, Service
@@ -154,8 +154,7 @@ class Levels(Service):
             return [done, *self._health.report(now_ns, self.context.live)]
         ended, self._placed_by = self._health.end(), None
         self._health = Health(self.key, self.state, self.context.settings)
-        self.state.delete("position")
-        self.state.delete("placements")
+        self.state.delete("positions")
         return [done, *ended]
 
     def _append(self, packets: Sequence[Packet], now_ns: int) -> list[Message] | None:
@@ -299,17 +298,10 @@ class Levels(Service):
         if (responses := responses_of(self.context)) is self._placed_by:
             return []
         self._placed_by, found = responses, responses.positions([self.key])
-        placements = [
-            Placement.of(self.key, epoch.id, *epoch.position)
-            for epoch in responses.epochs(self.key, 0, times.LATEST)
-            if epoch.position and not epoch.problem
-        ]
-        news: list[Message] = []
-        for name, kind, stated in (("position", Position, found), ("placements", Placement, placements)):
-            if stated and stated != self.state.get(name, list[kind]):  # type: ignore[valid-type]
-                self.state.put(name, stated)
-                news += stated
-        return news
+        if found == (self.state.get("positions", list[Position]) or []):
+            return []
+        self.state.put("positions", found)
+        return [*found]
 
     def _trim(self, room: int = 1) -> None:
         if expired := self._held.trim(room * self._settings.keep_mb * 1e6):

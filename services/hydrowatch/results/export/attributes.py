@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.levels import Placement
+from hydrowatch.core.messages.incidents import Position
 
 Attributes = dict[str, Any]
 
@@ -49,7 +49,7 @@ def _read_file(path: Path) -> Attributes:
     return pairs
 
 
-def geospatial(positions: Iterable[Placement]) -> Attributes:
+def geospatial(positions: Iterable[Position]) -> Attributes:
     """Return ACDD's attributes, in which a point has its latitude first."""
     positions = list(positions)
     points = sorted({(position.latitude, position.longitude) for position in positions})

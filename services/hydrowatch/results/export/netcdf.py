@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.levels import MinuteLevels, Placement
+from hydrowatch.core.messages.incidents import Position
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.spectra import band_centres_hz, band_edges_hz, unpack
 from hydrowatch.core.times import DAY, MINUTE, SECOND, iso, iso_date
 from hydrowatch.results.export.attributes import Attributes, geospatial
@@ -174,7 +175,7 @@ def _fill(
         time_coverage_end=iso(times_ns[-1] + MINUTE),
         time_coverage_resolution="PT60S",
     )
-    positions = reader.between().read(Placement, channel=channels)
+    positions = reader.between().read(Position, channel=channels)
     file.attrs.update(geospatial(one for one in positions if one.calibration in calibrations))
     return count
 

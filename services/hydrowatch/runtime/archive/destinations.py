@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.corrections import Removal, RemovedMinutes
-from hydrowatch.core.messages.levels import MinuteLevels, Placement
+from hydrowatch.core.messages.incidents import Position
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch
@@ -147,7 +148,7 @@ class RunningServices(_InDatabase):
                 minute = finished.get(id(result)) or FinishedMinute(result, whole=result.coverage == 1)
                 minutes[result.channel].append(minute)
                 self._minutes += 1
-            elif isinstance(result, DeadLetter | Placement):
+            elif isinstance(result, DeadLetter | Position):
                 self._unposted.append(result)
         self._unposted += [
             MeasuredStretch(channel=c, minutes=own, replayed=True) for c, own in minutes.items()

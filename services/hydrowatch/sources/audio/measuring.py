@@ -12,7 +12,6 @@ from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.detections import SearchedBlock
 from hydrowatch.core.messages.incidents import Position
-from hydrowatch.core.messages.levels import Placement
 from hydrowatch.core.messages.recordings import StatedCalibration
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, Run
 from hydrowatch.core.storage import File
@@ -106,11 +105,10 @@ def _places(stretch: Stretch) -> list[Message]:
     channel, latitude, longitude = recorder.channel, recorder.latitude, recorder.longitude
     if latitude is None or longitude is None:
         return []
-    hour_us = stretch.start_ns // HOUR * HOUR // 1000
-    return [
-        Placement.of(channel, recorder.calibration, latitude, longitude, recorder.depth_m),
-        Position(channel=channel, latitude=latitude, longitude=longitude, revision=hour_us),
-    ]
+    hour_ns = stretch.start_ns // HOUR * HOUR
+    place = Position(channel=channel, latitude=latitude, longitude=longitude, depth_m=recorder.depth_m)
+    place.calibration, place.time_ns, place.revision = recorder.calibration, hour_ns, hour_ns // 1000
+    return [place]
 
 
 def _runs(stretch: Stretch) -> list[Run]:

@@ -14,6 +14,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Double,
     MetaData,
     PrimaryKeyConstraint,
     Table,
@@ -45,6 +46,7 @@ def upgrade() -> None:
     _imported_weeks()
     _imported_levels()
     _accepts()
+    _positions()
     _earlier_alerts()
     _pruned_weeks()
     _located_calls()
@@ -110,6 +112,22 @@ def _accepts() -> None:
         f"as_of_ns = CASE WHEN as_of_ns = 0 THEN {of_alert.format('raised_ns')} ELSE as_of_ns END "
         "WHERE alert_id IN (SELECT id FROM alerts)"
     )
+
+
+def _positions() -> None:
+    """Join the placements to the positions. A channel's one position so far is its latest."""
+    added = (
+        Column("calibration", Text, server_default=""),
+        Column("time_ns", BigInteger),
+        Column("depth_m", Double),
+    )
+    _add_to_identity("positions", "channel calibration", *added)
+    op.execute("UPDATE positions SET time_ns = 1")
+    op.execute(
+        "INSERT INTO positions (revision, channel, calibration, time_ns, latitude, longitude, depth_m) "
+        "SELECT 1, channel, calibration, 0, latitude, longitude, depth_m FROM placements"
+    )
+    op.drop_table("placements")
 
 
 def _earlier_alerts() -> None:
