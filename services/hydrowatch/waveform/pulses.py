@@ -34,8 +34,8 @@ _TAPER = np.sqrt(2) * np.sin(np.pi * (np.arange(_FRAMES) + 0.5) / _FRAMES)
 _DRIFT, _CAP, _THRESHOLD = np.float32(1.8), np.float32(5), np.float32(7)
 """A frame is raised if some neighbouring bands' power over the background, less the drift, sums to the
 threshold. With the cap, that takes three bands."""
-_HINT = 5.5
-"""A minute is searched if a band rises to this many times its background. One of noise in ten does."""
+_HINT = 7.0
+"""Noise reaches this many times its mean in one minute of a hundred."""
 _LONGEST_FRAMES, _FEWEST_BANDS = 64, 4
 _LEAST_SHARE = 10**-1.5
 """A band belongs to a pulse if it rises by at least this share of the band that rises most."""
@@ -56,6 +56,16 @@ def band_scale(weights: Floats, seconds: float) -> tuple[int, Waves]:
     return first, scale.astype(np.complex64)
 
 
+def hinted(spectra: NDArray[Any], first: int, scale: Waves) -> NDArray[np.int64]:
+    """Return the rows of spectra that are worth a search, at a fifth of its cost.
+
+    Every pulse reaches one of each fourth band. Only the faintest do not stand out there.
+    """
+    some = slice(_FEWEST_BANDS - 1, None, _FEWEST_BANDS)
+    bands = spectra[:, first : first + scale.size].reshape(len(spectra), *scale.shape)
+    return _hints(_waves(bands[:, some] * scale[some])).nonzero()[0]
+
+
 def find_pulses(
     spectra: NDArray[Any], first: int, scale: Waves, seconds: float
 ) -> tuple[NDArray[np.int64], Pulses, NDArray[np.bool_]]:
@@ -63,24 +73,16 @@ def find_pulses(
 
     Shallow water draws a shot out into such a sweep, but so do many whales their calls.
     """
-    bands = spectra[:, first : first + scale.size].astype(np.complex64, copy=False)
-    bands, rows = bands.reshape(len(bands), *scale.shape), np.empty(0, np.int64)
-    if len(scale) >= _FEWEST_BANDS:  # Every pulse reaches one of these bands, and most minutes have none.
-        some = slice(_FEWEST_BANDS - 1, None, _FEWEST_BANDS)
-        (rows,) = _hints(_waves(bands[:, some] * scale[some])).nonzero()
-    found = np.empty((0, 9))
-    if len(rows):
-        found = _search(_waves(bands[rows] * scale), first / seconds, seconds / _FRAMES)
-    return (
-        rows[found[:, 0].astype(int)],
-        found[:, 2:].round(2).astype("<f4").view(PULSE)[:, 0],
-        found[:, 1] > 0,
-    )
+    bands = spectra[:, first : first + scale.size].reshape(len(spectra), *scale.shape)
+    found = _search(_waves(bands * scale), first / seconds, seconds / _FRAMES)
+    return found[:, 0].astype(int), found[:, 2:].round(2).astype("<f4").view(PULSE)[:, 0], found[:, 1] > 0
 
 
 def _waves(bands: Waves) -> Powers:
     """Return (rows, bands, 2 * frames), with real and imaginary parts in turn."""
-    waves: Powers = fft.ifft(bands, norm="forward", overwrite_x=True).view(np.float32)
+    waves: Powers = fft.ifft(bands.astype(np.complex64, copy=False), norm="forward", overwrite_x=True).view(
+        np.float32
+    )
     return waves
 
 

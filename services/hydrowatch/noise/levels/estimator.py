@@ -114,12 +114,14 @@ def _sounds(
 ) -> dict[int, tuple[bytes, bytes]]:
     seconds = how.minute.size / how.rate_hz
     densities = power[:, power.shape[1] + 1 - len(how.spectrum_hz) :] / np.maximum(weights, 1)[:, None]
-    pulse_rows, found, swept = pulses.find_pulses(spectra, *how.pulse_bands, seconds)
-    tone_rows, steady = tones.find_tones(densities, how.spectrum_hz, spectra, seconds)
-    sounds = dict.fromkeys((weights >= _SEARCHED_S * how.rate_hz).nonzero()[0].tolist(), (b"", b""))
-    for row in sounds.keys() & {*pulse_rows.tolist(), *tone_rows.tolist()}:
-        sounds[row] = found[(pulse_rows == row) & ~swept].tobytes(), steady[tone_rows == row].tobytes()
-    return sounds
+    searched = (weights >= _SEARCHED_S * how.rate_hz).nonzero()[0].tolist()
+    shots: dict[int, bytes] = {}
+    if len(hinted := pulses.hinted(spectra, *how.pulse_bands)):
+        rows, found, swept = pulses.find_pulses(spectra[hinted], *how.pulse_bands, seconds)
+        shots = {row: found[(rows == i) & ~swept].tobytes() for i, row in enumerate(hinted.tolist())}
+    rows, steady = tones.find_tones(densities, how.spectrum_hz, spectra, seconds)
+    lines = {row: steady[rows == row].tobytes() for row in set(rows.tolist())}
+    return {row: (shots.get(row, b""), lines.get(row, b"")) for row in searched}
 
 
 def _thinned(samples: Samples, runs: Integers, step: int) -> tuple[Samples, Integers]:
