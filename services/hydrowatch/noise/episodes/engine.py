@@ -150,7 +150,8 @@ def detect(latest: Deviations, steps_from: int, ramps_from: int | None, rule: Ru
     passing = np.flatnonzero(gains > needed)
     if not any(latest.evidence(shapes[i], rule.tail_weight) > needed[i] for i in passing):
         return None
-    best = passing[(gains - _MARGIN * ramp)[passing].argmax()]
+    # Whichever change passed, the episode begins with the likeliest one. A ramp must beat a step clearly.
+    best = np.argmax((gains - _MARGIN * ramp) * np.isfinite(needed))
     change = Change(int(onsets[best]), bool(ramp[best]))
     size_db, u_db = float(sizes[best]), float(us[best])
     return Episode(int(np.sign(size_db)), change.week, now, now, (change,), size_db, u_db, change.ramp)
@@ -208,7 +209,7 @@ def follow(episode: Episode, latest: Deviations, ramps_from: int | None, rule: R
         ):
             return over(jump, overtaken=True)
     ends = weeks[weeks > episode.raised]
-    if len(ends) >= LATEST_WEEKS and _faded(updated, latest, int(ends[-LATEST_WEEKS]), rule):
+    if len(ends) >= LATEST_WEEKS and _faded(updated, latest, int(ends[-LATEST_WEEKS])):
         return over(int(ends[-LATEST_WEEKS]))
     if gone:
         ends = ends[-LATEST_WEEKS:]
@@ -275,11 +276,12 @@ def _inverse_gram(shapes: Array) -> Array:
     return np.asarray(np.linalg.inv(gram + np.eye(gram.shape[-1]) * FREE_DB**-4))
 
 
-def _faded(episode: Episode, latest: Deviations, week: int, rule: Rule) -> bool:
+def _faded(episode: Episode, latest: Deviations, week: int) -> bool:
     """Say whether the weeks from ``week`` on are back at what those before the episode predict.
 
     A sharp onset stays significant even when the level has crept back.
     """
     since = latest.without(episode.start, week)
     (left_db,), (u_db,) = since.fit(steps(since.weeks, [week]))
-    return bool(episode.sign * left_db < max(_FADED_SHARE * abs(episode.size_db), min(u_db, rule.min_db)))
+    size_db = abs(episode.size_db)
+    return bool(episode.sign * left_db < np.clip(u_db, _FADED_SHARE * size_db, size_db / 2))
