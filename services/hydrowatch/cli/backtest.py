@@ -14,6 +14,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.messages.incidents import Event, Position
 from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.messages.weather import Wind
 from hydrowatch.core.names import band_edges, band_name, band_order, matches
 from hydrowatch.core.times import LATEST, WEEK, iso_date, parse
 
@@ -53,7 +54,9 @@ def backtest(
 ) -> None:
     """Judge history again, weekly and acute, without look-ahead, and write the tables and a report."""
     if file and db:
-        say(f"The history is read from {file}. Of the database, only the operator's log is used.", err=True)
+        say(
+            f"The history is read from {file}. Of the database, only the log and the wind are used.", err=True
+        )
     if plant_db is not None and (frozen or not 0 < abs(plant_db) <= 100):
         raise InputError("--plant takes a shift of up to 100 dB, such as -1.5, and does not go with --frozen")
     if plant_at and plant_db is None:
@@ -62,7 +65,7 @@ def backtest(
     first_ns, end_ns = parse(train_from) if train_from else 0, parse(end) if end else LATEST
     band, onset_ns = band and band_name(*band_edges(band)), parse(plant_at) if plant_at else None
 
-    source, all_weeks, notes = _history(file, settings, with_log=bool(db))
+    source, all_weeks, notes, winds = _history(file, settings, with_log=bool(db))
     events = [note for note in notes if isinstance(note, Event)]
     accepts = [note for note in notes if isinstance(note, AcceptShift)]
     if band and all_weeks and band not in (bands := {week.band for week in all_weeks}):
@@ -101,7 +104,7 @@ def backtest(
         Study(week_number(start_ns + WEEK - 1), accepts, frozen, plant_db, onset),
         Console(stderr=True),
     )
-    series = list(run.histories(weeks, settings.forecaster, events))
+    series = list(run.histories(weeks, settings.forecaster, events, winds))
     results = list(
         track(
             study.run(series, jobs),
@@ -157,29 +160,31 @@ def _acute(settings: config.Settings, start_ns: int, end_ns: int, channel: str, 
 
 def _history(
     file: Path | None, settings: config.Settings, with_log: bool
-) -> tuple[str, list[WeeklyLevels], list[AcceptShift | Event | Position]]:
+) -> tuple[str, list[WeeklyLevels], list[AcceptShift | Event | Position], list[Wind]]:
     """Return the name of the source, its closed weeks, and what else is known of its channels."""
     from hydrowatch.noise.percentiles.coverage import counted as weeks_that_count
 
     weeks: list[WeeklyLevels]
     notes: list[AcceptShift | Event | Position] = []
+    winds: list[Wind] = []
     if not file or with_log:
         from hydrowatch.results.reader import Reader
 
         with Reader.open(settings.db) as reader:
-            notes += reader.read(Event)
+            notes, winds = [*reader.read(Event)], reader.read(Wind)
             if not file:
                 weeks = [week for week in reader.read(WeeklyLevels) if week.status != "provisional"]
                 return (
                     reader.database.name,
                     weeks,
                     [*notes, *reader.read(AcceptShift), *reader.read(Position)],
+                    winds,
                 )
     from hydrowatch.tables.weekly import read_weekly
 
     events = [note for note in notes if isinstance(note, Event)]
     weeks = weeks_that_count(read_weekly(file or ""), events, settings.percentiles.min_coverage)
-    return str(file), weeks, [*notes, *positions_of(settings, {week.channel for week in weeks})]
+    return str(file), weeks, [*notes, *positions_of(settings, {week.channel for week in weeks})], winds
 
 
 def _outcome(test: "Backtest") -> str:

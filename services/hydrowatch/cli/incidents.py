@@ -59,7 +59,7 @@ def show(
     db: Db = None,
     config_file: Config = None,
 ) -> None:
-    """Show what an incident resembles, its alerts, and the operator's events around it."""
+    """Show what is known of an incident's cause, its alerts, and the operator's events around it."""
     from hydrowatch.core.times import LATEST, WEEK
     from hydrowatch.results.explanation import explain
     from hydrowatch.results.incidents import alerts_of, read_events, why_withdrawn

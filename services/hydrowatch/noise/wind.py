@@ -20,6 +20,8 @@ Array = NDArray[np.float64]
 _CALMEST_SHARE = 1 / 3
 _FEWEST_HOURS = HOURS * 2 // 3
 """With fewer hours, a week's calm spell may well lie among the missing ones."""
+_KNEES_M_S = np.array([2, 6])
+"""Past a knee, wind noise stands out and rises as a power of the speed. The curve mixes two knees."""
 _FEWEST_PAIRS = 10
 _BY_CHANCE = 0.001
 """The wind counts only if unrelated weeks would fit as well less often than this."""
@@ -42,7 +44,7 @@ def calm_winds(rows: Iterable[Wind]) -> dict[int, float]:
 
 
 class WindCurve(NamedTuple):
-    """A week's P10 is raised by a·w + b·ln(1 + w) at a calm wind of w m/s, less its mean over the weeks."""
+    """A calm wind of w m/s adds a·ln(1 + (w/2)²) + b·ln(1 + (w/6)²) to a P10, less the mean of that."""
 
     coefficients: tuple[float, float]
     centres: tuple[float, float]
@@ -85,4 +87,4 @@ class WindCurve(NamedTuple):
 
 
 def _terms(winds_m_s: Array) -> Array:
-    return np.column_stack([winds_m_s, np.log1p(winds_m_s)])
+    return np.log1p((winds_m_s[:, None] / _KNEES_M_S) ** 2)

@@ -1,7 +1,8 @@
-"""An incident's change by frequency, from the stored spectra, and a sentence on what it resembles."""
+"""An incident's change by frequency, from the stored spectra, and what is known of its cause."""
 
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -10,11 +11,16 @@ from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.names import band_edges, band_order
 from hydrowatch.core.times import DAY, WEEK
-from hydrowatch.noise.incidents.resemblance import GAIN, Array, is_even, resembles
+from hydrowatch.noise.incidents.resemblance import GAIN, Array, described, is_even, resembles
+from hydrowatch.results import causes
+from hydrowatch.results.causes import Span
+from hydrowatch.results.hours import imported_hours
+from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.minutes import extent, read_distribution
 from hydrowatch.results.reader import Reader
 
-Span = tuple[int, int]
+Source = Literal["minutes", "imported spectra", "decidecades"]
+"""The kinds of spectra, best first. Each has a level of its own, so one is never held against another."""
 
 _SPAN_NS = 4 * WEEK
 _YEAR_NS = 52 * WEEK
@@ -41,33 +47,47 @@ class Explanation:
     """Against the weeks before, less the change at the site's other hydrophones. For faults only."""
 
 
+class _Reference(NamedTuple):
+    name: str
+    change_db: Array
+    spans: list[Span]
+    """The earlier time that it stands for. The other hydrophones have none, and hear the same sources."""
+
+
 def explain(reader: Reader, incident: Incident) -> Explanation:
     if incident.pattern in ACUTE_PATTERNS:  # Its summary says what it is.
         return Explanation("")
-    reader, (start_ns, end_ns) = Reader(reader.database), _span(incident)
-    frequencies_hz, now = _spectrum(reader, incident.channel, (start_ns, end_ns))
-    if not now.size:
-        return Explanation(_by_band(reader.between(start_ns, end_ns), incident))
+    reader, during, channel = Reader(reader.database), _span(incident), incident.channel
+    # The week before the onset may hold the change's first days, so it is the last resort.
+    before = [(incident.onset_ns - WEEK - _SPAN_NS, incident.onset_ns - WEEK)]
+    last_week = [(incident.onset_ns - WEEK, incident.onset_ns)]
+    years = [(during[0] - n * _YEAR_NS, during[1] - n * _YEAR_NS) for n in range(1, _EARLIER_YEARS + 1)]
+    for source in get_args(Source):
+        frequencies_hz, now = _spectrum(reader, channel, during, source)
+        if now.size:
+            break
+    else:
+        return Explanation(_by_band(reader, incident, during, before))
 
-    def change(channel: str, during: Array, spans: list[Span]) -> Array:
-        return _fitted(during, len(now)) - _mean(
-            [_spectrum(reader, channel, span)[1] for span in spans], len(now)
-        )
+    def level(channel: str, spans: list[Span]) -> Array:
+        return _mean([_spectrum(reader, channel, span, source)[1] for span in spans], len(now))
 
-    def since_before(channel: str, during: Array) -> Array:
-        # The week before the onset may hold the change's first days, so it is the last resort.
-        found = change(channel, during, [(incident.onset_ns - WEEK - _SPAN_NS, incident.onset_ns - WEEK)])
-        last_week = [(incident.onset_ns - WEEK, incident.onset_ns)]
-        return found if np.isfinite(found).any() else change(channel, during, last_week)
-
-    years = [(start_ns - n * _YEAR_NS, end_ns - n * _YEAR_NS) for n in range(1, _EARLIER_YEARS + 1)]
-    before_db, season_db = since_before(incident.channel, now), change(incident.channel, now, years)
-    members = reader.read(SiteMember, channel=incident.channel) if incident.kind == "instrument" else []
+    if not np.isfinite(before_db := now - level(channel, before)).any():
+        before, before_db = last_week, now - level(channel, last_week)
+    members = reader.read(SiteMember, channel=channel) if incident.kind == "instrument" else []
     partners = [name for member in members for name in member.compared_with if name not in incident.channels]
-    others = [since_before(n, _spectrum(reader, n, (start_ns, end_ns))[1]) for n in partners[:_MOST_PARTNERS]]
-    found = Explanation("", frequencies_hz, before_db, season_db, before_db - _mean(others, len(now)))
-    found.sentence = _sentence(found, incident) or _by_band(reader.between(start_ns, end_ns), incident)
-    return found
+    others = [level(name, [during]) - level(name, before) for name in partners[:_MOST_PARTNERS]]
+    season_db, others_db = now - level(channel, years), before_db - _mean(others, len(now))
+    references = [
+        _Reference("the site's other hydrophones", others_db, []),
+        _Reference("the weeks before", before_db, before),
+        _Reference("the same season of earlier years", season_db, years),
+    ]
+    if against := _closest(references, frequencies_hz, incident):
+        sentence = _sentence(reader, incident, during, against, frequencies_hz, source == "decidecades")
+    else:
+        sentence = _by_band(reader, incident, during, before)
+    return Explanation(sentence, frequencies_hz, before_db, season_db, others_db)
 
 
 def _span(incident: Incident) -> Span:
@@ -80,12 +100,17 @@ def _span(incident: Incident) -> Span:
     return max(incident.onset_ns, end_ns - _SPAN_NS), end_ns
 
 
-def _spectrum(reader: Reader, channel: str, span: Span) -> tuple[Array, Array]:
-    """Return the frequencies and the P10 at each, which are empty if the span has no spectra."""
+def _spectrum(reader: Reader, channel: str, span: Span, source: Source) -> tuple[Array, Array]:
+    """Return the frequencies and the P10 at each, which are empty if the span has no such spectra."""
     first_ns, end_ns = extent(reader, channel) or (0, 0)
     if span[1] <= first_ns or span[0] >= end_ns:
         return _nothing(), _nothing()
-    counts, _ = read_distribution(reader.between(max(span[0], 0), span[1]), channel)
+    reader = reader.between(max(span[0], 0), span[1])
+    if source == "minutes":
+        counts, _ = read_distribution(reader, channel)
+    else:
+        hours = imported_hours(reader, channel)
+        counts = LevelCounts.of(hours.spectra[hours.coarse == (source == "decidecades")])
     return (
         (counts.centres_hz, counts.percentiles([10])[0]) if counts.counts.any() else (_nothing(), _nothing())
     )
@@ -100,38 +125,39 @@ def _mean(spectra: list[Array], bands: int) -> Array:
     return np.asarray(stacked.mean(axis=0).filled(np.nan))
 
 
-def _sentence(found: Explanation, incident: Incident) -> str:
-    """Describe the change that comes closest to the incident's own size, as that has least else in it."""
+def _closest(references: list[_Reference], frequencies_hz: Array, incident: Incident) -> _Reference | None:
+    """Choose the other hydrophones, or else the change that is nearest to the incident's own size."""
     low_hz, high_hz = band_edges(incident.band)
-    inside = (found.frequencies_hz >= low_hz) & (found.frequencies_hz <= high_hz)
-    changes = {
-        "the site's other hydrophones": found.others_db,
-        "the weeks before": found.before_db,
-        "the same season of earlier years": found.season_db,
-    }
-    misfits = {
-        name: abs(float(np.nanmean(change[inside])) - incident.shift_db)
-        for name, change in changes.items()
-        if np.isfinite(change[inside]).any()
-    }
-    if not misfits:
-        return ""
-    first = next(iter(changes))
-    against = first if first in misfits else min(misfits, key=lambda name: misfits[name])
-    if shape := resembles(found.frequencies_hz, changes[against], (low_hz, high_hz), incident.shift_db):
-        return f"Against {against}, it resembles {shape}."
-    return f"Against {against}, the change by frequency resembles none of the known patterns."
+    inside = (frequencies_hz >= low_hz) & (frequencies_hz <= high_hz)
+    return min(
+        (reference for reference in references if np.isfinite(reference.change_db[inside]).any()),
+        key=lambda r: (bool(r.spans), abs(np.nanmean(r.change_db[inside]) - incident.shift_db)),
+        default=None,
+    )
 
 
-def _by_band(reader: Reader, incident: Incident) -> str:
-    """Without spectra, each band's distance from its baseline is all that can be said."""
+def _sentence(
+    reader: Reader, incident: Incident, during: Span, against: _Reference, frequencies_hz: Array, coarse: bool
+) -> str:
+    change = frequencies_hz, against.change_db, band_edges(incident.band), incident.shift_db
+    cause = causes.pulses(reader, incident, during, against.spans) if against.spans else ""
+    if not cause and (shape := resembles(*change)):
+        return f"Against {against.name}, it resembles {shape}."
+    if not cause and against.spans:
+        cause = causes.song(incident, against.change_db, coarse)
+        cause = cause or causes.wind(reader, incident, during, against.spans)
+    return f"Against {against.name}, {described(*change)}. {cause or causes.UNKNOWN}"
+
+
+def _by_band(reader: Reader, incident: Incident, during: Span, before: list[Span]) -> str:
+    """Without spectra, the wind and each band's distance from its baseline are all that is known."""
     deviations: dict[str, list[float]] = {}
-    for week in reader.read(Forecast, channel=incident.channel, status="scored"):
+    for week in reader.between(*during).read(Forecast, channel=incident.channel, status="scored"):
         deviations.setdefault(week.band, []).append((week.observed_db or 0) - (week.expected_db or 0))
-    lacking = "No spectra are stored from both before and after its onset"
-    if len(deviations) < 2:
-        return f"{lacking}, so what the change resembles is unknown."
+    sentences = ["No spectra are stored from both before and after its onset."]
     changes = {band: fmean(deviations[band]) for band in sorted(deviations, key=band_order)}
     listed = ", ".join(f"{change_db:+.1f} dB at {band} Hz" for band, change_db in changes.items())
-    even = len(changes) >= _FEWEST_BANDS and is_even(np.array([*changes.values()]), np.ones(len(changes)))
-    return f"{lacking}. By band, the change is {listed}{f', which resembles {GAIN}' if even else ''}."
+    if len(changes) >= _FEWEST_BANDS and is_even(np.array([*changes.values()]), np.ones(len(changes))):
+        return f"{sentences[0]} By band, the change is {listed}, which resembles {GAIN}."
+    sentences += [f"By band, the change is {listed}."] * (len(changes) > 1)
+    return " ".join([*sentences, causes.wind(reader, incident, during, before) or causes.UNKNOWN])

@@ -105,7 +105,7 @@ SERVICES = {
     ),
     "forecaster": Entry(
         "hydrowatch.noise.forecaster.service:Forecaster",
-        kept=["alerts.accepted", "events", "levels.weekly"],
+        kept=["alerts.accepted", "events", "weather.wind", "levels.weekly"],
         results=["forecasts", "baselines", "findings"],
         settings=["forecaster"],
     ),

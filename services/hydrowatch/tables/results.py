@@ -23,6 +23,7 @@ def forecast_frame(forecasts: Iterable[Forecast]) -> pd.DataFrame:
             "week": _times(rows, "week_ns").dt.date,
             **_columns(rows, "float64", "observed_db", "expected_db", "u_db"),
             **_columns(rows, "str", "alert", "status", "model"),
+            **_columns(rows, "float64", "wind_db"),
         }
     ).round(4)
 

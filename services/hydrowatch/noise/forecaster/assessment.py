@@ -1,10 +1,10 @@
 """Each week of a series is first forecast, then scored, and only then used for training.
 
-A week's result depends only on the state after the previous week, the weeks up to this one, the
-operator's log, and accepts.
+A week's result depends only on the state after the previous week, the weeks up to this one, their wind,
+the operator's log, and accepts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from hydrowatch.noise.episodes import engine
 from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
 from hydrowatch.noise.episodes.deviations import FREE_DB, Deviations
 from hydrowatch.noise.forecaster import closing, early, refit
-from hydrowatch.noise.forecaster.kernel import Kernel
+from hydrowatch.noise.forecaster.kernel import Array, Kernel
 from hydrowatch.noise.forecaster.margins import Margins, margins
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.outlook import Outlook
@@ -55,11 +55,13 @@ class WeekAssessor:
         settings: ForecasterSettings,
         log: OperatorLog,
         assessed: Mapping[int, WeekResult],
+        winds_m_s: Mapping[int, float],
     ) -> None:
         """``assessed`` holds the results of the weeks before the first that will be assessed."""
         self._channel, self._band, self._weeks, self._accepts = channel, band, weeks, accepts
         self._settings, self._span = settings, round(settings.history_years * WEEKS_PER_YEAR)
         self._usable, self._origin = UsableWeeks(weeks, log), min(weeks)
+        self._winds_m_s = winds_m_s
         self._outlook: tuple[object, Outlook] | None = None
         self._record: dict[int, tuple[float, float]] = {}
         for number, result in assessed.items():
@@ -88,6 +90,8 @@ class WeekAssessor:
         if prediction and prediction.u_db < FREE_DB / 3:
             forecast.status, forecast.model = "pending" if week.p10 is None else "scored", state.model
             forecast.expected_db, forecast.u_db = round(prediction.expected_db, 4), round(prediction.u_db, 4)
+            if state.wind and now in self._winds_m_s:
+                forecast.wind_db = round(float(state.wind.curve.added_db(self._winds([now]))[0]), 4)
             self._note(now, forecast)
             scored = self._score(now, start, week, prediction, state)
             state, alerts, noticeable = scored.state, [*alerts, *scored.alerts], scored.margins
@@ -105,6 +109,9 @@ class WeekAssessor:
         if known + 1 >= self._settings.first_judged:
             state, baseline = self._train(now, start, state)
         return WeekResult(state, forecast, baseline, tuple(alerts), noticeable)
+
+    def _winds(self, weeks: Iterable[int]) -> Array:
+        return np.array([self._winds_m_s.get(week, np.nan) for week in weeks])
 
     def _note(self, week: int, row: Forecast | None) -> None:
         if row and row.observed_db is not None and row.expected_db is not None and row.u_db:
@@ -132,11 +139,14 @@ class WeekAssessor:
         first, end = first - first % _OUTLOOK_WEEKS, now - now % _OUTLOOK_WEEKS + _OUTLOOK_WEEKS
         first, effects = max(first, int(weeks[0])), self._usable.effects(now, state)
         old, placeholder_db = weeks.searchsorted(first), float(levels[-1])
-        key = (state.kernel, effects, first, end, weeks[:old].tobytes())
+        key = (state.kernel, state.wind, effects, first, end, weeks[:old].tobytes())
         try:
             if not self._outlook or self._outlook[0] != key:
                 given = (weeks[:old], levels[:old], np.arange(first, end), float(levels[0]))
-                self._outlook = key, Outlook.given(Kernel(*state.kernel), effects, *given)
+                self._outlook = (
+                    key,
+                    Outlook.given(Kernel(*state.kernel), effects, *given, state.wind, self._winds),
+                )
             latest = self._outlook[1].deviations(
                 np.append(weeks[old:], now), np.append(levels[old:], placeholder_db)
             )
@@ -233,7 +243,8 @@ class WeekAssessor:
         if episode := state.episode:
             view = closing.for_training(state, episode, now, self._young(start, episode.start))
         weeks, levels = self._usable.between(start, now + 1, set(view.past) - set(view.marginal))
-        return refit.learn(now, weeks, levels, self._usable.effects(now, view), state, baseline), baseline
+        effects = self._usable.effects(now, view)
+        return refit.learn(now, weeks, levels, self._winds(weeks), effects, state, baseline), baseline
 
     def _alert(self, state: SeriesState, episode: engine.Episode, ending: Ending | None, now: int) -> Alert:
         name = alert_id(episode.raised, self._channel, self._band, direction(episode.sign))

@@ -17,12 +17,14 @@ from hydrowatch.core.messages.alerts import AcceptShift, Alert, Ending
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.messages.weather import Wind
 from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns, week_number
 from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
 from hydrowatch.noise.episodes.engine import Episode
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
+from hydrowatch.noise.wind import calm_winds
 
 PLANTED_WEEKS = 20
 _PLANTINGS = 12
@@ -112,12 +114,16 @@ class Backtest:
 
 
 def histories(
-    weeks: Iterable[WeeklyLevels], settings: ForecasterSettings, events: Sequence[Event] = ()
+    weeks: Iterable[WeeklyLevels],
+    settings: ForecasterSettings,
+    events: Sequence[Event] = (),
+    winds: Sequence[Wind] = (),
 ) -> Iterator[SeriesHistory]:
     series = attrgetter("channel", "band")
     for (channel, band), rows in groupby(sorted(weeks, key=series), series):
         history = SeriesHistory(channel, band, settings)
         history.log = OperatorLog.of(event for event in events if event.channel == channel)
+        history.winds_m_s = calm_winds(wind for wind in winds if wind.channel == channel)
         for row in rows:
             history.put(row)
         yield history

@@ -1,7 +1,7 @@
 """The weeks and results of one series. When a week changes, it and all later weeks are assessed again."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
@@ -17,6 +17,8 @@ class SeriesHistory:
     def __init__(self, channel: str, band: str, settings: ForecasterSettings) -> None:
         self.channel, self.band, self.settings = channel, band, settings
         self.weeks: dict[int, Week] = {}
+        self.winds_m_s: Mapping[int, float] = {}
+        """The wind of each week's calmest hours, where it is known."""
         self.assessed: dict[int, WeekResult] = {}
         self.stale_from: int | None = None
         """The first week that still has to be assessed, or assessed again."""
@@ -50,7 +52,14 @@ class SeriesHistory:
             del self.assessed[number]
         if due:
             assessor = WeekAssessor(
-                self.channel, self.band, self.weeks, accepts, self.settings, self.log, self.assessed
+                self.channel,
+                self.band,
+                self.weeks,
+                accepts,
+                self.settings,
+                self.log,
+                self.assessed,
+                self.winds_m_s,
             )
             state = self.assessed[numbers[done - 1]].state if done else SeriesState()
             for number in due:
@@ -62,7 +71,7 @@ class SeriesHistory:
     def fork(self, end: int) -> Self:
         """Return an independent copy of the history before week ``end``."""
         fork = type(self)(self.channel, self.band, self.settings)
-        fork.log = self.log
+        fork.log, fork.winds_m_s = self.log, self.winds_m_s
         fork.weeks = {number: week for number, week in self.weeks.items() if number < end}
         fork.assessed = {number: self.assessed[number] for number in fork.weeks}
         return fork

@@ -9,6 +9,7 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, WEEK
 from hydrowatch.noise.episodes.engine import Episode
+from hydrowatch.noise.forecaster.allowance import Allowance
 from hydrowatch.noise.forecaster.margins import Margins
 
 
@@ -81,6 +82,8 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     """The first and after-last week and the sign of young episodes, which were learned as season."""
     marginal: tuple[tuple[int, int], ...] = ()
     """The spans of ``past`` that may have been chance. The kernel is fitted to their weeks too."""
+    wind: Allowance | None = None
+    """It is fitted with the kernel. None while the wind is unknown or explains nothing."""
 
 
 class WeekResult(Struct, frozen=True, array_like=True, gc=False):

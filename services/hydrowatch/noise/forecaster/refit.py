@@ -8,6 +8,7 @@ from numpy.linalg import LinAlgError
 
 from hydrowatch.core.messages.baselines import Baseline
 from hydrowatch.core.times import iso_date, week_ns
+from hydrowatch.noise.forecaster.allowance import Allowance
 from hydrowatch.noise.forecaster.effects import Effects
 from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Array, Indices, Kernel
 from hydrowatch.noise.forecaster.records import SeriesState
@@ -17,14 +18,20 @@ _REFIT_WEEKS = (3, 26)
 
 
 def learn(
-    now: int, weeks: Indices, levels: Array, effects: Effects, state: SeriesState, baseline: Baseline
+    now: int,
+    weeks: Indices,
+    levels: Array,
+    winds_m_s: Array,
+    effects: Effects,
+    state: SeriesState,
+    baseline: Baseline,
 ) -> SeriesState:
     """Refit if that is due after week ``now``, and describe the model in force in ``baseline``."""
     due = state.kernel is None or state.refit_in <= 1
     state = replace(state, refit_in=state.refit_in - 1)
     if due:
         try:
-            state = _refit(now, weeks, levels, effects, state)
+            state = _refit(now, weeks, levels, winds_m_s, effects, state)
         except (LinAlgError, ArithmeticError) as error:
             baseline.status, baseline.note = "failed", str(error)
     baseline.weeks, baseline.model = len(weeks), state.model or None
@@ -33,11 +40,15 @@ def learn(
     return state
 
 
-def _refit(now: int, weeks: Indices, levels: Array, effects: Effects, state: SeriesState) -> SeriesState:
+def _refit(
+    now: int, weeks: Indices, levels: Array, winds_m_s: Array, effects: Effects, state: SeriesState
+) -> SeriesState:
     from hydrowatch.noise.forecaster.training import train  # until now, no compiled code was needed
 
     if len(weeks) < MIN_WEEKS:
         raise ArithmeticError(f"only {len(weeks)} weeks lie outside episodes")
+    if wind := Allowance.fit(weeks, levels, winds_m_s):
+        levels = levels - wind.curve.added_db(winds_m_s)
     fitted = train(weeks, levels, effects, Kernel(*state.kernel) if state.kernel else None)
     digest = sha256(repr([f"{value:.3g}" for value in fitted.kernel]).encode()).hexdigest()[:6]
     # The latest weeks may yet turn out to be a step, so the fit does not decide whether they are outliers.
@@ -51,4 +62,5 @@ def _refit(now: int, weeks: Indices, levels: Array, effects: Effects, state: Ser
         outliers=(*outliers, *(week for week in state.outliers if week >= undecided)),
         tail_weight=fitted.tail_weight,
         wander=fitted.wander,
+        wind=wind,
     )

@@ -1,4 +1,4 @@
-"""The forecaster service reads weekly levels, accepts and events, and writes forecasts and findings."""
+"""The forecaster service reads weekly levels, wind, accepts and events, and writes forecasts and findings."""
 
 import logging
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.messages.weather import Wind
 from hydrowatch.core.rows import Complete, Pages
 from hydrowatch.core.service import Context, Results, Service
 from hydrowatch.core.state import State
@@ -19,6 +20,7 @@ from hydrowatch.core.times import iso, week_ns, week_number
 from hydrowatch.noise.forecaster.history import SeriesHistory
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import WeekResult
+from hydrowatch.noise.wind import calm_winds
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +52,16 @@ class Forecaster(Service):
         self._failed: set[str] = set()
         """These bands raised an error, and are not tried again until they get another week."""
 
-    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift | Event], now_ns: int) -> Results:
+    def handle(self, messages: Sequence[WeeklyLevels | AcceptShift | Event | Wind], now_ns: int) -> Results:
         for week in (message for message in messages if isinstance(message, WeeklyLevels)):
             if not week.starts_a_week:
                 raise InputError(f"{iso(week.week_ns)} is not the start of a week")
             self._mark_stale(week.band, week_number(week.week_ns))
             self._failed.discard(week.band)
-        if not all(isinstance(message, WeeklyLevels) for message in messages):
+        if winds_ns := [message.week_ns for message in messages if isinstance(message, Wind)]:
+            for band in self._index.bands:
+                self._mark_stale(band, week_number(min(winds_ns)))
+        if any(isinstance(message, AcceptShift | Event) for message in messages):
             self._note_decisions()
         self.state.put("index", self._index)
         # A replay that brings one week will bring the next too, so the work waits for its end.
@@ -94,10 +99,11 @@ class Forecaster(Service):
         if not (bands := sorted(self._index.stale_from.keys() - self._failed)):
             return []
         weeks = [week for week in self.rows.read(WeeklyLevels, self.key) if week.starts_a_week]
+        winds_m_s = calm_winds(self.rows.read(Wind, self.key))
         results: list[Message | Complete] = []
         for band in (band for band in bands if not limited or _WorkBudget.weeks > 0):
             try:
-                results += self._assess(band, weeks, _WorkBudget.weeks if limited else None)
+                results += self._assess(band, weeks, winds_m_s, _WorkBudget.weeks if limited else None)
             except (ArithmeticError, LookupError, ValueError) as error:
                 # The runner would drop the other bands' results too, which count as assessed by now.
                 series = f"{self.key} {band} Hz"
@@ -107,7 +113,9 @@ class Forecaster(Service):
         self.state.put("index", self._index)
         return results
 
-    def _assess(self, band: str, weeks: list[WeeklyLevels], limit: int | None) -> list[Complete]:
+    def _assess(
+        self, band: str, weeks: list[WeeklyLevels], winds_m_s: dict[int, float], limit: int | None
+    ) -> list[Complete]:
         """Assess a band's stale weeks. Findings wait for the last, so that no outdated state is published."""
         pages = Pages[tuple[int, WeekResult]](
             self.state, f"assessed/{band}", tuple[int, WeekResult], _PAGE_WEEKS
@@ -117,6 +125,7 @@ class Forecaster(Service):
             history.put(week)
         history.assessed = dict(pair for number in pages.numbers() for pair in pages.get(number) or ())
         history.log, history.stale_from = self._log(), self._index.stale_from[band]
+        history.winds_m_s = winds_m_s
         span = history.advance(self.rows.read(AcceptShift, self.key), limit)
         for page in range(span.start // _PAGE_WEEKS, span.stop // _PAGE_WEEKS + 1):
             numbers = range(page * _PAGE_WEEKS, (page + 1) * _PAGE_WEEKS)
