@@ -89,8 +89,9 @@ def main():
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--common", type=int, default=100)
     parser.add_argument("--mars", help="mars_weekly.csv, for the common shift in a real ocean")
+    parser.add_argument("--seed", type=int, default=5000, help="the first seed of the comparison")
     given = parser.parse_args()
-    seeds = range(given.trials)
+    seeds = range(given.seed, given.seed + given.trials)
 
     print("A triplet with 0.1 dB of own noise a week. One hydrophone, and no other, is named:")
     for shared in (8, 13, 26, 104) if given.trials else ():

@@ -8,14 +8,11 @@ import numpy as np
 
 from hydrowatch.core.messages.alerts import Alert, Ending
 from hydrowatch.core.times import WEEKS_PER_YEAR, iso_date, week_ns
-from hydrowatch.noise.episodes.engine import LATEST_WEEKS, Episode
+from hydrowatch.noise.episodes.engine import HALF_YEAR_WEEKS, LATEST_WEEKS, Episode
 from hydrowatch.noise.episodes.sentences import alert_sentence
 
 Record = Mapping[int, tuple[float, float]]
 """The observed minus the expected level, and its standard uncertainty, by week or by day."""
-
-_RATE_WEEKS = 26
-"""A shorter drift is given no rate a year."""
 
 
 def direction(shift_db: float) -> Literal["low", "high"]:
@@ -48,7 +45,7 @@ def episode_alert(episode: Episode, record: Record, now: int, ending: Ending | N
     """Return the alert as it stands when week ``now`` closes. ``fields`` give at least its id and series."""
     own = {week: record[week] for week in range(episode.onset, episode.last + 1) if week in record}
     rate = None
-    if episode.drifting and len(own) > 1 and episode.last - episode.onset + 1 >= _RATE_WEEKS:
+    if episode.drifting and len(own) > 1 and episode.last - episode.onset + 1 >= HALF_YEAR_WEEKS:
         rate = round(float(np.polyfit(list(own), [db for db, _ in own.values()], 1)[0]) * WEEKS_PER_YEAR, 2)
     status = "accepted" if ending in ("accepted", "lasted") else "cleared"
     usual: dict[str, Any] = {

@@ -29,11 +29,12 @@ from hydrowatch.noise.episodes.deviations import (
 STEP_WEEKS, RAMP_WEEKS = 13, 104
 """How far back the onsets of steps and of ramps are looked for."""
 HALF_YEAR_WEEKS = 26
+"""A slope is not known well before an episode is this old."""
 LATEST_WEEKS = 4
 """An episode's present level is that of this many weeks."""
 
 _SHORTEST_RAMP_WEEKS = 8
-_STEP_TESTS, _RAMP_TESTS = 0.4, 0.08
+_STEP_TESTS, _RAMP_TESTS = 0.6, 0.12
 """From simulation: at a penalty p, a week's onsets hold this many times p independent chances to err."""
 _SMALL_U_PER_DB = 2.0
 _MARGIN = 3
@@ -41,7 +42,9 @@ _MARGIN = 3
 _SURE_U = 1.5
 """A level or a slope within this many standard uncertainties of zero counts as none."""
 _FADED_SHARE = 0.3
+"""An episode is over when only this share of its level is left."""
 _NEW_EVENT_DB = 3
+"""A further step must be this large to count as another event."""
 _MOST_CHANGES = 8
 
 
@@ -173,15 +176,43 @@ def suspect_weeks(series: Deviations, earliest: int, rule: Rule) -> set[int]:
 def follow(episode: Episode, latest: Deviations, ramps_from: int | None, rule: Rule) -> Episode | Over:
     """Update or end an open episode after one more week. Without ``ramps_from``, no ramp is tried."""
     weeks, sign = latest.weeks, episode.sign
-    onsets, ramp, shapes = _candidates(weeks, episode.onset, ramps_from, episode.raised)
+    updated, levels_db, change_db = _explain(episode, latest, ramps_from, rule)
+
+    def over(end: int, overtaken: bool = False) -> Over:
+        return Over(replace(episode, last=int(weeks[weeks < end].max(initial=episode.onset))), end, overtaken)
+
+    gone = sign * updated.size_db < max(_SURE_U * updated.u_db, _FADED_SHARE * abs(episode.size_db))
+    *earlier, (week, is_ramp) = updated.changes
+    if earlier and not is_ramp and week > episode.raised:
+        if gone and sign * change_db < 0:
+            return over(week)
+        # A step within a week takes two weeks to show in full, so the first ones belong together.
+        largest_db = (sign * levels_db[weeks < week]).max()
+        if week > episode.onset + 2 and sign * change_db > max(_NEW_EVENT_DB, 2 * largest_db):
+            return over(week, overtaken=True)
+    ends = weeks[weeks > episode.raised][-LATEST_WEEKS:]
+    if len(ends) == LATEST_WEEKS and _faded(updated, latest, int(ends[0])):
+        return over(int(ends[0]))
+    if gone:
+        pulses = latest.fit(steps(weeks, [episode.onset]) - steps(weeks, ends))
+        return over(int(ends[np.argmax(sign * pulses.scores)]))
+    return updated
+
+
+def _explain(
+    episode: Episode, latest: Deviations, ramps_from: int | None, rule: Rule
+) -> tuple[Episode, Array, float]:
+    """Segment the weeks anew. Return the episode, each week's fitted level, and the last change's size."""
+    now = int(latest.weeks[-1])
+    onsets, ramp, shapes = _candidates(latest.weeks, episode.onset, ramps_from, episode.raised)
     white, errors = shapes @ latest.whitener.T, latest.whitener @ latest.values
     # The kind of change that the episode has now is favoured, so that its pattern does not flap.
     first = np.argmax(regress(white, errors).scores ** 2 - _MARGIN * (ramp != episode.gradual))
     # Whether an old episode is accepted turns on its slope, so a change of slope then needs less evidence.
-    prices = np.where(ramp & (weeks[-1] - episode.onset >= HALF_YEAR_WEEKS), 2 * _MARGIN, rule.penalty)
-    chosen = _segment(white, errors, int(first), prices, onsets == weeks[-1], rule.tail_weight)
+    prices = np.where(ramp & (now - episode.onset >= HALF_YEAR_WEEKS), 2 * _MARGIN, rule.penalty)
+    chosen = _segment(white, errors, int(first), prices, onsets == now, rule.tail_weight)
     chosen = chosen[np.argsort(onsets[chosen])]
-    covariance = _inverse_gram(white[chosen])
+    covariance = np.linalg.inv(_gram(white[chosen]))
     sizes = covariance @ white[chosen] @ errors
 
     def total(weights: Array) -> tuple[float, float]:
@@ -189,33 +220,9 @@ def follow(episode: Episode, latest: Deviations, ramps_from: int | None, rule: R
 
     (size_db, u_db), (slope, slope_u) = total(shapes[chosen, -1]), total(ramp[chosen])
     changes = tuple(map(Change, onsets[chosen].tolist(), ramp[chosen].tolist()))
-    drifting = sign * slope > _SURE_U * slope_u
-    updated = replace(
-        episode, last=int(weeks[-1]), changes=changes, size_db=size_db, u_db=u_db, drifting=drifting
-    )
-
-    def over(end: int, overtaken: bool = False) -> Over:
-        return Over(replace(episode, last=int(weeks[weeks < end].max(initial=episode.onset))), end, overtaken)
-
-    gone, jump_db = (
-        sign * size_db < max(_SURE_U * u_db, _FADED_SHARE * abs(episode.size_db)),
-        sign * sizes[-1],
-    )
-    if len(changes) > 1 and not changes[-1].ramp and (jump := changes[-1].week) > episode.raised:
-        if gone and jump_db < 0:
-            return over(jump)
-        if jump > episode.onset + 2 and jump_db > max(
-            _NEW_EVENT_DB, 2 * (sign * sizes @ shapes[chosen])[weeks < jump].max()
-        ):
-            return over(jump, overtaken=True)
-    ends = weeks[weeks > episode.raised]
-    if len(ends) >= LATEST_WEEKS and _faded(updated, latest, int(ends[-LATEST_WEEKS])):
-        return over(int(ends[-LATEST_WEEKS]))
-    if gone:
-        ends = ends[-LATEST_WEEKS:]
-        pulses = latest.fit(steps(weeks, [episode.onset]) - steps(weeks, ends))
-        return over(int(ends[np.argmax(sign * pulses.scores)]))
-    return updated
+    drifting = episode.sign * slope > _SURE_U * slope_u
+    episode = replace(episode, last=now, changes=changes, size_db=size_db, u_db=u_db, drifting=drifting)
+    return episode, sizes @ shapes[chosen], float(sizes[-1])
 
 
 @lru_cache(maxsize=4096)
@@ -250,7 +257,7 @@ def _segment(
 
     def best(beside: list[int]) -> tuple[int, float]:
         basis = shapes[beside]
-        scores = regress(shapes - shapes @ basis.T @ _inverse_gram(basis) @ basis, errors).scores
+        scores = regress(shapes - shapes @ basis.T @ np.linalg.solve(_gram(basis), basis), errors).scores
         scores[beside] = 0
         scores[single] = as_normal(scores[single], tail_weight)
         gains = scores**2 - prices
@@ -270,10 +277,9 @@ def _segment(
     return np.array(chosen)
 
 
-def _inverse_gram(shapes: Array) -> Array:
-    """Return the covariance of the sizes of whitened shapes that are fitted together."""
-    gram = shapes @ shapes.swapaxes(-1, -2)
-    return np.asarray(np.linalg.inv(gram + np.eye(gram.shape[-1]) * FREE_DB**-4))
+def _gram(shapes: Array) -> Array:
+    """Return the shapes' inner products, kept invertible where two of them are alike."""
+    return shapes @ shapes.T + np.eye(len(shapes)) * FREE_DB**-4
 
 
 def _faded(episode: Episode, latest: Deviations, week: int) -> bool:

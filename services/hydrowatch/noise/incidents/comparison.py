@@ -17,8 +17,10 @@ from hydrowatch.noise.episodes.sentences import Cause
 from hydrowatch.noise.incidents.differences import Reference
 from hydrowatch.noise.incidents.site_levels import SiteLevels
 
-_SHARE_OF_FALSE_ALERTS = 0.15
+_SHARE_OF_FALSE_ALERTS = 0.2
+"""The comparison may add this share to the false alerts of the baseline."""
 _TAIL_WEIGHT = 1 / 7
+"""Too few weeks are shared to learn the tails from, so they are those of Student's t(7)."""
 _PASSING_DB = 1.5
 """A smaller departure that passes may be a season of its own, so the reference learns from it."""
 _RECENT_SHARE = 0.25
@@ -98,13 +100,10 @@ class Comparison:
         if not (episode := engine.detect(latest, watch.earliest, watch.earliest, watch.rule)):
             return
         # A hydrophone that leaves shows in its partners' offsets too, but by less.
-        found = self._departure(row, episode)
-        rivals = (
-            [self._departure(other, replace(episode, sign=-episode.sign)) for other in found.partners]
-            if found
-            else []
-        )
-        if not found or not (known := [rival for rival in rivals if rival]):
+        if not (found := self._departure(row, episode)):
+            return
+        opposite = replace(episode, sign=-episode.sign)
+        if not (known := [rival for other in found.partners if (rival := self._departure(other, opposite))]):
             return
         if len(found.partners) == 1 == len(known[0].partners):
             found = self._one_of_two(found, known[0])
@@ -197,9 +196,8 @@ class Comparison:
         record = {first + week: (db, one.watch.reference.u_db) for week, db in one.offsets_db.items()}
         name = alert_id(episode.raised, channel, band, episode.sign, "site")
         fields = {"id": name, "channel": channel, "band": band, "kind": "instrument", "compared_with": others}
-        return episode_alert(episode, record, first + now, ending, **fields), Cause(
-            "compared" if one.certain else "pair"
-        )
+        cause = Cause("compared" if one.certain else "pair")
+        return episode_alert(episode, record, first + now, ending, **fields), cause
 
 
 def _mean_db(one: _Departure) -> float:
