@@ -8,9 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from hydrowatch.core import config
 from hydrowatch.simulate import observatory, triplet
+from hydrowatch.web.server import monitored
 from tests.cli.test_commands import exported
 from tests.support import ROOT, hydrowatch
+from tests.web.browser import chromium
+from tests.web.test_listening import play
+from tests.web.test_page import visit
 
 _EXAMPLE = re.compile(r"```(sh|python)\n((?:(?!```).)*)```\n\n```text\n(.*?)```", re.DOTALL)
 
@@ -64,6 +69,18 @@ def test_every_link_in_the_manual_leads_to_a_page_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.relative_to(ROOT)}: {file}#{anchor}")
     assert broken == []
+
+
+def test_the_demo_s_airguns_are_heard_in_two_clicks(tutorial):
+    settings = config.load(db=str(tutorial / "hydrowatch-demo.db"), http_port=0)
+    with (
+        monitored("page", settings, results=True) as probe,
+        chromium() as browser,
+        visit(browser, probe.url) as page,
+    ):
+        page.locator(".alerts a", has_text="Pulses").click()
+        page.wait_for_selector("body[data-drawn]")
+        assert play(page) == pytest.approx(6)
 
 
 def test_the_demo_finds_its_two_incidents_and_every_table_exports(tutorial):

@@ -24,7 +24,8 @@ def closeup_chart(
     """
     low_hz, high_hz = sound.within(span_hz)
     rate_hz = min(sound.rate_hz, ceil(2.4 * high_hz))
-    samples, length_s = sound.filtered(0, high_hz, rate_hz), len(sound.samples) / sound.rate_hz
+    samples = sound.filtered(0, high_hz, rate_hz) if rate_hz < sound.rate_hz else np.nan_to_num(sound.samples)
+    length_s = len(sound.samples) / sound.rate_hz
     size = max(round(1.2 * np.sqrt(length_s / (high_hz - low_hz)) * rate_hz), 8)
     hop, window = max(size // 4, 1), np.hanning(size).astype(np.float32)
     frames = sliding_window_view(np.pad(samples, size // 2, "edge"), size)[::hop]

@@ -7,6 +7,7 @@ from hydrowatch.core.times import HOUR, MINUTE, SECOND, iso
 from tests.runtime.archive.simulated import CHANNELS, MIDNIGHT, Archive, rows, run
 from tests.runtime.sound.clips import clip, differences, level, refusal
 from tests.sources.audio import recordings as audio
+from tests.sources.audio.test_watch import watch
 
 
 def test_miniseed_across_two_day_files_and_once_they_are_gone(tmp_path):
@@ -37,13 +38,23 @@ def test_audio_is_cut_at_the_right_sample_of_the_right_track_across_files(tmp_pa
     )
 
 
-def test_a_corrected_calibration_is_heard(tmp_path):
+def test_a_corrected_calibration_and_clock_are_heard(tmp_path):
     audio.write(tmp_path / "in", audio.sea(180))
     for sensitivity in (-170, -164):
         audio.replay(tmp_path / "in", "--as", audio.CHANNEL, "--sensitivity", sensitivity)
     assert level(*clip(tmp_path / "in.db", audio.CHANNEL, audio.START)[:2], "10-100") == pytest.approx(
         79, abs=0.2
     )
+    audio.replay(tmp_path / "in", "--clock-offset", 3600)
+    assert clip(tmp_path / "in.db", audio.CHANNEL, audio.START - HOUR)
+    assert "no sound" in refusal(tmp_path / "in.db", audio.CHANNEL, audio.START)
+
+
+def test_a_watched_file_is_heard(tmp_path):
+    audio.write(tmp_path / "in", audio.sea(180))
+    watch(tmp_path / "in", audio_channels=[audio.CHANNEL], audio_sensitivity=[audio.SENSITIVITY])
+    db = tmp_path / "in-live.db"
+    assert differences(db, rows(db)[1]) == pytest.approx([0] * 5, abs=0.05)
 
 
 @pytest.mark.parametrize("form", ["miniSEED", "WAV"])
@@ -54,5 +65,4 @@ def test_real_sound_from_monterey_bay_has_its_stored_levels(data, tmp_path, form
     }
     run("replay", *options[form], "--db", tmp_path / "a.db")
     found = [differences(tmp_path / "a.db", minute) for minute in rows(tmp_path / "a.db")[1:9]]
-    print(np.abs(found).max(axis=0))
-    assert np.abs(found).max() < 0.1
+    assert np.abs(found).max() < 0.05

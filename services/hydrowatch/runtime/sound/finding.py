@@ -137,6 +137,9 @@ class _Search:
         yield f"in {kept.folder}", partial(self._kept, kept)
 
     def _audio(self, row: RecordedFile) -> Iterator[Part]:
+        again = self.reader.read(RecordedFile, channel=self.channel, url=row.url)
+        if any(other.read_ns > row.read_ns and other.start_ns != row.start_ns for other in again):
+            return  # Its time was corrected since.
         file = self._file(row.url)
         clip = Clip(file, read_header(file), row.start_ns)
         _check_length(clip.header.rate_hz, self.end_ns - self.start_ns - 2 * _MARGIN_NS)
@@ -182,11 +185,8 @@ class _Search:
         for block in blocks:
             table = records.scan(block)
             rows = records.by_channel(block, table).get(code, table[:0])
-            rows = rows[
-                is_sound(rows, self.end_ns)
-                & (rows["end_ns"] > self.start_ns)
-                & (rows["start_ns"] < self.end_ns)
-            ]
+            within = (rows["end_ns"] > self.start_ns) & (rows["start_ns"] < self.end_ns)
+            rows = rows[within & is_sound(rows, self.end_ns)]
             _check_length(rows["rate_hz"].max(initial=0), self.end_ns - self.start_ns - 2 * _MARGIN_NS)
             wanted.append(records.gather(block, rows))
         if not (data := b"".join(wanted)):
@@ -204,9 +204,8 @@ class _Search:
         for paths in (self.settings.inventory, measured_with):
             try:
                 stamps = tuple(map(storage.File.local, inventory_files(paths)))
-                if (found := _read_inventory(tuple(paths), stamps, levels, self.settings.archive)).described(
-                    code
-                ):
+                found = _read_inventory(tuple(paths), stamps, levels, self.settings.archive)
+                if found.described(code):
                     return found
             except HydrowatchError as error:
                 failures.append(f"An inventory is out of reach: {error}.")

@@ -37,7 +37,7 @@ function show(changes) {
     else address.searchParams.delete(name);
   }
   history.pushState(changes.from ? null : history.state, "", address);
-  refresh();
+  attempt(update);
 }
 
 function period(from, until) {
@@ -163,7 +163,8 @@ async function attempt(work) {
 
 function refresh() {
   if (document.hidden || main.querySelector("[data-review]")) return;
-  attempt([...main.querySelectorAll("audio")].every((audio) => audio.paused) ? update : () => {});
+  if ([...main.querySelectorAll("audio")].every((audio) => audio.paused)) attempt(update);
+  else timer = setTimeout(refresh, 1000); // an update might replace the player
 }
 
 main.addEventListener("click", ({ target }) => {
@@ -172,7 +173,7 @@ main.addEventListener("click", ({ target }) => {
   getSelection().selectAllChildren(command); // without HTTPS there is no clipboard, and Ctrl-C does it
   navigator.clipboard?.writeText(command.textContent).then(() => (target.textContent = "Copied"), () => {});
 });
-addEventListener("popstate", refresh);
+addEventListener("popstate", () => main.querySelector("[data-review]") || attempt(update));
 addEventListener("resize", () => {
   clearTimeout(timer);
   timer = setTimeout(refresh, 300);
