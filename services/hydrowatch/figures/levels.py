@@ -12,7 +12,7 @@ LISTEN = "<br>Click to listen."
 
 
 def levels_chart(levels: Steps) -> Chart:
-    """Minutes are dots, as a line would bridge gaps. Each hour or day has its range and loudest minute."""
+    """Draw minutes as dots, since a line would bridge gaps, and hours or days as their range of levels."""
     chart = Chart(time_axis(levels.start_ns, levels.end_ns), axis(LEVEL_UNIT), 360)
     *statistics, loudest_ns = levels.values.T
     hover = "%{x} UTC<br><b>%{y:.2f} dB</b>"

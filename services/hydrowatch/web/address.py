@@ -45,7 +45,7 @@ class Period(NamedTuple):
 
 
 def argument(name: str) -> str:
-    """A band may be spelled as on the command line, such as ``63`` for that decidecade."""
+    """Return a choice from the address, or "". A band may be given as ``63``, for that decidecade."""
     text = flask.request.args.get(name, "").replace("\0", "")
     if name == "band":
         with suppress(InputError):
@@ -70,7 +70,10 @@ def shown_period(usual: str, stored: tuple[int, int]) -> Period:
 
 
 def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> Period:
-    """``from`` and ``until`` hold where given. ``span`` and the ``stored`` data supply what is left open."""
+    """Return the period that the address names with ``from``, ``until`` and ``span``.
+
+    What it leaves open comes from the ``usual`` span, and from the start and end of the ``stored`` data.
+    """
     span = argument("span") or usual
     if span not in SPANS:
         raise AddressError(f"{span!r} is not a span: choose one of {', '.join(SPANS)}")

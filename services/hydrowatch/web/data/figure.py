@@ -25,7 +25,7 @@ class Asked(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """Without a chart, the caption says why. Without either, the page leaves the figure out."""
+    """An endpoint's answer. If it has no chart, its caption says why, or else the page leaves it out."""
 
     chart: Chart | None = None
     caption: str = ""
