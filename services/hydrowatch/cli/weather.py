@@ -44,7 +44,7 @@ def import_weather(
         say(f"note: {note}", err=True)
     weeks = list(wind_messages(channels[0], speeds))
     rows = (week.renamed(channel) for channel in channels for week in weeks)
-    route = deliver_import(settings, "weather", paths, rows).route
+    route = deliver_import(settings, "weather", paths, rows, as_last_judged=True).route
     say(
         f"Wind in {counted(len(weeks), 'week')} from {iso_date(weeks[0].week_ns)} to "
         f"{iso_date(weeks[-1].week_ns)} {route}, for {', '.join(channels)}."

@@ -1,4 +1,4 @@
-"""The settings by which a database's stored weeks were last judged."""
+"""The settings by which a database's stored history was last judged."""
 
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.state import StoredState
 
 OWNER = "settings"
-_SECTIONS = ("percentiles", "forecaster", "sites")
+# Together, these sections must cover the ``settings`` of every service in the registry.
+_SECTIONS = ("levels", "percentiles", "acute", "forecaster", "sites")
 _OF_CALLS = ("detector", "locator", "calls")
 _SLOT = ("judging", "sections")
 
