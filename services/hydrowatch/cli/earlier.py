@@ -1,4 +1,4 @@
-"""Holds what a command is about to store against what earlier ones have stored."""
+"""Checks the channel names that a command is about to store against those already stored."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING

@@ -26,7 +26,7 @@ class Context:
     """The instrument responses, which ``waveform.responses.responses_of`` reads on first use. A live runner
     assigns a new object when the files change."""
     stored: ReadStored | None = None
-    """With this, services need no state for old weeks."""
+    """Reads stored rows. With it, a service can drop its state of old weeks and read them when needed."""
 
 
 class Service(ABC):

@@ -15,14 +15,13 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.messages.weather import Wind
 from hydrowatch.core.names import band_edges
+from hydrowatch.core.spans import Span
 from hydrowatch.core.spectra import WHOLE_HZ_BANDS, Floats
 from hydrowatch.core.times import week_start
 from hydrowatch.noise.wind import calm_winds
 from hydrowatch.results.chorus import song_and_sides
 from hydrowatch.results.reader import Reader
 from hydrowatch.waveform.pulses import PULSE
-
-Span = tuple[int, int]
 
 UNKNOWN = "Its cause is unknown."
 _PULSED_SHARE = 0.5

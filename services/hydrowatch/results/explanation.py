@@ -10,10 +10,10 @@ from hydrowatch.core.messages.alerts import ACUTE_PATTERNS
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.names import band_edges, band_order
+from hydrowatch.core.spans import Span
 from hydrowatch.core.times import DAY, WEEK
 from hydrowatch.noise.incidents.resemblance import GAIN, Array, described, is_even, resembles
 from hydrowatch.results import causes
-from hydrowatch.results.causes import Span
 from hydrowatch.results.hours import imported_hours
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.minutes import extent, read_distribution

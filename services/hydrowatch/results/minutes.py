@@ -8,9 +8,9 @@ import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
+from hydrowatch.core.spans import Span
 from hydrowatch.core.spectra import Spectra, band_count, unpack
 from hydrowatch.core.times import DAY, HOUR, MINUTE
-from hydrowatch.noise.percentiles.coverage import Span
 from hydrowatch.results.hours import by_step, imported_extent, imported_hours, pages, widened
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.reader import EXCLUDED, Reader
@@ -186,7 +186,7 @@ def _summaries(reader: Reader, channel: str, field: str, step_ns: int = 0) -> tu
 
 
 def _without(spans: list[Span], reader: Reader, channel: str, step_ns: int, stored: Summary) -> Summary:
-    """Take the spans that are left out off a stored step. If its minutes were pruned, all of it goes."""
+    """Summarize a stored step again without the excluded spans. If it was pruned, exclude all of it."""
     start_ns, end_ns = stored.time_ns, stored.time_ns + step_ns
     if not (touching := _touching(spans, start_ns, step_ns)):
         return stored

@@ -27,7 +27,8 @@ class Delivery(NamedTuple):
     route: Literal["stored", "queued", "published"]
     """``queued`` means that the messages are in the database, and its writer has not yet taken them."""
     results: list[Message]
-    """What the messages led to, if this process did the work. Of long input, most dated rows are left out."""
+    """What the messages led to, if this process did the work. Long input is processed in batches, and
+    rows with a ``time_field`` are returned only for the last one."""
 
 
 def deliver(
@@ -35,7 +36,7 @@ def deliver(
 ) -> Delivery:
     """Give input to the services: on the bus if one is set, else to ``run`` if it is up, else here.
 
-    With ``as_last_judged``, settings that are not given are those by which the stored weeks were judged.
+    With ``as_last_judged``, settings that are not given are those by which the history was last judged.
     """
     batches = _batches(messages)
     if settings.kafka.servers:

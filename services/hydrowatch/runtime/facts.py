@@ -25,9 +25,12 @@ from hydrowatch.core.times import LATEST, MINUTE, iso_date
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.deliver import Delivery, deliver
 
-IMPORTED = [kind for kind in TOPICS.values() if "import_id" in kind.__struct_fields__]
+_IMPORTED_KINDS = [kind for kind in TOPICS.values() if "import_id" in kind.__struct_fields__]
 """The kinds of row that imports bring."""
-REMOVABLE: list[type[Message]] = [PrunedWeek, *(k for k in IMPORTED if "channel" in k.__struct_fields__)]
+REMOVABLE: list[type[Message]] = [
+    PrunedWeek,
+    *(k for k in _IMPORTED_KINDS if "channel" in k.__struct_fields__),
+]
 """The kinds of row that ``remove`` takes back, beside what was measured."""
 _STRETCH_MINUTES = 100
 """So many minutes fit in one message with their spectra."""
@@ -43,14 +46,14 @@ def deliver_import(
     now_ns = time.time_ns()
     name = f"{iso_date(now_ns).replace('-', '')}-{token_hex(3)}"
     entry = Import(id=name, kind=kind, files=[Path(file).name for file in files], imported_ns=now_ns)
-    marked = (replace(row, import_id=name) if type(row) in IMPORTED else row for row in rows)
+    marked = (replace(row, import_id=name) if type(row) in _IMPORTED_KINDS else row for row in rows)
     return deliver(settings, chain([entry], marked), **options)
 
 
 def imported_keys(reader: Reader) -> dict[str, set[str]]:
     """Return the channels or sites that still have rows of each import, by its id."""
     found: dict[str, set[str]] = {}
-    for kind in IMPORTED:
+    for kind in _IMPORTED_KINDS:
         for row in reader.database.rows(reader.query(kind, ["import_id", kind.key_field]).distinct()):
             found.setdefault(row.import_id, set()).add(getattr(row, kind.key_field))
     return found
@@ -60,7 +63,7 @@ def undoing(reader: Reader, entry: Import) -> Iterator[Message]:
     """Take back an import's rows. The entry goes last, so that an undo that is cut short can be repeated."""
     keys = imported_keys(reader)
     for key in sorted(keys.pop(entry.id, ())):
-        for kind in IMPORTED:
+        for kind in _IMPORTED_KINDS:
             rows = reader.read(kind, import_id=entry.id, **{kind.key_field: key})
             yield from (row.withdrawn() for row in rows)
         if not any(key in others for others in keys.values()) and not reader.count(StreamHealth, channel=key):

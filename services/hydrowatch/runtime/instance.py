@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Instance:
-    """Gives a service the input that is news, and confines a failure to the message that caused it."""
+    """Gives a service its new or changed input, and confines a failure to the message that caused it."""
 
     def __init__(self, name: str, key: str, state: State, context: Context) -> None:
         self._name, self._key, self._state, self._context = name, key, state, context

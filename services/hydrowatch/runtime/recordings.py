@@ -8,12 +8,12 @@ from hydrowatch.core.messages.corrections import RemovedMinutes
 from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import subscribe
-from hydrowatch.sources.recordings import Stored
+from hydrowatch.sources.recordings import StoredRecordings
 
 M = TypeVar("M", bound=Message)
 
 
-def stored_recordings(settings: Settings) -> Stored:
+def stored_recordings(settings: Settings) -> StoredRecordings:
     if settings.kafka.servers:
         return _on_bus(settings, RecordedFile), _on_bus(settings, RemovedMinutes)
     with Database(settings.db, create=True) as database:

@@ -39,7 +39,7 @@ class Corrections(NamedTuple):
 def find_corrections(
     recordings: Recordings, rows: Iterable[RecordedFile], decodes: Test, can_reread: Test, any_file: bool
 ) -> Corrections:
-    """Hold these rows of files at hand against those that were read before them.
+    """Compare these rows of files at hand with those that were read before them.
 
     ``decodes`` tells whether a file is free of damage, and ``can_reread`` whether one that is not at hand
     could be read again as it was. Without ``any_file``, other samples count only in the same file.

@@ -35,7 +35,7 @@ from hydrowatch.sources.audio.stretches import by_hour
 from hydrowatch.sources.contract import Batch
 from hydrowatch.sources.corrections import find_corrections
 from hydrowatch.sources.growing import Place, is_quiet, signature
-from hydrowatch.sources.recordings import Recordings, Stored
+from hydrowatch.sources.recordings import Recordings, StoredRecordings
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,11 @@ Listing = dict[str, os.stat_result]
 
 class FolderReader:
     def __init__(
-        self, folder: Path, positions: Mapping[str, bytes], settings: Settings, stored: Callable[[], Stored]
+        self,
+        folder: Path,
+        positions: Mapping[str, bytes],
+        settings: Settings,
+        stored: Callable[[], StoredRecordings],
     ) -> None:
         self._settings, self._stored = settings, stored
         self._places = {

@@ -19,7 +19,8 @@ from hydrowatch.core.times import DAY, LATEST, MINUTE
 DETECTOR_MARGIN_NS = 2 * MINUTE
 """These whole minutes hold all that the detector needs on either side of a block."""
 
-Stored = tuple[list[RecordedFile], list[RemovedMinutes]]
+StoredRecordings = tuple[list[RecordedFile], list[RemovedMinutes]]
+"""The rows of the tables ``recordings`` and ``removals``."""
 
 
 class Recordings:

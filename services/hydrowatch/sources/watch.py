@@ -13,14 +13,14 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.sources.audio.recorders import recorders_of
 from hydrowatch.sources.contract import Batch
 from hydrowatch.sources.folder_reader import FolderReader, printable
-from hydrowatch.sources.recordings import Stored
+from hydrowatch.sources.recordings import StoredRecordings
 
 
 class WatchedFolder:
     """Finds new data by polling, because change notifications miss writes to network file systems."""
 
     def __init__(
-        self, folder: Path, settings: Settings, stored: Callable[[], Stored] = lambda: ([], [])
+        self, folder: Path, settings: Settings, stored: Callable[[], StoredRecordings] = lambda: ([], [])
     ) -> None:
         """``stored`` reads the recordings that have been measured, here or by a replay."""
         if not folder.is_dir():

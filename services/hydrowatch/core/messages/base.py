@@ -22,7 +22,7 @@ class Message(Struct, kw_only=True):
     identity: ClassVar[tuple[str, ...]] = ()
     """The fields that form its stable id, and its table's primary key."""
     time_field: ClassVar[str | None] = None
-    """The time in its identity, for a kind of which a key has ever more rows."""
+    """The field that dates a row, for a kind whose rows grow in number with time."""
     page_ns: ClassVar[int] = 16 * WEEK
     """A runner saves its copy of such rows in pages of this length."""
     fact: ClassVar[bool] = False

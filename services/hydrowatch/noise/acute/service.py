@@ -20,6 +20,7 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import matches
 from hydrowatch.core.rows import Complete
 from hydrowatch.core.service import Context, Results, Service
+from hydrowatch.core.spans import Span
 from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, week_start
 from hydrowatch.noise.acute.gain import SAMPLE_NS
@@ -31,8 +32,6 @@ from hydrowatch.noise.acute.watches import ChannelWalk, SiteWalk
 from hydrowatch.noise.sites import assign_sites
 
 log = logging.getLogger(__name__)
-
-Span = tuple[int, int]
 
 _HELD_NS = 2 * DAY
 """Minutes stay in the state for this long, so the recorder has stored them and late ones need no database."""

@@ -9,7 +9,7 @@ from hydrowatch.waveform.responses import Responses
 
 
 def note_responses(channel: str, responses: Responses, state: State, now_ns: int) -> list[Message]:
-    """Hold the responses now in force against all that have been, and report it if any was replaced."""
+    """Compare the responses now in force with all earlier ones, and report any that was replaced."""
     periods = [period for period in responses.periods(channel, 0, LATEST) if not period.epoch.problem]
     known = state.get("responses", dict[str, list[spans.Span]]) or {}
     replaced = [

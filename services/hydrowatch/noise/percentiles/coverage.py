@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import PERCENTILES, WeeklyLevels
+from hydrowatch.core.spans import Span
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK
 from hydrowatch.noise.percentiles.sketch import Sketch
-
-Span = tuple[int, int]
 
 LEFT_OUT = "the operator's log leaves its time out"
 

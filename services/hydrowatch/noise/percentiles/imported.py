@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.levels import ImportedWeek, WeeklyLevels
+from hydrowatch.core.spans import Span
 from hydrowatch.core.times import MINUTE, SECOND, WEEK
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch
@@ -44,7 +45,7 @@ def standing_rows(messages: Iterable[ImportedLevels]) -> list[Standing]:
 def imported_weeks(
     whole: Iterable[ImportedWeek],
     rows: Iterable[ImportedLevels],
-    left_out: Sequence[coverage.Span],
+    left_out: Sequence[Span],
     min_coverage: float,
 ) -> dict[tuple[int, str], WeeklyLevels]:
     """Return the weeks by start and band. Rows outrank a week that was imported whole, unless too few."""
@@ -60,9 +61,7 @@ def imported_weeks(
     return weeks
 
 
-def _week_of(
-    standing: list[Standing], left_out: Sequence[coverage.Span], min_coverage: float
-) -> WeeklyLevels:
+def _week_of(standing: list[Standing], left_out: Sequence[Span], min_coverage: float) -> WeeklyLevels:
     """If all rows last as long, each counts once. Otherwise each counts by its minutes."""
     first = standing[0].message
     uniform = all(rows.message.step_s == first.step_s for rows in standing)

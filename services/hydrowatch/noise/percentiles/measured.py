@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.spans import Span
 from hydrowatch.core.times import DAY, MINUTE, WEEK
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.day import Day
@@ -19,7 +20,7 @@ def measured_weeks(
     channel: str,
     week_ns: int,
     days: list[Day],
-    spans: Sequence[coverage.Span],
+    spans: Sequence[Span],
     known_bands: set[str],
     is_open: bool,
     min_coverage: float,
@@ -36,7 +37,7 @@ def measured_weeks(
     unusable, touched = len(unusable_ns), coverage.touched(week_ns, spans)
     by_day = [day.sketches() for day in days]
     bands = set().union(*by_day)
-    if not bands and (unusable >= _STRAY_MINUTES or touched):  # This is no stray record.
+    if not bands and (unusable >= _STRAY_MINUTES or touched):  # More than a stray record came.
         bands = known_bands
     ends = [i * DAY + until * MINUTE for i, day in enumerate(days) if (until := day.usable_until())]
     calibrations = list(dict.fromkeys(epoch for day in days for epoch in day.calibrations()))

@@ -18,6 +18,7 @@ from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import USABLE, ImportedWeek, MinuteLevels, WeeklyLevels
 from hydrowatch.core.rows import Complete
 from hydrowatch.core.service import Context, Results, Service
+from hydrowatch.core.spans import Span
 from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, iso_date, week_start
 from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
@@ -47,7 +48,7 @@ class _Progress(Struct):
     weeks: set[int] = set()
     """These are the starts of the weeks that have had measured minutes."""
     bands: set[str] = set()
-    left_out: list[coverage.Span] = []
+    left_out: list[Span] = []
     """The time that the operator's log leaves out."""
 
 
@@ -157,7 +158,7 @@ class Percentiles(Service):
         self._progress.unpublished |= dict.fromkeys(pruned, 0)
         return [replace(week, revision=0) for week in stored if week.week_ns in pruned]
 
-    def _revise(self, spans: Sequence[coverage.Span]) -> None:
+    def _revise(self, spans: Sequence[Span]) -> None:
         """Have the weeks that these spans touch published again."""
         published = {week.week_ns for week in self.rows.read(WeeklyLevels, self.key)} if spans else set()
         for week_ns in self._progress.weeks | published:
