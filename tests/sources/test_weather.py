@@ -67,6 +67,7 @@ def test_a_reading_every_six_hours_stands_for_them_and_not_for_a_gap(tmp_path):
         ("time,wind (knots)\n2024-01-01,12\n", "no column named wind_m_s"),
         ("time,wind_m_s\n2024-01-01,999\n", "no usable wind speed"),
         ("time,wind_m_s\n2024-01-01,calm\n", "line 2"),
+        ("time,buoy,wind_m_s\n2024-01-01,A,3\n2024-01-01,B,9\n", "line 3: a second speed"),
         (NDBC + "2024 01 01 04 50 31", "line 8 has 6 values"),
         (NDBC.replace("7.5", "x"), "line 6"),
     ],

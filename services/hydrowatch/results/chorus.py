@@ -1,5 +1,6 @@
 """Chorus indices: how far the band of a song stands above the quiet frequencies on both sides of it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -65,25 +66,23 @@ def song_and_sides(spectra: Spectra, song: Chorus, coarse: bool) -> Floats:
 
 def _days(reader: Reader, channel: str, songs: Mapping[str, Chorus]) -> Iterator[pd.DataFrame]:
     """A day's index rests on one kind of spectra: measured ones, else fine imports, else decidecades."""
+    parts = defaultdict(list)
     for page in pages(reader, minutes.extent(reader, channel) or (0, 0)):
         steps, imported = minutes.measured_spectra(page, channel, "mean", HOUR), imported_hours(page, channel)
         measured = Hours(steps.times_ns, steps.usable, steps.values, np.zeros(len(steps.values), bool))
-        kinds = [(measured, False), (imported, False), (imported, True)]
-        for name, song in songs.items():
-            days = pd.concat(_by_day(hours, song, coarse) for hours, coarse in kinds)
-            yield days.drop_duplicates("date").assign(chorus=name)
-
-
-def _by_day(hours: Hours, song: Chorus, coarse: bool) -> pd.DataFrame:
-    own, below, above = song_and_sides(hours.spectra, song, coarse)
-    frame = pd.DataFrame(
-        {"day": hours.times_ns // DAY, "db": own - (below + above) / 2, "hours": hours.minutes / 60}
-    )
-    days = (
-        frame[hours.coarse == coarse]
-        .dropna()
-        .groupby("day")
-        .agg(index_db=("db", "median"), hours=("hours", "sum"))
-    )
-    dates = pd.to_datetime(days.index, unit="D").date
-    return days.round(2).assign(date=dates, resolution="decidecade" if coarse else "1 Hz")
+        for kind, (hours, coarse) in enumerate([(measured, False), (imported, False), (imported, True)]):
+            for name, song in songs.items():
+                own, below, above = song_and_sides(hours.spectra, song, coarse)
+                columns = hours.times_ns // DAY, kind, coarse, own - (below + above) / 2, hours.minutes / 60
+                parts[name].append(np.column_stack(np.broadcast_arrays(*columns))[hours.coarse == coarse])
+    for name, rows in parts.items():
+        hourly = pd.DataFrame(np.vstack(rows), columns=["day", "kind", "coarse", "db", "hours"]).dropna()
+        days = hourly.groupby(["day", "kind", "coarse"]).agg(
+            index_db=("db", "median"), hours=("hours", "sum")
+        )
+        days = days.round(2).reset_index().drop_duplicates("day")
+        date, resolution = (
+            pd.to_datetime(days["day"], unit="D").dt.date,
+            np.where(days["coarse"], "decidecade", "1 Hz"),
+        )
+        yield days.assign(chorus=name, date=date, resolution=resolution)

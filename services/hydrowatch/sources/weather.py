@@ -22,6 +22,11 @@ def read_wind(path: Path, notes: list[str]) -> pd.Series:
     """Return a file's speeds as ``by_hour`` does."""
     speed = replace(WIND, kind="number", required=True, blanks=True, low=-9999, high=9999)
     table = read_table(path, [TIME, speed], rewrite=_ndbc_as_csv)
+    distinct = table.dropna().drop_duplicates()
+    for line in distinct.index[distinct["time"].duplicated()][:1]:
+        raise InputError(
+            f"{path}, line {line}: a second speed for one time. Use UTC, and a file for each station"
+        )
     speeds = by_hour(table[speed.name].set_axis(table["time"].astype("int64")), path, notes)
     if speeds.empty:
         raise InputError(f"{path}: it has no usable wind speed")
@@ -74,6 +79,7 @@ def _ndbc_as_csv(text: str) -> str:
             raise InputError(f"line {number} has {len(fields)} values, and the header names {len(names)}")
         else:
             (year, month, day, hour), speed = fields[:4], fields[names.index("WSPD")]
+            minute = fields[4] if "mm" in names else "00"
             year = "19" + year if len(year) == 2 else year  # NDBC wrote two digits until 1998.
-            lines.append(f"{year}-{month}-{day}T{hour}:00Z,{'' if speed in ('MM', '99.0') else speed}")
+            lines.append(f"{year}-{month}-{day}T{hour}:{minute}Z,{'' if speed in ('MM', '99.0') else speed}")
     return "\n".join(lines)
