@@ -81,6 +81,8 @@ def test_a_new_tone_but_not_a_usual_one(calm, history):
     assert (found.pattern, found.band, span(found)) == ("tone", "49.5-50.5", (0, 35, 60))
     assert found.level_db == pytest.approx(90 + calm.offsets_db[0], abs=0.3)
     assert found.shift_db == pytest.approx(10 * np.log10(1 + 10 ** ((90 - 77.6) / 10)), abs=1.5)
+    early = [*history[0][:1430], *(replace(minute, tones=planted[0].tones) for minute in history[0][1430:])]
+    assert not judged(early, planted), "it was there when the first day ended"
     assert not judged([replace(minute, tones=planted[0].tones) for minute in history[0]], planted)
 
 

@@ -36,7 +36,7 @@ class AcuteSettings(Section, frozen=True):
     """A band is ``loud`` this far above the top of its usual range, and twice as far above its median."""
     loud_minutes: Minutes = 60
     """People are told of a ``loud`` event once it has lasted this long."""
-    tone_db: Decibels = 8.0
+    tone_db: Decibels = 10.0
     """A ``tone`` must stand this far above the background. Tones under 6 dB are not measured."""
     gain_db: Decibels = 0.6
     """The smallest step of one hydrophone against the others of its site that raises ``gain``."""

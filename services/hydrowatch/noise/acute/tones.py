@@ -36,21 +36,16 @@ class Tone(Spell, kw_only=True):
         return f"{self.first_hz:.0f}"
 
     def is_alarming(self, end_ns: int, least_db: float) -> bool:
+        """A passing ship's tones creep out of the noise, so a tone must stand out from the first."""
         if self.count == _STAYS:
-            return median(snr_db for _, _, snr_db in self.heard) >= least_db or self.heard[-1][2] >= least_db
-        if (
-            end_ns - self.onset_ns < _STEADY * MINUTE
-            or not max(_FEWEST, 4 * self.missed) <= self.count <= _STEADY
-        ):
+            return self.heard[-1][2] >= least_db
+        is_due = end_ns - self.onset_ns >= _STEADY * MINUTE and self.count <= _STEADY
+        if not is_due or self.count < max(_FEWEST, 4 * self.missed):
             return False
         quarters = (self.heard[i * self.count // 4 : (i + 1) * self.count // 4] for i in range(4))
-        hz, db, snr_db = zip(
-            *([median(column) for column in zip(*part, strict=True)] for part in quarters), strict=True
-        )
+        hz, db, snr_db = np.array([[*map(median, zip(*part, strict=True))] for part in quarters]).T
         return bool(
-            max(snr_db) >= least_db
-            and max(db) - min(db) <= _STEADY_DB
-            and max(hz) - min(hz) <= _STEADY_SHARE * hz[0]
+            snr_db[0] >= least_db and np.ptp(db) <= _STEADY_DB and np.ptp(hz) <= _STEADY_SHARE * hz[0]
         )
 
     def describe(self) -> tuple[str, dict[str, Any]]:
@@ -80,20 +75,23 @@ def watch_tones(
                 True if found else None if packed is None or _is_masked(*spell.heard[-1], rows, i) else False
             )
             if spell.goes_on(heard, start_ns, end_ns, (15 if spell.raised_ns else 5) * MINUTE, ended):
-                going_on.append(spell)
+                going_on += (
+                    [spell] if spell.raised_ns or spell.count <= _STAYS or not usual.has_tone(hz) else []
+                )
                 spell.missed += heard is False
                 if found:
                     tones.remove(found)
                     spell.count, spell.heard[_STEADY:] = spell.count + 1, []
                     spell.heard.append(found)
-                if not spell.raised_ns and heard is not False and spell.is_alarming(end_ns, settings.tone_db):
-                    spell.raised_ns = end_ns
+                is_new = spell.onset_ns >= usual.ready_ns and usual.searched >= _STAYS
+                if is_new and not spell.raised_ns and heard is not False:
+                    spell.raised_ns = end_ns if spell.is_alarming(end_ns, settings.tone_db) else None
                 if spell.raised_ns:
                     spell.tell()
         spells = going_on + [
             Tone(channel=channel, onset_ns=start_ns, last_ns=end_ns, first_hz=tone[0], heard=[tone], count=1)
             for tone in tones
-            if start_ns >= usual.ready_ns and usual.searched >= _STAYS and not usual.has_tone(tone[0])
+            if not usual.has_tone(tone[0])
         ]
     return spells
 
