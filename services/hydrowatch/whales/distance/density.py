@@ -30,8 +30,8 @@ FalseShares = Sequence[FalseShare]
 _FORM = 0.025
 """The allowance for the model's form, as a share of the logarithm of the correction for missed calls.
 
-The model takes positions to be exact. So the share is the mean square of their errors over their ranges, if
-that is more.
+The model takes positions to be exact. So the allowance is at least the mean square of their errors over
+their ranges.
 """
 _POOR_SHARE, _POOR_CV = 0.25, 0.15
 """A window is in doubt if poorly fitting bins give this share of it, or the model leaves it so uncertain."""
@@ -298,7 +298,7 @@ class Densities:
     @cached_property
     def _form(self) -> np.ndarray:
         blur = _share(self._sum(self._parts * np.fmin(np.nan_to_num(self._calls.blur), 1) ** 2), self._total)
-        return np.maximum(_FORM, blur) * np.log(self._correction) * self._total * bool(self._mapped)
+        return np.maximum(_FORM * np.log(self._correction), blur) * self._total * bool(self._mapped)
 
     def _sum(self, by_call: np.ndarray) -> np.ndarray:
         """Sum by window, over the calls that came while the array could hear."""
