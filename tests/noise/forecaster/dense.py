@@ -38,3 +38,11 @@ def predict(kernel, series, index):
     weights, cross = np.linalg.solve(known, series - series.mean()), sum(parts)
     variance = known[0, 0] - np.diag(cross @ np.linalg.solve(known, cross.T))
     return [part @ weights for part in parts], np.sqrt(variance)
+
+
+def uncertainties(kernel, series, index):
+    """The standard uncertainty of each component, and of long term plus seasonal."""
+    known = covariance(kernel, years(series.index))
+    parts, priors = terms(kernel, years(index)[:, None] - years(series.index)), terms(kernel, 0.0)
+    pairs = [*zip(parts, priors, strict=True), (sum(parts[:2]), sum(priors[:2]))]
+    return [np.sqrt(prior - np.diag(part @ np.linalg.solve(known, part.T))) for part, prior in pairs]

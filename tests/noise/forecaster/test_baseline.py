@@ -31,7 +31,9 @@ def test_likelihood_and_predictions_equal_the_dense_ones(weeks, missing, trend):
     assert_allclose(predicted["u_db"][inside], u[inside], atol=1e-6, rtol=0)
     assert (predicted["u_db"] > u - 1e-6).all()
     parts = np.c_[kept.mean() + long, seasonal, short, kept.mean() + long + seasonal]
-    assert_allclose(baseline.components(days), parts, atol=1e-6, rtol=0)
+    components = baseline.components(days)
+    assert_allclose(components.iloc[:, :4], parts, atol=1e-6, rtol=0)
+    assert_allclose(components.iloc[:, 4:].T, dense.uncertainties(baseline.kernel, kept, days), atol=1e-4)
 
 
 @given(st.integers(0, 10**6), st.integers(12, 90), st.sampled_from([0, 0.2, 0.7]), st.booleans())

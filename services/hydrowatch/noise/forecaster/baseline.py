@@ -56,15 +56,17 @@ class FittedBaseline:
             return rivals(self._process, self._other_optima)
 
     def components(self, index: Any) -> pd.DataFrame:
-        """The three parts of ``expected_db``, and the predictable signal: long term plus seasonal."""
-        index, terms = _times(index), (self.kernel.long_term, self.kernel.seasonal, self.kernel.short_term)
-        parts = [
-            np.transpose([_at_lags(term, lags) @ self._process.weights for term in terms])
-            for lags in _lags(self._process, _weeks(index, self._first))
-        ]
-        frame = pd.DataFrame(np.vstack(parts), index, ["long_term_db", "seasonal_db", "short_term_db"])
-        frame["long_term_db"] += self.mean_db
-        return frame.assign(predictable_db=frame["long_term_db"] + frame["seasonal_db"])
+        """Return the three parts of ``expected_db``, and the predictable signal: long term plus seasonal.
+
+        Their standard uncertainties follow, as ``u_long_term_db`` and so on. They take the kernel as known.
+        """
+        index, kernel = _times(index), self.kernel
+        terms = {"long_term": kernel.long_term, "seasonal": kernel.seasonal, "short_term": kernel.short_term}
+        terms["predictable"] = lambda lags: kernel.long_term(lags) + kernel.seasonal(lags)
+        parts = {name: _part(self._process, term, _weeks(index, self._first)) for name, term in terms.items()}
+        frame = pd.DataFrame({f"{name}_db": mean for name, (mean, _) in parts.items()}, index)
+        frame[["long_term_db", "predictable_db"]] += self.mean_db
+        return frame.assign(**{f"u_{name}_db": np.sqrt(variance) for name, (_, variance) in parts.items()})
 
     def residuals(self) -> pd.Series:
         """Observed minus fitted levels in units of the white noise, without the outliers."""
@@ -73,19 +75,22 @@ class FittedBaseline:
 
 
 def _predict(process: GaussianProcess, weeks: Array) -> Array:
-    """Return the mean and the variance of an observation at these times, shape (2, times).
+    """Return the mean and the variance of an observation at these times, shape (2, times)."""
+    return _part(process, process.kernel.signal, weeks) + np.c_[[process.mean, process.kernel.noise_db**2]]
+
+
+def _part(process: GaussianProcess, term: Callable[[Array], Array], weeks: Array) -> Array:
+    """Return the mean and the variance of one term of the kernel at these times, shape (2, times).
 
     With gains w = K⁻¹k, the variance is k₀ − 2wᵀk + wᵀKw. The shorter k₀ − wᵀk is equal on paper, but takes
     in the rounding error of w at first order, which exceeds the variance when a trend dwarfs the noise.
     """
-    kernel, parts = process.kernel, []
-    by_lag = kernel.by_lag(len(process.levels))
+    by_lag, parts = process.kernel.by_lag(len(process.levels)), []
     for lags in _lags(process, weeks):
-        covariance = _at_lags(kernel.signal, lags) * process.seen
+        covariance = _at_lags(term, lags) * process.seen
         gains = process.precision.solve(covariance) * process.seen
         explained = np.einsum("ij,ij->i", gains, 2 * covariance - toeplitz_products(by_lag[None], gains))
-        variance = np.maximum(by_lag[0] - explained, kernel.noise_db**2)
-        parts.append([process.mean + covariance @ process.weights, variance])
+        parts.append([covariance @ process.weights, np.maximum(term(np.zeros(1)) - explained, 0)])
     return np.hstack(parts)
 
 

@@ -9,6 +9,8 @@ FIGURES: dict[str, Callable[[Asked], Figure]] = {
     "p10": weeks.p10,
     "deviations": weeks.deviations,
     "percentiles": weeks.percentiles,
+    "trend": weeks.trend,
+    "years": weeks.year_on_year,
     "site": weeks.site,
     "differences": weeks.differences,
     "change": incidents.change,

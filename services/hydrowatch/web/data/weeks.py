@@ -9,10 +9,11 @@ from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import SiteMember
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import WEEK, week_start
-from hydrowatch.figures import weekly
+from hydrowatch.figures import weekly, years
 from hydrowatch.figures.chart import LEVEL_UNIT, Chart, time_axis
 from hydrowatch.results.incidents import read_events
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.trend import read_trend
 from hydrowatch.tables.results import forecast_frame
 from hydrowatch.web.data.figure import Asked, Figure, utc
 
@@ -46,6 +47,24 @@ def percentiles(asked: Asked) -> Figure:
         "From every usable minute or imported row. The open week's are provisional. A lone P10 is not shown.",
         partial(pd.DataFrame, {"week": utc([week.week_ns for week in weeks]).date, **columns}),
     )
+
+
+def trend(asked: Asked) -> Figure:
+    found = read_trend(_weeks(asked), asked.channel, asked.band)
+    caption = f"{found.sentence} This rests on the period that is shown."
+    if found.status == "too-short":
+        return Figure(caption=f"{caption} It needs about three years.")
+    chart = _dated(years.trend_chart(found), asked, asked.channel)
+    return Figure(chart, caption, partial(_by_date, found.weeks.drop(columns="sensor")))
+
+
+def year_on_year(asked: Asked) -> Figure:
+    rows = _weeks(asked).rows(WeeklyLevels, ["week_ns", "p10"], **_series(asked))
+    weeks = pd.DataFrame(map(tuple, rows), columns=["week_ns", "p10"]).dropna()
+    if utc(weeks["week_ns"]).dt.year.nunique() < 2:
+        return Figure()
+    caption = "Each year's weekly P10, with the latest in red."
+    return Figure(years.weeks_by_year(weeks), caption, partial(_by_date, weeks))
 
 
 def site(asked: Asked) -> Figure:
@@ -93,6 +112,10 @@ def _dated(chart: Chart, asked: Asked, channels: str | list[str]) -> Chart:
     chart.x = time_axis(week_start(asked.reader.start_ns) - WEEK // 2, asked.reader.end_ns, days=True)
     weekly.mark_events(chart, read_events(asked.reader, channel=channels))
     return chart
+
+
+def _by_date(weeks: pd.DataFrame) -> pd.DataFrame:
+    return weeks.assign(week_ns=utc(weeks["week_ns"]).dt.date).rename(columns={"week_ns": "week"})
 
 
 def _weeks(asked: Asked) -> Reader:
