@@ -1,4 +1,4 @@
-"""The time of `report` on ten years of one channel's simulated minutes. One week is stored, and then copied."""
+"""The time of `report` on ten years of one channel's simulated minutes. One week is stored, and copied."""
 
 import os
 import subprocess

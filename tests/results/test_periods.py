@@ -61,7 +61,7 @@ def test_imported_hours_count_by_their_minutes_where_nothing_was_measured(db):
     quarters = pd.concat([HOURS.iloc[:168].repeat(60), MINUTES[in_march]]), MINUTES[~in_march]
     assert table.quarter.astype(str).tolist() == ["2024-01-01", "2024-04-01"]
     assert table.source.tolist() == ["imported measured", "measured"]
-    assert table.averaging.tolist() == ["1min 60min", "1min"]
+    assert table.averaging.tolist() == ["1min 1h", "1min"]
     for row, levels in zip(table.itertuples(), quarters, strict=True):
         assert (row.minutes, row.coverage) == (len(levels), round(len(levels) / 91 / 1440, 4))
         assert row.mean_band_level_db == pytest.approx(mean_db(levels) + WIDTH_DB, abs=0.002)
@@ -78,9 +78,9 @@ def test_pruning_keeps_means_and_coverage_and_says_what_it_changes(db, tmp_path,
     np.testing.assert_allclose(after[columns].astype(float), before[columns].astype(float), atol=0.002)
     march = MINUTES[MINUTES.index < START + WEEK]
     hourly = march.groupby(march.index // HOUR).agg(mean_db)
-    assert (after.averaging[0], after.p50[0]) == ("60min", pytest.approx(hourly.median(), abs=0.01))
+    assert (after.averaging[0], after.p50[0]) == ("1h", pytest.approx(hourly.median(), abs=0.01))
     export("decidecades", tmp_path / "a.csv", str(db), above=90.0)
-    assert "averages over 1min and 60min" in capsys.readouterr().err
+    assert "averages over 1min and 1h" in capsys.readouterr().err
 
 
 def test_excluded_time_is_not_filled_from_pruned_hours_or_imports(db):

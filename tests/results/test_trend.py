@@ -72,3 +72,13 @@ def test_sensors_imports_faults_and_lone_weeks_do_not_tilt_the_line(tmp_path):
     assert a.db_per_decade == pytest.approx(2, abs=0.3)
     assert 0 < a.u_db_per_decade < 0.5
     assert (b.status, np.isnan(b.db_per_decade)) == ("too-short", True)
+
+
+def test_the_real_sensor_that_lost_11_db_before_it_was_replaced_sets_no_trend(data):
+    weeks = pd.read_csv(data / "series" / "mars_weekly.csv", parse_dates=["week"]).query("band == '10-40'")
+    weeks = weeks.assign(
+        week_ns=weeks["week"].dt.as_unit("ns").astype("int64"), sensor=weeks["week"] > "2017-06-13"
+    )
+    found = fit_trend(weeks[weeks["week"] != "2017-06-12"])
+    assert (found.status, set(found.weeks["sensor"])) == ("unclear", {True})
+    assert abs(found.db_per_decade) < 3

@@ -97,13 +97,15 @@ class ChannelYear:
         )
 
     @cached_property
-    def has_hours(self) -> bool:
-        """Whether any of the year's levels are averages over an hour or less."""
-        return any(week.is_measured for week in self.weeks) or any(
-            int(name.rpartition("/")[2][:-1]) <= 3600
-            for name in self.calibrations
-            if name.startswith(IMPORTED)
-        )
+    def weeks_with_hours(self) -> int:
+        """How many weeks have levels that are averages over an hour or less."""
+        imports = {name for name in self.calibrations if name.startswith(IMPORTED)}
+        fine = {name for name in imports if pd.Timedelta(name.rpartition("/")[2]).value <= HOUR}
+        return len({week.week_ns for week in self.weeks if week.is_measured or fine & {*week.calibrations}})
+
+    @cached_property
+    def hours_without_response(self) -> float:
+        return self._year.count(MinuteLevels, channel=self.name, quality="sensitivity-only") / 60
 
     @cached_property
     def calibrations(self) -> dict[str, tuple[int, int]]:

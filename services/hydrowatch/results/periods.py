@@ -7,6 +7,7 @@ from math import log10
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from hydrowatch.core import times
 from hydrowatch.noise.percentiles import coverage
@@ -73,19 +74,23 @@ def summarize(
             "mean_db": round(10 * log10(own.power / len(own.sketch)), 3),
             "approximate_minutes": own.approximate,
             "source": " ".join(sorted(own.sources)),
-            "averaging": " ".join(f"{step_ns / times.MINUTE:g}min" for step_ns in sorted(own.starts_ns)),
+            "averaging": " ".join(_length(step_ns) for step_ns in sorted(own.starts_ns)),
             "share_above": round(own.above / len(own.sketch), 6),
         }
 
 
 def not_comparable(averagings: Iterable[str]) -> str:
     """Return a caution if these values of ``averaging`` name rows of different lengths."""
-    if len(lengths := sorted({length for own in averagings for length in own.split()}, key=len)) < 2:
+    if len(lengths := sorted({length for own in averagings for length in own.split()}, key=pd.Timedelta)) < 2:
         return ""
     return (
         f"The levels are averages over {' and '.join(lengths)}. Their means are comparable. Their "
         "percentiles and shares of time are not, because a longer average evens out loud and quiet minutes."
     )
+
+
+def _length(step_ns: int) -> str:
+    return f"{step_ns / times.MINUTE:g}min" if step_ns % times.HOUR else f"{step_ns // times.HOUR}h"
 
 
 def whole_periods(reader: Reader, period: Period) -> Reader:

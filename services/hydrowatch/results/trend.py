@@ -17,7 +17,7 @@ from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.names import band_order
 from hydrowatch.core.spectra import Floats
-from hydrowatch.core.times import LATEST, WEEK, WEEKS_PER_YEAR
+from hydrowatch.core.times import LATEST, WEEK, WEEKS_PER_YEAR, iso_date
 from hydrowatch.results.reader import Reader
 
 _OWN_LEVEL = ("imported:", "deployment:")
@@ -25,9 +25,10 @@ _SPARE_MONTHS = 12
 """A fit needs this many more months than it has terms."""
 _SHORTEST_NS = 150 * WEEK
 """With less than about three years, a slope says little more than that one year differed from another."""
-_WANDER_YEARS = 4
-_GRID = list(product(np.geomspace(0.04, 1, 4), np.geomspace(0.03, 30, 5), (0, 1, 4, 16, 64)))
-"""The autoregression's memory in years, and its and the wander's variance over that of a week's noise."""
+_AUTOREGRESSIONS = list(product(np.geomspace(0.04, 1, 4), np.geomspace(0.03, 30, 5)))
+"""Each is a memory in years, and a variance over that of a week's white noise."""
+_WANDER_YEARS, _WANDERS_DB = 4, (0.4, 0.8, 1.6)
+"""The wander's time scale, and the standard deviations that are tried beside none."""
 
 
 @dataclass
@@ -47,12 +48,13 @@ class Trend:
         return "rising" if self.db_per_decade > 0 else "falling"
 
     @property
-    def sentence(self) -> str:
+    def finding(self) -> str:
+        """The rest of a sentence that begins with "The weekly P10"."""
         if self.status == "too-short":
-            return f"The record of {len(self.weeks)} weeks is too short to tell a trend."
-        size = f"{self.db_per_decade:+z.1f} ± {2 * self.u_db_per_decade:.1f} dB a decade (95%)"
+            return f"has {len(self.weeks)} weeks, and a trend needs about three years"
+        size = f"{self.db_per_decade:+z.1f} ± {2 * self.u_db_per_decade:.1f}".replace("-", "−")
         verdict = "shows no clear trend" if self.status == "unclear" else f"is {self.status}"
-        return f"The weekly P10 {verdict}: {size.replace('-', '−')}."
+        return f"{verdict}: {size} dB a decade (95%) since {iso_date(self.weeks['week_ns'].min())}"
 
 
 def trends(reader: Reader) -> pd.DataFrame:
@@ -96,36 +98,66 @@ def fit_trend(weeks: pd.DataFrame) -> Trend:
     around = weeks.groupby("sensor")["p10"].transform(lambda p10: p10.rolling(9, 1, center=True).median())
     away_db = (weeks["p10"] - around).abs()
     weeks = weeks[away_db <= max(8 * away_db.median(), 1)]
-    years = (weeks["week_ns"] - weeks["week_ns"].mean()).to_numpy() / (WEEKS_PER_YEAR * WEEK)
-    phases, sensors = 2 * np.pi * np.outer(years, [1, 2, 3]), pd.get_dummies(weeks["sensor"], dtype=float)
-    table = np.column_stack([np.cos(phases), np.sin(phases), sensors, years, weeks["p10"]])
-    month = weeks["week_ns"].to_numpy().astype("datetime64[ns]").astype("datetime64[M]")
-    months = pd.DataFrame(table).groupby([month, weeks["sensor"].to_numpy()])
-    means = months.mean().to_numpy()
-    # Seasons that were never recorded leave some harmonics without meaning.
-    others = linalg.orth(means[:, :-2], rcond=1e-6)
-    if len(means) <= others.shape[1] + _SPARE_MONTHS:
-        return Trend(weeks)
-    slope, half_width = _slope(np.column_stack([others, means[:, -2:]]), months.size().to_numpy())
+    # So would a failing sensor. All but the longest-serving one are held against the slope of the rest.
+    for sensor in weeks["sensor"].value_counts().index[1:]:
+        own = weeks["sensor"] == sensor
+        difference, half_width = _regress(weeks, own)
+        if abs(difference) > 1.5 * half_width:
+            weeks = weeks[~own]
+    (slope, half_width), years = _regress(weeks), _years(weeks)
     level_db = (weeks["p10"] - slope * years).groupby(weeks["sensor"]).transform("mean")
     return Trend(weeks.assign(line_db=level_db + slope * years), 10 * slope, 10 * half_width / 2)
 
 
-def _slope(table: Floats, counts: Floats) -> tuple[float, float]:
-    """Return the slope in dB a year, and the half-width of its 95% interval.
+def _years(weeks: pd.DataFrame) -> Floats:
+    return np.asarray((weeks["week_ns"] - weeks["week_ns"].mean()) / (WEEKS_PER_YEAR * WEEK))
 
-    ``table`` has a row for each month: the other terms, then the time in years, then the level.
-    ``counts`` has each month's number of weeks.
+
+def _regress(weeks: pd.DataFrame, apart: pd.Series | None = None) -> tuple[float, float]:
+    """Return the slope in dB a year and the half-width of its 95% interval, or NaN with too few months.
+
+    With ``apart``, return how much steeper the slope of those weeks is than that of the others.
     """
-    lags, freedom = np.abs(table[:, -2, None] - table[:, -2]), len(table) - table.shape[1] + 1
-    smooth, white, fits = np.exp(-0.5 * (lags / _WANDER_YEARS) ** 2), np.diag(1 / counts), []
-    for memory, short, wander in _GRID:
-        root = linalg.cholesky(white + short * np.exp(-lags / memory) + wander * smooth, lower=True)
+    years, sensors = _years(weeks), pd.get_dummies(weeks["sensor"], dtype=float)
+    phases, slopes = (
+        2 * np.pi * np.outer(years, [1, 2, 3]),
+        [years] if apart is None else [years, years * apart],
+    )
+    table = np.column_stack([np.cos(phases), np.sin(phases), sensors, *slopes, years, weeks["p10"]])
+    month = weeks["week_ns"].to_numpy().astype("datetime64[ns]").astype("datetime64[M]")
+    months = pd.DataFrame(table).groupby([month, weeks["sensor"].to_numpy()])
+    means = months.mean().to_numpy()
+    # Seasons that were never recorded leave some harmonics without meaning.
+    others = linalg.orth(means[:, :-3], rcond=1e-6)
+    terms = np.column_stack([others, means[:, -3]])
+    if len(terms) < terms.shape[1] + _SPARE_MONTHS or np.linalg.matrix_rank(terms, 1e-6) < terms.shape[1]:
+        return np.nan, np.nan
+    return _last_term(np.column_stack([terms, means[:, -1]]), means[:, -2], months.size().to_numpy())
+
+
+def _last_term(table: Floats, years: Floats, counts: Floats) -> tuple[float, float]:
+    """Return the last term's coefficient, and the half-width of its 95% interval.
+
+    ``table`` has a row for each month: the terms, and then the level. ``counts`` has its number of weeks.
+    """
+    lags, freedom = np.abs(years[:, None] - years), len(table) - table.shape[1] + 1
+    smooth, fits = np.exp(-0.5 * (lags / _WANDER_YEARS) ** 2), []
+
+    def fit(covariance: Floats) -> float:
+        """Add a generalised least squares fit, and return the factor by which it scales the covariance."""
+        root = linalg.cholesky(covariance, lower=True)
         r = np.asarray(np.linalg.qr(linalg.solve_triangular(root, table, lower=True), "r"))
-        residual = abs(r[-1, -1]) + 1e-9
+        noise_db = abs(r[-1, -1]) / freedom**0.5 + 1e-3
         log_determinants = np.log(np.abs(np.r_[root.diagonal(), r.diagonal()[:-1]])).sum()
-        log_likelihood = -log_determinants - freedom * np.log(residual)
-        fits.append((log_likelihood, r[-2, -1] / r[-2, -2], residual / abs(r[-2, -2]) / freedom**0.5))
+        log_likelihood = -log_determinants - freedom * np.log(noise_db)
+        fits.append((log_likelihood, r[-2, -1] / r[-2, -2], noise_db / abs(r[-2, -2])))
+        return float(noise_db**2)
+
+    for memory, ratio in _AUTOREGRESSIONS:
+        short_term = np.diag(1 / counts) + ratio * np.exp(-lags / memory)
+        variance = fit(short_term)
+        for wander_db in _WANDERS_DB:
+            fit(short_term + wander_db**2 / variance * smooth)
     log_likelihoods, slopes, scales = np.transpose(fits)
     weights = special.softmax(log_likelihoods)
     slope = float(weights @ slopes)

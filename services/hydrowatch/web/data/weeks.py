@@ -51,9 +51,9 @@ def percentiles(asked: Asked) -> Figure:
 
 def trend(asked: Asked) -> Figure:
     found = read_trend(_weeks(asked), asked.channel, asked.band)
-    caption = f"{found.sentence} This rests on the period that is shown."
+    caption = f"In the period that is shown, the weekly P10 {found.finding}."
     if found.status == "too-short":
-        return Figure(caption=f"{caption} It needs about three years.")
+        return Figure(caption=caption)
     chart = _dated(years.trend_chart(found), asked, asked.channel)
     return Figure(chart, caption, partial(_by_date, found.weeks.drop(columns="sensor")))
 
