@@ -75,7 +75,7 @@ class Operator:
         if free := [at for at in SLOTS if (name, times.week_start(at)) not in self.pruned]:
             at, level_db = self.dice.choice(free), self.dice.choice([80, 86])
             self.sounds[name, at] = level_db
-            self.run("replay", self._recording(self.folder / "sounds", name, at, level_db))
+            self.run("replay", self.recording(self.folder / "sounds", name, at, level_db))
 
     def import_weeks(self):
         first, shift_db = self.dice.choice([0, 0, 12]), self.dice.choice([0, 3, -5])
@@ -164,7 +164,7 @@ class Operator:
         clean, files = str(folder / "clean.db"), []
         for number, (_, kind, rows) in enumerate(one for one in self.imports if one[2]):
             self.command(*self._importing(folder / f"{number}.csv", kind, rows), db=clean)
-        files = [self._recording(folder, *slot, level_db) for slot, level_db in self.sounds.items()]
+        files = [self.recording(folder, *slot, level_db) for slot, level_db in self.sounds.items()]
         for words in [("replay", *files)] * bool(files) + [
             _logging(*e, end) for e, end in self.events.items()
         ]:
@@ -198,7 +198,7 @@ class Operator:
         table.to_csv(file, header=["channel", *names], index=False)
         return "import", kind, file, *["--step", "1h", "--origin", "old"] * (kind == "levels")
 
-    def _recording(self, folder, name, at, level_db):
+    def recording(self, folder, name, at, level_db):
         counts = station.ocean_noise(180, level_db, np.random.default_rng([at // HOUR, level_db]))
         folder.mkdir(exist_ok=True)
         (file := folder / f"{name}.{at}.mseed").write_bytes(b"".join(station.miniseed(name, at, 250, counts)))

@@ -13,6 +13,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import TOPICS
 from hydrowatch.core.messages.detections import BLOCK, Detections
 from hydrowatch.core.messages.imported import ImportedLevels
+from hydrowatch.core.messages.incidents import Event, retired_from
 from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import StreamHealth
 from hydrowatch.core.names import channel_name
@@ -92,6 +93,9 @@ def rename(
                 f"{old} and {new} have different minutes for the same time, first at {iso(clash_ns)}: "
                 "`hydrowatch remove` that time from one of them"
             )
+        later = reader.between(retired_from(reader.read(Event, channel=old)))
+        if later.count(MinuteLevels, channel=new) > later.count(MinuteLevels, channel=old):
+            raise InputError(f"{old} is retired, which would leave out {new} too: remove that event first")
         move_summaries(reader, old, new, on_bus=bool(settings.kafka.servers))
         delivery = deliver(settings, renaming(reader, old, new), as_last_judged=True)
     say_revised(f"{old} is now {new}. Use that name in settings, inventories and imports.", delivery.route)

@@ -51,8 +51,8 @@ def hours_chart(hourly: pd.DataFrame, start_ns: int, end_ns: int) -> Chart:
     return chart
 
 
-def _windows(rows: pd.DataFrame) -> list[np.ndarray]:
-    return [rows[name].astype("int64").to_numpy() for name in ("window_start", "window_end")]
+def _windows(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return rows["window_start"].astype("int64").to_numpy(), rows["window_end"].astype("int64").to_numpy()
 
 
 def _label(row: dict) -> str:

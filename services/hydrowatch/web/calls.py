@@ -1,7 +1,7 @@
 """The Calls view: a site's density, and one sensor's rates and detections."""
 
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flask
 
@@ -40,7 +40,7 @@ class Paging(NamedTuple):
 
 
 def calls_view(reader: Reader) -> str:
-    searched = [*reader.newest(SensorEffort), *reader.newest(CallCount)]
+    searched: list[SensorEffort | CallCount] = [*reader.newest(SensorEffort), *reader.newest(CallCount)]
     sites = sorted({*reader.keys(CallDensity), *reader.keys(AirgunExposure), *(b.site for b in searched)})
     if not sites and not argument("site"):
         return flask.render_template("calls.html", sites=sites)
@@ -60,7 +60,7 @@ def calls_view(reader: Reader) -> str:
     of_windows = Paging("page", _WINDOWS_A_PAGE, len(table))
     windows = table.assign(partial=is_partial(table))[::-1][of_windows.offset :][:_WINDOWS_A_PAGE]
 
-    which = {"site": site, "sensor": sensor, "call_type": argument("call_type") or None}
+    which: dict[str, Any] = {"site": site, "sensor": sensor, "call_type": argument("call_type") or None}
     of_calls = Paging("calls_page", _CALLS_A_PAGE, detections.latest(shown, 0, **which)[1])
     calls, _ = detections.latest(shown, _CALLS_A_PAGE, of_calls.offset, **which)
     return flask.render_template(

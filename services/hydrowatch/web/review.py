@@ -3,7 +3,7 @@
 import secrets
 from hmac import compare_digest
 from threading import Lock
-from typing import Any
+from typing import Any, Literal
 
 import flask
 import pandas as pd
@@ -15,7 +15,7 @@ from hydrowatch.runtime.deliver import deliver
 from hydrowatch.web.listening import is_local
 from hydrowatch.web.page import dress
 
-_VERDICTS = ("true", "false", "withdrawn")
+_VERDICTS: tuple[Literal["true", "false", "withdrawn"], ...] = ("true", "false", "withdrawn")
 
 
 class Review:
@@ -53,11 +53,9 @@ class Review:
     def _judge(self) -> flask.typing.ResponseReturnValue:
         with self._lock:
             self._admit()
-            call, verdict = (
-                self.calls.get(flask.request.form.get("id", "")),
-                flask.request.form.get("verdict"),
-            )
-            if not call or verdict not in _VERDICTS:
+            call = self.calls.get(flask.request.form.get("id", ""))
+            verdict = next((one for one in _VERDICTS if one == flask.request.form.get("verdict")), None)
+            if not call or not verdict:
                 return "That is no verdict on a call of this sample.", 400
             drawn_from = call["sample_start_ns"], call["sample_end_ns"]
             try:

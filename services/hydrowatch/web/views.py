@@ -84,7 +84,8 @@ class Views:
         alerts = sorted(alerts_of(self.reader, incident), key=lambda alert: -abs(alert.shift_db or 0))
         acute = [alert for alert in alerts if alert.pattern in ACUTE_PATTERNS]
         # An acute incident is shown by its minutes, until a weekly alert joins it.
-        weekly = next((one for one in (incident, *alerts) if one.pattern not in ACUTE_PATTERNS), None)
+        parts: list[Incident | Alert] = [incident, *alerts]
+        weekly = next((one for one in parts if one.pattern not in ACUTE_PATTERNS), None)
         onset_ns, last_ns = incident.onset_ns, incident.cleared_ns or incident.updated_ns
         margin_ns = max(HOUR, (last_ns - onset_ns) // 2)
         usual = onset_ns - margin_ns, last_ns + margin_ns * bool(incident.cleared_ns)
