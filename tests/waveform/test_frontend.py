@@ -8,6 +8,7 @@ import obspy
 import pytest
 
 from hydrowatch.core import config, times
+from hydrowatch.core.messages.corrections import Removal, SensorRemoval
 from hydrowatch.core.messages.detections import Detections, SensorPacket
 from hydrowatch.core.messages.levels import USABLE
 from hydrowatch.core.messages.stream import Packet, StreamHealth
@@ -72,11 +73,11 @@ def benches(epoch=None, live=False):
     return Bench("levels", context), Bench("detector", context)
 
 
-def give(both, *batches):
+def give(both, *batches, replayed=False):
     levels, detector = both
     for data in batches:
-        levels.feed([Packet(channel=CHANNEL, data=data)])
-        detector.feed([SensorPacket(sensor="s/A", data=data)])
+        levels.feed([Packet(channel=CHANNEL, data=data, replayed=replayed)])
+        detector.feed([SensorPacket(sensor="s/A", data=data, replayed=replayed)])
     levels.finish()
     detector.finish()
     minutes = [m for m in minutes_of(levels) if 0 <= m.time_ns - BLOCK_NS < 5 * times.MINUTE]
@@ -183,15 +184,28 @@ def test_a_minute_in_which_one_copy_ends_is_not_a_blend():
 
 
 @pytest.mark.parametrize("seconds", [540, 330])
-def test_a_later_replay_corrects_an_earlier_one_unless_its_quality_is_lower(seconds):
+def test_a_corrected_copy_holds_once_the_earlier_one_is_removed(seconds):
     both, count = benches(), seconds * RATE
     give(both, written(LOUD[:count]))
+    span = {
+        "channel": CHANNEL,
+        "start_ns": BLOCK_NS - 2 * times.MINUTE,
+        "end_ns": BLOCK_NS + 7 * times.MINUTE,
+    }
+    both[0].feed([Removal(**span)])
+    both[1].feed([SensorRemoval(sensor="s/A", **span)])
     minutes, (block,) = give(both, corrected := written(SEA[:count], 0.1))
     clean, (expected,) = give(benches(), corrected)
     assert (content(minutes), block.calls) == (content(clean), expected.calls)
-    if seconds == 540:
-        minutes, (block,) = give(both, written(LOUD, quality="R"))
-        assert (content(minutes), block.calls) == (content(clean), expected.calls)
+
+
+def test_a_replay_corrects_a_live_feed_unless_its_quality_is_lower():
+    both = benches(live=True)
+    give(both, written(LOUD))
+    clean, (expected,) = give(benches(), corrected := written(SEA, 0.1))
+    for data in (corrected, written(LOUD, quality="R")):
+        minutes, (block,) = give(both, data, replayed=True)
+        assert ([m.levels for m in minutes], block.calls) == ([m.levels for m in clean], expected.calls)
 
 
 def test_the_job_travels_as_a_pickle_and_gives_what_the_service_would():
