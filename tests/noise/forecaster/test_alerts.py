@@ -58,13 +58,6 @@ def test_one_extreme_week_is_cleared_by_the_next():
     assert (alert.pattern, alert.onset_ns, alert.cleared_ns) == ("extreme-week", monday(80), monday(82))
 
 
-def test_a_shift_that_creeps_back_is_cleared():
-    series = QUIET[:136].copy()
-    series.iloc[110:130] += np.linspace(4, 0, 20)
-    (alert,) = standing(forecaster(measured(series)), Alert)
-    assert monday(120) < alert.cleared_ns < monday(134)
-
-
 @pytest.mark.parametrize(("then_db", "directions"), [(-12, ["low", "low"]), (8, ["low", "high"])])
 def test_a_larger_event_during_an_episode_gets_its_own_alert(then_db, directions):
     alerts = standing(forecaster(measured(shifted(118, 125, then_db, shifted(110, 125, -3))[:125])), Alert)

@@ -59,7 +59,7 @@ def _with_free_level(state: SeriesState, episode: Episode) -> SeriesState:
 def not_a_season(state: SeriesState, episode: Episode) -> SeriesState | None:
     """If a new episode may be last year's supposed season staying away, leave that season out after all.
 
-    A real change at that time of year is then found a week later, against the corrected baseline.
+    A real change at that time of year is then found a week or two later, against the corrected baseline.
     """
     then, edge = episode.onset - round(WEEKS_PER_YEAR), LATEST_WEEKS
     near = [span for span in state.supposed_seasons if span[0] - 2 * edge <= then < span[1]]
