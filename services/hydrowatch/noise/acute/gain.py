@@ -95,7 +95,7 @@ class _Latest(Struct):
     packed: bytes = b""
 
     def extend(self, starts_ns: list[int], parts: Floats, kept: int) -> tuple[list[int], Floats]:
-        """Return the rows that were kept, followed by these."""
+        """Return the earlier rows followed by these, and remember the last ``kept`` of them."""
         starts_ns = self.starts_ns + starts_ns
         joined = np.frombuffer(self.packed + parts.astype("<f2").tobytes(), "<f2").reshape(-1, 3, _PARTS)
         self.starts_ns, self.packed = starts_ns[-kept:], joined[-kept:].tobytes()
@@ -103,7 +103,10 @@ class _Latest(Struct):
 
 
 class GainWatch(Struct):
-    """A row is (3, parts) of dB: the difference from each neighbour, and the hydrophone's own level."""
+    """Keeps the latest rows to find a sudden step, and one row in five minutes to find a lasting one.
+
+    A row is (3, parts) of dB: the difference from each of two neighbours, and the hydrophone's own level.
+    """
 
     rows: _Latest = field(default_factory=_Latest)
     samples: _Latest = field(default_factory=_Latest)

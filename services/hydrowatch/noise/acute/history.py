@@ -94,7 +94,10 @@ class History:
         return rows.where(wanted) if np.any(wanted) else None
 
     def evict(self, before_ns: int, unchanged_since_ns: int) -> bool:
-        """Drop the hours before a time that have not changed since a time by the clock."""
+        """Drop the hours of data before ``before_ns``, and tell whether the index needs saving.
+
+        An hour stays if it has changed since ``unchanged_since_ns`` by the clock: it may not be stored yet.
+        """
         hours = self._index.hours
         for hour in [
             h for h, at in hours.items() if h < before_ns // HOUR and at < unchanged_since_ns // HOUR
@@ -122,6 +125,7 @@ class History:
         }
 
     def _standing(self, digests: Iterable[Digest]) -> list[Digest]:
+        """Leave out the minutes that a removal has made void."""
         standing = list(digests)
         for removal in self._removals:
             span = range(removal.start_ns, removal.end_ns)

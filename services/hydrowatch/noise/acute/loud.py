@@ -98,14 +98,10 @@ class OverLimit(Spell, kw_only=True):
         return self.rule
 
     def describe(self) -> tuple[str, dict[str, Any]]:
-        band, shift_db = (
-            read_band(str(self.limit.band)).name,
-            round(10 * float(np.log10(self.energy / self.over_ns)), 2),
-        )
-        level_db, unit = (
-            self.limit.over_db + shift_db,
-            "µPa²/Hz" if self.limit.quantity == "density" else "µPa",
-        )
+        band = read_band(str(self.limit.band)).name
+        shift_db = round(10 * float(np.log10(self.energy / self.over_ns)), 2)
+        level_db = self.limit.over_db + shift_db
+        unit = "µPa²/Hz" if self.limit.quantity == "density" else "µPa"
         sentence = (
             f'{self.channel} passed the limit "{self.rule}" of {self.limit.over_db:g} dB re 1 {unit} '
             f"at {band} Hz, with {level_db:.1f} dB."

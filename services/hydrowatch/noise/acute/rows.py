@@ -93,9 +93,8 @@ class Digester:
             elif column >= first:
                 continue
             if band_hz[1] <= edges_hz[-1] and (lacking := np.isnan(levels[:, column])).any():
-                levels[lacking, column] = spectra.regroup(spectrum[lacking], edges_hz, np.array(band_hz))[
-                    :, 0
-                ]
+                regrouped = spectra.regroup(spectrum[lacking], edges_hz, np.array(band_hz))
+                levels[lacking, column] = regrouped[:, 0]
         return [
             Digest(m.time_ns, m.revision, m.quality, packed, m.pulses, m.tones)
             for m, packed in zip(minutes, spectra.pack_each(levels[:, :width]), strict=True)

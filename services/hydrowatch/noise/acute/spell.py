@@ -16,7 +16,7 @@ LONGEST_NS = 14 * DAY
 
 
 class Spell(Struct, kw_only=True):
-    """Subclasses repeat ``kw_only=True``, gather their own evidence, and set ``raised_ns``."""
+    """Subclasses repeat ``kw_only=True``, gather their own evidence, and call ``tell`` once it is enough."""
 
     pattern: ClassVar[AcutePattern]
     becomes_usual: ClassVar[bool] = True
@@ -43,9 +43,10 @@ class Spell(Struct, kw_only=True):
     def goes_on(
         self, heard: bool | None, start_ns: int, end_ns: int, patience_ns: int, ended: list[Finding]
     ) -> bool:
-        """Take a row that has the pattern, lacks it, or cannot tell. Return False once the spell is over.
+        """Take the next row, and return False once the spell is over.
 
-        It is over after ``patience_ns`` of rows without the pattern. Its last finding is put in ``ended``.
+        ``heard`` says whether the row has the pattern, and is None if it cannot tell. The spell is over
+        after ``patience_ns`` of rows without the pattern. Its last finding is then put in ``ended``.
         """
         self.quiet_ns = 0 if heard else self.quiet_ns + (end_ns - start_ns) * (heard is False)
         lasted = self.becomes_usual and self.last_ns - self.onset_ns >= LONGEST_NS

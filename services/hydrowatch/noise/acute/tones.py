@@ -16,7 +16,7 @@ from hydrowatch.noise.acute.usual import Usual
 from hydrowatch.waveform.tones import FAINTEST_DB
 
 _STEADY, _STAYS = 35, 360
-"""A tone is raised if it is steady in so many minutes after it appears, or once it was heard in so many."""
+"""A tone is raised if it is steady for its first ``_STEADY`` minutes, or is heard in ``_STAYS``."""
 _STEADY_DB, _STEADY_SHARE = 1.5, 0.003
 """A passing ship's tones change by more than this in level, or by the Doppler effect in frequency."""
 _FEWEST = 12

@@ -22,6 +22,8 @@ _PAGE_DAYS = 32
 
 
 class _Morning(Struct):
+    """What the patterns remember at the start of a day, and the summary of the day with rows before it."""
+
     day: int
     memory: bytes
     summary_day: int
@@ -29,6 +31,8 @@ class _Morning(Struct):
 
 
 class _Head(Struct):
+    """Where the walk stands, with the packed memory and the packed usual levels of that day."""
+
     day: int = -1
     at_ns: int = 0
     """All rows that start before this time have been judged."""
@@ -57,10 +61,12 @@ class Walk(ABC):
         """Return the rows of a part of one day, or something false if there are none."""
 
     @abstractmethod
-    def summarize(self, rows: Any) -> Any: ...
+    def summarize(self, rows: Any) -> Any:
+        """Return what later days need to know of a whole day's rows, as a ``summary_kind``."""
 
     @abstractmethod
-    def usual(self, day: int, summaries: Mapping[int, Any]) -> Any: ...
+    def usual(self, day: int, summaries: Mapping[int, Any]) -> Any:
+        """Return what is usual on a day, from the summaries of the four weeks before it by their day."""
 
     @abstractmethod
     def judge(self, memory: Any, rows: Any, usual: Any, ended: list[Finding]) -> None:

@@ -20,7 +20,9 @@ def blocks(dialect: str, chosen: str) -> str:
     and ``false_share`` are null where no sample was judged.
     """
     step = f"CAST(round((c.noise_level_db - d.first_db) / {NOISE_STEP_DB} - 0.499) AS integer)"
-    in_sqlite = f"json_extract(d.shares, '$[' || max(0, {step}) || ']')"
+    # A block can be quieter than the stored curve's start. PostgreSQL would count that index from the end.
+    step = f"(CASE WHEN {step} < 0 THEN 0 ELSE {step} END)"
+    in_sqlite = f"json_extract(d.shares, '$[' || {step} || ']')"
     same = "({0}.site, {0}.sensor, {0}.call_type) = (c.site, c.sensor, c.call_type)".format
     return f"""
         SELECT c.site, c.sensor, c.call_type, c.time_ns, c.coverage * {BLOCK / HOUR} AS hours,
@@ -40,7 +42,7 @@ def windows(dialect: str, chosen: str, window_start: str) -> str:
     """Return the query of each window's rates. ``window_start`` is an expression in ``time_ns``.
 
     Calls that are all faint give no correction for noise, so such a sensor has no corrected rate. The
-    limit is never reached: it keeps the database from working out ``heard`` again for each sum.
+    ``LIMIT`` is never reached: it keeps the database from working out ``heard`` again for each sum.
     """
     return f"""
         SELECT site, sensor, call_type, window_start_ns, hours AS effort_hours, calls AS detections,

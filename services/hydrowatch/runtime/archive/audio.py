@@ -38,12 +38,8 @@ def jobs(files: Sequence[File], memory: Memory, settings: Settings, again: bool,
     for recorder, clips in timeline.clips.items():
         wanted: dict[Clip, Span] = {}
         for clip in clips:
-            redone = again and clip.file in named
-            if (
-                rows := []
-                if redone
-                else memory.recall(clip.file, partial(_describes, recorder, clip, memory))
-            ):
+            redone, fits = again and clip.file in named, partial(_describes, recorder, clip, memory)
+            if not redone and (rows := memory.recall(clip.file, fits)):
                 tally.skip(rows if clip.file in named else [])
             else:
                 wanted[clip] = clip.start_ns, clip.end_ns

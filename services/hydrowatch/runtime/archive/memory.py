@@ -133,7 +133,7 @@ def _settings_digest(settings: Settings) -> str:
 
 
 def _inventory_digest(context: Context) -> str:
-    """Digest the inventory's files, which spares an unchanged one the parsing. Others give an empty one."""
+    """Digest the inventory's files, so that unchanged ones need no parsing. A server's gets no digest."""
     paths = context.settings.inventory
     if context.responses or any(map(is_url, paths)):
         return ""

@@ -94,7 +94,7 @@ class _Replay:
         self._files |= {file.url: file for file in files}
         sounds, due = [file for file in files if is_audio(file.name)], []
         for file in (file for file in files if not is_audio(file.name)):
-            if rows := [] if again else self._memory.recall(file, lambda row: not row.track):
+            if not again and (rows := self._memory.recall(file, lambda row: not row.track)):
                 self.tally.skip(rows)
             else:
                 due.append(file)
@@ -104,7 +104,7 @@ class _Replay:
             self._do(jobs)
 
     def correct(self) -> bool:
-        """Take back the minutes that the files at hand correct, and read that time again, if there is any."""
+        """Take back the minutes that these files correct, and read that time again. False means none."""
         rows = [self._recordings.rows[name] for name in self._recordings.present]
         found = find_corrections(
             self._recordings, rows, self._decodes, lambda row: bool(self._file_of(row)), any_file=True

@@ -20,11 +20,8 @@ _BACKLOG_BYTES = 2**20
 def keep_sound(settings: Settings, status: LoopStatus) -> None:
     """The offsets lie in the folder of the sound, so an empty folder is filled with what the bus has."""
     with Database(settings.db, create=True) as database, connect(settings.kafka) as bus:
-        kept, fetcher, places = (
-            KeptSound(settings, database),
-            Fetcher(bus),
-            bus.topics.partitions(Packet.topic),
-        )
+        kept, fetcher = KeptSound(settings, database), Fetcher(bus)
+        places = bus.topics.partitions(Packet.topic)
         names = {place: f"{bus.topics.identity(Packet.topic)} {place.partition}" for place in places}
         file, saved = kept.folder / "offsets.json", {}
         with suppress(OSError, ValueError):

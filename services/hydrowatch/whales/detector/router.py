@@ -28,8 +28,10 @@ class Router(Service):
         self._sensors = context.settings.detector.channels.get(channel_name(key), [])
 
     def handle(self, messages: Sequence[Any], now_ns: int) -> list[Message]:
-        if not self._sensors or not isinstance(messages[0], Removal):
-            return route(self.key, messages, self.context.settings) if self._sensors else []
+        if not self._sensors:
+            return []
+        if not isinstance(messages[0], Removal):
+            return route(self.key, messages, self.context.settings)
         return [
             SensorRemoval(sensor=sensor, channel=self.key, start_ns=removal.start_ns, end_ns=removal.end_ns)
             for removal in messages

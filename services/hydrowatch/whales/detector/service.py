@@ -126,7 +126,7 @@ class Detector(Service):
 
     def _search(self, blocks: list[int], now_ns: int) -> list[Message]:
         results: list[Message] = []
-        if blocks and self._sensor:
+        if self._sensor:
             # A repeat of part of a finished block must not replace what all of it gave.
             due = [block for block in blocks if self._blocks.is_whole(block) or not self._is_closed(block)]
             for at in range(0, len(due), _AT_ONCE):
@@ -158,7 +158,7 @@ class Detector(Service):
                 yield outcome.heard
 
     def _loses(self, block: int, outcome: Outcome) -> bool:
-        """Tell whether the block was closed with a copy of its time that holds against this one."""
+        """Tell whether the block was already searched in another recording, which outranks this one."""
         standing = self._copies(block).get(block)
         return standing is not None and precedence(1, *outcome.copy, self._replayed) < precedence(
             1, *standing
