@@ -53,6 +53,14 @@ def test_an_import_covers_its_types_in_its_time_until_it_is_undone(tmp_path):
     assert station.rates().equals(own)
 
 
+def test_an_import_leaves_the_counts_of_blocks_from_before_call_types(tmp_path):
+    station = Station(tmp_path / "a.db")
+    station.give([block(n, [10, 200], searched=None) for n in range(12)])
+    table = written(tmp_path, f"time,label\n{iso(START + 30 * 10**9)},minke\n")
+    station.give(imported(table, [(START, START + HOUR)]))
+    assert station.rates().set_index("call_type")["detections"].to_dict() == {"": 24, "minke": 1}
+
+
 def test_ravens_selections_are_dated_by_their_files(tmp_path):
     rows = [
         "Selection\tView\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"

@@ -13,7 +13,6 @@ from hydrowatch.core.messages.detections import (
     CallCount,
     Detection,
     Detections,
-    Search,
     SensorEffort,
 )
 from hydrowatch.core.messages.review import Verdict, detection_id
@@ -25,6 +24,7 @@ from hydrowatch.whales.locator.exposure import Exposure
 from hydrowatch.whales.locator.fixes import Fix
 from hydrowatch.whales.locator.matching import Matcher, max_delay_s
 from hydrowatch.whales.locator.site import Site, first_arrival_ns
+from hydrowatch.whales.review.imported import searches
 from hydrowatch.whales.review.matching import judged
 from hydrowatch.whales.review.shares import Trial
 
@@ -173,11 +173,13 @@ def _count(heard: Detections, calls: list[_Heard], locating: bool, results: Bloc
             clear_calls=sum(margin >= CLEAR_MARGIN_DB for margin in margins(calls)),
         )
     )
-    searched = (
-        {"": Search(heard.coverage, heard.noise_level_db)} if heard.searched is None else heard.searched
-    )
-    for name, search in ((name, search) for name, search in searched.items() if search.coverage):
-        own, noise_db = [one for one in calls if name in ("", one.call.call_type)], search.noise_level_db
+    searched = searches(heard)
+
+    def counted_as(call: Detection) -> str:
+        return call.call_type if call.call_type in searched else ""
+
+    for name, search in searched.items():
+        own, noise_db = [one for one in calls if counted_as(one.call) == name], search.noise_level_db
         count = CallCount(
             site=heard.site,
             sensor=heard.sensor,
@@ -187,7 +189,7 @@ def _count(heard: Detections, calls: list[_Heard], locating: bool, results: Bloc
             coverage=search.coverage,
             noise_level_db=noise_db,
             calls=len(own),
-            echoes=sum(name in ("", call.call_type) for call in heard.calls) - len(own),
+            echoes=sum(counted_as(call) == name for call in heard.calls) - len(own),
             confirmed=sum(one.is_judged("true") for one in own),
             rejected=sum(one.is_judged("false") for one in own),
         )

@@ -22,8 +22,14 @@ def standing(measured: Iterable[Detections], imported: Iterable[ImportedDetectio
     return [blocks[key] for key in sorted(blocks)]
 
 
+def searches(block: Detections) -> dict[str, Search]:
+    """Return the types that a block was searched for. One from before 0.3.0 has them together, under ""."""
+    named = {"": Search(block.coverage, block.noise_level_db)} if block.searched is None else block.searched
+    return {name: search for name, search in named.items() if search.coverage}
+
+
 def _covered(block: Detections, imports: list[ImportedDetections]) -> Detections:
-    calls, searched, instants = block.calls, dict(block.searched or {}), dict[str, np.ndarray]()
+    calls, searched, instants = block.calls, searches(block), dict[str, np.ndarray]()
     for row in imports:
         calls = [call for call in calls if not (call.call_type in row.call_types and row.holds(call.time_ns))]
         calls += row.calls
