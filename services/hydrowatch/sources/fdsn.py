@@ -52,7 +52,7 @@ class DataCentre:
         return cls(url, settings, _login_for_token(url, settings) if settings.token_file else None)
 
     def station_xml(self, pattern: str, start_ns: int, end_ns: int) -> Iterator[bytes]:
-        """Yield the inventories that match. A centre may match letter case, and have small station codes."""
+        """Yield the inventories that match. The station is tried as typed, in upper and in lower case."""
         network, station, *rest = pattern.upper().split(".")
         stations = (pattern.split(".")[1], station, station.lower())
         spellings = dict.fromkeys([*(".".join([network, code, *rest]) for code in stations), pattern])
@@ -159,7 +159,7 @@ class DataCentre:
 
 
 def _login_for_token(url: str, settings: ArchiveSettings) -> tuple[str, str] | None:
-    """Exchange an EIDA token for a passing login. A centre outside EIDA has no such service."""
+    """Exchange an EIDA token for a temporary login. A centre outside EIDA has no such service."""
     if not url.startswith("https://") and urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"):
         raise InputError(f"{url}: an EIDA token is sent only to an address with https://")
     try:

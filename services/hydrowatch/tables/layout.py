@@ -99,7 +99,7 @@ def split_cells(
     if b' "' in body:  # Arrow takes a padded quotation mark for text
         body = re.sub(rf'(?m)(^|[{separator}]) +"'.encode(), rb'\1"', body)
     added_lines = data.count(b"\n") - text.count("\n")
-    return _Rows(path, body, at + 1 - added_lines, separator, width).read(places)
+    return _Body(path, body, at + 1 - added_lines, separator, width).read(places)
 
 
 def split_fields(line: str, separator: str) -> list[str]:
@@ -120,7 +120,7 @@ def _find_header(head: list[str], columns: Sequence[Column]) -> tuple[int, str]:
 
 
 @dataclass
-class _Rows:
+class _Body:
     path: Path
     body: bytes
     lines_above: int

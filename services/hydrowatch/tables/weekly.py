@@ -67,7 +67,7 @@ def _read(path: Path | str) -> pd.DataFrame:
     frame = frame.assign(
         channel=frame["channel"].map({text: channel_name(text) for text in frame["channel"].unique()}),
         band=frame["band"].map(_band_names(path, frame["band"])),
-        week=_mondays(path, frame["week"]),
+        week=_weeks_ns(path, frame["week"]),
     )
     frame = frame.drop_duplicates([*_SERIES_WEEK, "p10"]).sort_values(_SERIES_WEEK)
     if len(clashes := frame[frame.duplicated(_SERIES_WEEK, keep=False)]):
@@ -110,7 +110,7 @@ def _band_names(path: Path | str, bands: pd.Series) -> dict[str, str]:
     return names
 
 
-def _mondays(path: Path | str, weeks: pd.Series) -> pd.Series:
+def _weeks_ns(path: Path | str, weeks: pd.Series) -> pd.Series:
     if len(stray := weeks[~weeks.dt.year.between(1970, 2200)]):
         raise InputError(
             f"{path}, line {stray.index[0]}: week {stray.iloc[0]:%Y-%m-%d} is outside 1970 to 2200"

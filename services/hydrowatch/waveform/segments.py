@@ -33,7 +33,7 @@ PIECE = np.dtype(
 _FILL = 3
 _SAME_RATE = 0.005
 _NEARBY, _JUMP = 64, 8
-"""A seam jumps if it bends this many times more than so many samples before it do."""
+"""A seam jumps if its second difference is ``_JUMP`` times the RMS of the ``_NEARBY`` ones before it."""
 
 
 class Segment(NamedTuple):

@@ -62,15 +62,11 @@ class Listening:
 
             row = find(reader, argument("call"))
             first_ns, length_ns = row["time"].value, round(row["duration_s"] * SECOND)
-            call = (
-                first_ns,
-                first_ns + length_ns,
-                row["low_hz"],
-                row["high_hz"] or inf,
-            )  # a table may give none
-            around_ns = min(max(length_ns, round(_AROUND_CYCLES * SECOND / call[3])), MINUTE)
+            high_hz = row["high_hz"] or inf  # An imported call may have no band.
+            call = first_ns, first_ns + length_ns, row["low_hz"], high_hz
+            around_ns = min(max(length_ns, round(_AROUND_CYCLES * SECOND / high_hz)), MINUTE)
             start_ns, end_ns = first_ns - around_ns, first_ns + length_ns + around_ns
-            channel, span_hz = row["channel"], (0.4 * row["low_hz"], 2 * call[3])
+            channel, span_hz = row["channel"], (0.4 * row["low_hz"], 2 * high_hz)
         if end_ns - start_ns > LONGEST_NS:
             raise AddressError(
                 f"The page plays {LONGEST_NS // MINUTE} minutes at most. `hydrowatch clip` gives more."

@@ -124,9 +124,8 @@ def _fill(
     several = len(channels) > 1
     file.dimensions = {"time": len(times_ns), "frequency": len(low), "edge": 2}
     if several:
-        names = np.array([channel.encode() for channel in channels])[:, None].view(
-            "S1"
-        )  # CF-1.6 has no strings
+        # CF-1.6 has no strings, so each name is a row of letters.
+        names = np.array([channel.encode() for channel in channels])[:, None].view("S1")
         file.dimensions.update(channel=len(channels), letter=names.shape[1])
         variable = file.create_variable("channel", ("channel", "letter"), data=names)
         variable.attrs.update(long_name="name of the channel", _Encoding="utf-8")

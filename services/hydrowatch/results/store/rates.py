@@ -42,7 +42,7 @@ def windows(dialect: str, chosen: str, window_start: str) -> str:
     """Return the query of each window's rates. ``window_start`` is an expression in ``time_ns``.
 
     Calls that are all faint give no correction for noise, so such a sensor has no corrected rate. The
-    limit is never reached: it keeps the database from working out ``heard`` again for each sum.
+    ``LIMIT`` cuts no row. It only keeps the database from working out ``heard`` again for each sum.
     """
     return f"""
         SELECT site, sensor, call_type, window_start_ns, hours AS effort_hours, calls AS detections,

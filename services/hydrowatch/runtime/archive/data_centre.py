@@ -74,7 +74,7 @@ class Piece:
             yield Outcome(provisional=True)
 
     def _refusal(self, status: int | None) -> str:
-        """The sentence names no time, so it is said once for all of the channel's pieces."""
+        """Say that access was denied. No time is named, so all of a channel's pieces give one message."""
         advice = "The login gives no access to it, or has expired" if self.centre.login else _LOG_IN
         return f"{self.channel} is restricted at {self.centre.url} (status {status}). {advice}"
 

@@ -67,7 +67,7 @@ def _table_points(path: Path) -> np.ndarray:
     bare = False
 
     def with_headings(text: str) -> str:
-        """Numbers under a mere title need none. Some sheets put a letter before each level, as G:-181.4."""
+        """Put headings over two bare columns of numbers, and drop the letter of a level such as G:-181.4."""
         nonlocal bare
         text = re.sub(r"(?<=[;,\t])[A-Z]:(?=-\d)", "", text)
         lines = text.split("\n")

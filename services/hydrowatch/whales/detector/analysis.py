@@ -131,9 +131,8 @@ def _search(
                 continue
             for sound in _sounds(pressure, spectrogram, event, hidden, kinds[0].pulse):
                 for kind in (kind for kind in kinds if _fits_limits(sound, kind, spectrogram)):
-                    if (
-                        score := contours.score(sound, kind, pressure, spectrogram, hidden)
-                    ) >= kind.min_score:
+                    score = contours.score(sound, kind, pressure, spectrogram, hidden)
+                    if score >= kind.min_score:
                         yield _Call(sound, kind, score, event, events)
                         break
 
@@ -211,10 +210,8 @@ def _one_per_sound(found: Iterable[_Call], preset: Preset) -> list[_Call]:
     # A type with later units claims them first, whatever its place in the preset.
     calls = sorted(found, key=lambda call: (not call.kind.trail_s, preset.index(call.kind)))
     kept: list[_Call] = []
-    starts, ends = (
-        np.array([call.sound.start for call in calls]),
-        np.array([call.sound.end for call in calls]),
-    )
+    starts = np.array([call.sound.start for call in calls])
+    ends = np.array([call.sound.end for call in calls])
     for call in calls:
         meeting = (calls[at] for at in np.flatnonzero((starts < call.sound.end) & (ends > call.sound.start)))
         if not any(_is_harmonic(call.sound, other.sound) for other in meeting) and not any(

@@ -23,7 +23,7 @@ WORDS: dict[str, Judgement] = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "fp", "reject", "rejected"), "false"),
     "withdrawn": "withdrawn",
 }
-_UNSURE = ("", "?", "unsure", "na", "n/a", "nan")
+_UNSURE = ("", "?", "unsure")
 _MOST_TYPES, _MOST_DAYS = 20, 3660
 _MEASURES = (
     Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=600),

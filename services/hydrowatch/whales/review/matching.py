@@ -25,19 +25,16 @@ class CallIndex:
         for block in blocks:
             for call in block.calls:
                 self._calls[block.site, block.sensor, call.call_type].append(call)
-        self._reach_ns = {}
+        self._longest_reach_ns = {}
         for key, calls in self._calls.items():
             calls.sort(key=_middle)
-            self._reach_ns[key] = max(map(_reach_ns, calls))
+            self._longest_reach_ns[key] = max(map(_reach_ns, calls))
 
     def find(self, verdict: Verdict) -> Detection | None:
         """Return the nearest call of the verdict's type whose time and band hold the verdict's point."""
-        key, at_ns, hz = (
-            (verdict.site, verdict.sensor, verdict.call_type),
-            verdict.time_ns,
-            verdict.frequency_hz,
-        )
-        calls, reach_ns = self._calls.get(key, []), self._reach_ns.get(key, 0)
+        key = verdict.site, verdict.sensor, verdict.call_type
+        at_ns, hz = verdict.time_ns, verdict.frequency_hz
+        calls, reach_ns = self._calls.get(key, []), self._longest_reach_ns.get(key, 0)
         first = bisect_left(calls, at_ns - reach_ns, key=_middle)
         holding = [
             call
