@@ -10,11 +10,13 @@ import pytest
 from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.times import HOUR, MINUTE, WEEK, parse, to_datetime
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.times import HOUR, MINUTE, WEEK, parse, to_datetime, week_start
 from hydrowatch.figures.annual_report import annual_report
 from hydrowatch.results.reader import Reader
 from tests.support import hydrowatch
 from tests.web.stored import HOSTILE, THIS_WEEK, alert, minute, observatory, packed, store, weeks
+from tests.whales.review.spells import START, Station, block
 
 
 def report(db, year, config=None, patterns=()):
@@ -118,3 +120,11 @@ def test_names_stay_text_and_an_empty_choice_is_refused(tmp_path):
         report(db, 1999)
     with pytest.raises(InputError, match="no levels of NONE"):
         report(db, year, patterns=["XX*", "NONE"])
+
+
+def test_days_with_calls_stand_beside_the_days_that_were_searched(tmp_path):
+    station, start = Station(tmp_path / "a.db"), to_datetime(START)
+    station.give([block(n, [10, 200]) for n in range(12)] + [block(288, [])])
+    week = WeeklyLevels(channel="A", band="10-40", week_ns=week_start(START), status="imported", p10=80)
+    store(station.reader.database, [week])
+    assert table(report(tmp_path / "a.db", start.year), "data-calls")[f"{start:%b}"].tolist() == ["1/2"]

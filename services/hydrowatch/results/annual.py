@@ -23,7 +23,7 @@ from hydrowatch.results.incidents import read_events, read_incidents
 from hydrowatch.results.periods import Period, summarize
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.record import Stretch, read_record
-from hydrowatch.results.trend import Trend, read_trend
+from hydrowatch.results.trend import Trend, read_p10, read_trend
 from hydrowatch.results.wind import above_wind
 
 _FEWEST_SHARED_MONTHS = 6
@@ -73,6 +73,16 @@ class ChannelYear:
         )
         self.events = read_events(reader, channel=name)
         self._alerts = [alert for alert in reader.between().read(Alert, channel=name) if not alert.is_passing]
+
+    def p10(self, band: str) -> pd.DataFrame:
+        """Return every week up to the year's end, also those that the trend leaves out."""
+        return read_p10(self._so_far, self.name, band)
+
+    def import_changed(self, band: str, year: int) -> bool:
+        """Tell whether imported levels have more than one origin, from the start of that year on."""
+        weeks = self.p10(band)
+        names = weeks["calibrations"][weeks["week_ns"] >= year_of(self._year, year).start_ns]
+        return len({name for own in names for name in own or () if name.startswith(IMPORTED)}) > 1
 
     def hours(self, pattern: str) -> float:
         """Return the hours of the year in which an alert of this pattern was open."""

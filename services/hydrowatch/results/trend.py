@@ -70,24 +70,29 @@ def trends(reader: Reader) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns.split())
 
 
+def read_p10(reader: Reader, channel: str, band: str) -> pd.DataFrame:
+    """Return ``week_ns``, ``p10`` and ``calibrations`` of the selected weeks that have closed with a P10."""
+    fields = ["week_ns", "p10", "calibrations"]
+    rows = reader.rows(WeeklyLevels, fields, channel=channel, band=band, status=("final", "imported"))
+    return pd.DataFrame(map(tuple, rows), columns=fields).dropna(subset="p10")
+
+
 def read_trend(reader: Reader, channel: str, band: str) -> Trend:
     """Fit the selected weeks, without those in which the instrument was at fault or was changed."""
-    always, series = reader.between(), {"channel": channel, "band": band}
+    always = reader.between()
     changes_ns = [event.start_ns for event in always.read(Event, channel=channel, kind="new-sensor")]
     faults = []
-    for alert in always.read(Alert, kind="instrument", **series):
+    for alert in always.read(Alert, kind="instrument", channel=channel, band=band):
         if alert.pattern not in ACUTE_PATTERNS:
             faults.append((alert.onset_ns, alert.cleared_ns or LATEST))
             changes_ns += [alert.onset_ns] * (alert.status == "accepted")
     rows = []
-    for week_ns, p10, calibrations in reader.rows(
-        WeeklyLevels, ["week_ns", "p10", "calibrations"], status=("final", "imported"), **series
-    ):
+    for week_ns, p10, calibrations in read_p10(reader, channel, band).itertuples(index=False):
         sources = {name if name.startswith(_OWN_LEVEL) else "" for name in calibrations or [""]}
         spans = [*faults, *zip(changes_ns, changes_ns, strict=True)]
         if len(sources) == 1 and not any(start < week_ns + WEEK and end > week_ns for start, end in spans):
             rows.append((week_ns, p10, f"{sum(at <= week_ns for at in changes_ns)} {sources.pop()}"))
-    return fit_trend(pd.DataFrame(rows, columns=["week_ns", "p10", "sensor"]).dropna())
+    return fit_trend(pd.DataFrame(rows, columns=["week_ns", "p10", "sensor"]))
 
 
 def fit_trend(weeks: pd.DataFrame) -> Trend:

@@ -13,7 +13,7 @@ from hydrowatch.figures import weekly, years
 from hydrowatch.figures.chart import LEVEL_UNIT, Chart, time_axis
 from hydrowatch.results.incidents import read_events
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.trend import read_trend
+from hydrowatch.results.trend import read_p10, read_trend
 from hydrowatch.tables.results import forecast_frame
 from hydrowatch.web.data.figure import Asked, Figure, utc
 
@@ -59,8 +59,7 @@ def trend(asked: Asked) -> Figure:
 
 
 def year_on_year(asked: Asked) -> Figure:
-    rows = _weeks(asked).rows(WeeklyLevels, ["week_ns", "p10"], **_series(asked))
-    weeks = pd.DataFrame(map(tuple, rows), columns=["week_ns", "p10"]).dropna()
+    weeks = read_p10(_weeks(asked), asked.channel, asked.band)[["week_ns", "p10"]]
     if utc(weeks["week_ns"]).dt.year.nunique() < 2:
         return Figure()
     caption = "Each year's weekly P10, with the latest in red."
