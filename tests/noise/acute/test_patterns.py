@@ -178,3 +178,10 @@ def test_real_hourly_tables_give_few_incidents_and_show_a_planted_source(data, s
     table = hourly_table(data / f"series/{site}_hourly.csv")
     assert 1 < len(incidents(judged(table))) / site_years(table) <= 15
     assert raised_within_3_hours(table, 10, seed=0) >= 0.8
+
+
+def test_a_limit_on_a_band_that_the_channel_lacks_is_warned_of(history, caplog):
+    assert not judged(history[0][:5], limits={"high": Limit(1000, 0)})
+    assert caplog.messages == [
+        'the limit "high" cannot be checked at XX.A..EDH, which has no level at 891-1120 Hz'
+    ]

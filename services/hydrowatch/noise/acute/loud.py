@@ -1,5 +1,7 @@
 """The patterns ``loud``, far above the usual range, and ``limit``, over the operator's rule."""
 
+import logging
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from hydrowatch.noise.acute.usual import Levels, Usual, in_order, level_in
 _SHORTEST_NS, _FEWEST_ROWS = 5 * MINUTE, 3
 """One ship can raise two imported rows of an hour, so a loud event needs three."""
 _PATIENCE_NS = 10 * MINUTE
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class Loud(Spell, kw_only=True):
@@ -114,6 +117,8 @@ def watch_limit(
 ) -> OverLimit | None:
     band = read_band(str(limit.band))
     excess = rows.column(band) - limit.over_db
+    if np.isnan(excess).all():
+        _warn_once(f'the limit "{rule}" cannot be checked at {channel}, which has no level at {band.name} Hz')
     if limit.quantity == "band-level":
         excess += 10 * np.log10(band.high_hz - band.low_hz)
     if not (spell or (excess > 0).any()):
