@@ -9,11 +9,12 @@ import pytest
 
 from hydrowatch.core.config import load
 from hydrowatch.core.errors import HydrowatchError
+from hydrowatch.core.messages.detections import Detections
 from hydrowatch.core.service import Context
 from hydrowatch.runtime.archive import workers as running
 from hydrowatch.runtime.archive.jobs import Job, Outcome
 from tests.runtime.archive import servers
-from tests.runtime.archive.simulated import DAYS, rows, run
+from tests.runtime.archive.simulated import CHANNELS, DAYS, rows, run
 from tests.support import ROOT
 
 
@@ -83,3 +84,16 @@ def test_dask_blames_only_the_job_that_kills_and_says_when_no_worker_is_left(
         with pytest.raises(HydrowatchError, match="no worker for 2 s"):
             list(cluster.run(tasks))
     assert "has no worker. Waiting" in caplog.text
+
+
+def test_workers_find_the_calls_that_one_process_does(archive, tmp_path):
+    config = tmp_path / "calls.toml"
+    config.write_text(f'[detector.sites.sea]\npreset = "fin"\nsensors.A = "{CHANNELS[0]}"')
+    options = ("replay", archive.folder, "--inventory", archive.xml, "--config", config, "--db")
+    run(*options, tmp_path / "one.db")
+    run(*options, tmp_path / "two.db", "--jobs", 2)
+    with servers.dask(tmp_path) as (address, _):
+        run(*options, tmp_path / "dask.db", "--scheduler", address)
+    one, two, dask = (rows(tmp_path / f"{name}.db", Detections) for name in ("one", "two", "dask"))
+    assert one == two == dask
+    assert len(one) == 8
