@@ -120,7 +120,7 @@ def test_every_view_draws_and_fits_and_a_hostile_name_stays_text(browser, url, v
         assert accept[:4] == ["hydrowatch", "incidents", "accept", "incident-hostile"]
         page.locator(".alerts a").click()
         expect(page.locator("h1")).to_have_text(HOSTILE)
-        check(4, "quieter than expected")
+        check(5, "quieter than expected", "a trend needs about three years")
         page.get_by_role("link", name="Minutes", exact=True).click()
         check(1, HOSTILE, "on 90 stored minutes", "6 clipped")
         page.get_by_role("link", name="Spectrum").click()
