@@ -12,6 +12,7 @@ from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, parse
 from hydrowatch.results.prune import prune_weeks
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.record import read_record
 from hydrowatch.results.store.database import Database
 from tests.web.stored import minute, packed, store
 
@@ -81,6 +82,17 @@ def test_pruning_keeps_means_and_coverage_and_says_what_it_changes(db, tmp_path,
     assert (after.averaging[0], after.p50[0]) == ("1h", pytest.approx(hourly.median(), abs=0.01))
     export("decidecades", tmp_path / "a.csv", str(db), above=90.0)
     assert "averages over 1min and 1h" in capsys.readouterr().err
+
+
+def test_hours_that_were_summarized_without_means_are_read_from_their_minutes(db):
+    with Database(db) as database, database.transaction() as connection:
+        connection.exec_driver_sql("UPDATE summaries SET means = NULL")
+    with Reader.open(db) as reader:
+        record = read_record(reader.select([], ["10-40"], None, None), "A", hourly=True)
+        hours = [rows for rows in record if rows.band == "10-40"]
+    assert sum(rows.minutes.sum() for rows in hours) == len(MINUTES)
+    power = sum(rows.minutes @ 10 ** (rows.db / 10) for rows in hours) / len(MINUTES)
+    assert 10 * np.log10(power) == pytest.approx(mean_db(MINUTES), abs=0.002)
 
 
 def test_excluded_time_is_not_filled_from_pruned_hours_or_imports(db):

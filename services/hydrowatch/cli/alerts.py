@@ -158,7 +158,7 @@ def say_by_incident(found: Iterable[Alert], incidents: Iterable[Incident]) -> No
         say(describe(known[name]))
         for alert in members:
             same = alert.summary == known[name].summary
-            say(describe(alert, "  ", f"{alert.channel} at {alert.band} Hz, as above." * same))
+            say(describe(alert, "  ", f"{alert.channel} at {alert.band} Hz, as above." if same else ""))
     for alert in alone:
         say(describe(alert))
 

@@ -55,7 +55,7 @@ def pulses(reader: Reader, incident: Incident, during: Span, before: Sequence[Sp
 
 
 def song(incident: Incident, change_db: Floats, coarse: bool) -> str:
-    """Broad noise can raise an index too, so both its sides must have moved by less than half as much."""
+    """Name a chorus whose band moved. Its sides must have moved under half as far, unlike in broad noise."""
     (low_hz, high_hz), sign, found = band_edges(incident.band), np.sign(incident.shift_db), {}
     for name, chorus in WHALES.items():
         spectrum = change_db[None, :WHOLE_HZ_BANDS].astype(np.float32)
@@ -70,7 +70,7 @@ def song(incident: Incident, change_db: Floats, coarse: bool) -> str:
 
 
 def wind(reader: Reader, incident: Incident, during: Span, before: Sequence[Span]) -> str:
-    """Where the baseline has allowed for the wind, what is left is no weather."""
+    """Name a change of the wind, unless the baseline has already allowed for it."""
     weeks = reader.between(week_start(during[0]), during[1])
     forecasts = weeks.read(Forecast, channel=incident.channel, band=incident.band, status="scored")
     if forecasts and all(forecast.wind_db is not None for forecast in forecasts):

@@ -116,12 +116,12 @@ def _spectrum(reader: Reader, channel: str, span: Span, source: Source) -> tuple
     )
 
 
-def _fitted(spectrum: Array, bands: int) -> Array:
+def _resized(spectrum: Array, bands: int) -> Array:
     return np.pad(spectrum[:bands], (0, max(bands - len(spectrum), 0)), constant_values=np.nan)
 
 
 def _mean(spectra: list[Array], bands: int) -> Array:
-    stacked = np.ma.masked_invalid([_fitted(spectrum, bands) for spectrum in [*spectra, _nothing()]])
+    stacked = np.ma.masked_invalid([_resized(spectrum, bands) for spectrum in [*spectra, _nothing()]])
     return np.asarray(stacked.mean(axis=0).filled(np.nan))
 
 

@@ -108,12 +108,15 @@ def _measured(reader: Reader, channel: str, left_out: list[spans.Span], hourly: 
     stored = sql.select(sql.func.count()).where(
         minutes.channel == channel, minutes.time_ns >= hours.time_ns, minutes.time_ns < hours.time_ns + HOUR
     )
+    # An hour from before 0.3.0 has no means by band, and its spectrum gives only the decidecades.
+    from_spectrum = bool(reader.bands) and all(band in DECIDECADES for band in reader.bands)
+    has_bands = sql.true() if from_spectrum else hours.means.is_not(None)
     query = sql.select(*hours["time_ns", "qualities", "means", "mean_spectrum"]).where(
         hours.channel == channel,
         hours.span_ns == HOUR,
         hours.time_ns.between(reader.start_ns, reader.end_ns - HOUR),
         *((hours.time_ns >= end) | (hours.time_ns + HOUR <= start) for start, end in left_out),
-        sql.true() if hourly else hours.minutes > stored.scalar_subquery(),
+        (has_bands if hourly else sql.false()) | (hours.minutes > stored.scalar_subquery()),
     )
     whole: list[spans.Span] = []
     rows: list[tuple[Any, ...]]

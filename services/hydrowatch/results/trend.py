@@ -14,13 +14,12 @@ from scipy import linalg, optimize, special
 
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.messages.levels import OWN_LEVEL, WeeklyLevels
 from hydrowatch.core.names import band_order
 from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import LATEST, WEEK, WEEKS_PER_YEAR, iso_date
 from hydrowatch.results.reader import Reader
 
-_OWN_LEVEL = ("imported:", "deployment:")
 _SPARE_MONTHS = 12
 """A fit needs this many more months than it has terms."""
 _SHORTEST_NS = 150 * WEEK
@@ -88,7 +87,7 @@ def read_trend(reader: Reader, channel: str, band: str) -> Trend:
             changes_ns += [alert.onset_ns] * (alert.status == "accepted")
     rows = []
     for week_ns, p10, calibrations in read_p10(reader, channel, band).itertuples(index=False):
-        sources = {name if name.startswith(_OWN_LEVEL) else "" for name in calibrations or [""]}
+        sources = {name if name.startswith(OWN_LEVEL) else "" for name in calibrations or [""]}
         spans = [*faults, *zip(changes_ns, changes_ns, strict=True)]
         if len(sources) == 1 and not any(start < week_ns + WEEK and end > week_ns for start, end in spans):
             rows.append((week_ns, p10, f"{sum(at <= week_ns for at in changes_ns)} {sources.pop()}"))

@@ -20,8 +20,8 @@ def commands(incident: Incident, target: list[str]) -> dict[str, str]:
 
     onset, length_ns = iso_date(incident.onset_ns), DAY if incident.pattern == "early-warning" else WEEK
     end = iso_date(incident.last_ns + length_ns if incident.last_ns else incident.updated_ns)
-    offered = {
-        "It is the new normal": line("incidents", "accept", incident.id),
+    accept = {} if incident.cleared_ns else {"It is the new normal": line("incidents", "accept", incident.id)}
+    return accept | {
         f"{incident.channel} was replaced, or its gain changed. Fill in the date of that": log(
             incident.channel, "new-sensor", _ASKED_DATE
         ),
@@ -30,4 +30,3 @@ def commands(incident: Incident, target: list[str]) -> dict[str, str]:
         ),
         "Keep a note": log(incident.channel, "note", onset, "--text", "What we found"),
     }
-    return dict(list(offered.items())[bool(incident.cleared_ns) :])

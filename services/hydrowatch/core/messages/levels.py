@@ -24,6 +24,8 @@ Quality = Literal[
 USABLE = ("ok", "sensitivity-only")
 EARLIER_IMPORT = "earlier"
 """The import of a week that names none, as it was sent before imports had ids."""
+OWN_LEVEL = ("imported:", "deployment:")
+"""Entries of ``calibrations`` that begin so name a source whose levels may differ from others by a step."""
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 
 

@@ -31,7 +31,7 @@ def sizes(own: Record, sign: int, present: bool) -> dict[str, Any]:
     The weeks' errors share that of the normal level, so u is their mean u, and is not divided by √n.
     """
     table = np.array(list(own.values()))
-    shift_db, u_db = table[-LATEST_WEEKS * present :].mean(axis=0)
+    shift_db, u_db = (table[-LATEST_WEEKS:] if present else table).mean(axis=0)
     found = {
         "shift_db": shift_db,
         "shift_u_db": u_db,
@@ -48,13 +48,10 @@ def episode_alert(episode: Episode, record: Record, now: int, ending: Ending | N
     if episode.drifting and len(own) > 1 and episode.last - episode.onset + 1 >= HALF_YEAR_WEEKS:
         rate = round(float(np.polyfit(list(own), [db for db, _ in own.values()], 1)[0]) * WEEKS_PER_YEAR, 2)
     status = "accepted" if ending in ("accepted", "lasted") else "cleared"
+    pattern = "drift" if episode.drifting else "shift"
     usual: dict[str, Any] = {
         "kind": "ocean",
-        "pattern": "extreme-week"
-        if episode.onset == episode.last
-        else "drift"
-        if episode.drifting
-        else "shift",
+        "pattern": "extreme-week" if episode.onset == episode.last else pattern,
         "status": status if ending else "raised" if now == episode.raised else "updated",
         "ending": ending,
         "direction": direction(episode.sign),

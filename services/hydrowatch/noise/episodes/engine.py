@@ -37,6 +37,7 @@ _SHORTEST_RAMP_WEEKS = 8
 _STEP_TESTS, _RAMP_TESTS = 0.6, 0.12
 """From simulation: at a penalty p, a week's onsets hold this many times p independent chances to err."""
 _SMALL_U_PER_DB = 2.0
+"""A change needs so many more standard uncertainties for each dB that it is below ``Rule.small_db``."""
 _MARGIN = 3
 """Twice the log-likelihood by which one account must beat another that has as many changes."""
 _SURE_U = 1.5
@@ -227,6 +228,7 @@ def _explain(
 
 @lru_cache(maxsize=4096)
 def _penalty(false_alerts_per_year: float, tests: float, dof: float) -> float:
+    """Solve for the penalty p at which ``tests`` times p two-sided tests a week err at the given rate."""
     chance = weekly = false_alerts_per_year / WEEKS_PER_YEAR
     for _ in range(4):
         chance = min(weekly / (tests * ndtri(chance / 2) ** 2), 0.1)
@@ -236,7 +238,10 @@ def _penalty(false_alerts_per_year: float, tests: float, dof: float) -> float:
 def _candidates(
     weeks: Indices, steps_from: int, ramps_from: int | None, raised: int, every: int = 1
 ) -> tuple[Indices, np.ndarray, Array]:
-    """Return the changes to try: their onsets, whether each is a ramp, and their shapes."""
+    """Return the changes to try: their onsets, whether each is a ramp, and their shapes.
+
+    Ramps begin at most ``RAMP_WEEKS`` before week ``raised``, and only in one week of ``every``.
+    """
     sudden, slow = weeks[weeks >= steps_from], weeks[-_SHORTEST_RAMP_WEEKS::-every]
     slow = slow[:0] if ramps_from is None else slow[slow >= max(ramps_from, raised - RAMP_WEEKS)]
     onsets = np.concatenate([sudden, slow])
@@ -250,9 +255,11 @@ def _candidates(
 def _segment(
     shapes: Array, errors: Array, first: int, prices: Array, single: np.ndarray, tail_weight: float
 ) -> Indices:
-    """Choose among whitened shapes: add the best while it earns its price, and move the others to suit it.
+    """Choose among whitened shapes by forward selection, and choose each earlier one again after each step.
 
-    The shapes marked ``single`` rest on one week, which may be a stray one.
+    The search starts from the best pair, or from shape ``first`` if no pair beats one shape. A shape is added
+    if it raises twice the log-likelihood by more than its entry in ``prices``. The shapes marked ``single``
+    rest on one week, which may be a stray one.
     """
 
     def best(beside: list[int]) -> tuple[int, float]:

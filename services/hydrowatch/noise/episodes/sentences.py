@@ -64,10 +64,11 @@ def incident_sentence(incident: Incident, lead: Alert, alerts: Sequence[Alert], 
 
 def _change(alert: Alert, subject: str, dated: bool) -> str:
     """Say how large a change is. Unless ``dated``, its length stands in place of its dates."""
-    shift_db, verb = alert.shift_db or 0, "was" if alert.cleared_ns else "is"
-    side = "below its baseline" if shift_db < 0 else "above its baseline"
-    if alert.compared_with:
-        side = f"{'below' if shift_db < 0 else 'above'} normal, compared with {_listed(alert.compared_with)}"
+    shift_db = alert.shift_db or 0
+    normal = (
+        f"normal, compared with {_listed(alert.compared_with)}" if alert.compared_with else "its baseline"
+    )
+    side = f"{'below' if shift_db < 0 else 'above'} {normal}"
     size = f"{abs(shift_db):.1f} ± {max(alert.shift_u_db or 0, 0.1):.1f} dB {side}"
     mean, peak = f"{alert.mean_db:+.1f} dB", f"with a peak of {alert.peak_db:+.1f} dB"
     length = f"over {((alert.last_ns or 0) - alert.onset_ns) // WEEK + 1} weeks"
@@ -81,11 +82,11 @@ def _change(alert: Alert, subject: str, dated: bool) -> str:
     if not alert.cleared_ns:
         since = f"since {_when(alert).partition(' ')[2]}" if dated else length
         drift = f", and is drifting{rate}" if alert.pattern == "drift" else ""
-        return f"{subject} {verb} {size}{drift}. It has averaged {mean} {since}, {peak}."
+        return f"{subject} is {size}{drift}. It has averaged {mean} {since}, {peak}."
     span = _span(alert) if dated else length
     if alert.pattern == "drift":
         return f"{subject} drifted{rate} to {size}. It averaged {mean} {span}, {peak}."
-    return f"{subject} {verb} on average {size} {span}, {peak}."
+    return f"{subject} was on average {size} {span}, {peak}."
 
 
 def _remarks(alert: Alert, cause: Cause | None) -> list[object]:

@@ -12,14 +12,17 @@ MARGIN_STEP_WEEKS, MARGIN_DRIFT_WEEKS = 4, 52
 
 
 class Margins(NamedTuple):
-    """Each is the size of a rise and of a drop."""
+    """Each pair holds the size that a rise needs, and the size that a drop needs."""
 
     step_db: tuple[float, float] | None = None
     drift_db_per_year: tuple[float, float] | None = None
 
 
 def margins(latest: Deviations, rule: Rule, drifts: bool) -> Margins:
-    """A fitted size grows by just what is added to the weeks, so this needs no second run."""
+    """Return the smallest step, and with ``drifts`` the smallest drift, that would pass the rule by now.
+
+    A fitted size grows by just what is added to the weeks, so this needs no second run.
+    """
     weeks, after = latest.weeks, latest.weeks[-1] + 1
     shapes = np.vstack(
         [steps(weeks, [after - MARGIN_STEP_WEEKS]), ramps(weeks, [after - MARGIN_DRIFT_WEEKS])]

@@ -10,13 +10,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from hydrowatch.core.messages.levels import OWN_LEVEL
 from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.effects import Effects, Link
 from hydrowatch.noise.forecaster.kernel import Array, Indices
 from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.records import SeriesState, Week
 
-_OWN_LEVEL = ("imported:", "deployment:")
 _OFFSET_SCATTER_DB, _OFFSET_WEEKS = 0.5, 2
 """The scatter of imported around measured weeks is taken as this, with the weight of so many weeks."""
 _SAME_SEASON_WEEKS = 4
@@ -31,7 +31,7 @@ class UsableWeeks:
         numbers: dict[str, int] = {}
         levels = {}
         for number, week in sorted(weeks.items()):
-            names = {name if name.startswith(_OWN_LEVEL) else "" for name in week.calibrations} or {""}
+            names = {name if name.startswith(OWN_LEVEL) else "" for name in week.calibrations} or {""}
             if len(names) > 1:
                 self.excluded.add(number)
             if number in self.excluded or (week.p10 is None and not week.days):

@@ -43,7 +43,7 @@ class _Departure:
     row: int
     episode: engine.Episode
     watch: _Watch
-    """That of the week of its onset."""
+    """The watch that was learned from the weeks before its onset."""
     partners: list[int]
     certain: bool
     """False if only two hydrophones were compared, and nothing else tells which of them changed."""
@@ -51,7 +51,7 @@ class _Departure:
 
 
 class Comparison:
-    """Weeks are counted from the site's first."""
+    """Follows each hydrophone's offset from its neighbours. Weeks are counted from the site's first."""
 
     def __init__(self, site: SiteLevels, settings: ForecasterSettings) -> None:
         self._site, self._settings, self._first = site, settings, week_number(site.first_ns)

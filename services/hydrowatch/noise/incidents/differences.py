@@ -58,7 +58,7 @@ class Reference(NamedTuple):
         return medians(differences.T - self.centres_db)
 
     def deviations(self, weeks: Indices, offsets_db: Array) -> Deviations:
-        """Put later weeks behind the reference's own."""
+        """Return the reference's own weeks, followed by these. A variance that all share frees their mean."""
         weeks, offsets_db = np.append(self.weeks, weeks), np.append(self.offsets_db, offsets_db)
         covariance = self.wander_db2 * np.exp(-np.abs(weeks[:, None] - weeks) / _WANDER_WEEKS)
         return Deviations.of(weeks, offsets_db, covariance + self.white_db2 * np.eye(len(weeks)) + FREE_DB)

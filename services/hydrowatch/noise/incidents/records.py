@@ -7,12 +7,10 @@ from msgspec import Struct
 
 from hydrowatch.core.messages.alerts import AcceptShift, EarlierAlert, Finding
 from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.messages.levels import OWN_LEVEL, WeeklyLevels
 
 USUAL_WEEKS = 13
 """A hydrophone's usual coverage is the median of this many weeks."""
-
-_OWN_LEVEL = ("imported:", "deployment:")
 
 
 class Week(Struct, frozen=True, array_like=True, gc=False):
@@ -35,11 +33,11 @@ class Week(Struct, frozen=True, array_like=True, gc=False):
     @property
     def origin(self) -> tuple[str, ...]:
         """The deployments or imports behind the week. Levels of different origins may differ by a step."""
-        return tuple(entry for entry in self.calibrations if entry.startswith(_OWN_LEVEL))
+        return tuple(entry for entry in self.calibrations if entry.startswith(OWN_LEVEL))
 
     @property
     def epochs(self) -> tuple[str, ...]:
-        return tuple(entry for entry in self.calibrations if not entry.startswith(_OWN_LEVEL))
+        return tuple(entry for entry in self.calibrations if not entry.startswith(OWN_LEVEL))
 
 
 Series = dict[int, Week]
