@@ -14,7 +14,7 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.imported import IMPORTED
 from hydrowatch.core.messages.incidents import Incident, SiteMember
-from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
+from hydrowatch.core.messages.levels import OWN_LEVEL, MinuteLevels, WeeklyLevels
 from hydrowatch.core.names import band_order, matches, read_band
 from hydrowatch.core.times import HOUR, LATEST, WEEK, parse
 from hydrowatch.results.chorus import chorus
@@ -78,11 +78,11 @@ class ChannelYear:
         """Return every week up to the year's end, also those that the trend leaves out."""
         return read_p10(self._so_far, self.name, band)
 
-    def import_changed(self, band: str, year: int) -> bool:
-        """Tell whether imported levels have more than one origin, from the start of that year on."""
-        weeks = self.p10(band)
+    def origin_changed(self, band: str, year: int) -> bool:
+        """Tell whether the levels come from more than one import origin or deployment, from that year on."""
+        weeks = self.p10(band if band in self.trends else self.main_series[0])
         names = weeks["calibrations"][weeks["week_ns"] >= year_of(self._year, year).start_ns]
-        return len({name for own in names for name in own or () if name.startswith(IMPORTED)}) > 1
+        return len({name for own in names for name in own or () if name.startswith(OWN_LEVEL)}) > 1
 
     def hours(self, pattern: str) -> float:
         """Return the hours of the year in which an alert of this pattern was open."""
