@@ -57,6 +57,21 @@ def test_only_the_period_that_was_sampled_is_reviewed(station):
     assert list(station.rates("30d")["status"]) == ["unreviewed"]
 
 
+@pytest.mark.parametrize(
+    ("count", "rate", "status"), [(1, 119, "unreviewed"), (19, 101, "unreviewed"), (20, 0, "ok")]
+)
+def test_a_small_sample_corrects_only_its_own_calls(station, count, rate, status):
+    station.give(blocks := [block(n, range(10, 290, 30)) for n in range(12)])
+    station.give([verdict_on(blocks[n % 12], n // 12, sample=(START, START + HOUR)) for n in range(count)])
+    assert station.rates()[["rate_per_hour", "status"]].to_numpy().tolist() == [[rate, status]]
+
+
+def test_a_small_sample_gains_nothing_from_its_neighbour_or_from_more_verdicts_on_one_fix():
+    trials = [Trial("", "x", START + n * BLOCK, False, 1.0, (START, START + DAY)) for n in range(20)]
+    trials += [Trial("", "x", START + DAY, True, 1.0, (START + DAY, START + 9 * DAY))] * 20
+    assert max(row.end_ns for row in false_shares("s", trials)) == START + DAY
+
+
 def test_a_sample_is_spread_over_time_and_gives_rare_types_their_share(station):
     searched = {"20-hz": Search(1.0, 80.0), "40-hz": Search(1.0, 80.0)}
     blocks = [block(n, range(5, 295, 10), searched=searched) for n in range(100)]
@@ -186,7 +201,8 @@ def test_the_true_share_of_fixes_leaves_confirmed_ones_alone():
     assert np.isnan(true_share([], times_ns, np.ones(202), groups, groups > 9)).all()
 
 
-def test_a_rejected_call_leaves_the_fixes_and_comes_back(small):
+def test_a_rejected_call_leaves_the_fixes_and_comes_back(small, monkeypatch):
+    monkeypatch.setattr("hydrowatch.whales.review.shares.LEAST_SAMPLE", 2)
     _, context, _, chain = small
     locator = Bench("locator", context)
     locator.feed(chain.blocks)

@@ -6,6 +6,7 @@ its own share of false detections and its own chance of ending. A Gibbs sampler 
 stretch between two verdicts gets a share for each draw. Sums over stretches then keep their correlations.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -22,6 +23,8 @@ DRAWS, _BURN_IN, _THINNING = 200, 50, 2
 _CONCENTRATION = 2.0
 """A spell can lie wholly between two verdicts. To allow for it, a stretch's share scatters about that of its
 state as a beta distribution whose parameters add up to this."""
+LEAST_SAMPLE = 20
+"""A sample stands for its period once so many calls of a sensor and type, or so many fixes, are judged."""
 
 
 class Trial(NamedTuple):
@@ -38,10 +41,12 @@ class Trial(NamedTuple):
 
 
 def false_shares(site: str, trials: Iterable[Trial]) -> Iterator[FalseShare]:
-    """Yield stretches of whole blocks that cover the periods that were sampled."""
+    """Yield stretches of whole blocks that cover the periods of the samples that are large enough."""
     for (sensor, call_type), group in groupby(sorted(trials), lambda trial: trial[:2]):
         own = list(group)
-        periods = {(min(t.sample[0], t.time_ns), max(t.sample[1], t.time_ns + 1)) for t in own}
+        sizes = Counter(sample for sample, _ in {(t.sample, t.time_ns) for t in own})
+        enough = (t for t in own if sizes[t.sample] >= LEAST_SAMPLE)
+        periods = {(min(t.sample[0], t.time_ns), max(t.sample[1], t.time_ns + 1)) for t in enough}
         for start_ns, end_ns in widened(periods, BLOCK):
             inside = [trial for trial in own if start_ns <= trial.time_ns < end_ns]
             for first_ns, last_ns, share, draws in _stretches(inside, start_ns, end_ns):
