@@ -138,9 +138,24 @@ class DataCentre:
         except DownloadError as error:
             if error.status == HTTPStatus.NOT_FOUND and self._answers(service):
                 return None
-            if error.status in REFUSALS and self.login and service == "dataselect":
+            if (
+                error.status in REFUSALS
+                and self.login
+                and service == "dataselect"
+                and self._takes_logins(query)
+            ):
                 return None
             raise
+
+    def _takes_logins(self, query: dict[str, str]) -> bool:
+        """Tell whether ``queryauth`` exists, in which case it asks for a login and its 404 means no data."""
+        try:
+            self._get("dataselect/1/queryauth", query)
+        except UnreachableError:
+            raise
+        except DownloadError as error:
+            return error.status == HTTPStatus.UNAUTHORIZED
+        return False
 
     def _answers(self, service: str) -> bool:
         """Tell a centre that says 404 for "no data" from a wrong address."""
