@@ -37,11 +37,27 @@ def test_real_tables_give_the_mean_power_of_their_bins(data, levels, name, at_10
     np.testing.assert_allclose(list(found.values()), expected, atol=0.006)
 
 
-def test_manta_after_excel_is_month_first_and_a_short_minute_is_left_out(levels):
-    rows = [["4/7/2020 0:00", 0, *range(60)]]
-    rows += [[f"4/7/2020 0:0{m}", seconds, *[80 + m] * 60] for m, seconds in enumerate([60, 5, 60, 60])]
-    found = levels("\n".join(",".join(map(str, row)) for row in rows), "10-40")
-    assert found == {"2020-04-07 00:00": 80, "2020-04-07 00:02": 82, "2020-04-07 00:03": 83}
+def manta(date):
+    rows = [[f"{date} 0:00", 0, *range(60)]]
+    rows += [[f"{date} 0:0{m}", seconds, *[80 + m] * 60] for m, seconds in enumerate([60, 5, 60, 60])]
+    return "\n".join(",".join(map(str, row)) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("date", "name", "day"),
+    [
+        ("4/7/2020", "A_20200407_MinRes", "2020-04-07"),
+        ("04/07/2020", "A_2020-07-04", "2020-07-04"),
+        ("4/17/2020", "A", "2020-04-17"),
+    ],
+)
+def test_manta_after_excel_has_its_date_and_a_short_minute_is_left_out(levels, tmp_path, date, name, day):
+    (file := tmp_path / f"{name}.csv").write_text(manta(date))
+    assert levels(file, "10-40") == {f"{day} 00:00": 80, f"{day} 00:02": 82, f"{day} 00:03": 83}
+
+
+def test_manta_with_a_date_that_nothing_settles_is_refused(imported):  # noqa: F811
+    assert "could have its day or its month first" in imported(manta("4/7/2020"), "--as", "C", ok=False)
 
 
 def test_tritons_padding_and_sanctsounds_kilohertz(levels):

@@ -7,22 +7,21 @@ from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
 
 _MANTA = re.compile(r"\d\S+ +\d\d?:\d\d[^|]*\|0\|(0\|)?1\|2\|")
+_YEAR_LAST = re.compile(r'(?m)^("?)(\d\d?)[/.-](\d\d?)[/.-](\d{4})')
 _PAMGUIDE = re.compile(r"[12][12][12][1-5]\|[\d.|]+$")
 _PAMGUIDE_PREFIXES = {"1211": "PSD", "1213": "TOL"}
 """Its code's digits say: with dates, in water, calibrated, and which analysis."""
 _MATLAB_DAY_OF_1970 = 719_529
 
 
-def with_headings(text: str, notes: list[str]) -> str:
+def with_headings(text: str, file_name: str) -> str:
     """Rewrite MANTA's and PAMGuide's tables with headings that say what they hold. Others are left."""
     first, _, body = text.lstrip().partition("\n")
     separator = max("\t;,", key=first.count)
     fields = [field.strip('" ') for field in first.strip().rstrip(separator).split(separator)]
     if manta := _MANTA.match("|".join(fields)):
         names = ["effort_s"] * bool(manta[1]) + [f"HMD_{hz}" for hz in fields[1 + bool(manta[1]) :]]
-        if re.match(r"(1[0-2]|[1-9])/[1-9]\d?/\d{4} \d:", fields[0]):
-            notes.append("MANTA's dates such as 4/7/2020 are read month first, as American Excel saves them.")
-            body = re.sub(r'(?m)^("?)(\d\d?/\d\d?)/(\d{4})', r"\1\3/\2", body)
+        body = _dated_as_named(body, fields[0], file_name)
     elif _PAMGUIDE.match("|".join(fields)):
         if fields[0] not in _PAMGUIDE_PREFIXES:
             raise InputError(
@@ -33,6 +32,18 @@ def with_headings(text: str, notes: list[str]) -> str:
     else:
         return text
     return separator.join(["time", *names]) + "\n" + body
+
+
+def _dated_as_named(body: str, first_time: str, file_name: str) -> str:
+    """Put the dates' year first, if the file's name holds just one reading of a date such as 4/7/2020."""
+    if not (date := _YEAR_LAST.match(first_time)):
+        return body
+    named = [
+        order
+        for month, day, order in ((date[2], date[3], r"\1\4/\2/\3"), (date[3], date[2], r"\1\4/\3/\2"))
+        if re.search(rf"(?<!\d){date[4]}[-_.]?{month:0>2}[-_.]?{day:0>2}", file_name)
+    ]
+    return _YEAR_LAST.sub(named[0], body) if len(named) == 1 else body
 
 
 def _pamguide_time(number: float) -> str:

@@ -53,7 +53,7 @@ def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
         ignored[heading] = None
         return None
 
-    frame = read_table(path, _COLUMNS, further, lambda text: with_headings(text, notes))
+    frame = read_table(path, _COLUMNS, further, lambda text: with_headings(text, path.name))
     try:
         rows = list(table_series(frame, choices, notes, ignored))
     except InputError as error:
