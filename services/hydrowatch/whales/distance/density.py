@@ -2,7 +2,7 @@
 
 Each call has the Pa of its SLNR bin under its day's map, and the area A of the sensors that worked then.
 The variance has three parts: that of the count, measured between blocks of time; that of the fit; and an
-allowance for the model's form.
+allowance for the model's form. A review of false fixes adds a fourth.
 """
 
 from collections.abc import Sequence
@@ -34,13 +34,16 @@ The model takes positions to be exact. So the allowance is at least the mean squ
 their ranges.
 """
 _POOR_SHARE, _POOR_CV = 0.25, 0.15
-"""A window is in doubt if poorly fitting bins give this share of it, or the model leaves it so uncertain."""
+"""A window is `poor-fit` if poorly fitting bins give over the first share of its density, or if the model's
+relative standard error is over the second."""
 _LEAST_HEARING, _MOST_MISSING = 0.05, 0.1
-"""A window is deaf if it could hear for less of its time, and in doubt if more is silent or has no type."""
+"""A window is `masked` if the array could hear for under the first share of its working time. It is not `ok`
+if over the second share of its time is silent, or of the site's calls have no type."""
 _DEAF_OVER_QUIET_DB = 15
 """Without a model of source levels, the array is deaf this far above the lower quartile of its noise."""
 _NEAR_FLOOR_DB, _MOST_FAINT = 4, 0.2
-"""Where nothing makes up for faint calls, this share of the calls so near the floor masks a window."""
+"""Under the paper's method, a window is `masked` if over the share `_MOST_FAINT` of its calls lie under the
+SLNR floor, or within `_NEAR_FLOOR_DB` above it."""
 
 
 class Densities:

@@ -19,9 +19,10 @@ from hydrowatch.whales.distance.likelihood import Likelihood
 from hydrowatch.whales.distance.survey import Survey
 
 _ROUNDS, _SETTLED = 14, 0.05
-"""The penalties are updated after each of so many steps. The fit ends with a step that gains this little."""
+"""The penalties are updated after each of the first `_ROUNDS` steps. The fit has converged when a step
+promises a gain under `_SETTLED`."""
 _STEADY = 3
-"""The degrees of freedom of the map's daily steps. So few let it jump on one day and rest on the others."""
+"""The map's daily steps follow Student's t with these degrees of freedom, so that a corridor can jump."""
 _BENDS = np.array([0.012, 0.02])
 """The most by which log σ and log b may bend from one bin of 2 dB to the next.
 
@@ -47,7 +48,7 @@ class Step(NamedTuple):
     gain: float
     """Twice the rise of the penalised log-likelihood that the step promises."""
     covariance: np.ndarray
-    """That of θ, whatever the heights."""
+    """The covariance of θ, with the heights integrated out."""
     chain: Chain
     """The precision of the heights, given θ."""
     pull: np.ndarray

@@ -32,7 +32,8 @@ class Parameters(NamedTuple):
     logits: np.ndarray
     """The weights of the ranges to the second and further sensors, against that of the nearest."""
     sparseness: np.ndarray
-    """Fewer sensors have fewer chances to hear a call. This over their number is added to log σ."""
+    """This is divided by the number of working sensors and added to log σ, since fewer sensors have fewer
+    chances to hear a call."""
     gamma: np.ndarray
 
     @staticmethod

@@ -20,7 +20,8 @@ _EVIDENCE = 11.0
 _NEIGHBOURS = 30
 """A silence is held against so many bouts before it, and after it."""
 _FAINT_SHARE, _DEPTH = 0.1, 0.75
-"""A stopped sensor leaves less than ``_DEPTH`` of the calls that are among this share of the faintest."""
+"""The faintest `_FAINT_SHARE` of calls are watched. A sensor may have stopped if their rate falls under
+`_DEPTH` times the usual."""
 
 
 def evidence(calls: np.ndarray, exposure: np.ndarray) -> np.ndarray:

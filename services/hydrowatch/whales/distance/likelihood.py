@@ -36,7 +36,7 @@ class Curves(NamedTuple):
     rates: Rates
     by_patch: np.ndarray
     log_likelihood: float
-    """The part of it that does not depend on the map."""
+    """The part of the log-likelihood that does not depend on the map."""
 
 
 class Derivatives(NamedTuple):
@@ -52,7 +52,10 @@ class Derivatives(NamedTuple):
 
 
 class Likelihood:
-    """It rests on at most ``most`` periods, and on the calls of as many of the busiest layouts."""
+    """The likelihood of a site's calls. ``noise_db`` is the mean noise to which the curves refer.
+
+    ``most`` limits both the number of periods and that of layouts. The layouts with the most calls are used.
+    """
 
     def __init__(self, survey: Survey, calls: ClassifiedCalls, key: str, noise_db: float, most: int) -> None:
         self.survey, self.key, cells = survey, key, survey.cells

@@ -35,7 +35,8 @@ class Model(Struct, frozen=True):
     noise_db: float = 0.0
     """The mean noise of those calls."""
     unevenness: list[float] = []
-    """The spread of the heights in each family of bumps. A few calls are not trusted to show less."""
+    """The spread of the heights in each family of bumps. A map that is fitted later gets at least this
+    spread, because a few calls cannot show that the density is even."""
     least_area_km2: float = 0.0
     """A call with a smaller effective area is weighted as if it had this one."""
     sources: SourceLevels | None = None

@@ -80,7 +80,7 @@ def weigh(mapped: MappedModel, calls: ClassifiedCalls) -> Weights:
     survey, model, rated = mapped.survey, mapped.model, calls.take(calls.kind >= 0)
     found = Situations.of(mapped, rated)
     areas, counted = found.limited(survey, model)
-    # Twice as far into deafness as the settings allow, a call only shows the least that there can be.
+    # Limit the weights in very loud noise. A window of such calls is masked, and gives only a lower bound.
     counted = np.maximum(counted, (1 - survey.settings.max_masked_share) / 2 + 1e-6)
     table = 1 / areas / counted[:, None] / (1 + strays(survey, rated))
     per_call = table[found.of_call, rated.kind]
