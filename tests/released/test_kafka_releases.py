@@ -27,6 +27,8 @@ from tests.runtime.kafka.in_process import services
 def put_back(saved, settings):
     """A broker gives a new topic a new id, so the ids beside the saved offsets are changed to match."""
     with connect(settings.kafka) as bus:
+        # The levels service publishes each position anew, so the topic that 0.2.0 had for them is not needed.
+        saved.topics.pop(f"{saved.prefix}levels.placements", None)
         names = {name: name.removeprefix(saved.prefix) for name in saved.topics}
         for owner in (name.removeprefix("state.") for name in names.values() if name.startswith("state.")):
             bus.topics.state(owner)

@@ -53,7 +53,7 @@ def test_messages_outlast_servers_that_are_down_and_a_killed_run(tmp_path):
         assert sentence.startswith(f"{CHANNEL} sends data again")
         assert CHANNEL in get(link)[1]
         second.stop()
-    assert not [file for file in tmp_path.glob("*.*") if SECRET.encode() in file.read_bytes()]
+    assert not [f for f in tmp_path.rglob("*.*") if f.is_file() and SECRET.encode() in f.read_bytes()]
 
 
 def test_a_notifier_of_its_own_tells_of_a_dead_pipeline_and_database_once(tmp_path, postgres, db_url):

@@ -192,7 +192,7 @@ def follow(episode: Episode, latest: Deviations, ramps_from: int | None, rule: R
         if week > episode.onset + 2 and sign * change_db > max(_NEW_EVENT_DB, 2 * largest_db):
             return over(week, overtaken=True)
     ends = weeks[weeks > episode.raised][-LATEST_WEEKS:]
-    if len(ends) == LATEST_WEEKS and _faded(updated, latest, int(ends[0])):
+    if len(ends) == LATEST_WEEKS and _faded(updated, latest, int(ends[0]), young=ramps_from is None):
         return over(int(ends[0]))
     if gone:
         pulses = latest.fit(steps(weeks, [episode.onset]) - steps(weeks, ends))
@@ -289,12 +289,15 @@ def _gram(shapes: Array) -> Array:
     return shapes @ shapes.T + np.eye(len(shapes)) * FREE_DB**-4
 
 
-def _faded(episode: Episode, latest: Deviations, week: int) -> bool:
+def _faded(episode: Episode, latest: Deviations, week: int, young: bool) -> bool:
     """Say whether the weeks from ``week`` on are back at what those before the episode predict.
 
-    A sharp onset stays significant even when the level has crept back.
+    A sharp onset stays significant even when the level has crept back. The prediction of a ``young`` series
+    soon grows too unsure to tell, so there the level must be clearly lower than it was.
     """
     since = latest.without(episode.start, week)
     (left_db,), (u_db,) = since.fit(steps(since.weeks, [week]))
     size_db = abs(episode.size_db)
+    if young:
+        return bool(episode.sign * left_db < min(_FADED_SHARE * size_db, size_db - _SURE_U * u_db))
     return bool(episode.sign * left_db < np.clip(u_db, _FADED_SHARE * size_db, size_db / 2))
