@@ -33,7 +33,7 @@ lint: install
 
 schemas: install
 	$(BIN)/python -m hydrowatch.core.messages.schemas schemas
-	$(BIN)/python -m hydrowatch.core.config.reference docs/settings.md
+	$(BIN)/python -m hydrowatch.core.config.reference docs/reference/settings.md
 
 trial: install
 	$(BIN)/python -m deploy.local $(ARGS)

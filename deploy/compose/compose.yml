@@ -1,4 +1,4 @@
-# The whole system on one host. docs/deploying.md says how to start it.
+# The whole system on one host. docs/how-to/deploy.md says how to start it.
 name: hydrowatch
 
 x-hydrowatch: &hydrowatch

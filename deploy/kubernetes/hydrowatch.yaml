@@ -1,4 +1,4 @@
-# hydrowatch's own services. The cluster brings Kafka, PostgreSQL and Prometheus: see docs/deploying.md.
+# hydrowatch's own services. The cluster brings Kafka, PostgreSQL and Prometheus: see docs/how-to/deploy.md.
 # One list, so that the workers can share one definition of their pod.
 apiVersion: v1
 kind: List

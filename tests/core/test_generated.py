@@ -37,4 +37,4 @@ def test_a_stale_result_never_overwrites_a_newer_one(tmp_path):
 
 
 def test_the_page_of_settings_is_current():
-    assert (ROOT / "docs/settings.md").read_text("utf-8") == reference.page()
+    assert (ROOT / "docs/reference/settings.md").read_text("utf-8") == reference.page()

@@ -139,7 +139,7 @@ def test_kcat_feeds_packets_however_it_keys_and_compresses_them(cluster, tmp_pat
 
 
 def test_history_from_kcat_raises_an_anomaly_that_every_subscriber_reads(cluster, tmp_path):
-    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "live.md").read_text(), re.DOTALL)
+    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/live.md").read_text(), re.DOTALL)
     assert len(source.splitlines()) <= 10
     kafka = cluster.settings.kafka
     own = [sys.executable, "-c", source, kafka.servers, f"{kafka.prefix}anomalies"]

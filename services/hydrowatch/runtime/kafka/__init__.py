@@ -1,1 +1,1 @@
-"""The Kafka runner. docs/live.md explains how it keeps results right through crashes."""
+"""The Kafka runner. docs/reference/live.md explains how it keeps results right through crashes."""
