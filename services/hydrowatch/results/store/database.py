@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-HEAD = "0019"
+HEAD = "0009"
 """The newest migration. Knowing it spares a current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003

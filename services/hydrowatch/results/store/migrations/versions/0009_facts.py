@@ -1,64 +1,46 @@
-"""Keep every fact in a table: imports, weeks imported whole, removals, pruned weeks and announced ids.
+"""Fill the tables of 0.3.0 from what earlier releases stored, so that every fact is in a table.
 
 The services' state is left as it is. It names no version, so the runner rebuilds it from the tables.
 """
 
 import json
+import logging
 from collections import defaultdict
 from typing import Any
 
 import msgspec
 from alembic import op
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    MetaData,
-    PrimaryKeyConstraint,
-    Table,
-    Text,
-    text,
-)
-from sqlalchemy.dialects.postgresql import JSONB
-from sqlalchemy.types import TypeEngine
+from sqlalchemy import MetaData, Table, text
 
 from hydrowatch.core.messages.levels import EARLIER_IMPORT
 from hydrowatch.core.times import HOUR, MINUTE, WEEK, week_start
 from hydrowatch.results.store.migrations.saved_state import weeks_in_page
+from hydrowatch.results.store.summaries import summarize
 
-revision = "0014"
-down_revision = "0013"
+revision = "0009"
+down_revision = "0008"
 
-_DOCUMENT = JSON().with_variant(JSONB(), "postgresql")
 _BLOCK = 5 * MINUTE
 
 
 def upgrade() -> None:
-    _create("imports", "id", (Text(), "id kind"), (_DOCUMENT, "files"), (BigInteger(), "imported_ns"))
-    _create(
-        "removals",
-        "channel removed_ns start_ns",
-        (Text(), "channel"),
-        (BigInteger(), "removed_ns start_ns end_ns"),
-    )
+    # The table of recordings replaces this state, so files are read once more.
+    op.execute("DELETE FROM state WHERE service = 'archive' OR (service = 'ingest' AND name LIKE 'audio %')")
     _imported_weeks()
     _imported_levels()
     _accepts()
     _positions()
     _earlier_alerts()
     _pruned_weeks()
+    _summaries()
+    _call_counts()
     _located_calls()
     _note_what_was_known()
 
 
 def _imported_weeks() -> None:
     """The state also has the weeks that a measured one covers, but on Kafka it is not in the database."""
-    weekly, run = _table("weekly"), op.get_bind().execute
-    columns = [Column(column.name, column.type) for column in weekly.columns]
-    identity = PrimaryKeyConstraint("channel", "band", "week_ns", "import_id")
-    table = op.create_table("imported_weeks", *columns, Column("import_id", Text), identity)
+    weekly, table, run = _table("weekly"), _table("imported_weeks"), op.get_bind().execute
     for channel in op.get_bind().scalars(text("SELECT DISTINCT channel FROM weekly")).all():
         weeks = {}
         for row in (row._asdict() for row in run(weekly.select().filter_by(channel=channel))):
@@ -87,9 +69,6 @@ def _imported_weeks() -> None:
 
 def _imported_levels() -> None:
     """The rows of one file have one revision, which is the microsecond of their import."""
-    _add_to_identity(
-        "imported_levels", "channel time_ns band id import_id", Column("import_id", Text, server_default="")
-    )
     op.execute("UPDATE imported_levels SET import_id = 'earlier-' || revision")
     files = op.get_bind().execute(
         text("SELECT import_id, revision, min(file) FROM imported_levels GROUP BY 1, 2")
@@ -103,9 +82,6 @@ def _imported_levels() -> None:
 
 def _accepts() -> None:
     """An accept gets the series of its alert, which may since have been withdrawn."""
-    _add_to_identity(
-        "accepts", "channel alert_id", Column("band", Text, server_default=""), Column("direction", Text)
-    )
     of_alert = "(SELECT {} FROM alerts WHERE id = alert_id)"
     op.execute(
         f"UPDATE accepts SET band = {of_alert.format('band')}, direction = {of_alert.format('direction')}, "
@@ -116,12 +92,6 @@ def _accepts() -> None:
 
 def _positions() -> None:
     """Join the placements to the positions. A channel's one position so far is its latest."""
-    added = (
-        Column("calibration", Text, server_default=""),
-        Column("time_ns", BigInteger),
-        Column("depth_m", Double),
-    )
-    _add_to_identity("positions", "channel calibration", *added)
     op.execute("UPDATE positions SET time_ns = 1")
     op.execute(
         "INSERT INTO positions (revision, channel, calibration, time_ns, latitude, longitude, depth_m) "
@@ -131,8 +101,6 @@ def _positions() -> None:
 
 
 def _earlier_alerts() -> None:
-    names = (Text(), "id channel band direction incident site"), (BigInteger(), "onset_ns updated_ns")
-    _create("earlier_alerts", "id", *names, (Boolean(), "compared"))
     op.execute(
         "INSERT INTO earlier_alerts "
         "(revision, id, channel, band, direction, incident, site, onset_ns, updated_ns, compared) "
@@ -145,8 +113,7 @@ def _earlier_alerts() -> None:
 
 def _pruned_weeks() -> None:
     """A week was pruned if the summary of one of its hours counts more minutes than are stored."""
-    kinds = (Text(), "channel"), (BigInteger(), "week_ns pruned_ns"), (_DOCUMENT, "hour_minutes weeks")
-    table, weekly = _create("pruned_weeks", "channel week_ns", *kinds), _table("weekly")
+    table, weekly = _table("pruned_weeks"), _table("weekly")
     run = op.get_bind().execute
     lacking = text(
         f"SELECT channel, time_ns, minutes FROM summaries AS s WHERE span_ns = {HOUR} AND minutes > "
@@ -164,11 +131,35 @@ def _pruned_weeks() -> None:
         run(table.insert(), slot | {"revision": 1, "pruned_ns": 0, "hour_minutes": counts, "weeks": weeks})
 
 
+def _summaries() -> None:
+    """A database of 0.1.0 has no summaries, and gets them from its minutes."""
+    connection = op.get_bind()
+    if connection.scalar(text("SELECT 1 FROM summaries LIMIT 1")):
+        return
+    hours = text(f"SELECT DISTINCT time_ns - time_ns % {HOUR} FROM minutes WHERE channel = :channel")
+    for channel in connection.scalars(text("SELECT DISTINCT channel FROM minutes")).all():
+        logging.getLogger("hydrowatch").info("upgrading the database: summarizing the minutes of %s", channel)
+        summarize(connection, channel, connection.scalars(hours, {"channel": channel}).all())
+
+
+def _call_counts() -> None:
+    # Pile driving left no time to search for calls, and 0.2.0 stored that as a noise of 400 dB.
+    for table in ("detections", "sensor_effort"):
+        op.execute(f"UPDATE {table} SET coverage = 0, noise_level_db = NULL WHERE noise_level_db >= 400")
+    op.execute(
+        "INSERT INTO call_counts (revision, site, sensor, call_type, channel, coverage, noise_level_db, "
+        "time_ns, calls, echoes, confirmed, rejected) "
+        "SELECT e.revision, e.site, e.sensor, '', coalesce(d.channel, e.sensor), "
+        "e.coverage, e.noise_level_db, e.time_ns, e.calls, 0, 0, 0 "
+        "FROM sensor_effort e LEFT JOIN detections d "
+        "ON (d.site, d.sensor, d.start_ns) = (e.site, e.sensor, e.time_ns) WHERE e.coverage > 0"
+    )
+
+
 def _located_calls() -> None:
     """Tell the locator's calls from those that came from a table, by the detections at their time."""
     block = f"time_ns - time_ns % {_BLOCK}"
     for table, own in (("calls", "sensors > 0"), ("bearings", "1 = 1")):
-        op.add_column(table, Column("block_ns", BigInteger))
         op.execute(
             f"UPDATE {table} SET block_ns = {block} WHERE {own} AND (site, {block}) IN "
             f"(SELECT site, start_ns FROM detections UNION SELECT site, start_ns - {_BLOCK} FROM detections)"
@@ -200,22 +191,3 @@ def _note_what_was_known() -> None:
 
 def _table(name: str) -> Table:
     return Table(name, MetaData(), autoload_with=op.get_bind())
-
-
-def _create(name: str, identity: str, *groups: tuple[TypeEngine, str]) -> Table:
-    columns = [Column(column, kind) for kind, names in groups for column in names.split()]
-    return op.create_table(
-        name, Column("revision", BigInteger), *columns, PrimaryKeyConstraint(*identity.split())
-    )
-
-
-def _add_to_identity(name: str, identity: str, *added: Column) -> None:
-    """SQLite cannot change a primary key, so the table is made anew."""
-    kept = [Column(column.name, column.type) for column in _table(name).columns]
-    op.create_table(
-        f"new_{name}", *kept, *added, PrimaryKeyConstraint(*identity.split(), name=f"{name}_identity")
-    )
-    names = ", ".join(f'"{column.name}"' for column in kept)
-    op.execute(f"INSERT INTO new_{name} ({names}) SELECT {names} FROM {name}")
-    op.drop_table(name)
-    op.rename_table(f"new_{name}", name)
