@@ -13,6 +13,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
+import sqlalchemy as sql
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 
 from hydrowatch.core import config, times
 from hydrowatch.core.messages import TOPICS, RawMessage, wire
@@ -25,7 +28,9 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.results.fleet import read_feeds
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.store.schema import TABLES
+from hydrowatch.results.store.address import database_url
+from hydrowatch.results.store.database import Database
+from hydrowatch.results.store.schema import TABLES, metadata
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.runtime.notifier.news import Newsdesk, Outbox
@@ -86,6 +91,32 @@ def test_a_released_database_opens_whole_and_goes_on(tmp_path, dump):
         assert read(WeeklyLevels, band="10-40", week_ns=MONDAY)[0].minutes == 2
         assert read(Forecast, band="10-40", week_ns=last_week.week_ns)[0].alert == "low"
         assert read(CallDensity)[0].calls == before.calls + 1
+
+
+@pytest.mark.parametrize("dump", sorted(HERE.glob("*.sql.gz")), ids=lambda path: path.name)
+def test_a_released_database_gets_the_current_tables_on_either_server(tmp_path, dump, db_url):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript(gzip.decompress(dump.read_bytes()).decode())
+    released, source = sql.MetaData(), sql.create_engine(f"sqlite:///{tmp_path}/old.db")
+    released.reflect(source)
+    with source.begin() as old, sql.create_engine(database_url(str(db_url))).begin() as new:
+        for table in released.tables.values():
+            rows = old.execute(table.select()).mappings().all()
+            for column in table.columns:
+                is_json = isinstance(column.type, sql.JSON)
+                column.type = TABLES[Incident].c.alerts.type if is_json else column.type.as_generic()
+                column.server_default = None
+            table.to_metadata(sql.MetaData()).create(new)
+            if rows:
+                new.execute(table.to_metadata(sql.MetaData()).insert(), rows)
+    with Database(db_url) as database, Database(tmp_path / "old.db") as original:
+        with database.transaction() as connection:
+            differences = compare_metadata(MigrationContext.configure(connection), metadata)
+            keys = sql.inspect(connection).get_multi_pk_constraint()
+        assert [one for one in differences if one[0] not in ("remove_column", "remove_table")] == []
+        for kind, table in TABLES.items():
+            assert keys[None, table.name]["constrained_columns"] == list(kind.identity)
+            assert len(database.read(kind)) == len(original.rows(table.select()))
 
 
 def test_an_open_alert_of_0_1_0_keeps_its_id_pages_nobody_and_can_be_accepted_as_an_incident(tmp_path):

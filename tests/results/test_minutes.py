@@ -105,19 +105,14 @@ def test_summaries_follow_a_revision_and_outlive_pruned_minutes(db_url):
 
 
 def test_the_upgrade_fills_the_summaries(db_url):
-    from importlib import import_module
-
-    from alembic.migration import MigrationContext
-    from alembic.operations import Operations
-
+    everything = sql.select(summaries).order_by(*summaries.primary_key)
     with Database(db_url, create=True) as database:
         store(database, scattered(1000, 70))
-        everything = sql.select(summaries).order_by(*summaries.primary_key)
         kept_up = database.rows(everything)
-        with database.transaction() as connection, Operations.context(MigrationContext.configure(connection)):
+        with database.transaction() as connection:
             summaries.drop(connection)
-            for name in ("0004_summaries", "0019_mean_levels"):
-                import_module(f"hydrowatch.results.store.migrations.versions.{name}").upgrade()
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0001'")
+    with Database(db_url) as database:
         assert database.rows(everything) == kept_up != []
 
 

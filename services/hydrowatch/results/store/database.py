@@ -19,7 +19,7 @@ from hydrowatch.core.errors import InputError, StoreError
 from hydrowatch.core.messages import Message
 from hydrowatch.results.store.address import database_url
 from hydrowatch.results.store.advisory_lock import AdvisoryLock
-from hydrowatch.results.store.schema import TABLES, state
+from hydrowatch.results.store.schema import TABLES, metadata, state
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ M = TypeVar("M", bound=Message)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 HEAD = "0009"
-"""The newest migration. Knowing it spares a current database the import of Alembic."""
+"""The newest migration. Knowing it spares a new or current database the import of Alembic."""
 
 _MIGRATION_LOCK, _WRITER_LOCK, _REPLAY_LOCK = 0x68770001, 0x68770002, 0x68770003
 _WRITER = {"service": "writer", "key": "", "name": "token"}
@@ -181,22 +181,30 @@ class Database:
             elif not create:
                 raise InputError(f"{self.name} holds no hydrowatch tables yet")
 
-        from alembic import command, config, util
-
         from hydrowatch.results.store import views
 
         with self.transaction() as connection:
             self._wait_for_other_migration(connection)
             if not self.path:  # Rewriting a large table takes as long as it takes.
                 _limit_waits(connection, math.inf)
-            alembic = config.Config(attributes={"connection": connection})
-            alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            try:
-                with nullcontext() if self.path else views.made_anew(connection):
-                    command.upgrade(alembic, "head")
-            except util.CommandError as error:
-                raise StoreError(f"{self.name} was written by a newer hydrowatch: {error}") from None
+            with nullcontext() if self.path else views.made_anew(connection):
+                if sql.inspect(connection).has_table("alembic_version"):
+                    self._upgrade(connection)
+                else:
+                    metadata.create_all(connection)
+                    connection.exec_driver_sql("CREATE TABLE alembic_version (version_num TEXT PRIMARY KEY)")
+                    connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{HEAD}')")
         self.engine.dispose()  # The migration's connection had other limits.
+
+    def _upgrade(self, connection: sql.Connection) -> None:
+        from alembic import command, config, util
+
+        alembic = config.Config(attributes={"connection": connection})
+        alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        try:
+            command.upgrade(alembic, "head")
+        except util.CommandError as error:
+            raise StoreError(f"{self.name} was written by a newer hydrowatch: {error}") from None
 
     def _wait_for_other_migration(self, connection: sql.Connection) -> None:
         for seconds in range(_LONGEST_MIGRATION_S):

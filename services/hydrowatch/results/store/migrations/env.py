@@ -2,7 +2,9 @@
 
 from alembic import context
 
-from hydrowatch.results.store.schema import metadata
+from hydrowatch.results.store.migrations.layout import extend_tables
 
-context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
+connection = context.config.attributes["connection"]
+extend_tables(connection)
+context.configure(connection=connection)
 context.run_migrations()

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from alembic import op
-from sqlalchemy import MetaData, Table, text
+from sqlalchemy import MetaData, Table, inspect, text
 
 from hydrowatch.core.messages.levels import EARLIER_IMPORT
 from hydrowatch.core.times import HOUR, MINUTE, WEEK, week_start
@@ -18,7 +18,7 @@ from hydrowatch.results.store.migrations.saved_state import weeks_in_page
 from hydrowatch.results.store.summaries import summarize
 
 revision = "0009"
-down_revision = "0008"
+down_revision = "0007"
 
 _BLOCK = 5 * MINUTE
 
@@ -29,11 +29,12 @@ def upgrade() -> None:
     _imported_weeks()
     _imported_levels()
     _accepts()
-    _positions()
+    if inspect(op.get_bind()).has_table("placements"):  # 0.1.0 had neither positions nor effort.
+        _positions()
+        _call_counts()
     _earlier_alerts()
     _pruned_weeks()
     _summaries()
-    _call_counts()
     _located_calls()
     _note_what_was_known()
 
