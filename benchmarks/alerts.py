@@ -7,6 +7,8 @@ import argparse
 import os
 from collections import Counter, defaultdict
 
+from tests.simulated.oceans import drawn_kernel, whale_season
+
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
@@ -17,7 +19,7 @@ from hydrowatch.core.times import DAY, HOUR, WEEKS_PER_YEAR, week_ns, week_numbe
 from hydrowatch.noise.episodes.alerts import direction
 from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
 from hydrowatch.noise.forecaster.records import Day, Week
-from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, drawn_kernel, weekly_series, whale_season
+from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, weekly_series
 
 SCENARIOS = {
     "gaussian": {},

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hydrowatch.simulate.series import drawn_kernel, weekly_series
+from hydrowatch.simulate.series import weekly_series
+from tests.simulated.oceans import drawn_kernel
 
 
 def table(series):

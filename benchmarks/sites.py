@@ -15,7 +15,7 @@ from hydrowatch.core.times import WEEK
 from hydrowatch.noise.forecaster.backtest import histories, run_live
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.simulate.series import weekly_series
-from hydrowatch.simulate.site import as_site_weeks, site_levels
+from tests.simulated.site import as_site_weeks, site_levels
 
 SETTINGS = Settings()
 YEAR = 365.25 / 7

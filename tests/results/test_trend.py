@@ -13,7 +13,8 @@ from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, WEEK, WEEKS_PER_YEAR, parse
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.trend import fit_trend
-from hydrowatch.simulate.series import drawn_kernel, weekly_series, whale_season
+from hydrowatch.simulate.series import weekly_series
+from tests.simulated.oceans import drawn_kernel, whale_season
 from tests.web.stored import alert, store
 
 START = parse("2010-01-04")

@@ -8,8 +8,8 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.times import HOUR, iso, parse
 from hydrowatch.results import detections
-from hydrowatch.simulate.song import FinScene
 from hydrowatch.whales.review.files import DetectionImport, read_searched, read_verdicts
+from tests.simulated.song import FinScene
 from tests.support import hydrowatch
 from tests.whales.locator.deep_water import SQUARE
 from tests.whales.review.spells import START, Station, block
