@@ -49,12 +49,13 @@ class Recordings:
     def add(self, row: RecordedFile, grown_from: Collection[str] = ()) -> RecordedFile:
         """Give a file's row its id, which is that of an earlier row if no measured sample has changed.
 
+        Of several such rows, it continues the latest one of the same file.
         ``grown_from`` has the ids of rows to which the caller knows that the file has only added.
         """
         candidates = [*self.named(row.url), *self._find("sound", row.sound), *self.of_size(row.size)]
         continued = (
             old.id
-            for old in candidates
+            for old in sorted(candidates, key=lambda old: (old.url != row.url, -old.revision))
             if (old.channel, old.track) == (row.channel, row.track)
             and old.id not in self.present
             and (old.url == row.url or is_gone(old))

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from hydrowatch.core.messages.detections import Detections
@@ -175,8 +175,9 @@ RECORDERS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=8, phases=[Phase.generate])
-@given(st.lists(st.tuples(RECORDERS, st.booleans()), min_size=2, max_size=3))
+@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])
+@example(steps=[({"skip_s": 70}, False), ({"end": "2021-06-10T03:03", "sensitivity": -175}, False)])
+@given(steps=st.lists(st.tuples(RECORDERS, st.booleans()), min_size=2, max_size=3))
 def test_any_series_of_corrections_and_moves_of_audio(tmp_path_factory, steps):
     site = Site(tmp_path_factory.mktemp("audio"))
     write_cut(site.folder, sea(420, 500), [100.4, 290], 500)
