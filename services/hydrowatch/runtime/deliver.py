@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -10,9 +10,11 @@ import msgspec
 from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, wire
+from hydrowatch.core.processes import default_count
 from hydrowatch.core.service import Context
 from hydrowatch.results.store.database import Database, WriterBusyError
 from hydrowatch.results.store.recorder import record
+from hydrowatch.runtime.archive.workers import local_workers
 from hydrowatch.runtime.embedded import inbox, judging
 from hydrowatch.runtime.embedded.pipeline import Pipeline, stamp_input
 from hydrowatch.runtime.registry import SERVICES
@@ -97,17 +99,18 @@ def _batches(messages: Iterable[Message]) -> Iterator[list[Message]]:
 
 
 def _process(database: Database, settings: Settings, batches: Iterable[list[Message]]) -> Delivery:
-    pipeline = Pipeline(database, Context(settings))
-    results = pipeline.drain()
-    for number, batch in enumerate(batches):
-        if number:
-            results = [
-                result for result in results + pipeline.finish(["forecaster"]) if not result.time_field
-            ]
-            pipeline.commit()
-        results += pipeline.push(batch)
-    results += pipeline.finish()
-    pipeline.commit()
+    context = Context(settings)
+    with closing(local_workers(context, default_count())):
+        pipeline = Pipeline(database, context)
+        results = pipeline.drain()
+        for number, batch in enumerate(batches):
+            if number:
+                results += pipeline.finish(["forecaster"])
+                results = [result for result in results if not result.time_field]
+                pipeline.commit()
+            results += pipeline.push(batch)
+        results += pipeline.finish()
+        pipeline.commit()
     return Delivery("stored", results)
 
 

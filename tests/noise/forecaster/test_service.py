@@ -9,11 +9,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.alerts import AcceptShift, Alert, Finding
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.stream import DeadLetter
+from hydrowatch.core.processes import start_pool
 from hydrowatch.noise.forecaster.assessment import WeekAssessor
 from hydrowatch.noise.forecaster.service import WEEKS_PER_TURN
+from hydrowatch.runtime import deliver
+from hydrowatch.runtime.archive import workers
 from tests.noise.forecaster.series import (
     QUIET,
     everything,
@@ -23,6 +27,7 @@ from tests.noise.forecaster.series import (
     shifted,
     standing,
 )
+from tests.runtime.archive.simulated import rows
 
 SERIES = shifted(70, 80, 5, shifted(58, 62, -4))[:80]
 
@@ -160,3 +165,17 @@ def test_a_band_that_cannot_be_judged_holds_up_no_other(monkeypatch):
     monkeypatch.undo()
     bench.feed(measured(QUIET[3:4], band="1-10"))
     assert len(bench.latest(Forecast)) == 4 + 5
+
+
+def test_an_import_that_is_judged_on_two_cores_gives_the_results_of_one(tmp_path, monkeypatch):
+    series = [shifted(100 + band, 190, band / 2) for band in range(6)]
+    weeks = [week for band, own in enumerate(series) for week in measured(own, band=f"{band + 1}-10")]
+    pools, stored = [], []
+    monkeypatch.setattr(workers, "start_pool", lambda *given: pools.append(given) or start_pool(*given))
+    for cores in (1, 2):
+        monkeypatch.setattr(deliver, "default_count", lambda cores=cores: cores)
+        deliver.deliver(Settings(db=str(db := tmp_path / f"{cores}.db")), map(replace, weeks))
+        stored.append([rows(db, kind) for kind in (Forecast, Alert)])
+    assert len(pools) == 1
+    assert stored[0] == stored[1]
+    assert len(stored[0][1]) >= 3

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
+from math import inf
 
 from msgspec import Struct
 
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 
 WEEKS_PER_TURN = 150
 """How many weeks a live process judges, over all its channels, before it returns to the stream."""
+_WEEKS_WORTH_SHARING = 1000
+"""Fewer weeks are judged sooner than other processes have started."""
 _PAGE_WEEKS = 32
 
 
@@ -100,33 +104,48 @@ class Forecaster(Service):
             return []
         weeks = [week for week in self.rows.read(WeeklyLevels, self.key) if week.starts_a_week]
         winds_m_s = calm_winds(self.rows.read(Wind, self.key))
+        accepts = self.rows.read(AcceptShift, self.key)
+        work = (
+            partial(
+                _advanced,
+                self._history(band, weeks, winds_m_s),
+                accepts,
+                _WorkBudget.weeks if limited else None,
+            )
+            for band in bands
+            if not limited or _WorkBudget.weeks > 0
+        )
+        stale = sum(week_number(week.week_ns) >= self._index.stale_from.get(week.band, inf) for week in weeks)
+        if self.context.map and len(bands) > 1 and stale > _WEEKS_WORTH_SHARING:
+            outcomes = self.context.map([*work])
+        else:
+            outcomes = (call(self.context) for call in work)
         results: list[Message | Complete] = []
-        for band in (band for band in bands if not limited or _WorkBudget.weeks > 0):
-            try:
-                results += self._assess(band, weeks, winds_m_s, _WorkBudget.weeks if limited else None)
-            except (ArithmeticError, LookupError, ValueError) as error:
-                # The runner would drop the other bands' results too, which count as assessed by now.
-                series = f"{self.key} {band} Hz"
-                log.exception("%s cannot be judged", series)
+        for band, outcome in zip(bands, outcomes, strict=False):
+            if isinstance(outcome, Exception):
                 self._failed.add(band)
-                results.append(DeadLetter.of("forecaster", series, f"internal error: {error!r}", b"", now_ns))
+                series, reason = f"{self.key} {band} Hz", f"internal error: {outcome!r}"
+                results.append(DeadLetter.of("forecaster", series, reason, b"", now_ns))
+            else:
+                results += self._keep(*outcome)
         self.state.put("index", self._index)
         return results
 
-    def _assess(
-        self, band: str, weeks: list[WeeklyLevels], winds_m_s: dict[int, float], limit: int | None
-    ) -> list[Complete]:
-        """Assess a band's stale weeks. Findings wait for the last, so that no outdated state is published."""
-        pages = Pages[tuple[int, WeekResult]](
-            self.state, f"assessed/{band}", tuple[int, WeekResult], _PAGE_WEEKS
-        )
-        history = SeriesHistory(self.key, band, self.context.settings.forecaster)
+    def _pages(self, band: str) -> Pages[tuple[int, WeekResult]]:
+        return Pages(self.state, f"assessed/{band}", tuple[int, WeekResult], _PAGE_WEEKS)
+
+    def _history(self, band: str, weeks: list[WeeklyLevels], winds_m_s: dict[int, float]) -> SeriesHistory:
+        history, pages = SeriesHistory(self.key, band, self.context.settings.forecaster), self._pages(band)
         for week in (week for week in weeks if week.band == band):
             history.put(week)
         history.assessed = dict(pair for number in pages.numbers() for pair in pages.get(number) or ())
         history.log, history.stale_from = self._log(), self._index.stale_from[band]
         history.winds_m_s = winds_m_s
-        span = history.advance(self.rows.read(AcceptShift, self.key), limit)
+        return history
+
+    def _keep(self, history: SeriesHistory, span: range) -> list[Complete]:
+        """Save the newly assessed weeks. Findings wait for the last, so no outdated state is published."""
+        band, pages = history.band, self._pages(history.band)
         for page in range(span.start // _PAGE_WEEKS, span.stop // _PAGE_WEEKS + 1):
             numbers = range(page * _PAGE_WEEKS, (page + 1) * _PAGE_WEEKS)
             pages.put(page, [(n, history.assessed[n]) for n in numbers if n in history.assessed])
@@ -152,6 +171,17 @@ class Forecaster(Service):
         del self._index.stale_from[band]
         findings = [_finding(alert) for alert in history.alerts.values()]
         return [*results, Complete(Finding, self.key, findings, where=in_band)]
+
+
+def _advanced(
+    history: SeriesHistory, accepts: list[AcceptShift], limit: int | None, context: Context
+) -> tuple[SeriesHistory, range] | Exception:
+    """Assess a band's stale weeks, in any process. An error is returned, so that the other bands go on."""
+    try:
+        return history, history.advance(accepts, limit)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        log.exception("%s %s Hz cannot be judged", history.channel, history.band)
+        return error
 
 
 def _finding(alert: Finding) -> Finding:

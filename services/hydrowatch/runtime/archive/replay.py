@@ -22,7 +22,7 @@ from hydrowatch.runtime.archive.destinations import Destination, open_destinatio
 from hydrowatch.runtime.archive.jobs import Job, Outcome
 from hydrowatch.runtime.archive.memory import Memory
 from hydrowatch.runtime.archive.tally import Tally
-from hydrowatch.runtime.archive.workers import Cluster, Processes, Workers
+from hydrowatch.runtime.archive.workers import Cluster, Workers, local_workers
 from hydrowatch.runtime.recordings import stored_recordings
 from hydrowatch.sources.corrections import find_corrections
 from hydrowatch.sources.recordings import Recordings
@@ -53,10 +53,7 @@ def replay(
     It commits as the work goes on, so that it can be interrupted and repeated.
     """
     with ExitStack() as stack:
-        if scheduler:
-            workers: Workers = Cluster(context, scheduler)
-        else:
-            workers = Processes(context, processes) if processes > 1 else Workers(context)
+        workers = Cluster(context, scheduler) if scheduler else local_workers(context, processes)
         stack.enter_context(closing(workers))
         memory = Memory(context, Recordings(context.settings))
         destination = stack.enter_context(open_destination(context))

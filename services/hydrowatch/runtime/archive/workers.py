@@ -20,7 +20,6 @@ from hydrowatch.core.processes import can_fork, start_pool
 from hydrowatch.core.service import Context
 from hydrowatch.core.stamps import is_audio
 from hydrowatch.runtime.archive.jobs import Job, Outcome
-from hydrowatch.waveform.responses import responses_of
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +88,8 @@ class _Remote(Workers, ABC):
                 yield job, map(pickle.loads, parts)
 
     def map(self, calls: list[Callable[[Context], Any]]) -> Iterator[Any]:
-        """Yield what each function returns for a worker's context. This is how calls are searched for."""
-        jobs = [Job(partial(_returning, call), "a search for calls", (), ()) for call in calls]
+        """Yield what each function returns for a worker's context. This is ``Context.map``."""
+        jobs = [Job(partial(_returning, call), "a service's work", (), ()) for call in calls]
         for job, future in [(job, self._submit(job)) for job in jobs]:
             try:
                 (outcome,) = map(pickle.loads, self._result(job, future) or _killed(job))
@@ -103,12 +102,6 @@ class _Remote(Workers, ABC):
     def _does_first(self, jobs: list[Job]) -> bool:
         """Tell whether this process does the first job. The workers then start at its first results."""
         return False
-
-    def _setup(self) -> Context:
-        """Return what workers need. It holds no password, as a cluster may be shared."""
-        settings = self._context.settings
-        needed = Settings(levels=settings.levels, detector=settings.detector)
-        return Context(needed, responses=responses_of(self._context))
 
     @abstractmethod
     def _slots(self) -> int: ...
@@ -177,7 +170,13 @@ class Processes(_Remote):
         return _killed(job)
 
     def _start(self, count: int) -> ProcessPoolExecutor:
-        return start_pool(count, partial(_adopt, self._setup()))
+        needed = Context(self._context.settings, responses=self._context.responses)
+        return start_pool(count, partial(_adopt, needed))
+
+
+def local_workers(context: Context, count: int) -> Workers:
+    """Return workers on this machine. No process starts before it has something to do."""
+    return Processes(context, count) if count > 1 else Workers(context)
 
 
 _process_context: Context
@@ -228,10 +227,13 @@ class Cluster(_Remote):
         return future
 
     def _prepare(self) -> Any:
+        """Send the workers what they need. That holds no password, as a cluster may be shared."""
+        from hydrowatch.waveform.responses import responses_of
+
+        settings = Settings(levels=self._context.settings.levels, detector=self._context.settings.detector)
         try:
-            future = self._client.submit(
-                _load_context, pickle.dumps(self._setup()), version("hydrowatch"), pure=False
-            )
+            needed = pickle.dumps(Context(settings, responses=responses_of(self._context)))
+            future = self._client.submit(_load_context, needed, version("hydrowatch"), pure=False)
             if error := self._error_of(future):
                 raise error
         except Exception as error:
