@@ -43,7 +43,7 @@ def test_measured_days_resist_a_ship_and_take_a_users_band(tmp_path):
         found = results.chorus("a", bands={"fish": {"hz": [80, 80], "beside_hz": [70, 90]}})
         with pytest.raises(InputError, match="lie between"):
             results.chorus(bands={"fish": {"hz": [80, 95], "beside_hz": [70, 90]}})
-        with pytest.raises(InputError, match="no spectra of B"):
+        with pytest.raises(InputError, match="no minutes of B, and no imported spectra"):
             results.chorus("B")
         assert results.chorus(start="2025-01-01").empty
     assert found.groupby("chorus").index_db.agg(list).to_dict() == {

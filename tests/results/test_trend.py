@@ -8,14 +8,17 @@ from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
 import hydrowatch
+from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.times import DAY, WEEK, WEEKS_PER_YEAR, parse
+from hydrowatch.core.times import DAY, WEEK, WEEKS_PER_YEAR, parse, to_datetime
+from hydrowatch.figures.annual_report import annual_report
+from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.trend import fit_trend
 from hydrowatch.simulate.series import weekly_series
 from tests.simulated.oceans import drawn_kernel, whale_season
-from tests.web.stored import alert, store
+from tests.web.stored import alert, minute, packed, store
 
 START = parse("2010-01-04")
 
@@ -73,6 +76,28 @@ def test_sensors_imports_faults_and_lone_weeks_do_not_tilt_the_line(tmp_path):
     assert a.db_per_decade == pytest.approx(2, abs=0.3)
     assert 0 < a.u_db_per_decade < 0.5
     assert (b.status, np.isnan(b.db_per_decade)) == ("too-short", True)
+
+
+def test_63_hz_has_a_trend_without_being_kept_by_the_week(tmp_path):
+    """One minute a week stands for it. The sensor is at fault in the last 20 weeks, as another band shows."""
+    week = np.arange(200)
+    levels = (
+        70 + 0.5 * week / WEEKS_PER_YEAR + np.random.default_rng(0).normal(0, 0.1, 200) - 6 * (week >= 180)
+    )
+    with Database(tmp_path / "a.db", create=True) as database, hydrowatch.open(database.path) as results:
+        starts_ns = (START + week * WEEK).tolist()
+        exact = [packed([level] * 9) for level in levels]
+        store(database, [minute("A", at, decidecades=db) for at, db in zip(starts_ns, exact, strict=True)])
+        kept = [
+            WeeklyLevels(channel="A", band="10-40", week_ns=at, status="final", p10=80) for at in starts_ns
+        ]
+        store(database, [*kept, alert("A", kind="instrument", onset_ns=starts_ns[180])])
+        found = results.trend().set_index("band")
+        assert results.trend(band=63).weeks.tolist() == [180]
+        page = annual_report(Reader(database), to_datetime(starts_ns[-1]).year, Settings())
+    assert found.of_hours.to_dict() == {"10-40": False, "56.2-70.8": True}
+    assert found.db_per_decade["56.2-70.8"] == pytest.approx(5, abs=0.3)
+    assert "At 63 Hz the weekly P10 is rising" in page
 
 
 def test_the_real_sensor_that_lost_11_db_before_it_was_replaced_sets_no_trend(data):

@@ -140,10 +140,10 @@ def backtest(
 
 def _acute(settings: config.Settings, start_ns: int, end_ns: int, channel: str, output: Path) -> bool:
     """List the acute incidents that these settings give. Return False if there is nothing to judge."""
+    from hydrowatch.results.export.messages import incidents_frame
     from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.acute_backtest import acute_history
     from hydrowatch.tables import write_table
-    from hydrowatch.tables.results import incidents_frame
 
     with Reader.open(settings.db) as reader:
         if (every := acute_history(reader, settings, start_ns, end_ns)) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -124,32 +124,12 @@ def export(
             minutes = write_spectra(reader, output, read_attributes(attribute or []))
             say(f"Wrote {counted(minutes, 'minute')} to {output}.")
             return
-        from hydrowatch.results.export import decidecades, imported, levels, rates, tables
+        from hydrowatch.results.export import tables
         from hydrowatch.results.periods import not_comparable
         from hydrowatch.tables import write_table
 
-        if table == "levels":
-            frames = imported.level_frames(reader, unusable)
-        elif table == "weekly":
-            frames = levels.percentiles_frame(reader, period or "week", settings.percentiles.min_coverage)
-        elif table == "decidecades" and (period or above is not None):
-            frames = decidecades.by_period(reader, period or "year", settings.percentiles.min_coverage, above)
-        elif table == "decidecades":
-            frames = decidecades.by_minute(reader, unusable)
-        elif table == "spectra":
-            from hydrowatch.results.export.spectra import spectra_frames
-
-            frames = spectra_frames(reader, unusable)
-        elif table == "chorus":
-            from hydrowatch.results.chorus import chorus
-
-            frames = chorus(reader, settings.chorus.bands)
-        elif table == "rates":
-            frames = rates.rates(reader, window or "1h")
-        elif table == "detections":
-            frames = tables.detections(reader, for_raven=output.suffix.lower() == ".txt")
-        else:
-            frames = tables.frames(table, reader)
+        options: dict[str, Any] = {"unusable": unusable, "period": period, "above": above, "window": window}
+        frames = tables.frames(table, reader, settings, for_raven=output.suffix.lower() == ".txt", **options)
         rows = write_table(frames, output)
         say(f"Wrote {counted(rows, 'row')} to {output}.")
         if caution := not_comparable(getattr(frames, "averaging", [])):

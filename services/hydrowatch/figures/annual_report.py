@@ -8,13 +8,14 @@ from importlib.metadata import version
 import pandas as pd
 
 from hydrowatch.core.config import Settings
-from hydrowatch.core.names import matches, read_band
+from hydrowatch.core.names import matches
 from hydrowatch.figures import years
 from hydrowatch.figures.report import render
 from hydrowatch.results.annual import read_year, year_of
 from hydrowatch.results.export.rates import SERIES, presence
 from hydrowatch.results.periods import not_comparable
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.trend import REPORTED_BANDS
 
 
 def annual_report(reader: Reader, year: int, settings: Settings) -> str:
@@ -34,7 +35,7 @@ def annual_report(reader: Reader, year: int, settings: Settings) -> str:
         settings=settings,
         charts=years,
         not_comparable=not_comparable,
-        nominal={read_band(hz).name: hz for hz in ("63", "125")},
+        nominal=REPORTED_BANDS,
         months=list(month_name),
         version=version("hydrowatch"),
         now_ns=time.time_ns(),

@@ -13,8 +13,8 @@ from hydrowatch.figures.weekly import forecast_chart, mark_events
 from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, Backtest, planting_summary
 from hydrowatch.noise.forecaster.margins import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
 from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, Studied, Study
+from hydrowatch.results.export.messages import alerts_frame, forecast_frame, incidents_frame
 from hydrowatch.tables import replacing, write_table
-from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_frame
 
 
 def write_results(

@@ -1,6 +1,5 @@
 """The numbers of the annual report. Each is None or empty where the data cannot support it."""
 
-import glob
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ import pandas as pd
 
 from hydrowatch.core import spans
 from hydrowatch.core.config import Settings
+from hydrowatch.core.config.chorus import WHALES
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.imported import IMPORTED
@@ -17,13 +17,13 @@ from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.messages.levels import OWN_LEVEL, MinuteLevels, WeeklyLevels
 from hydrowatch.core.names import band_order, matches, read_band
 from hydrowatch.core.times import HOUR, LATEST, WEEK, parse
-from hydrowatch.results.chorus import chorus
+from hydrowatch.results.chorus import chorus_days
 from hydrowatch.results.export.decidecades import WIDTHS_DB
 from hydrowatch.results.incidents import read_events, read_incidents
 from hydrowatch.results.periods import Period, summarize
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.record import Stretch, read_record
-from hydrowatch.results.trend import Trend, read_p10, read_trend
+from hydrowatch.results.trend import REPORTED_BANDS, read_p10, trend_of
 from hydrowatch.results.wind import above_wind
 
 _FEWEST_SHARED_MONTHS = 6
@@ -59,10 +59,10 @@ class ChannelYear:
     def __init__(self, reader: Reader, name: str, site: str, bands: list[str], settings: Settings) -> None:
         self.name, self.site, self._year, self._settings = name, site, reader, settings
         self._so_far = reader.between(0, reader.end_ns)
-        series = sorted(
-            {week.band for week in self._so_far.newest(WeeklyLevels, channel=name)}, key=band_order
-        )
-        self.trends: dict[str, Trend] = {band: read_trend(self._so_far, name, band) for band in series}
+        kept = {week.band for week in self._so_far.newest(WeeklyLevels, channel=name)}
+        self._p10 = {band: read_p10(reader.between(), name, band) for band in {*kept, *bands}}
+        series = sorted((band for band in self._p10 if band in kept or len(self.p10(band))), key=band_order)
+        self.trends = {band: trend_of(self.p10(band), reader, name, band) for band in series}
         self.bands = self._read_bands(bands)
         self.lacking = [band for band in bands if band not in self.bands]
         self.main_series = [band for band in bands if band in series] or series[-1:]
@@ -76,7 +76,7 @@ class ChannelYear:
 
     def p10(self, band: str) -> pd.DataFrame:
         """Return every week up to the year's end, also those that the trend leaves out."""
-        return read_p10(self._so_far, self.name, band)
+        return self._p10[band][self._p10[band]["week_ns"] < self._year.end_ns]
 
     def origin_changed(self, band: str, year: int) -> bool:
         """Tell whether the levels come from more than one import origin or deployment, from that year on."""
@@ -129,7 +129,9 @@ class ChannelYear:
     @cached_property
     def above_wind(self) -> dict[str, float | None]:
         """By band, the year's mean level above what its wind explains. It needs half a year of wind."""
-        weeks = {band: above_wind(self._year, self.name, band)["above_wind_db"] for band in self.trends}
+        weeks = {
+            band: above_wind(self._year, self.name, self._p10[band])["above_wind_db"] for band in self.trends
+        }
         return {band: own.mean() if len(own) >= 26 else None for band, own in weeks.items()}
 
     @cached_property
@@ -147,11 +149,9 @@ class ChannelYear:
     @cached_property
     def songs(self) -> pd.DataFrame:
         """Each month's median chorus index, with a column for each song. A month needs ten days."""
-        try:
-            days = chorus(replace(self._year, patterns=[glob.escape(self.name)]), self._settings.chorus.bands)
-        except InputError:  # it has no spectra
+        if not (parts := list(chorus_days(self._year, self.name, WHALES | self._settings.chorus.bands))):
             return pd.DataFrame()
-        days = days[days["channel"] == self.name]
+        days = pd.concat(parts, ignore_index=True)
         names = days["chorus"] + days["resolution"].map({"decidecade": " (decidecades)"}).fillna("")
         months = days.groupby([pd.to_datetime(days["date"]).dt.month, names])["index_db"]
         return months.median()[months.size() >= 10].unstack()
@@ -185,7 +185,7 @@ def read_year(reader: Reader, year: int, settings: Settings) -> list[SiteYear]:
     everything = Reader(reader.database)
     within = year_of(reader, year)
     site_of = {member.channel: member.site for member in everything.read(SiteMember)}
-    bands, sites = list(reader.bands) or [read_band(hz).name for hz in ("63", "125")], dict[str, SiteYear]()
+    bands, sites = list(reader.bands or REPORTED_BANDS), dict[str, SiteYear]()
     incidents = [
         incident
         for incident in read_incidents(everything)

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import msgspec
 import pandas as pd
 
-from hydrowatch.core.config.chorus import Chorus
+from hydrowatch.core.config import Settings
+from hydrowatch.core.config.chorus import Chorus, ChorusSettings
 from hydrowatch.core.config.levels import PercentilesSettings
 from hydrowatch.core.errors import InputError
-from hydrowatch.core.messages.calls import CallBearing
-from hydrowatch.results.chorus import chorus
-from hydrowatch.results.export import decidecades, imported, levels, rates, tables
+from hydrowatch.results.export import tables
 from hydrowatch.results.periods import Period
 from hydrowatch.results.reader import Reader
 
@@ -57,8 +56,7 @@ class Results:
         unusable: bool = False,
     ) -> pd.DataFrame:  # fmt: skip
         """Return a row for each usable minute and band, or with ``unusable`` for every minute."""
-        frames = imported.level_frames(self._select(channel, band, start, end), unusable)
-        return pd.concat(frames, ignore_index=True)
+        return _table("levels", self._select(channel, band, start, end), unusable=unusable)
 
     def weekly(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
@@ -66,9 +64,9 @@ class Results:
         min_coverage: float = PercentilesSettings().min_coverage,
     ) -> pd.DataFrame:  # fmt: skip
         """Return the percentiles of each period. ``min_coverage`` applies to days, months and years."""
-        _check(period)
-        frame = levels.percentiles_frame(self._select(channel, band, start, end), period, min_coverage)
-        return frame.astype({period: "datetime64[ns]"})
+        return _table(
+            "weekly", self._select(channel, band, start, end), _with(min_coverage), period=_checked(period)
+        )
 
     def decidecades(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None, *,
@@ -80,17 +78,15 @@ class Results:
         ``above`` adds the share of time over that band level, by year unless ``period`` says otherwise.
         """
         reader = self._select(channel, band, start, end)
-        if period is None and above is None:
-            return pd.concat(decidecades.by_minute(reader), ignore_index=True)
-        _check(period := period or "year")
-        return decidecades.by_period(reader, period, min_coverage, above).astype({period: "datetime64[ns]"})
+        return _table(
+            "decidecades", reader, _with(min_coverage), period=period and _checked(period), above=above
+        )
 
     def trend(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
     ) -> pd.DataFrame:
         """Return the trend of each series' weekly P10 in dB a decade, with its standard uncertainty."""
-        frame = tables.trend(self._select(channel, band, start, end))
-        return frame.astype(dict.fromkeys(["start", "end"], "datetime64[ns]"))
+        return _table("trend", self._select(channel, band, start, end))
 
     def ices(
         self, path: str | Path, metadata: Mapping[str, object], channel: Names = None, band: Names = None,
@@ -105,45 +101,44 @@ class Results:
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
     ) -> pd.DataFrame:
         """Return each week's P10 beside what the baseline expected of it."""
-        return tables.forecast(self._select(channel, band, start, end)).astype({"week": "datetime64[ns]"})
+        return _table("forecast", self._select(channel, band, start, end))
 
     def alerts(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
     ) -> pd.DataFrame:
         """Return the alerts that were raised between ``start`` and ``end``."""
-        return tables.alerts(self._select(channel, band, start, end))
+        return _table("alerts", self._select(channel, band, start, end))
 
     def incidents(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
     ) -> pd.DataFrame:
         """Return the incidents that were raised between ``start`` and ``end``. ``channel`` may be a site."""
-        return tables.incidents(self._select(channel, band, start, end))
+        return _table("incidents", self._select(channel, band, start, end))
 
     def density(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
     ) -> pd.DataFrame:
         """Return the call density of each window. As in ``export``, ``channel`` also names a site."""
-        return tables.density(self._select(_texts(site) + _texts(channel), None, start, end))
+        return _table("density", self._select(_texts(site) + _texts(channel), None, start, end))
 
     def rates(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None,
         window: str = "1h",
     ) -> pd.DataFrame:  # fmt: skip
         """Return each sensor's calls of each type per hour of effort, also at its reference noise level."""
-        return rates.rates(self._select(_texts(site) + _texts(channel), None, start, end), window)
+        return _table("rates", self._select(_texts(site) + _texts(channel), None, start, end), window=window)
 
     def presence(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
     ) -> pd.DataFrame:
         """Return, for each sensor, call type and day, whether it had calls and in how many hours."""
-        reader = self._select(_texts(site) + _texts(channel), None, start, end)
-        return rates.presence(reader).astype({"date": "datetime64[ns]"})
+        return _table("presence", self._select(_texts(site) + _texts(channel), None, start, end))
 
     def detections(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
     ) -> pd.DataFrame:
         """Return each call and airgun pulse, with its id, score and verdict."""
-        return tables.detections(self._select(_texts(site) + _texts(channel), None, start, end), False)
+        return _table("detections", self._select(_texts(site) + _texts(channel), None, start, end))
 
     def chorus(
         self, channel: Names = None, start: Time = None, end: Time = None, *,
@@ -154,14 +149,15 @@ class Results:
             songs = msgspec.convert(bands or {}, dict[str, Chorus])
         except msgspec.ValidationError as error:
             raise InputError(f"bands: {error}") from None
-        return chorus(self._select(channel, None, start, end), songs).astype({"date": "datetime64[ns]"})
+        return _table(
+            "chorus", self._select(channel, None, start, end), Settings(chorus=ChorusSettings(bands=songs))
+        )
 
     def bearings(
         self, site: Names = None, start: Time = None, end: Time = None, *, channel: Names = None
     ) -> pd.DataFrame:
         """Return the direction of each call that a triplet heard."""
-        reader = self._select(_texts(site) + _texts(channel), None, start, end)
-        return pd.concat(tables.as_stored(reader, CallBearing), ignore_index=True)
+        return _table("bearings", self._select(_texts(site) + _texts(channel), None, start, end))
 
     def spectra(
         self, channel: Names = None, band: Names = None, start: Time = None, end: Time = None
@@ -177,9 +173,22 @@ class Results:
         return self._reader.select(_texts(channel), _texts(band), *span)
 
 
-def _check(period: str) -> None:
+def _table(name: str, reader: Reader, settings: Settings | None = None, **options: Any) -> pd.DataFrame:
+    """Join a table's parts. Its dates become pandas' times, without a zone."""
+    found = tables.frames(name, reader, settings or Settings(), **options)
+    frame = found if isinstance(found, pd.DataFrame) else pd.concat(found, ignore_index=True)
+    dates = [column for column in (*get_args(Period), "date", "start", "end") if column in frame]
+    return frame.astype(dict.fromkeys(dates, "datetime64[ns]"))
+
+
+def _with(min_coverage: float) -> Settings:
+    return Settings(percentiles=PercentilesSettings(min_coverage=min_coverage))
+
+
+def _checked(period: Period) -> Period:
     if period not in get_args(Period):
         raise InputError(f"{period!r} is not a period: choose day, week, month, quarter or year")
+    return period
 
 
 def _texts(names: Names) -> list[str]:

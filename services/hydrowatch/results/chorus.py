@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from hydrowatch.core.config.chorus import WHALES, Chorus
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.imported import ImportedSpectrum
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.names import matches
 from hydrowatch.core.spectra import Floats, Spectra, band_edges_hz
 from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.results import minutes
-from hydrowatch.results.hours import Hours, imported_hours, pages, widened
+from hydrowatch.results.hours import Hours, imported_hours, widened
 from hydrowatch.results.reader import Reader
 
 _COLUMNS = {
@@ -30,17 +28,8 @@ _COLUMNS = {
 
 def chorus(reader: Reader, bands: Mapping[str, Chorus] | None = None) -> pd.DataFrame:
     """Return each day's median of the hourly indices, for ``WHALES`` and for these further ``bands``."""
-    everything = replace(reader, patterns=())
-    stored = sorted({*everything.keys(MinuteLevels), *everything.keys(ImportedSpectrum)})
-    for pattern in reader.patterns:
-        if not any(matches(channel, [pattern]) for channel in stored):
-            raise InputError(f"{reader.database.name} has no spectra of {pattern}")
-    parts = [
-        part.assign(channel=channel)
-        for channel in stored
-        if matches(channel, reader.patterns or "*")
-        for part in _days(everything, channel, WHALES | dict(bands or {}))
-    ]
+    channels, songs = reader.keys(MinuteLevels, ImportedSpectrum), WHALES | dict(bands or {})
+    parts = [part.assign(channel=name) for name in channels for part in chorus_days(reader, name, songs)]
     frame = pd.concat(parts) if parts else pd.DataFrame(columns=list(_COLUMNS))
     return (
         frame[list(_COLUMNS)].astype(_COLUMNS).sort_values(["channel", "chorus", "date"], ignore_index=True)
@@ -64,10 +53,11 @@ def song_and_sides(spectra: Spectra, song: Chorus, coarse: bool) -> Floats:
     return np.array([10 * np.log10(power), spectra[:, below], spectra[:, above]], float)
 
 
-def _days(reader: Reader, channel: str, songs: Mapping[str, Chorus]) -> Iterator[pd.DataFrame]:
+def chorus_days(reader: Reader, channel: str, songs: Mapping[str, Chorus]) -> Iterator[pd.DataFrame]:
     """A day's index rests on one kind of spectra: measured ones, else fine imports, else decidecades."""
     parts = defaultdict(list)
-    for page in pages(reader, minutes.extent(reader, channel) or (0, 0)):
+    reader = replace(reader, patterns=())
+    for page in reader.parts(minutes.extent(reader, channel)):
         steps, imported = minutes.measured_spectra(page, channel, "mean", HOUR), imported_hours(page, channel)
         measured = Hours(steps.times_ns, steps.usable, steps.values, np.zeros(len(steps.values), bool))
         for kind, (hours, coarse) in enumerate([(measured, False), (imported, False), (imported, True)]):

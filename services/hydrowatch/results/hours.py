@@ -1,6 +1,5 @@
 """Imported spectra, which are kept by the hour, in the bands of measured ones."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from hydrowatch.core.times import DAY, HOUR, MINUTE
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.spectra import mean_levels
 
-_PAGE_NS = 60 * DAY
 _DECIDECADE_EDGES_HZ = np.array([*(band.low_hz for band in DECIDECADES.values()), np.inf])
 
 
@@ -67,13 +65,6 @@ def by_step(
         spectra = np.array([mean_levels(*p) if statistic == "mean" else np.fmax.reduce(p[0]) for p in parts])
         minutes = np.add.reduceat(minutes, firsts)
     return steps * step_ns, minutes, spectra
-
-
-def pages(reader: Reader, span: tuple[int, int]) -> Iterator[Reader]:
-    """Cut what the reader's period shares with a span at midnights, into parts that fit in memory."""
-    start_ns, end_ns = max(reader.start_ns, span[0]), min(reader.end_ns, span[1])
-    for first_ns in range(start_ns // DAY * DAY, end_ns, _PAGE_NS):
-        yield reader.between(max(first_ns, start_ns), min(first_ns + _PAGE_NS, end_ns))
 
 
 def imported_extent(reader: Reader, channel: str) -> tuple[int, int] | None:

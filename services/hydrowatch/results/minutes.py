@@ -1,5 +1,6 @@
 """Queries on minutes. A long period is read from summaries, so that every minute counts and few are read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,11 +8,12 @@ import numpy as np
 import sqlalchemy as sql
 from numpy.typing import NDArray
 
+from hydrowatch.core import spans
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.spans import Span
 from hydrowatch.core.spectra import Spectra, band_count, unpack
 from hydrowatch.core.times import DAY, HOUR, MINUTE
-from hydrowatch.results.hours import by_step, imported_extent, imported_hours, pages, widened
+from hydrowatch.results.hours import by_step, imported_extent, imported_hours, widened
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.results.store.schema import TABLES, summaries
@@ -65,7 +67,7 @@ def read_spectra(reader: Reader, channel: str, statistic: Literal["mean", "max"]
     step_ns, parts = found.step_ns, [(found.times_ns, found.qualities, found.values)]
     # An imported row may have begun up to a day before the period.
     earlier = reader.between(max(reader.start_ns - DAY, 0) // DAY * DAY, reader.end_ns)
-    for page in pages(earlier, imported_extent(reader, channel) or (0, 0)):
+    for page in earlier.parts(imported_extent(reader, channel)):
         times_ns, minutes, spectra = by_step(imported_hours(page, channel), step_ns, statistic)
         new = (
             (times_ns + step_ns > reader.start_ns)
@@ -98,32 +100,26 @@ def read_distribution(reader: Reader, channel: str) -> tuple[LevelCounts, Spectr
         return LevelCounts.of(minutes.spectra), minutes.spectra
     start_ns, end_ns = reader.start_ns, reader.end_ns
     blocks = _stored(reader.between(start_ns, end_ns - BLOCK + 1), channel, BLOCK, "level_counts")
-    spans = reader.left_out(channel)
-    blocks = [block for block in blocks if not _touching(spans, block.time_ns, BLOCK)]
-    edges = [start_ns, *(edge for b in blocks for edge in (b.time_ns, b.time_ns + BLOCK)), end_ns]
+    left_out = spans.union(reader.left_out(channel))
+    blocks = [one for one in blocks if not spans.intersection([(one.time_ns, one.time_ns + BLOCK)], left_out)]
+    rest = spans.difference([(start_ns, end_ns)], spans.union((b.time_ns, b.time_ns + BLOCK) for b in blocks))
     days = [
-        day
-        for part in zip(edges[::2], edges[1::2], strict=True)
-        if part[0] < part[1]
-        for day in _summaries(reader.between(*part), channel, "level_counts", DAY)[1]
+        day for part in rest for day in _summaries(reader.between(*part), channel, "level_counts", DAY)[1]
     ]
     return LevelCounts.total(
         [LevelCounts.unpack(part.level_counts) for part in blocks + days if part.level_counts]
     ), None
 
 
-def extent(reader: Reader, channel: str) -> tuple[int, int] | None:
+def extent(reader: Reader, channel: str) -> Span | None:
     """Return the start and end of a channel's minutes, pruned ones included, and its imported spectra."""
-    spans = [span for span in (_measured_extent(reader, channel), imported_extent(reader, channel)) if span]
-    return (min(span[0] for span in spans), max(span[1] for span in spans)) if spans else None
-
-
-def _measured_extent(reader: Reader, channel: str) -> tuple[int, int] | None:
-    if kept := _kept(reader, channel):
-        query = sql.select(sql.func.min(summaries.c.time_ns)).filter_by(channel=channel, span_ns=HOUR)
-        first_hour_ns = reader.database.rows(query)[0][0]
-        return first_hour_ns if first_hour_ns and first_hour_ns + HOUR <= kept[0] else kept[0], kept[1]
-    return None
+    known = [span for span in (_kept(reader, channel), imported_extent(reader, channel)) if span]
+    if not known:
+        return None
+    query = sql.select(sql.func.min(summaries.c.time_ns)).filter_by(channel=channel, span_ns=HOUR)
+    first_ns, first_hour_ns = min(span[0] for span in known), reader.database.rows(query)[0][0]
+    pruned = first_hour_ns and first_hour_ns + HOUR <= first_ns
+    return first_hour_ns if pruned else first_ns, max(span[1] for span in known)
 
 
 def pruned_before(reader: Reader, channel: str) -> int | None:
@@ -144,11 +140,10 @@ def spectrum_widths(reader: Reader, channels: list[str]) -> tuple[NDArray[np.int
     return times_ns, widths
 
 
-def _kept(reader: Reader, channel: str) -> tuple[int, int] | None:
+def _kept(reader: Reader, channel: str) -> Span | None:
     """Return the start of a channel's first stored minute and the end of its last."""
-    ends = [sql.select(f(_TABLE.c.time_ns)).filter_by(channel=channel) for f in (sql.func.min, sql.func.max)]
-    first, last = tuple(reader.database.rows(sql.select(*(end.scalar_subquery() for end in ends)))[0])
-    return None if first is None else (first, last + MINUTE)
+    span = reader.between().span(MinuteLevels, channel=channel)
+    return span and (span[0], span[1] + MINUTE)
 
 
 def _minutes(reader: Reader, channel: str, spectra: bool) -> Minutes:
@@ -163,42 +158,30 @@ def _few_minutes(reader: Reader, channel: str, spectra: bool) -> Minutes | None:
 
 
 def _summaries(reader: Reader, channel: str, field: str, step_ns: int = 0) -> tuple[int, list[Summary]]:
-    """Whole steps are stored. Those that the period cuts, and the open one, come from their minutes."""
+    """Read the closed steps as they are stored, and the newest one from its minutes."""
     start_ns, end_ns = reader.start_ns, reader.end_ns
     step_ns = step_ns or (HOUR if end_ns - start_ns <= _LONGEST[HOUR] else DAY)
-    first_ns, last_ns = _kept(reader, channel) or (0, 0)
-    head_ns = min(-(-start_ns // step_ns) * step_ns, end_ns)
-    tail_ns = max(min(end_ns, last_ns - 1) // step_ns * step_ns, head_ns)
-    head, tail = (
-        list(_minutes(reader.between(*part), channel, field != "levels").summaries(step_ns))
-        for part in ((start_ns, head_ns), (tail_ns, end_ns))
-    )
-    pruned_ns = first_ns // step_ns * step_ns  # a step without its minutes cannot be cut, and counts whole
-    whole = reader.between(
-        start_ns // step_ns * step_ns if start_ns < pruned_ns else head_ns,
-        end_ns if end_ns <= pruned_ns else tail_ns,
-    )
-    spans = reader.left_out(channel)
-    stored = [
-        _without(spans, reader, channel, step_ns, one) for one in _stored(whole, channel, step_ns, field)
-    ]
-    return step_ns, head + stored + tail
+    open_ns = ((_kept(reader, channel) or (0, 1))[1] - 1) // step_ns * step_ns
+    left_out, found = spans.union(reader.left_out(channel)), list[Summary]()
 
+    def anew(first_ns: int, last_ns: int) -> Iterator[Summary]:
+        part = reader.between(max(first_ns, start_ns), min(last_ns, end_ns))
+        return _minutes(part, channel, field != "levels").summaries(step_ns)
 
-def _without(spans: list[Span], reader: Reader, channel: str, step_ns: int, stored: Summary) -> Summary:
-    """Summarize a stored step again without the excluded spans. If it was pruned, exclude all of it."""
-    start_ns, end_ns = stored.time_ns, stored.time_ns + step_ns
-    if not (touching := _touching(spans, start_ns, step_ns)):
-        return stored
-    if not any(first <= start_ns and last >= end_ns for first, last in touching):
-        minutes = _minutes(reader.between(start_ns, end_ns), channel, "levels" not in stored._fields)
-        if len(minutes.times_ns) >= stored.minutes:
-            return next(minutes.summaries(step_ns))
-    return Summary(step_ns, start_ns, stored.minutes, {EXCLUDED: stored.minutes}, {})
-
-
-def _touching(spans: list[Span], start_ns: int, length_ns: int) -> list[Span]:
-    return [span for span in spans if span[0] < start_ns + length_ns and span[1] > start_ns]
+    for one in _stored(
+        reader.between(start_ns // step_ns * step_ns, min(end_ns, open_ns)), channel, step_ns, field
+    ):
+        step = one.time_ns, one.time_ns + step_ns
+        excluded = left_out and spans.intersection([step], left_out)
+        cut = step[0] < start_ns or step[1] > end_ns or excluded not in ([], [step])
+        # A step whose minutes were pruned cannot be cut, so it counts or is excluded whole.
+        if cut and reader.between(*step).count(MinuteLevels, channel=channel) >= one.minutes:
+            found += anew(*step)
+        else:
+            found.append(
+                Summary(step_ns, step[0], one.minutes, {EXCLUDED: one.minutes}, {}) if excluded else one
+            )
+    return step_ns, [*found, *anew(open_ns, end_ns)]
 
 
 def _stored(reader: Reader, channel: str, span_ns: int, *fields: str) -> list[Any]:

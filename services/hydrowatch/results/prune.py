@@ -33,18 +33,11 @@ def prune_weeks(reader: Reader, end_ns: int, folder: Path | None) -> Iterator[tu
     with reader.database.sole_replay():
         for channel in reader.keys(MinuteLevels):
             own = replace(reader, patterns=[glob.escape(channel)])
-            stop_ns = week_start(min(end_ns, _extreme(own, sql.func.max(_MINUTES.c.time_ns)) or 0))
-            start_ns, first = 0, sql.func.min(_MINUTES.c.time_ns)
-            while (time_ns := _extreme(own.between(start_ns, max(stop_ns, 0)), first)) is not None:
-                start_ns = week_start(time_ns) + WEEK
+            _, newest_ns = own.span(MinuteLevels) or (0, 0)
+            start_ns, stop_ns = 0, max(week_start(min(end_ns, newest_ns)), 0)
+            while span := own.between(start_ns, stop_ns).span(MinuteLevels):
+                start_ns = week_start(span[0]) + WEEK
                 yield channel, _prune_week(own.between(start_ns - WEEK, start_ns), channel, folder)
-
-
-def _extreme(reader: Reader, value: sql.ColumnElement[int]) -> int | None:
-    found: int | None = reader.database.rows(
-        reader.query(MinuteLevels, ["time_ns"]).with_only_columns(value)
-    )[0][0]
-    return found
 
 
 def _prune_week(week: Reader, channel: str, folder: Path | None) -> int:
@@ -82,7 +75,7 @@ def _export(week: Reader, folder: Path) -> None:
     stems = (iso_date(week.start_ns) + f"_{number}" * (number > 1) for number in count(1))
     stem = next(stem for stem in stems if not any(folder.glob(f"{stem}.*")))
     write_table(minute_frames(week, unusable=True), folder / f"{stem}.parquet")
-    if _extreme(week, sql.func.max(sql.func.length(_MINUTES.c.spectrum))):
+    if week.count(MinuteLevels) > week.count(MinuteLevels, spectrum=b""):
         write_spectra(week, folder / f"{stem}.nc")
     for path in (*folder.glob(f"{stem}.*"), folder, folder.parent):
         descriptor = os.open(path, os.O_RDONLY)

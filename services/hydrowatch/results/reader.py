@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from math import inf
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -13,8 +12,9 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.names import band_edges, band_name, channel_name
-from hydrowatch.core.times import LATEST, MINUTE, parse
+from hydrowatch.core.names import band_edges, band_name, matches
+from hydrowatch.core.spans import Span
+from hydrowatch.core.times import DAY, LATEST, MINUTE, parse
 from hydrowatch.results.newest import each_value, newest_identities
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import TABLES, not_withdrawn
@@ -25,6 +25,7 @@ Row = sql.Row[Any]
 EXCLUDED = "excluded"
 """The quality of a level whose time the operator's log leaves out. It is never stored, so that removing
 the event brings the level back."""
+_PART_NS = 60 * DAY
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,13 @@ class Reader:
     def between(self, start_ns: int = 0, end_ns: int = LATEST) -> Self:
         return replace(self, start_ns=start_ns, end_ns=end_ns)
 
+    def parts(self, span: Span | None) -> Iterator[Self]:
+        """Cut what the period shares with a span at midnights, into parts that fit in memory."""
+        first_ns, last_ns = span or (0, 0)
+        start_ns, end_ns = max(self.start_ns, first_ns), min(self.end_ns, last_ns)
+        for at_ns in range(start_ns // DAY * DAY, end_ns, _PART_NS):
+            yield self.between(max(at_ns, start_ns), min(at_ns + _PART_NS, end_ns))
+
     def including_withdrawn(self) -> Self:
         return replace(self, with_withdrawn=True)
 
@@ -104,23 +112,28 @@ class Reader:
     def span(self, kind: type[Message], **equal: object) -> tuple[int, int] | None:
         """Return the times of the first and the last selected message, or None if there is none."""
         time = _time_column(kind)
-        query = sql.select(sql.func.min(time), sql.func.max(time)).where(*self._conditions(kind, equal))
-        first_ns, last_ns = tuple(self.database.rows(query)[0])
+        # Asked for apart, each end is one step in the index.
+        ends = [
+            sql.select(f(time)).where(*self._conditions(kind, equal)) for f in (sql.func.min, sql.func.max)
+        ]
+        first_ns, last_ns = tuple(self.database.rows(sql.select(*(end.scalar_subquery() for end in ends)))[0])
         return None if first_ns is None else (first_ns, last_ns)
 
-    def keys(self, kind: type[Message]) -> list[str]:
-        """Return the selected channels or sites. A pattern that matches none is taken for a mistake."""
-        table, indexed = TABLES[kind], kind.key_field in kind.identity
-        column = table.c[kind.key_field]
-        query = sql.select(each_value(table, column.name)) if indexed else sql.select(column).distinct()
-        stored = [key for (key,) in self.database.rows(query) if key is not None]
-        chosen = set() if self.patterns else set(stored)
-        for pattern in self.patterns:
-            matches = [key for key in stored if fnmatchcase(key.upper(), channel_name(pattern).upper())]
-            if not matches and indexed:  # a channel may well have no alert
-                raise InputError(f"{self.database.name} has no {kind.table} of {pattern}")
-            chosen.update(matches)
-        return sorted(chosen)
+    def keys(self, *kinds: type[Message]) -> list[str]:
+        """Return the selected channels or sites that have rows of any of these kinds.
+
+        A pattern that matches none is taken for a mistake.
+        """
+        stored, indexed = set[str](), all(kind.key_field in kind.identity for kind in kinds)
+        for kind in kinds:
+            table, name = TABLES[kind], kind.key_field
+            query = sql.select(each_value(table, name)) if indexed else sql.select(table.c[name]).distinct()
+            stored.update(key for (key,) in self.database.rows(query) if key is not None)
+        for pattern in self.patterns if indexed else ():  # a channel may well have no alert
+            if not any(matches(key, [pattern]) for key in stored):
+                others = "".join(f", and no {kind.table}".replace("_", " ") for kind in kinds[1:])
+                raise InputError(f"{self.database.name} has no {kinds[0].table} of {pattern}{others}")
+        return sorted(key for key in stored if not self.patterns or matches(key, self.patterns))
 
     def pages(
         self, kind: type[Message], fields: Sequence[str], size: int = 50_000, **equal: object
@@ -138,7 +151,7 @@ class Reader:
         columns = [self._column(kind, name, equal) for name in fields]
         return sql.select(*columns).where(*self._conditions(kind, equal))
 
-    def left_out(self, channel: str) -> list[tuple[int, int]]:
+    def left_out(self, channel: str) -> list[Span]:
         """Return the start and end of each span that the operator's log leaves out of a channel, ever."""
         return [span for event in self.between().read(Event, channel=channel) if (span := event.left_out)]
 

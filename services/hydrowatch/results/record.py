@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
@@ -12,10 +11,8 @@ import sqlalchemy as sql
 from numpy.typing import NDArray
 
 from hydrowatch.core import spans
-from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
-from hydrowatch.core.names import matches
 from hydrowatch.core.spectra import DECIDECADES, Floats
 from hydrowatch.core.times import HOUR, MINUTE, SECOND, week_start
 from hydrowatch.noise.percentiles.imported import standing_rows
@@ -59,16 +56,6 @@ class Stretch(NamedTuple):
         return Stretch(*self[:2], HOUR, hours * HOUR, db, minutes, np.bincount(hour, self.approximate) > 0)
 
 
-def channels_with_levels(reader: Reader) -> list[str]:
-    """Return the selected channels. A pattern that fits none is taken for a mistake."""
-    everything = replace(reader, patterns=())
-    known = sorted({*everything.keys(MinuteLevels), *everything.keys(ImportedLevels)})
-    for pattern in reader.patterns:
-        if not any(matches(name, [pattern]) for name in known):
-            raise InputError(f"{reader.database.name} has no minutes of {pattern}, and no imported levels")
-    return [name for name in known if matches(name, reader.patterns or "*")]
-
-
 def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[Stretch]:
     """Yield the usable rows that start in the selection. No time counts twice, and none that is excluded.
 
@@ -80,26 +67,37 @@ def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[
     for part in _measured(reader, channel, left_out, hourly):
         taken[part.band].append(np.column_stack([part.starts_ns, part.starts_ns + part.step_ns]))
         yield part.by_hour() if hourly and part.band != UNUSABLE else part
+    covered = {band: span_edges(left_out, *parts) for band, parts in taken.items()}
+    for _, part in imported_rows(reader, channel):
+        part = part.where(clear_of(covered.get(part.band, span_edges(left_out)), part))
+        yield part.by_hour() if hourly else part
+
+
+def imported_rows(reader: Reader, channel: str) -> Iterator[tuple[str, Stretch]]:
+    """Yield the imported rows that stand and start in the selection, week by week, with their calibration."""
     weeks = reader.between(max(0, week_start(reader.start_ns)), reader.end_ns)
-    for band in {row.band for row in weeks.rows(ImportedLevels, ["band"], channel=channel)}:
-        covered = np.sort(np.vstack([np.array(left_out, np.int64).reshape(-1, 2), *taken[band]]), axis=0)
-        for _, week in groupby(weeks.read(ImportedLevels, channel=channel, band=band), attrgetter("time_ns")):
-            for message, offsets_s, steps in standing_rows(week):
+    span = weeks.span(ImportedLevels, channel=channel)
+    for page in weeks.parts(span and (span[0], span[1] + 1)):
+        for _, own in groupby(page.read(ImportedLevels, channel=channel), attrgetter("time_ns", "band")):
+            for message, offsets_s, steps in standing_rows(own):
                 starts_ns, step_ns = message.time_ns + offsets_s * SECOND, message.step_s * SECOND
                 minutes, exact = np.full(len(steps), round(step_ns / MINUTE)), np.zeros(len(steps), bool)
-                part = Stretch(band, "imported", step_ns, starts_ns, steps / 100, minutes, exact)
-                inside = (starts_ns >= reader.start_ns) & (starts_ns < reader.end_ns)
-                part = part.where(inside & _clear_of(covered, starts_ns, step_ns))
-                yield part.by_hour() if hourly else part
+                part = Stretch(message.band, "imported", step_ns, starts_ns, steps / 100, minutes, exact)
+                yield (
+                    message.calibration,
+                    part.where((starts_ns >= reader.start_ns) & (starts_ns < reader.end_ns)),
+                )
 
 
-def _clear_of(covered: Integers, starts_ns: Integers, step_ns: int) -> NDArray[np.bool_]:
-    """Tell which rows touch no span. ``covered`` has the spans' starts and ends, each column in order."""
-    begun, over = (
-        covered[:, 0].searchsorted(starts_ns + step_ns),
-        covered[:, 1].searchsorted(starts_ns, "right"),
-    )
-    return np.asarray(begun == over)
+def span_edges(*parts: Any) -> Integers:
+    """Return the starts and the ends of these lists of spans, as two columns that are each in order."""
+    return np.sort(np.vstack([np.array(part, np.int64).reshape(-1, 2) for part in parts]), axis=0)
+
+
+def clear_of(covered: Integers, rows: Stretch) -> NDArray[np.bool_]:
+    """Tell which rows touch no span. ``covered`` comes from ``span_edges``."""
+    begun = covered[:, 0].searchsorted(rows.starts_ns + rows.step_ns)
+    return np.asarray(begun == covered[:, 1].searchsorted(rows.starts_ns, "right"))
 
 
 def _measured(reader: Reader, channel: str, left_out: list[spans.Span], hourly: bool) -> Iterator[Stretch]:

@@ -5,7 +5,7 @@ left over is white noise, a first-order autoregression, and a smooth wander over
 settles their sizes, so the slope is averaged over a grid of them, each point by its restricted likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -15,11 +15,15 @@ from scipy import linalg, optimize, special
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import OWN_LEVEL, WeeklyLevels
-from hydrowatch.core.names import band_order
-from hydrowatch.core.spectra import Floats
+from hydrowatch.core.names import band_order, read_band
+from hydrowatch.core.spectra import DECIDECADES, Floats
 from hydrowatch.core.times import LATEST, WEEK, WEEKS_PER_YEAR, iso_date
+from hydrowatch.results.periods import summarize
 from hydrowatch.results.reader import Reader
+from hydrowatch.results.record import read_record
 
+REPORTED_BANDS = {read_band(hz).name: hz for hz in ("63", "125")}
+"""The decidecades that the EU's Marine Strategy Framework Directive asks for, with their nominal centres."""
 _SPARE_MONTHS = 12
 """A fit needs this many more months than it has terms."""
 _SHORTEST_NS = 150 * WEEK
@@ -59,38 +63,64 @@ class Trend:
 def trends(reader: Reader) -> pd.DataFrame:
     """Return the table of ``export trend``. ``end`` is the Monday after the last week."""
     rows, series = [], {(week.channel, week.band) for week in reader.newest(WeeklyLevels)}
-    for channel, band in sorted(series, key=lambda one: (one[0], band_order(one[1]))):
-        found = read_trend(reader, channel, band)
+    channels = {week.channel for week in replace(reader, bands=()).newest(WeeklyLevels)}
+    wanted = series | set(product(channels, reader.bands or REPORTED_BANDS))
+    for channel, band in sorted(wanted, key=lambda one: (one[0], band_order(one[1]))):
+        weeks = read_p10(reader, channel, band)
+        if weeks.empty and (channel, band) not in series:
+            continue
+        found = trend_of(weeks, reader, channel, band)
         weeks_ns, sensors = found.weeks["week_ns"], found.weeks["sensor"].nunique()
         span = pd.to_datetime([weeks_ns.min(), weeks_ns.max() + WEEK], unit="ns").date
         slope = round(found.db_per_decade, 3), round(found.u_db_per_decade, 3)
-        rows.append((channel, band, *span, *slope, len(weeks_ns), sensors, found.status))
-    columns = "channel band start end db_per_decade u_db_per_decade weeks sensors status"
+        rows.append(
+            (channel, band, *span, *slope, len(weeks_ns), sensors, found.status, weeks["of_hours"].any())
+        )
+    columns = "channel band start end db_per_decade u_db_per_decade weeks sensors status of_hours"
     return pd.DataFrame(rows, columns=columns.split())
 
 
 def read_p10(reader: Reader, channel: str, band: str) -> pd.DataFrame:
-    """Return ``week_ns``, ``p10`` and ``calibrations`` of the selected weeks that have closed with a P10."""
-    fields = ["week_ns", "p10", "calibrations"]
+    """Return ``week_ns``, ``p10`` and ``calibrations`` of the selected weeks that have closed with a P10.
+
+    A decidecade has them also where only other bands were kept by the week. Those weeks are marked
+    ``of_hours``, as their P10 is that of hourly means, which outlive pruning and are quick to read.
+    """
+    fields, reader = ["week_ns", "p10", "calibrations"], replace(reader, patterns=(), bands=())
     rows = reader.rows(WeeklyLevels, fields, channel=channel, band=band, status=("final", "imported"))
-    return pd.DataFrame(map(tuple, rows), columns=fields).dropna(subset="p10")
+    weeks = {row.week_ns: (*row, False) for row in rows if row.p10 is not None}
+    others = reader.rows(WeeklyLevels, fields, channel=channel, status="final") if band in DECIDECADES else []
+    if lacking := {row.week_ns: row.calibrations for row in others if row.week_ns not in weeks}:
+        hours = replace(reader, bands=[band]).between(min(lacking), max(lacking) + WEEK)
+        record = (rows for rows in read_record(hours, channel, hourly=True) if rows.source == "measured")
+        for week in summarize(record, "week", min_coverage=0):  # The other bands had enough data.
+            if (week_ns := week["week"]) in lacking:
+                weeks[week_ns] = week_ns, week.get("p10"), lacking[week_ns], True
+    return pd.DataFrame([weeks[at] for at in sorted(weeks)], columns=[*fields, "of_hours"]).dropna(
+        subset="p10"
+    )
 
 
-def read_trend(reader: Reader, channel: str, band: str) -> Trend:
-    """Fit the selected weeks, without those in which the instrument was at fault or was changed."""
-    always = reader.between()
+def trend_of(weeks: pd.DataFrame, reader: Reader, channel: str, band: str) -> Trend:
+    """Fit weeks from ``read_p10``, without those in which the instrument was at fault or was changed."""
+    always = Reader(reader.database)
     changes_ns = [event.start_ns for event in always.read(Event, channel=channel, kind="new-sensor")]
     faults = []
-    for alert in always.read(Alert, kind="instrument", channel=channel, band=band):
-        if alert.pattern not in ACUTE_PATTERNS:
+    for alert in always.read(Alert, kind="instrument", channel=channel):
+        # Nothing watches a band that is not kept by the week, so a fault in any other counts for it.
+        if alert.pattern not in ACUTE_PATTERNS and (
+            alert.band == band or (alert.band and weeks["of_hours"].any())
+        ):
             faults.append((alert.onset_ns, alert.cleared_ns or LATEST))
             changes_ns += [alert.onset_ns] * (alert.status == "accepted")
     rows = []
-    for week_ns, p10, calibrations in read_p10(reader, channel, band).itertuples(index=False):
+    for week_ns, p10, calibrations, of_hours in weeks.itertuples(index=False):
         sources = {name if name.startswith(OWN_LEVEL) else "" for name in calibrations or [""]}
         spans = [*faults, *zip(changes_ns, changes_ns, strict=True)]
         if len(sources) == 1 and not any(start < week_ns + WEEK and end > week_ns for start, end in spans):
-            rows.append((week_ns, p10, f"{sum(at <= week_ns for at in changes_ns)} {sources.pop()}"))
+            rows.append(
+                (week_ns, p10, f"{sum(at <= week_ns for at in changes_ns)} {of_hours} {sources.pop()}")
+            )
     return fit_trend(pd.DataFrame(rows, columns=["week_ns", "p10", "sensor"]))
 
 

@@ -10,8 +10,8 @@ from hydrowatch.core.config import Settings
 from hydrowatch.core.times import WEEK, iso_date
 from hydrowatch.noise.forecaster.backtest import histories, run_live
 from hydrowatch.noise.incidents.backtest import review_history
+from hydrowatch.results.export.messages import forecast_frame
 from hydrowatch.simulate.series import as_weeks, weekly_series
-from hydrowatch.tables.results import forecast_frame
 from hydrowatch.tables.weekly import read_weekly
 from tests.noise.forecaster.series import SEED
 from tests.simulated.site import as_site_weeks, site_levels

@@ -11,10 +11,12 @@ import h5py
 import numpy as np
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.imported import ImportedLevels
+from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import SECOND, iso, parse
 from hydrowatch.results.export.decidecades import WIDTHS_DB, selected_decidecades
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.record import Stretch, channels_with_levels, read_record
+from hydrowatch.results.record import Stretch, read_record
 from hydrowatch.tables import replacing
 
 _FILE_INFORMATION = {"Email": 50, "Institution": 6, "Contact": 255, "CountryCode": 4, "StationCode": 10}
@@ -34,7 +36,7 @@ _NOMINAL_HZ = (10, 12.5, 16, 20, 25, 31.5, 40, 50, 63, 80)
 def write_ices(reader: Reader, path: Path, metadata: Mapping[str, object]) -> int:
     """Write the file, and return its number of times. Each time is the start of its average."""
     given = _checked({name: str(value).strip() for name, value in metadata.items()})
-    if len(channels := channels_with_levels(reader)) != 1:
+    if len(channels := reader.keys(MinuteLevels, ImportedLevels)) != 1:
         raise InputError(f"an ICES file holds one channel: name it with --channel ({', '.join(channels)})")
     by_band: dict[str, list[Stretch]] = defaultdict(list)
     for rows in read_record(selected_decidecades(reader), channels[0]):

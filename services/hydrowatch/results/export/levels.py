@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from math import isnan
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from msgspec import structs
 
+from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import SiteMember
 from hydrowatch.core.messages.levels import PERCENTILES, USABLE, MinuteLevels, WeeklyLevels
-from hydrowatch.core.names import matches
+from hydrowatch.core.names import band_edges, matches
 from hydrowatch.core.spectra import DECIDECADES
+from hydrowatch.core.times import week_number
 from hydrowatch.results.decidecades import APPROXIMATE, decidecade_levels
 from hydrowatch.results.periods import Period, summarize, whole_periods
-from hydrowatch.results.reader import Reader, Row
-from hydrowatch.results.record import channels_with_levels, read_record
+from hydrowatch.results.reader import EXCLUDED, Reader, Row
+from hydrowatch.results.record import Integers, Stretch, clear_of, imported_rows, read_record, span_edges
 from hydrowatch.tables.levels import FIELDS, levels_frame
 
-_SPECTRA_A_PAGE = 2000
+_MINUTES_A_PAGE, _SPECTRA_A_PAGE, _WEEKS_A_PAGE = 50_000, 2000, 13
 _LEVELS = ["p10", *(f"p{p}" for p in PERCENTILES if p != 10)]
 _SUMMARY = dict.fromkeys(_LEVELS, "float64") | {"minutes": "Int64", "coverage": "float64"}
 _OF_PERIODS = {"mean_db": "float64", "approximate_minutes": "int64", "source": "str", "averaging": "str"}
@@ -32,25 +36,44 @@ _OF_WEEKS = {
 }
 
 
-def minute_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFrame]:
-    """Yield the levels table in parts. The first is empty, so that a table without rows has a header."""
-    channels, wanted = reader.keys(MinuteLevels), dict[str, Any]() if unusable else {"quality": USABLE}
+def level_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFrame]:
+    """Yield the levels table in parts: the measured minutes, and after them the rows that were imported."""
+    yield from minute_frames(reader, unusable, channels := reader.keys(MinuteLevels, ImportedLevels))
+    for channel in channels:
+        left_out = span_edges(reader.left_out(channel))
+        known = (one for one in imported_rows(reader, channel) if len(one[1].db))
+        for _, page in groupby(known, lambda one: week_number(one[1].starts_ns[0]) // _WEEKS_A_PAGE):
+            frame = _imported_frame(channel, sorted(page, key=lambda one: band_edges(one[1].band)), left_out)
+            yield frame if unusable else frame[frame["quality"] != EXCLUDED]
+
+
+def _imported_frame(channel: str, parts: list[tuple[str, Stretch]], left_out: Integers) -> pd.DataFrame:
+    # Each part's first row is built as a minute's would be, so that the two kinds have the same columns.
+    firsts = levels_frame(
+        [(channel, 0, {rows.band: 0}, np.nan, "imported", "", name) for name, rows in parts]
+    )
+    frame = firsts.loc[firsts.index.repeat([len(rows.db) for _, rows in parts])].reset_index(drop=True)
+    frame["time"] = pd.to_datetime(np.concatenate([rows.starts_ns for _, rows in parts]), unit="ns", utc=True)
+    frame["spsdl_db"] = np.concatenate([rows.db for _, rows in parts])
+    frame.loc[~np.concatenate([clear_of(left_out, rows) for _, rows in parts]), "quality"] = EXCLUDED
+    return frame.sort_values("time", kind="stable")
+
+
+def minute_frames(reader: Reader, unusable: bool, channels: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+    """Yield measured minutes in parts. The first is empty, so that a table without rows has a header."""
+    channels, wanted = (
+        channels or reader.keys(MinuteLevels),
+        dict[str, Any]() if unusable else {"quality": USABLE},
+    )
+    names = list(dict.fromkeys(band for band in reader.bands if band in DECIDECADES))
+    fields, size = (
+        ((*FIELDS, "spectrum", "decidecades"), _SPECTRA_A_PAGE) if names else (FIELDS, _MINUTES_A_PAGE)
+    )
     yield levels_frame([])
     for channel in channels:
-        yield from _channel_frames(reader, channel, wanted)
-
-
-def _channel_frames(reader: Reader, channel: str, wanted: dict[str, Any]) -> Iterator[pd.DataFrame]:
-    if names := list(dict.fromkeys(band for band in reader.bands if band in DECIDECADES)):
-        fields = (*FIELDS, "spectrum", "decidecades")
-        pages = reader.pages(MinuteLevels, fields, _SPECTRA_A_PAGE, channel=channel, **wanted)
-        frames = (_with_decidecades(page, names) for page in pages)
-    else:
-        frames = (
-            levels_frame(page) for page in reader.pages(MinuteLevels, FIELDS, channel=channel, **wanted)
-        )
-    for frame in frames:
-        yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
+        for page in reader.pages(MinuteLevels, fields, size, channel=channel, **wanted):
+            frame = _with_decidecades(page, names) if names else levels_frame(page)
+            yield frame[frame["band"].isin([*reader.bands, ""])] if reader.bands else frame
 
 
 def _with_decidecades(page: Sequence[Row], names: list[str]) -> pd.DataFrame:
@@ -99,7 +122,7 @@ def periods_frame(
     """Return each period that starts within the selection, whole. ``above_db`` has a density by band."""
     rows = [
         row | {"channel": channel}
-        for channel in channels_with_levels(reader)
+        for channel in reader.keys(MinuteLevels, ImportedLevels)
         for row in summarize(
             read_record(whole_periods(reader, period), channel), period, min_coverage, above_db
         )

@@ -1,12 +1,11 @@
-"""The public tables other than levels and spectra."""
+"""Each public table by its name, for ``export`` and for ``hydrowatch.open``."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import pandas as pd
-import sqlalchemy as sql
-from msgspec import json
 
+from hydrowatch.core.config import Settings
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
@@ -15,12 +14,14 @@ from hydrowatch.core.messages.detections import AirgunExposure
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
-from hydrowatch.results.export.rates import noise, presence
+from hydrowatch.results.chorus import chorus
+from hydrowatch.results.export import decidecades, levels, rates
+from hydrowatch.results.export.messages import alerts_frame, as_stored, forecast_frame, incidents_frame
+from hydrowatch.results.export.spectra import spectra_frames
 from hydrowatch.results.gaps import read_unfilled
 from hydrowatch.results.incidents import read_incidents
-from hydrowatch.results.reader import Reader, Row
-from hydrowatch.results.store.schema import TABLES
-from hydrowatch.tables.results import alerts_frame, forecast_frame, incidents_frame
+from hydrowatch.results.periods import Period
+from hydrowatch.results.reader import Reader
 from hydrowatch.whales.density.table import density_table
 
 _AS_STORED: dict[str, type[Message]] = {
@@ -31,23 +32,43 @@ _AS_STORED: dict[str, type[Message]] = {
     "events": Event,
     "dead-letters": DeadLetter,
 }
-_DTYPES = {sql.BigInteger: "Int64", sql.Double: "float64", sql.Boolean: "boolean"}
 
 
-def frames(table: str, reader: Reader) -> pd.DataFrame | Iterator[pd.DataFrame]:
+def frames(
+    table: str,
+    reader: Reader,
+    settings: Settings,
+    *,
+    unusable: bool = False,
+    period: Period | None = None,
+    above: float | None = None,
+    window: str | None = None,
+    for_raven: bool = False,
+) -> pd.DataFrame | Iterator[pd.DataFrame]:
+    """Return a table whole, or in parts if it can be long. The keywords are the options of ``export``."""
     if table in _AS_STORED:
         return as_stored(reader, _AS_STORED[table])
-    made = {
-        "forecast": forecast,
-        "trend": trend,
-        "alerts": alerts,
-        "incidents": incidents,
-        "density": density,
-        "noise": noise,
-        "health": health,
-        "presence": presence,
+    least = settings.percentiles.min_coverage
+    if table == "decidecades" and (period or above is not None):
+        return decidecades.by_period(reader, period or "year", least, above)
+    makers: dict[str, Callable[[], pd.DataFrame | Iterator[pd.DataFrame]]] = {
+        "levels": lambda: levels.level_frames(reader, unusable),
+        "decidecades": lambda: decidecades.by_minute(reader, unusable),
+        "spectra": lambda: spectra_frames(reader, unusable),
+        "weekly": lambda: levels.percentiles_frame(reader, period or "week", least),
+        "trend": lambda: _trend(reader),
+        "forecast": lambda: forecast_frame(reader.read(Forecast)),
+        "incidents": lambda: _incidents(reader),
+        "alerts": lambda: alerts_frame(reader.read(Alert)),
+        "detections": lambda: _detections(reader, for_raven),
+        "rates": lambda: rates.rates(reader, window or "1h"),
+        "presence": lambda: rates.presence(reader),
+        "chorus": lambda: chorus(reader, settings.chorus.bands),
+        "density": lambda: density_table(reader.read(CallDensity)),
+        "noise": lambda: rates.noise(reader),
+        "health": lambda: health(reader),
     }
-    return made[table](reader)
+    return makers[table]()
 
 
 def health(reader: Reader) -> Iterator[pd.DataFrame]:
@@ -56,21 +77,13 @@ def health(reader: Reader) -> Iterator[pd.DataFrame]:
         yield frame.assign(unfilled=frame["channel"].map(advice).astype("str"))
 
 
-def forecast(reader: Reader) -> pd.DataFrame:
-    return forecast_frame(reader.read(Forecast))
-
-
-def trend(reader: Reader) -> pd.DataFrame:
+def _trend(reader: Reader) -> pd.DataFrame:
     from hydrowatch.results.trend import trends  # SciPy is slow to load
 
     return trends(reader)
 
 
-def alerts(reader: Reader) -> pd.DataFrame:
-    return alerts_frame(reader.read(Alert))
-
-
-def incidents(reader: Reader) -> pd.DataFrame:
+def _incidents(reader: Reader) -> pd.DataFrame:
     from hydrowatch.results.explanation import explain
 
     found = {incident.id: incident for incident in read_incidents(reader)}
@@ -79,11 +92,7 @@ def incidents(reader: Reader) -> pd.DataFrame:
     return frame.assign(explanation=pd.Series(sentences, dtype="str"))
 
 
-def density(reader: Reader) -> pd.DataFrame:
-    return density_table(reader.read(CallDensity))
-
-
-def detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
+def _detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
     from hydrowatch.results.detections import read_blocks, with_verdicts
     from hydrowatch.whales.detector.export import raven_table
 
@@ -92,23 +101,3 @@ def detections(reader: Reader, for_raven: bool) -> pd.DataFrame:
         return table
     files = Reader(reader.database).read(RecordedFile, channel=sorted({block.channel for block in blocks}))
     return raven_table(table, blocks, reader.start_ns or None, files)
-
-
-def as_stored(reader: Reader, kind: type[Message]) -> Iterator[pd.DataFrame]:
-    """Give each field a column. Times lose their ``_ns``, and documents are written as JSON."""
-    columns = [c for c in TABLES[kind].columns if c.name not in ("revision", "payload", "retracted")]
-    yield _frame(columns, [])
-    for page in reader.pages(kind, [column.name for column in columns]):
-        yield _frame(columns, page)
-
-
-def _frame(columns: list[sql.Column], rows: Sequence[Row]) -> pd.DataFrame:
-    frame = {}
-    for column, values in zip(columns, zip(*rows, strict=True) if rows else [()] * len(columns), strict=True):
-        if isinstance(column.type, sql.JSON):
-            values = tuple(json.encode(value, order="sorted").decode() for value in values)
-        series = pd.Series(values, dtype=_DTYPES.get(type(column.type), "str"))
-        if column.name.endswith("_ns"):
-            series = pd.to_datetime(series, unit="ns", utc=True).astype("datetime64[ns, UTC]")
-        frame[column.name.removesuffix("_ns")] = series
-    return pd.DataFrame(frame)

@@ -11,10 +11,10 @@ from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import WEEK, week_start
 from hydrowatch.figures import weekly, years
 from hydrowatch.figures.chart import LEVEL_UNIT, Chart, time_axis
+from hydrowatch.results.export.messages import forecast_frame
 from hydrowatch.results.incidents import read_events
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.trend import read_p10, read_trend
-from hydrowatch.tables.results import forecast_frame
+from hydrowatch.results.trend import read_p10, trend_of
 from hydrowatch.web.data.figure import Asked, Figure, utc
 
 _PERCENTILES = ("p1", "p10", "p50", "p90", "p99")
@@ -50,7 +50,7 @@ def percentiles(asked: Asked) -> Figure:
 
 
 def trend(asked: Asked) -> Figure:
-    found = read_trend(_weeks(asked), asked.channel, asked.band)
+    found = trend_of(read_p10(_weeks(asked), **_series(asked)), asked.reader, **_series(asked))
     caption = f"In the period that is shown, the weekly P10 {found.finding}."
     if found.status == "too-short":
         return Figure(caption=caption)
