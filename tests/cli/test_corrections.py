@@ -2,13 +2,19 @@
 
 import pytest
 
+from hydrowatch.cli.history import import_weekly
+from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.times import iso
+from hydrowatch.core.times import MINUTE, iso, parse
+from hydrowatch.results.reader import Reader
+from hydrowatch.runtime.deliver import deliver
 from tests.runtime import scenario
 from tests.runtime.observatory import NAMES, SLOTS, Operator
 from tests.support import hydrowatch
+from tests.web.stored import minute
 
 OLD, NEW = NAMES[:2]
 
@@ -45,3 +51,15 @@ def test_rename_joins_a_later_record_unless_a_retirement_would_hide_it(operator,
     operator.command("events", "remove", Event.of(OLD, "retired", SLOTS[1]).id)
     operator.command("rename", OLD, NEW)
     assert minutes(operator) == [NEW] * 6
+
+
+def test_an_import_without_settings_keeps_the_alerts_of_a_limit(tmp_path):
+    db, config = str(tmp_path / "a.db"), tmp_path / "a.toml"
+    config.write_text('[acute.limits.consent]\nband = "10-40"\nover_db = 110\nminutes = 3\n')
+    deliver(load(config, db=db), [minute("A", parse("2024-01-01") + at * MINUTE, 100) for at in range(10)])
+    (tmp_path / "w.csv").write_text("channel,band,week,p10\nA,10-40,2023-01-02,80\n")
+    (tmp_path / "none.toml").write_text("")
+    for file, patterns in ((None, ["limit"]), (tmp_path / "none.toml", [])):
+        import_weekly(tmp_path / "w.csv", db, None, file)
+        with Reader.open(db) as reader:
+            assert [alert.pattern for alert in reader.read(Alert)] == patterns

@@ -5,14 +5,17 @@ import numpy as np
 import pytest
 
 import hydrowatch
+from hydrowatch.cli.status import status
+from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, parse
 from hydrowatch.results.export.spectra import spectra_frames
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
+from hydrowatch.web.gauges import StoredGauges
 from tests.results.test_minutes import check, scattered
-from tests.web.stored import minute, store
+from tests.web.stored import NOW, health, minute, store
 
 START = parse("2024-01-01")
 
@@ -60,3 +63,14 @@ def test_views_of_any_length_leave_out_exactly_the_excluded_minutes(database, da
         for one in part:
             one.quality = "excluded"
     check(database, minutes, START - DAY // 4, START + days * DAY + DAY // 4)
+
+
+def test_an_excluded_minute_is_not_shown_as_the_newest_level(database, capsys):
+    store(database, [one for name in "AB" for one in (health(name), minute(name, NOW - MINUTE, 130))])
+    store(database, [Event.of("A", "maintenance", NOW - HOUR)])
+    gauges = {
+        one.name: one.samples for one in StoredGauges(lambda: Reader(database), Settings().http).collect()
+    }
+    assert [sample.labels["channel"] for sample in gauges["hydrowatch_level_db"]] == ["B"]
+    status(str(database.path))
+    assert [line[0] for line in capsys.readouterr().out.splitlines() if " excluded " in line] == ["A"]

@@ -214,3 +214,10 @@ def test_a_damaged_file_is_read_or_refused_cleanly(tmp_path_factory, edits):
     except InputError as error:
         outcome = str(error).startswith(str(path))
     assert outcome
+
+
+def test_a_site_that_is_read_as_no_value_is_named(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("site,x\nNA,1\nnorth,2\n,3\n")
+    table = read_table(tmp_path / "a.csv", [Column("site", "text", required=False), Column("x")])
+    assert table["site"].tolist() == ["", "north", ""]
+    assert "the site 'NA' is read as none" in caplog.text

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperGroup
 
+from hydrowatch.core.config import FILE_VARIABLE, Settings, load
 from hydrowatch.core.errors import without_passwords
 
 if TYPE_CHECKING:
-    from hydrowatch.core.config import Settings
+    from hydrowatch.results.reader import Reader
 
 
 TASKS = {
@@ -88,13 +89,19 @@ Inventory = Annotated[
 Kafka = Annotated[str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Kafka bootstrap servers.")]
 AsJson = Annotated[bool, typer.Option("--json", help="One JSON message a line.")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Keep printing them as they change.")]
+From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="From this UTC time on.")]
+To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Up to, not including, this.")]
 OnlyOpen = Annotated[bool, typer.Option("--open", help="Leave out those that have ended.")]
 
 
-def config_of(context: typer.Context, db: str | None, kafka: str | None, file: Path | None) -> "Settings":
-    """Load a subcommand's settings. These options may also stand before it, where its group keeps them."""
-    from hydrowatch.core.config import load
+def open_results(db: str, create: bool = False) -> "Reader":
+    from hydrowatch.results.reader import Reader
 
+    return Reader.open(db, create=create)
+
+
+def config_of(context: typer.Context, db: str | None, kafka: str | None, file: Path | None) -> Settings:
+    """Load a subcommand's settings. These options may also stand before it, where its group keeps them."""
     outer_db, outer_kafka, outer_file = context.obj
     return load(file or outer_file, db=db or outer_db, kafka_servers=kafka or outer_kafka)
 
@@ -116,6 +123,4 @@ def _root(
 ) -> None:
     """Monitor ocean noise and whale calls from hydrophone data."""
     if config:
-        from hydrowatch.core.config import FILE_VARIABLE
-
         os.environ[FILE_VARIABLE] = str(config)

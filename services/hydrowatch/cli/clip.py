@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, Inventory, app
+from hydrowatch.cli.app import Config, Db, Inventory, app, open_results
 from hydrowatch.cli.output import say
 from hydrowatch.core import times
+from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import channel_name
 
 
 @app.command()
@@ -24,9 +26,6 @@ def clip(
     config: Config = None,
 ) -> None:
     """Write a channel's calibrated sound of some time to a WAV file."""
-    from hydrowatch.core.config import load
-    from hydrowatch.core.names import channel_name
-    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.sound.finding import read_sound
     from hydrowatch.tables.files import replacing
     from hydrowatch.waveform.sound import write_measurable
@@ -35,7 +34,7 @@ def clip(
         raise InputError(f"{output}: the name must end in .wav")
     settings, start_ns = load(config, db=db, inventory=inventory or None), times.parse(start)
     end_ns = times.parse(end) if end else start_ns + times.MINUTE
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         sound = read_sound(reader, settings, channel_name(channel), start_ns, end_ns)
     with replacing(output) as draft, draft.open("wb") as file:
         full_scale = write_measurable(sound, file, speed)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, Kafka, app
-from hydrowatch.cli.earlier import refuse_other_spellings
+from hydrowatch.cli.app import Config, Db, From, Kafka, To, app, open_results
+from hydrowatch.cli.channels import refuse_other_spellings
 from hydrowatch.cli.output import counted, say, say_revised
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
@@ -28,17 +28,14 @@ _MEASURED = (MinuteLevels, StreamHealth)
 @app.command()
 def remove(
     channel: Annotated[str, typer.Argument(help="One channel, as `hydrowatch status` names it.")],
-    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Default: the start.")] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="Up to, not including, this. Default: the end.")
-    ] = None,
+    start: From = None,
+    end: To = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     db: Db = None,
     kafka: Kafka = None,
     config_file: Config = None,
 ) -> None:
     """Delete what was measured or imported of a channel, and revise all that followed from it."""
-    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.runtime.facts import removing
 
@@ -47,7 +44,7 @@ def remove(
     end_ns = min(-(-parse(end) // MINUTE) * MINUTE, LATEST) if end else LATEST
     if end_ns <= start_ns:
         raise InputError(f"--to {end} must be after --from {start or '1970'}")
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         name = _stored_name(reader, channel)
         going = _contents(reader, name, start_ns, end_ns)
         when = f" from {iso(start_ns)}" * bool(start) + (f" to {iso(end_ns)}" if end else "")
@@ -76,13 +73,12 @@ def rename(
     config_file: Config = None,
 ) -> None:
     """Carry a channel's minutes, imports, events and accepts on under a new name."""
-    from hydrowatch.results.reader import Reader
     from hydrowatch.results.renaming import first_clash, move_summaries
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.runtime.facts import renaming
 
     settings, new = config.load(config_file, db=db, kafka_servers=kafka), channel_name(new)
-    with Reader.open(settings.db) as reader, reader.database.sole_replay():
+    with open_results(settings.db) as reader, reader.database.sole_replay():
         old = _stored_name(reader, old)
         if new == old or not 0 < len(new) <= 200 or not new.isprintable() or set(new) & set("*?["):
             raise InputError(f"{new!r} cannot be the new name of {old}")
@@ -93,18 +89,20 @@ def rename(
                 f"{old} and {new} have different minutes for the same time, first at {iso(clash_ns)}: "
                 "`hydrowatch remove` that time from one of them"
             )
-        later = reader.between(retired_from(reader.read(Event, channel=old)))
+        later = reader.between(retired_ns := retired_from(reader.read(Event, channel=old)))
         if later.count(MinuteLevels, channel=new) > later.count(MinuteLevels, channel=old):
             raise InputError(f"{old} is retired, which would leave out {new} too: remove that event first")
         move_summaries(reader, old, new, on_bus=bool(settings.kafka.servers))
         delivery = deliver(settings, renaming(reader, old, new), as_last_judged=True)
     say_revised(f"{old} is now {new}. Use that name in settings, inventories and imports.", delivery.route)
+    if retired_ns < LATEST:
+        say(f"note: {new} is retired too, so its data from {iso(retired_ns)} on is left out.")
 
 
 def _stored_name(reader: "Reader", typed: str) -> str:
     """A name in another letter case will do, unless the database has both."""
     kinds = [kind for kind in TOPICS.values() if kind.table and kind.identity[0] == "channel"]
-    known = {key for kind in kinds if kind.fact or kind in _MEASURED for key in reader.keys(kind)}
+    known = reader.keys(*(kind for kind in kinds if kind.fact or kind in _MEASURED))
     name = channel_name(typed)
     alike = [key for key in known if key.casefold() == name.casefold()]
     if found := [key for key in (typed, name) if key in known] or alike * (len(alike) == 1):

@@ -3,7 +3,7 @@
 import shutil
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from msgspec.structs import replace
@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from hydrowatch.cli.app import Config, Db, Kafka, app
 from hydrowatch.cli.output import progress_bar, say
 from hydrowatch.core import times
+from hydrowatch.core.config import Settings, load
 from hydrowatch.core.errors import InputError
-
-if TYPE_CHECKING:
-    from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.stream import Packet
+from hydrowatch.core.service import Context
 
 _OWN_DB = "hydrowatch-demo.db"
 _CALL_WEEKS = 6
@@ -29,8 +30,6 @@ def demo(
 ) -> None:
     """Simulate a triplet whose ocean falls quieter and whose hydrophone fails. --kafka feeds it live."""
     from tempfile import TemporaryDirectory
-
-    from hydrowatch.core.config import Settings, load
 
     settings = load(config, db=db, kafka_servers=kafka)
     if settings.kafka.servers:
@@ -51,10 +50,7 @@ def demo(
         serve_page(settings)
 
 
-def _run_embedded(settings: "Settings") -> None:
-    from hydrowatch.core.messages.levels import MinuteLevels
-    from hydrowatch.core.messages.stream import Packet
-    from hydrowatch.core.service import Context
+def _run_embedded(settings: Settings) -> None:
     from hydrowatch.noise.levels.job import measure_stretch
     from hydrowatch.results.incidents import read_incidents
     from hydrowatch.results.reader import Reader
@@ -107,9 +103,8 @@ def _run_embedded(settings: "Settings") -> None:
         say(f"Look at the results with `hydrowatch page --db {pipeline.database.name}`.")
 
 
-def _feed_bus(settings: "Settings") -> None:
+def _feed_bus(settings: Settings) -> None:
     """Publish history up to this week, the last hour's recordings, and then each minute when it is due."""
-    from hydrowatch.core.messages.stream import Packet
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.simulate import calls, station, triplet
     from hydrowatch.waveform import records

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import msgspec
 import typer
 
-from hydrowatch.cli.app import AsJson, Config, Db, Kafka, app, config_of
+from hydrowatch.cli.app import AsJson, Config, Db, Kafka, app, config_of, open_results
+from hydrowatch.cli.channels import channels_named
 from hydrowatch.cli.output import say, say_table
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
@@ -43,9 +44,8 @@ def events(
     if context.invoked_subcommand:
         return
     from hydrowatch.results.incidents import read_events
-    from hydrowatch.results.reader import Reader
 
-    with Reader.open(config.load(config_file, db=db).db) as reader:
+    with open_results(config.load(config_file, db=db).db) as reader:
         found = [event for event in read_events(reader) if matches(event.channel, [channel])]
     if as_json:
         for event in found:
@@ -72,7 +72,6 @@ def add(
     config_file: Config = None,
 ) -> None:
     """Log an event, and revise the results that it touches. The same channel, kind and start replace one."""
-    from hydrowatch.results.reader import Reader
 
     settings, event_kind = config_of(context, db, kafka, config_file), _kind(kind)
     start_ns, end_ns = parse(start), parse(end) if end else None
@@ -91,7 +90,7 @@ def add(
     if settings.kafka.servers and _is_channel(channel):  # The recorder's database may be out of reach.
         names = [channel_name(channel)]
     else:
-        with Reader.open(settings.db, create=_is_channel(channel)) as reader:
+        with open_results(settings.db, create=_is_channel(channel)) as reader:
             names = _channels(reader, channel)
     entries = [Event.of(name, event_kind, start_ns, end_ns, text) for name in names]
     for entry in entries:
@@ -114,10 +113,9 @@ def remove(
     config_file: Config = None,
 ) -> None:
     """Take an event out of the log, and revise the results that it touched."""
-    from hydrowatch.results.reader import Reader
 
     settings = config_of(context, db, kafka, config_file)
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         if not (found := reader.read(Event, id=event_id.strip())):
             raise InputError(
                 f"{reader.database.name} has no event {event_id!r}: `hydrowatch events` lists the ids"
@@ -130,11 +128,10 @@ def remove(
 def _say_pruned(settings: config.Settings, entries: list[Event]) -> None:
     """The services warn too, but in a log of their own where they are running."""
     from hydrowatch.results.minutes import pruned_before
-    from hydrowatch.results.reader import Reader
 
     if settings.kafka.servers:
         return
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         for entry in entries:
             if entry.left_out and (first_ns := pruned_before(reader.between(*entry.left_out), entry.channel)):
                 say(
@@ -158,19 +155,8 @@ def _is_channel(name: str) -> bool:
 
 def _channels(reader: "Reader", name: str) -> list[str]:
     """A channel that has no data yet may have events too, but a slip of the hand looks the same."""
-    from hydrowatch.core.messages.levels import WeeklyLevels
-    from hydrowatch.core.messages.stream import StreamHealth
-    from hydrowatch.results.incidents import read_sites
-
-    known = {*reader.keys(WeeklyLevels), *(row.channel for row in reader.read(StreamHealth, skipped=False))}
-    found = {channel for channel in known if matches(channel, [name])} or {
-        member.channel
-        for site, members in read_sites(reader).items()
-        if matches(site, [name])
-        for member in members
-    }
-    if found:
-        return sorted(found)
+    if found := channels_named(reader, name):
+        return found
     if not _is_channel(name):
         raise InputError(
             f"{reader.database.name} has no channel or site {name!r}: `hydrowatch status` lists them"

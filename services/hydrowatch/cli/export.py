@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, app
+from hydrowatch.cli.app import Config, Db, From, To, app, open_results
 from hydrowatch.cli.output import counted, say
+from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
+from hydrowatch.core.names import band_order, matches
+from hydrowatch.core.times import iso_date
 
 if TYPE_CHECKING:
     from hydrowatch.results.reader import Reader
@@ -60,12 +64,8 @@ def export(
     band: Annotated[
         list[str] | None, typer.Option(help="Such as 10-40, or 63 for that decidecade. Repeatable.")
     ] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="From this UTC time on.")
-    ] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="Up to, not including, this.")
-    ] = None,
+    start: From = None,
+    end: To = None,
     unusable: Annotated[
         bool, typer.Option("--all", help="levels, decidecades, spectra: unusable minutes too.")
     ] = False,
@@ -88,8 +88,6 @@ def export(
     ] = None,
     config: Config = None,
 ) -> None:
-    from hydrowatch.core.config import load
-    from hydrowatch.results.reader import Reader
 
     if (table := table.lower()) not in TABLES:
         raise InputError(f"there is no table {table!r}: choose from {', '.join(TABLES)}")
@@ -105,7 +103,7 @@ def export(
         raise InputError("{channel} and {date} in the name go with `export spectra` to a .nc file")
     if window and table != "rates":
         raise InputError("--window goes with `export rates`")
-    with Reader.open(settings.db) as everything:
+    with open_results(settings.db) as everything:
         reader = everything.select(channel or [], band or [], start, end)
         if table in ("levels", "decidecades", "spectra") and not period and above is None:
             _say_pruned(reader)
@@ -141,9 +139,6 @@ def export(
 
 
 def _say_pruned(reader: "Reader") -> None:
-    from hydrowatch.core.messages.levels import MinuteLevels
-    from hydrowatch.core.names import matches
-    from hydrowatch.core.times import iso_date
     from hydrowatch.results.minutes import pruned_before
 
     for channel in replace(reader, patterns=()).keys(MinuteLevels):
@@ -155,8 +150,6 @@ def _say_pruned(reader: "Reader") -> None:
 
 
 def _say_unknown_bands(reader: "Reader", bands: Sequence[str], from_spectra: bool) -> None:
-    from hydrowatch.core.messages.levels import WeeklyLevels
-    from hydrowatch.core.names import band_order
     from hydrowatch.core.spectra import DECIDECADES
 
     stored = sorted({week.band for week in reader.newest(WeeklyLevels)}, key=band_order)

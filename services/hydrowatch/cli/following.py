@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
+from hydrowatch.cli.app import open_results
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.incidents import Incident
@@ -25,9 +26,8 @@ def changes(settings: Settings, kind: type[News], follow: bool) -> Iterator[News
 
         yield from _without_repeats(subscribe(settings, kind), [])
         return
-    from hydrowatch.results.reader import Reader
 
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         everything = reader.including_withdrawn()  # whoever follows an alert is told of its withdrawal
         revisions, rows = _revisions(everything, kind), reader.read(kind)
         yield from _in_order(rows)

@@ -1,5 +1,6 @@
 """``import`` and ``prune``: bringing levels in from elsewhere, and moving old minutes out."""
 
+import os
 import re
 import time
 from collections import defaultdict
@@ -11,19 +12,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, Kafka, app
-from hydrowatch.cli.earlier import refuse_other_spellings
+from hydrowatch.cli.app import Config, Db, Kafka, app, open_results
+from hydrowatch.cli.channels import refuse_other_spellings
 from hydrowatch.cli.output import counted, progress_bar, say, say_revised, say_table
 from hydrowatch.cli.replay import positions_of
 from hydrowatch.core import times
+from hydrowatch.core.config import FILE_VARIABLE, Settings, load
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.corrections import Import
+from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.names import Band, channel_name, read_band
 
 if TYPE_CHECKING:
-    from hydrowatch.core.config import Settings
-    from hydrowatch.core.messages import Message
-    from hydrowatch.core.messages.corrections import Import
-    from hydrowatch.core.messages.imported import ImportedLevels
     from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.deliver import Delivery
 
@@ -43,13 +45,10 @@ def import_weekly(
     config: Config = None,
 ) -> None:
     """Import weekly history, so that the baseline need not wait years for it."""
-    from hydrowatch.core.config import load
     from hydrowatch.tables.weekly import WeeklyTable
 
     table = WeeklyTable(file)
-    delivery = _deliver(
-        load(config, db=db, kafka_servers=kafka), "weekly", [file], table.channels, table.weeks()
-    )
+    delivery = _deliver(_settings(config, db, kafka), "weekly", [file], table.channels, table.weeks())
     say(f"{counted(len(table.frame), 'week')} of {table.series:,} series {delivery.route}.")
     _say_alerts(delivery.results)
 
@@ -84,13 +83,12 @@ def import_levels(
     config: Config = None,
 ) -> None:
     """Import minute, hourly or daily levels. Files may come in any order, overlap or repeat."""
-    from hydrowatch.core.config import load
     from hydrowatch.core.storage import find
     from hydrowatch.sources.imported.extras import Extras, extra_messages
     from hydrowatch.sources.imported.levels import count_replaced, read_levels
     from hydrowatch.tables.imported.rows import Choices
 
-    settings = load(config, db=db, kafka_servers=kafka)
+    settings = _settings(config, db, kafka)
     choices = Choices(
         [Band(name, *edges) for name, edges in settings.levels.edges().items()],
         settings.levels.min_coverage,
@@ -130,6 +128,17 @@ def import_levels(
         raise InputError(failures[-1] if failures else "there is no level to import")
 
 
+def _settings(file: Path | None, db: str | None, kafka: str | None) -> Settings:
+    """Without a file of settings, an import keeps the bands and limits by which the history was judged."""
+    from hydrowatch.runtime.embedded.judging import as_last_judged
+
+    settings = load(file, db=db, kafka_servers=kafka)
+    if file or os.environ.get(FILE_VARIABLE) or settings.kafka.servers:
+        return settings
+    with open_results(settings.db, create=True) as reader:
+        return as_last_judged(reader.database, settings)
+
+
 def _seconds(length: str) -> int:
     match = _STEP.fullmatch(length.strip().replace("H", "h").replace("D", "d"))
     seconds = int(match[1] or 1) * _UNITS_S[(match.lastindex or 0) - 2] if match else 0
@@ -139,19 +148,18 @@ def _seconds(length: str) -> int:
 
 
 def _deliver(
-    settings: "Settings", kind: str, files: list[Path], channels: set[str], rows: Iterable["Message"]
+    settings: Settings, kind: str, files: list[Path], channels: set[str], rows: Iterable[Message]
 ) -> "Delivery":
     """Levels of any kind come in by this one path. On Kafka the recorder's database may be out of reach."""
-    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.facts import deliver_import
 
     if not settings.kafka.servers:
-        with Reader.open(settings.db, create=True) as reader:
+        with open_results(settings.db, create=True) as reader:
             refuse_other_spellings(reader, channels)
     return deliver_import(settings, kind, files, chain(positions_of(settings, channels), rows))
 
 
-def _say_levels(settings: "Settings", messages: list["ImportedLevels"], delivery: "Delivery") -> None:
+def _say_levels(settings: Settings, messages: list[ImportedLevels], delivery: "Delivery") -> None:
     series = defaultdict(list)
     for message in messages:
         series[message.channel, message.origin, message.step_s].append(message)
@@ -171,8 +179,7 @@ def _say_levels(settings: "Settings", messages: list["ImportedLevels"], delivery
     _say_alerts(delivery.results)
 
 
-def _say_alerts(results: list["Message"]) -> None:
-    from hydrowatch.core.messages.alerts import Alert
+def _say_alerts(results: list[Message]) -> None:
 
     alerts = {result.id: result for result in results if isinstance(result, Alert)}
     if standing := [alert for alert in alerts.values() if alert.status != "withdrawn"]:
@@ -183,11 +190,9 @@ def _say_alerts(results: list["Message"]) -> None:
 @import_app.command("list")
 def list_imports(db: Db = None, config: Config = None) -> None:
     """List the imports, oldest first."""
-    from hydrowatch.core.config import load
-    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.facts import imported_keys
 
-    with Reader.open(load(config, db=db).db) as reader:
+    with open_results(load(config, db=db).db) as reader:
         entries, keys = _imports(reader), imported_keys(reader)
     rows = [
         (e.id, times.iso(e.imported_ns), e.kind, _some(sorted(keys.get(e.id, ()))), _some(e.files))
@@ -206,13 +211,11 @@ def undo(
     config: Config = None,
 ) -> None:
     """Take an import back. What it had covered counts again."""
-    from hydrowatch.core.config import load
-    from hydrowatch.results.reader import Reader
     from hydrowatch.runtime.deliver import deliver
     from hydrowatch.runtime.facts import undoing
 
     settings = load(config, db=db, kafka_servers=kafka)
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         if not (found := [e for e in _imports(reader) if import_id is None or e.id == import_id.strip()]):
             named = f" {import_id!r}: `hydrowatch import list` shows the ids" if import_id is not None else ""
             raise InputError(f"{reader.database.name} has no import{named}")
@@ -220,8 +223,7 @@ def undo(
     say_revised(f"Took back import {entry.id}, of {_some(entry.files) or entry.kind}.", route)
 
 
-def _imports(reader: "Reader") -> list["Import"]:
-    from hydrowatch.core.messages.corrections import Import
+def _imports(reader: "Reader") -> list[Import]:
 
     return sorted(reader.read(Import), key=lambda entry: entry.imported_ns)
 
@@ -251,9 +253,7 @@ def prune(
     config: Config = None,
 ) -> None:
     """Export old minutes, and delete them from the database. Weeks, summaries and alerts stay."""
-    from hydrowatch.core.config import load
     from hydrowatch.results.prune import prune_weeks
-    from hydrowatch.results.reader import Reader
 
     if (before is None) == (keep_days is None):
         raise InputError("say what to prune, with either --before or --keep-days")
@@ -261,7 +261,7 @@ def prune(
         raise InputError("either name a folder for the minutes with -o, or add --discard")
     end_ns = time.time_ns() - keep_days * times.DAY if keep_days else times.parse(before or "")
     counts: dict[str, list[int]] = defaultdict(list)
-    with Reader.open(load(config, db=db).db) as everything:
+    with open_results(load(config, db=db).db) as everything:
         for name, minutes in prune_weeks(everything.select(channel or [], [], None, None), end_ns, output):
             counts[name].append(minutes)
     for name, weeks in counts.items():

@@ -6,6 +6,7 @@ import typer
 
 from hydrowatch.cli.app import Config, app
 from hydrowatch.cli.output import say
+from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
 
 NO_ADDRESS = "name an address with --notify URL, or with the setting notify.urls"
@@ -39,7 +40,6 @@ def send_test_message(
     config: Config = None,
 ) -> None:
     """Send a test message to each notification address."""
-    from hydrowatch.core.config import load
     from hydrowatch.runtime.notifier.addresses import DeliveryError, addresses
     from hydrowatch.runtime.notifier.news import Notice
 

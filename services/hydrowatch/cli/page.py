@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app, calls_app
+from hydrowatch.cli.app import Config, Db, From, Inventory, Kafka, To, app, calls_app, open_results
 from hydrowatch.cli.output import counted, say
+from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
 
 
@@ -18,12 +19,10 @@ def page(
     config: Config = None,
 ) -> None:
     """Show a database's results in the browser, until Ctrl-C."""
-    from hydrowatch.core.config import load
-    from hydrowatch.results.reader import Reader
     from hydrowatch.web.server import serve_page
 
     settings = load(config, db=db, http_port=port)
-    with Reader.open(settings.db):
+    with open_results(settings.db):
         pass  # a mistyped name is an error here, and not in the browser
     serve_page(settings)
 
@@ -34,12 +33,8 @@ def review(
     site: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="Repeatable. Default: all.")
     ] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="Draw from this time on.")
-    ] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="Draw from before this time.")
-    ] = None,
+    start: From = None,
+    end: To = None,
     sensor: Annotated[str | None, typer.Option(help="Only this sensor's calls.")] = None,
     call_type: Annotated[str | None, typer.Option("--type", help="Only this call type.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Another number draws another sample.")] = 0,
@@ -50,16 +45,14 @@ def review(
     config: Config = None,
 ) -> None:
     """Judge a random sample of detections in the browser, by keyboard. Run it again to go on."""
-    from hydrowatch.core.config import load
     from hydrowatch.results.detections import sample
-    from hydrowatch.results.reader import Reader
     from hydrowatch.web.review import Review
     from hydrowatch.web.server import serve_page
 
     settings = load(
         config, db=db, kafka_servers=kafka, inventory=inventory or None, http_host="127.0.0.1", http_port=port
     )
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         drawn = sample(
             reader.select(site or (), (), start, end), size, seed, sensor=sensor, call_type=call_type
         )

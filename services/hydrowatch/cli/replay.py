@@ -10,7 +10,7 @@ import typer
 
 from hydrowatch.cli import audio
 from hydrowatch.cli.app import Config, Db, Inventory, Kafka, app
-from hydrowatch.cli.earlier import refuse_other_spellings
+from hydrowatch.cli.channels import refuse_other_spellings
 from hydrowatch.cli.output import counted, progress_bar, say, say_table
 from hydrowatch.cli.unjudged import say_not_judged
 from hydrowatch.core import times

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, app
+from hydrowatch.cli.app import Config, Db, app, open_results
 from hydrowatch.cli.output import say
+from hydrowatch.core.config import load
 from hydrowatch.core.errors import InputError
 
 
@@ -22,15 +23,13 @@ def report(
     config: Config = None,
 ) -> None:
     """Write the annual report, as one file that can be printed or sent."""
-    from hydrowatch.core.config import load
     from hydrowatch.figures.annual_report import annual_report
-    from hydrowatch.results.reader import Reader
     from hydrowatch.tables import replacing
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: the report is an .html file. Print that from a browser to get a PDF")
     settings = load(config, db=db)
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         page = annual_report(reader.select(site or [], band or [], None, None), year, settings)
     with replacing(output) as draft:
         draft.write_text(page, "utf-8")

@@ -3,10 +3,17 @@
 from typing import TYPE_CHECKING
 
 from hydrowatch.cli.alerts import say_by_incident
-from hydrowatch.cli.app import Config, Db, app
+from hydrowatch.cli.app import Config, Db, app, open_results
 from hydrowatch.cli.output import counted, say, say_table
 from hydrowatch.cli.unjudged import say_not_judged
 from hydrowatch.core import times
+from hydrowatch.core.config import load
+from hydrowatch.core.config.sites import SHARED_WEEKS
+from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.messages.baselines import Forecast
+from hydrowatch.core.messages.detections import BLOCK, Detections, SensorEffort
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 
 if TYPE_CHECKING:
     from hydrowatch.results.fleet import Channel
@@ -18,16 +25,12 @@ _TROUBLES = ("gaps", "overlaps", "damaged", "stray", "flat", "clipped", "calibra
 @app.command()
 def status(db: Db = None, config: Config = None) -> None:
     """Show stream health, the latest week of each series, and open alerts."""
-    from hydrowatch.core.config import load
-    from hydrowatch.core.messages.alerts import Alert
-    from hydrowatch.core.messages.stream import DeadLetter
     from hydrowatch.results.fleet import read_channels, read_stalled
     from hydrowatch.results.incidents import read_incidents
     from hydrowatch.results.notifications import read_failing
-    from hydrowatch.results.reader import Reader
 
     settings = load(config, db=db)
-    with Reader.open(settings.db) as reader:
+    with open_results(settings.db) as reader:
         channels = read_channels(reader, settings.http.history_days)
         _fleet(channels, read_stalled(reader))
         _channels(reader, channels)
@@ -57,7 +60,7 @@ def _fleet(channels: list["Channel"], stalled: dict[str, int]) -> None:
 
 
 def _channels(reader: "Reader", channels: list["Channel"]) -> None:
-    from hydrowatch.core.messages.stream import StreamHealth
+    from hydrowatch.results.reader import EXCLUDED
     from hydrowatch.results.verdicts import of_feed
 
     rows, notes = [], []
@@ -71,7 +74,7 @@ def _channels(reader: "Reader", channels: list["Channel"]) -> None:
                 feed.label,
                 channel.data_end_ns and times.iso(channel.data_end_ns),
                 None if health.latency_s is None else times.duration(health.latency_s * times.SECOND),
-                health.quality,
+                EXCLUDED if channel.minute and channel.minute.quality == EXCLUDED else health.quality,
                 f"{counts.get('minutes', 0):,}",
                 ", ".join(f"{counts[name]:,} {name}" for name in _TROUBLES if name in counts) or None,
             )
@@ -95,7 +98,6 @@ def _channels(reader: "Reader", channels: list["Channel"]) -> None:
 
 
 def _rates(reader: "Reader") -> None:
-    from hydrowatch.core.messages.detections import BLOCK, Detections, SensorEffort
 
     if not (latest := reader.newest(SensorEffort)):
         return
@@ -126,7 +128,6 @@ def _rates(reader: "Reader") -> None:
 
 
 def _sites(reader: "Reader") -> None:
-    from hydrowatch.core.config.sites import SHARED_WEEKS
     from hydrowatch.results.incidents import read_sites
 
     sites = {site: members for site, members in read_sites(reader).items() if len(members) > 1}
@@ -141,8 +142,6 @@ def _sites(reader: "Reader") -> None:
 
 
 def _series(reader: "Reader", channels: list["Channel"]) -> None:
-    from hydrowatch.core.messages.baselines import Forecast
-    from hydrowatch.core.messages.levels import WeeklyLevels
 
     judged = reader.newest(Forecast, unless=["pending"])
     thin = {(channel.name, band) for channel in channels for band in channel.thin}

@@ -1,19 +1,18 @@
 """``import weather``: the wind that the baseline allows for."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from hydrowatch.cli.app import Config, Db, Kafka
+from hydrowatch.cli.app import Config, Db, Kafka, open_results
+from hydrowatch.cli.channels import channels_named
 from hydrowatch.cli.history import import_app
 from hydrowatch.cli.output import counted, say
+from hydrowatch.core.config import Settings, load
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.times import iso_date
-
-if TYPE_CHECKING:
-    from hydrowatch.core.config import Settings
 
 
 @import_app.command("weather")
@@ -30,7 +29,6 @@ def import_weather(
     config: Config = None,
 ) -> None:
     """Import wind speeds, so that a calm or stormy spell is not taken for a change."""
-    from hydrowatch.core.config import load
     from hydrowatch.core.storage import find
     from hydrowatch.runtime.facts import deliver_import
     from hydrowatch.sources.weather import read_wind, wind_messages
@@ -51,18 +49,12 @@ def import_weather(
     )
 
 
-def _channels(settings: "Settings", name: str, notes: list[str]) -> list[str]:
+def _channels(settings: Settings, name: str, notes: list[str]) -> list[str]:
     """Return the hydrophones of the site of that name, or else the one channel."""
-    from hydrowatch.core.messages.incidents import SiteMember
-    from hydrowatch.core.names import matches
-    from hydrowatch.results.reader import Reader
-
-    members = []
     if not settings.kafka.servers or "://" in settings.db or Path(settings.db).exists():
-        with Reader.open(settings.db, create=not settings.kafka.servers) as reader:
-            members = reader.read(SiteMember)
-    if found := [m.channel for m in members if matches(m.channel, [name]) or matches(m.site, [name])]:
-        return found
+        with open_results(settings.db, create=not settings.kafka.servers) as reader:
+            if found := channels_named(reader, name):
+                return found
     if name in settings.sites.groups or "*" in name or "?" in name:
         raise InputError(
             f"no hydrophone of {name} is stored yet: bring its levels in first, or name a channel"

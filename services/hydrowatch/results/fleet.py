@@ -1,12 +1,14 @@
 """The present state of every channel, which ``status``, the page and the metrics share."""
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sql
+from msgspec.structs import replace
 
 from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.messages.baselines import Forecast
@@ -15,11 +17,12 @@ from hydrowatch.core.messages.levels import USABLE, MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.recordings import CorrectedResponses
 from hydrowatch.core.messages.stream import Condition, StreamHealth
 from hydrowatch.core.names import band_order
+from hydrowatch.core.spans import Span
 from hydrowatch.core.times import DAY, MINUTE, SECOND, WEEK, iso
 from hydrowatch.results.gaps import Unfilled, read_unfilled
 from hydrowatch.results.incidents import under_maintenance
 from hydrowatch.results.newest import newest_identities
-from hydrowatch.results.reader import Reader
+from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.results.recalibration import miscalibrated
 from hydrowatch.results.store.schema import TABLES
 from hydrowatch.results.store.state import RECORDER, STALLED, StoredState
@@ -34,7 +37,7 @@ class Channel:
     """When it was read."""
     health: StreamHealth | None = None
     minute: MinuteLevels | None = None
-    """The newest, leaving out the ragged end of a file and minutes in the future."""
+    """The newest, leaving out the ragged end of a file and minutes in the future. It may be ``EXCLUDED``."""
     weeks: dict[str, Forecast] = field(default_factory=dict)
     """By band, the last week that has a P10."""
     thin: dict[str, WeeklyLevels] = field(default_factory=dict)
@@ -144,17 +147,22 @@ def read_stalled(reader: Reader) -> dict[str, int]:
 
 def read_feeds(reader: Reader, history_days: float) -> list[Channel]:
     """Read only each channel's health, open alerts and maintenance, which is all that notifying takes."""
-    return _Fleet(reader, history_days, time.time_ns(), {}).in_order()
+    return _ChannelsByName(reader, history_days, time.time_ns(), {}).in_order()
 
 
 def read_channels(
     reader: Reader, history_days: float, now_ns: int | None = None, /, **only: Any
 ) -> list[Channel]:
     """Read every hydrophone that has a stream, a weekly series or an open alert, or only one ``channel``."""
-    fleet = _Fleet(reader, history_days, now_ns or time.time_ns(), only)
+    fleet = _ChannelsByName(reader, history_days, now_ns or time.time_ns(), only)
     newest = reader.between(0, fleet.now_ns).newest(MinuteLevels, **only)
+    left_out: dict[str, list[Span]] = defaultdict(list)
+    for event in reader.read(Event, **only):
+        left_out[event.channel] += filter(None, [event.left_out])
     for minute in [*newest, *_reported_minutes(reader, only)]:
-        fleet[minute.channel].minute = minute
+        own = left_out.get(minute.channel, ())
+        excluded = any(start < minute.time_ns + MINUTE and end > minute.time_ns for start, end in own)
+        fleet[minute.channel].minute = replace(minute, quality=EXCLUDED) if excluded else minute
     for week in reader.newest(Forecast, unless=["pending"], **only):
         fleet[week.channel].weeks[week.band] = week
     for last in _last_closed_weeks(reader, only):
@@ -173,7 +181,7 @@ def read_channels(
     return fleet.in_order()
 
 
-class _Fleet(dict[str, Channel]):
+class _ChannelsByName(dict[str, Channel]):
     """Channels by name. One is added when a row first names it."""
 
     def __init__(self, reader: Reader, history_days: float, now_ns: int, only: dict[str, Any]) -> None:

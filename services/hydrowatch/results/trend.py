@@ -88,7 +88,9 @@ def read_p10(reader: Reader, channel: str, band: str) -> pd.DataFrame:
     """
     fields, reader = ["week_ns", "p10", "calibrations"], replace(reader, patterns=(), bands=())
     rows = reader.rows(WeeklyLevels, fields, channel=channel, band=band, status=("final", "imported"))
-    weeks = {row.week_ns: (*row, False) for row in rows if row.p10 is not None}
+    weeks = {
+        row.week_ns: (row.week_ns, row.p10, row.calibrations, False) for row in rows if row.p10 is not None
+    }
     others = reader.rows(WeeklyLevels, fields, channel=channel, status="final") if band in DECIDECADES else []
     if lacking := {row.week_ns: row.calibrations for row in others if row.week_ns not in weeks}:
         hours = replace(reader, bands=[band]).between(min(lacking), max(lacking) + WEEK)

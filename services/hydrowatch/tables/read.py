@@ -1,5 +1,6 @@
 """Reading the tables that users bring."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,8 +17,12 @@ from hydrowatch.tables.layout import Cells, FurtherColumns, find_columns, split_
 from hydrowatch.tables.numbers import parse_numbers
 from hydrowatch.tables.workbooks import WORKBOOK_STARTS, sheet_as_csv
 
+log = logging.getLogger(__name__)
+
 _MISSING = pa.array(MISSING)
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average")
+_NAMES = ("site", "sensor", "channel")
+"""In these columns, ``NA`` may well be meant as a name."""
 
 
 def read_table(
@@ -44,7 +49,7 @@ def read_table(
     given = path, data, columns, further
     cells = _parquet_cells(*given) if data.startswith(b"PAR1") else split_cells(*given, rewrite)
     del data, given
-    _drop_blanks(cells)
+    _drop_blanks(path, cells)
     try:
         values = _parse(cells)
     except CellError as error:
@@ -77,7 +82,7 @@ def _as_text(column: Column, values: pa.Array) -> pa.Array:
     return values.cast(pa.string())
 
 
-def _drop_blanks(cells: Cells) -> None:
+def _drop_blanks(path: Path, cells: Cells) -> None:
     """Make empty cells null, then drop the rows and optional columns that hold nothing else."""
     filled = np.zeros(len(cells.lines), bool)
     for column, text in list(cells.values.items()):
@@ -86,6 +91,10 @@ def _drop_blanks(cells: Cells) -> None:
                 coded = text.dictionary_encode()
                 text = pa.array(map(visible, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
             empty = pc.is_in(text := pc.utf8_trim_whitespace(text), _MISSING)
+            if column.name in _NAMES and not column.required and (word := pc.max(text.filter(empty)).as_py()):
+                log.warning(
+                    "%s: the %s %r is read as none. If it is a name, lengthen it", path, column.name, word
+                )
         else:  # Arrow reads a padded NaN as a number
             empty = text.is_null(nan_is_null=True)
         cells.values[column] = text = pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
