@@ -115,7 +115,7 @@ def main():
     if options.cost:
         with TemporaryDirectory() as folder:
             return cost(Path(folder))
-    delays, unplanted = defaultdict(list), Counter()
+    delays, unplanted, already = defaultdict(list), Counter(), Counter()
     for seed in options.seeds:
         ocean, rng = sea.Ocean(seed, options.days), np.random.default_rng(seed)
         site = background(ocean, options.days, options.cache)
@@ -128,6 +128,9 @@ def main():
                     for f in findings
                     if (f.pattern, f.channel) == (pattern, sea.CHANNELS[0]) and not f.cleared_ns
                 ]
+                if any(f.raised_ns <= onset_ns for f in own):
+                    already[name] += 1  # The background had raised it, so the planting shows nothing.
+                    continue
                 found = [
                     ((f.raised_ns - onset_ns) / MINUTE, abs(f.onset_ns - onset_ns) / MINUTE) for f in own
                 ]
@@ -138,6 +141,7 @@ def main():
             f"{name}: {(delay <= allowed).sum()} of {len(delay)} within {allowed} minutes,",
             f"median {np.median(delay):.0f}; {(error <= 5).sum()} onsets within 5 minutes",
         )
+    print(f"plantings left out, as such an alert was open before them: {dict(already)}")
     print(f"incidents without a planting, as (pattern, notified): {dict(unplanted)}")
     for name in () if options.no_real else ("NRS11", "OC02"):
         table = hourly_table(SHARED_DATA / f"series/{name}_hourly.csv")

@@ -93,3 +93,18 @@ def regroup(spectra: Spectra, edges_hz: Floats, new_edges_hz: Floats) -> Spectra
     power = np.add.reduceat(pieces, cuts.searchsorted(new_edges_hz[:-1]), axis=1) / np.diff(new_edges_hz)
     levels: Spectra = 10 * np.log10(power, dtype=np.float32)
     return levels
+
+
+def decidecades(spectra: Spectra, exact: Sequence[bytes | None]) -> Floats:
+    """Return (minutes, all ``DECIDECADES``) of mean density, with NaN past a spectrum's end.
+
+    ``exact`` has each minute's low decidecades as they were measured. Where it lacks them, they too come from
+    the spectrum.
+    """
+    edges_hz, measured = band_edges_hz(spectra.shape[1]), unpack([own or b"" for own in exact])
+    wanted_hz = np.array([LOW_DECIDECADES[0].low_hz, *(band.high_hz for band in DECIDECADES.values())])
+    derived = regroup(spectra, edges_hz, wanted_hz[wanted_hz <= edges_hz[-1]])
+    levels = np.full((len(spectra), len(DECIDECADES)), np.nan)
+    levels[:, : derived.shape[1]] = derived
+    np.copyto(levels[:, : measured.shape[1]], measured, where=~np.isnan(measured))
+    return levels

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from hydrowatch.core.spectra import (
     DECIDECADES,
-    LOW_DECIDECADES,
     WHOLE_HZ_BANDS,
     Floats,
     band_edges_hz,
+    decidecades,
     regroup,
     unpack,
 )
@@ -28,27 +28,19 @@ def decidecade_levels(
     ``packed`` has each minute's spectrum, and ``exact`` its low decidecades. Where a minute lacks these, a
     1 Hz band that an edge cuts is shared out by width, though all its power may lie on one side.
     """
-    spectra, measured = unpack(packed), unpack([own or b"" for own in exact])
-    edges_hz = band_edges_hz(spectra.shape[1])
-    levels, errors = np.full((2, len(packed), len(names)), np.nan)
+    spectra, columns = unpack(packed), [list(DECIDECADES).index(name) for name in names]
+    edges_hz, levels = band_edges_hz(spectra.shape[1]), decidecades(spectra, exact)[:, columns]
+    lacking, errors = np.isnan(decidecades(spectra[:, :0], exact)[:, columns]), np.zeros_like(levels)
 
     def band_level(low_hz: float, high_hz: float) -> Floats:
         density = regroup(spectra, edges_hz, np.array([low_hz, high_hz]))[:, 0]
         return np.asarray(density + 10 * np.log10(high_hz - low_hz), float)
 
     for column, (_, low_hz, high_hz) in enumerate(DECIDECADES[name] for name in names):
-        if high_hz <= edges_hz[-1]:
-            level = band_level(low_hz, high_hz)
-            levels[:, column] = level - 10 * np.log10(high_hz - low_hz)
-            if low_hz < WHOLE_HZ_BANDS:  # above, the edges are those of millidecades
-                first, last = edges_hz.searchsorted([low_hz, high_hz])
-                least, most = (
-                    band_level(*edges_hz[[first, last - 1]]),
-                    band_level(*edges_hz[[first - 1, last]]),
-                )
-                errors[:, column] = np.maximum(most - level, level - least)
-    for band, own in zip(LOW_DECIDECADES, measured.T, strict=False):
-        if band.name in names:
-            at = ~np.isnan(own), names.index(band.name)
-            levels[at], errors[at] = own[at[0]], 0
-    return levels.round(2), errors > _MOST_ERROR_DB
+        # Above the 1 Hz bands, the edges are those of millidecades.
+        if high_hz <= edges_hz[-1] and low_hz < WHOLE_HZ_BANDS and lacking[:, column].any():
+            first, last = edges_hz.searchsorted([low_hz, high_hz])
+            least, most = band_level(*edges_hz[[first, last - 1]]), band_level(*edges_hz[[first - 1, last]])
+            level = levels[:, column] + 10 * np.log10(high_hz - low_hz)
+            errors[:, column] = np.maximum(most - level, level - least)
+    return levels.round(2), lacking & (errors > _MOST_ERROR_DB)

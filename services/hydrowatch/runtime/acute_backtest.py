@@ -1,5 +1,6 @@
 """Runs the acute service over stored history under other settings, and stores nothing."""
 
+import time
 from collections import defaultdict
 from functools import partial
 
@@ -39,7 +40,10 @@ def acute_history(reader: Reader, settings: Settings, start_ns: int, end_ns: int
     state = State(FLEET, StoredState(database, "nothing is saved under this name"), {})
     service = Instance("acute", FLEET, state, Context(settings, stored=partial(restoring.read, database)))
     batches = restoring.StoredInput(database, wanted, FLEET).rows(FLEET)
-    results = [result for rows in batches for result in service.handle(rows, 0)] + service.tell("finish", 0)
+    now_ns = time.time_ns()
+    results = [one for rows in batches for one in service.handle(rows, now_ns)] + service.tell(
+        "finish", now_ns
+    )
     if failure := next((result for result in results if isinstance(result, DeadLetter)), None):
         raise InputError(f"{failure.origin}: {failure.reason}")
     sites, alerts = {member.channel: member.site for member in reader.read(SiteMember)}, defaultdict(list)

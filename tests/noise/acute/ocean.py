@@ -168,15 +168,14 @@ def pulses(first, stop, interval_s, jitter, rise_db, seed=0):
 
 
 def gained(minutes, gain_db):
+    """``gain_db`` is one number, or a column with one for each minute."""
     whole, low = (
         spectra.pack_each(spectra.unpack([getattr(minute, field) for minute in minutes]) + gain_db)
         for field in ("spectrum", "decidecades")
     )
     return [
-        replace(
-            m, spectrum=whole[i], decidecades=low[i], levels={b: db + gain_db for b, db in m.levels.items()}
-        )
-        for i, m in enumerate(minutes)
+        replace(m, spectrum=whole[i], decidecades=low[i], levels={b: db + own for b, db in m.levels.items()})
+        for i, (m, own) in enumerate(zip(minutes, np.resize(gain_db, len(minutes)).tolist(), strict=True))
     ]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hydrowatch.core.times import DAY, HOUR, SECOND, WEEK
-from hydrowatch.noise.acute.rows import imported_rows
+from hydrowatch.noise.acute.readings import imported_rows
 from hydrowatch.sources.imported.levels import read_levels
 from hydrowatch.tables.imported.rows import Choices
 from tests.noise.acute.ocean import judged

@@ -177,11 +177,41 @@ def test_a_real_survey_is_one_incident_and_other_real_recordings_have_no_pulses(
 def test_real_hourly_tables_give_few_incidents_and_show_a_planted_source(data, site):
     table = hourly_table(data / f"series/{site}_hourly.csv")
     assert 1 < len(incidents(judged(table))) / site_years(table) <= 15
-    assert raised_within_3_hours(table, 10, seed=0) >= 0.8
+    assert raised_within_3_hours(table, 20, seed=0) >= 0.9
 
 
-def test_a_limit_on_a_band_that_the_channel_lacks_is_warned_of(history, caplog):
-    assert not judged(history[0][:5], limits={"high": Limit(1000, 0)})
+def test_a_limit_that_cannot_be_checked_is_warned_of(history, caplog):
+    limits = {"high": Limit(1000, 0), "misspelt": Limit(63, 0, where=("Tripplet",))}
+    assert not judged(history[0][:5], limits=limits)
     assert caplog.messages == [
-        'the limit "high" cannot be checked at XX.A..EDH, which has no level at 891-1120 Hz'
+        'the limit "high" cannot be checked at XX.A..EDH, which has no level at 891-1120 Hz',
+        'the limit "misspelt" is not checked, as its `where` matches no channel or site so far',
     ]
+
+
+@pytest.mark.parametrize(("missing", "alerts"), [(1, 1), (9, 1), (10, 0), (300, 0)])
+def test_a_gap_as_long_as_a_limits_minutes_starts_its_count_again(history, missing, alerts):
+    minutes = history[0][:5] + history[0][5 + missing : 10 + missing]
+    assert len(judged(minutes, limits={"low": Limit(63, 0, 10)})) == alerts
+
+
+def test_ships_that_pass_right_over_a_hydrophone_are_no_step_of_gain(calm, history):
+    """Each comes and goes within half an hour, and raises the levels alike at all frequencies."""
+    rng, minutes, rises_db = np.random.default_rng(0), np.arange(-15, 15)[:, None], []
+    for number in np.arange(150) % 3:
+        at, nearest, velocity, *_ = calm.ship(rng, rng.random(), rng.uniform(0, 400), sea.PLACES_M[number])
+        ranges_m = np.hypot(abs(nearest + velocity * 60 * (minutes - at) - sea.PLACES_M), 700)
+        rises_db.append(10 * np.log10(1 + (3000 / ranges_m * np.cos(minutes / 10)) ** 2))
+    rises_db = np.vstack(rises_db)
+    site = [
+        history[n] + sea.gained(sea.repeated(calm, n, AT, AT + len(rises_db)), rises_db[:, [n]])
+        for n in range(3)
+    ]
+    assert "gain" not in {finding.pattern for finding in judged(*site)}
+
+
+@pytest.mark.parametrize(("fall_hz", "first_db", "raised"), [(0, 0, True), (0.1, 0, False), (0, -6, False)])
+def test_a_tone_that_falls_or_crept_up_is_a_ships(history, later, fall_hz, first_db, raised):
+    tones = np.array([(60 - fall_hz * n / 35, 95 + first_db * (n == 0), 18) for n in range(40)], "<f4")
+    heard = [replace(minute, tones=tone.tobytes()) for minute, tone in zip(later[0], tones, strict=False)]
+    assert bool(judged(history[0], heard)) == raised

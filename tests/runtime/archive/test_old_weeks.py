@@ -10,7 +10,7 @@ from hydrowatch.core import times
 from hydrowatch.core.config import load
 from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import Packet
-from hydrowatch.noise import kept_weeks
+from hydrowatch.noise import retention
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import state, summaries
 from hydrowatch.runtime.deliver import deliver
@@ -39,7 +39,7 @@ def test_state_stops_growing(archive, tmp_path):
     days = sql.select(sql.func.count()).where(state.c.name.like("day/%") | state.c.name.like("ledger/%"))
     for weeks in (range(20), range(20, 60)):
         deliver(settings, [p for week in weeks for p in packets(MIDNIGHT + week * times.WEEK, counts)])
-        assert stored(settings.db, days) == [(2 * kept_weeks.KEPT_WEEKS,)]
+        assert stored(settings.db, days) == [(2 * retention.KEPT_WEEKS,)]
 
 
 def test_a_part_of_an_old_minute_does_not_replace_it(archive, tmp_path):

@@ -35,10 +35,6 @@ class Stored(Struct, frozen=True):
     only: tuple[str, int, int] | None = None
     """If set, only this key's rows are wanted, with their time from this start to before this end."""
 
-    @classmethod
-    def minutes(cls, channel: str, start_ns: int, end_ns: int) -> "Stored":
-        return cls("levels.minute", without=("spectrum",), only=(channel, start_ns, end_ns))
-
 
 class RestorePart(Message, kw_only=True):
     """A worker's request for stored rows, or a part of the recorder's answer."""

@@ -4,20 +4,19 @@ Its levels are compared with those of two neighbours, in three parts of the spec
 them differ too, but gradually and for an hour or two. So a step must be large and sudden, or else last.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
 
-from hydrowatch.core.config.acute import AcuteSettings
 from hydrowatch.core.messages.alerts import Finding
 from hydrowatch.core.names import band_edges, band_name
 from hydrowatch.core.spectra import Floats
-from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE
-from hydrowatch.noise.acute.rows import Rows, finest, quantile
+from hydrowatch.core.times import HOUR, MINUTE
+from hydrowatch.noise.acute.readings import Readings, finest, quantile
 from hydrowatch.noise.acute.spell import Spell
-from hydrowatch.noise.acute.usual import Levels, across, by_band, in_order
+from hydrowatch.noise.acute.usual import Usual, in_order
 
 SAMPLE_NS = 5 * MINUTE
 """A lasting step is sought in one row of each such time."""
@@ -27,22 +26,22 @@ _SUDDEN_DB, _BEFORE, _AFTER = 2.0, 6, 10
 _OFFSETS = np.delete(np.arange(-_BEFORE, _AFTER + 1), _BEFORE)
 _STEP_MODEL = np.column_stack([_OFFSETS > 0, np.vander(_OFFSETS / _AFTER, 4)])
 """Those rows are fitted by a step, and by a cubic for what a passing ship adds."""
-_SHIP_DB = 4.0
-"""A ship that moves the difference by more than this meanwhile is so close that it could mimic a step."""
+_CLEAR = 16
+"""A sudden step is this many times the fit's misfit, against each neighbour. A close ship fits far worse."""
 _LASTING, _KEPT = 48, 108
 """A lasting step holds in this many of the latest samples, and did not in those kept from before it."""
 _ALIKE = 0.5
 """Each part of the spectrum, against each neighbour, may differ from the step by this share of it."""
 
 
-def comparable(rows: Rows) -> Rows:
+def comparable(rows: Readings) -> Readings:
     """Leave out clipped minutes, wide bands, and those below 10 Hz, where each mooring has its own noise."""
     bands = [band for band in finest(rows.bands) if band_edges(band)[1] > 10]
     levels = rows.levels[:, [rows.bands.index(band) for band in bands]]
-    return rows._replace(bands=bands, levels=levels).where(~rows.clipped)
+    return rows._replace(bands=bands, levels=levels, tones=[None] * len(levels)).where(~rows.clipped)
 
 
-def _less(own: Rows, other: Rows | None) -> Floats:
+def difference(own: Readings, other: Readings | None) -> Readings:
     """Return one hydrophone's levels less another's, with NaN where that has none."""
     theirs = np.full_like(own.levels, np.nan)
     if other:
@@ -50,25 +49,7 @@ def _less(own: Rows, other: Rows | None) -> Floats:
         shared = [band for band in own.bands if band in other.bands]
         own_bands, its_bands = (np.array([one.bands.index(b) for b in shared], int) for one in (own, other))
         theirs[own_rows[:, None], own_bands] = other.levels[its_rows[:, None], its_bands]
-    return own.levels - theirs
-
-
-class Difference(Struct):
-    """How a hydrophone differs from one neighbour, on one day or usually."""
-
-    since_ns: int = LATEST - DAY
-    median: Levels = {}
-
-    @classmethod
-    def of_day(cls, own: Rows, other: Rows | None) -> Self:
-        if not (shared := ~np.isnan(levels := _less(own, other)).all(axis=1)).any():
-            return cls()
-        return cls(int(own.starts_ns[shared][0]), by_band(own.bands, *quantile(levels, 0.5)))
-
-    @classmethod
-    def of_days(cls, days: Sequence[Self]) -> Self:
-        days = [day for day in days if day.median]
-        return cls(days[0].since_ns, across([day.median for day in days], 0.5)) if days else cls()
+    return own._replace(levels=own.levels - theirs)
 
 
 class Gain(Spell, kw_only=True):
@@ -115,18 +96,18 @@ class GainWatch(Struct):
     def watch(
         self,
         channel: str,
-        neighbours: list[str],
-        site: Mapping[str, Rows],
-        usual: list[Difference],
-        settings: AcuteSettings,
+        own: Readings,
+        against: Mapping[str, tuple[Readings, Usual]],
+        least_db: float,
         ended: list[Finding],
     ) -> None:
-        if len((own := site[channel]).bands) < _PARTS:
+        """``against`` has the difference from each neighbour, and what is usual for it."""
+        if len(own.bands) < _PARTS:
             return
         levels = np.full((len(own.levels) + 1, 3, len(own.bands)), np.nan)  # The first row is the usual one.
         levels[0, 2], levels[1:, 2] = 0, own.levels
-        for i, (name, difference) in enumerate(zip(neighbours, usual, strict=True)):
-            levels[0, i], levels[1:, i] = in_order(difference.median, own.bands), _less(own, site.get(name))
+        for i, (apart, usual) in enumerate(against.values()):
+            levels[0, i], levels[1:, i] = in_order(usual.median, own.bands), apart.levels
         parts = np.stack([part.mean(axis=2) for part in np.array_split(levels, _PARTS, axis=2)], axis=2)
         offsets, parts = parts[0], parts[1:]
         shared = np.isfinite(parts[:, :2]).all(axis=2).any(axis=1)
@@ -135,7 +116,7 @@ class GainWatch(Struct):
         row_ns, rows = self.rows.extend(starts_ns.tolist(), parts, _BEFORE + _AFTER)
         sample_ns, samples = self.samples.extend(starts_ns[sampled].tolist(), parts[sampled], _KEPT)
 
-        least_db, ready_ns = settings.gain_db, min(difference.since_ns for difference in usual) + DAY
+        ready_ns = min(usual.ready_ns for _, usual in against.values())
         rows -= offsets
         shifts, first = _shifts(rows), len(rows) - len(parts)
         stops = (len(samples) - sampled.sum() + sampled.cumsum()).tolist()
@@ -158,7 +139,7 @@ class GainWatch(Struct):
                     last_ns=ends_ns[new],
                     band=band_name(band_edges(own.bands[0])[0], band_edges(own.bands[-1])[1]),
                     shift_db=step[1],
-                    compared_with=[name for n, name in enumerate(neighbours) if np.isfinite(rows[i, n, 0])],
+                    compared_with=[name for n, name in enumerate(against) if np.isfinite(rows[i, n, 0])],
                     usual=offsets.tolist(),
                 )
                 self.spell.tell()
@@ -200,9 +181,8 @@ def _sudden(times_ns: list[int], rows: Floats) -> tuple[int, float] | None:
     fit = np.linalg.pinv(_STEP_MODEL) @ around
     changes, misfits = fit[0].reshape(rows[0].shape), (around - _STEP_MODEL @ fit).reshape(-1, *rows[0].shape)
     shift_db = float(_shifts(changes[None])[0])
-    is_smooth = _shifts(misfits).std() <= abs(shift_db) / 12
-    is_calm = np.ptp(_shifts(np.delete(rows, _BEFORE, axis=0)) - shift_db * _STEP_MODEL[:, 0]) <= _SHIP_DB
-    if not (abs(shift_db) >= _SUDDEN_DB and is_smooth and is_calm and _is_own(changes, shift_db)):
+    misfit_db = np.fmax(*misfits[:, :2].mean(axis=2).std(axis=0))
+    if not (abs(shift_db) >= max(_SUDDEN_DB, _CLEAR * misfit_db) and _is_own(changes, shift_db)):
         return None
     before, within, after = _shifts(rows[_BEFORE - 1 : _BEFORE + 2])
     return times_ns[_BEFORE + bool(abs(within - before) < abs(after - within) / 3)], shift_db

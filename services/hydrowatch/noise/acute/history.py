@@ -1,128 +1,98 @@
 """Keeps a digest of a channel's latest minutes, and gives its rows of any time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
-import numpy as np
-from msgspec import Struct
-
-from hydrowatch.core.messages.checkpoints import Stored
 from hydrowatch.core.messages.corrections import RemovedMinutes
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.rows import Pages
 from hydrowatch.core.service import Service
 from hydrowatch.core.times import DAY, HOUR, WEEK, week_start
-from hydrowatch.noise.acute.rows import Digest, Digester, Rows, imported_rows
+from hydrowatch.noise.acute.readings import Digest, Digester, Readings, imported_rows
+from hydrowatch.noise.retention import Retention, days_of
 
-
-class _Index(Struct):
-    days: set[int] = set()
-    """The numbers of the days that have had rows, counted from 1970."""
-    measured: dict[int, bool] = {}
-    """For each day that has had minutes, whether some of them are now only in the database."""
-    hours: dict[int, int] = {}
-    """For each hour that is held, the hour by the clock in which it last changed."""
+_KEPT_DAYS = 2
 
 
 class History:
     def __init__(self, channel: str, service: Service, digester: Digester) -> None:
-        self.channel, self._service, self._digester = channel, service, digester
-        self._index = service.state.get(f"index/{channel}", _Index) or _Index()
-        self._unsaved: dict[int, dict[int, Digest]] = {}
-        self._index_changed = False
+        self.channel, self._service, self._digester, state = channel, service, digester, service.state
+        self.days = state.get(f"days/{channel}", set[int]) or set()
+        """The numbers of the days that have had rows, counted from 1970."""
+        self.measured = Retention(channel, state, service.context, f"kept/{channel}", DAY, _KEPT_DAYS, ())
+        self._hours = Pages[Digest](state, f"hour/{channel}", Digest, HOUR)
+        self._saved_days = len(self.days)
         self._imported = lru_cache(1)(self._imported_week)
         self.read_log()
 
-    @property
-    def days(self) -> set[int]:
-        return self._index.days
-
     def read_log(self) -> None:
-        self.events = self._service.rows.read(Event, self.channel)
+        self._events = self._service.rows.read(Event, self.channel)
         self._removals = self._service.rows.read(RemovedMinutes, self.channel)
 
     def sensor_since(self, day: int) -> int:
         """Return the first whole day of the sensor that the channel has at the end of this day."""
-        changes = (event.start_ns // DAY for event in self.events if event.kind == "new-sensor")
+        changes = (event.start_ns // DAY for event in self._events if event.kind == "new-sensor")
         return max((changed + 1 for changed in changes if changed <= day), default=0)
 
-    def add(self, digests: Iterable[Digest], now_ns: int) -> tuple[int, int] | None:
-        """Keep these minutes, and return the span that they change."""
-        index, changed, hour, page = self._index, [], -1, {}
-        for new in self._standing(digests):
-            if new.time_ns // HOUR != hour:
-                hour = new.time_ns // HOUR
-                page = self._unsaved[hour] = self._hour(hour)
-                if index.hours.get(hour) != now_ns // HOUR:
-                    index.hours[hour], self._index_changed = now_ns // HOUR, True
-                if (day := new.time_ns // DAY) not in index.measured:
-                    changed += [day * DAY] * (day in index.days)  # Its imported rows give way.
-                    index.measured[day] = False
-                    index.days.add(day)
-            if new.revision >= page.get(new.time_ns, new).revision:
-                page[new.time_ns] = new
-                changed.append(new.time_ns)
-        return (min(changed), max(changed) + 1) if changed else None
+    def add(self, digests: Iterable[Digest]) -> list[int]:
+        """Keep these minutes, and return the times at which the rows have changed."""
+        changed = []
+        for day, own in groupby(self._standing(digests), lambda one: one.time_ns // DAY):
+            if day in self.days and day * DAY not in self.measured:  # Its imported rows give way.
+                changed += [day * DAY]
+            if stored := self.measured.use(day * DAY):
+                self._keep(self._digester.digest(stored))
+            self.days.add(day)
+            changed += self._keep(own)
+        return changed
 
     def add_week(self, week_ns: int) -> None:
-        self._index.days.update(range(week_ns // DAY, (week_ns + WEEK) // DAY))
-        self._index_changed = True
+        self.days.update(days_of(week_ns))
         self._imported.cache_clear()
 
-    def rows(self, start_ns: int, end_ns: int) -> Rows | None:
+    def rows(self, start_ns: int, end_ns: int) -> Readings | None:
         """Return the rows that start in a part of one day, if any count. Minutes outrank imported rows."""
-        found: dict[int, Digest] = {}
-        if self._index.measured.get(start_ns // DAY) and (stored := self._service.context.stored):
-            minutes: Sequence[MinuteLevels] = stored(
-                Stored(MinuteLevels.topic, only=(self.channel, start_ns, end_ns))
-            )
-            found = {one.time_ns: one for one in self._digester.digest(minutes)}
-        for hour in self._index.hours.keys() & range(start_ns // HOUR, (end_ns - 1) // HOUR + 1):
-            page = self._hour(hour)
-            outdated = [at for at in page.keys() & found.keys() if page[at].revision < found[at].revision]
-            found |= page | {at: found[at] for at in outdated}
-        if digests := self._standing(found[at] for at in sorted(found) if start_ns <= at < end_ns):
+        day_ns = start_ns // DAY * DAY
+        if (stored := self.measured.stored(day_ns)) is not None:
+            digests = self._digester.digest(stored)
+        else:
+            digests = [one for n in self._hours.numbers(start_ns, end_ns) for one in self._hours.get(n) or ()]
+        if digests := self._standing(one for one in digests if start_ns <= one.time_ns < end_ns):
             rows = self._digester.rows(digests)
-        elif self._index.measured.get(start_ns // DAY) is not None and end_ns - start_ns < DAY:
+        elif day_ns in self.measured and end_ns - start_ns < DAY:
             return None
         else:
             rows = self._imported(week_start(start_ns))
         wanted = (start_ns <= rows.starts_ns) & (rows.starts_ns < end_ns)
-        for first_ns, last_ns in (event.left_out for event in self.events if event.left_out):
+        for first_ns, last_ns in (event.left_out for event in self._events if event.left_out):
             wanted &= (rows.ends_ns <= first_ns) | (rows.starts_ns >= last_ns)
-        return rows.where(wanted) if np.any(wanted) else None
+        return rows.where(wanted) if wanted.any() else None
 
-    def evict(self, before_ns: int, unchanged_since_ns: int) -> bool:
-        """Drop the hours of data before ``before_ns``, and tell whether the index needs saving.
-
-        An hour stays if it has changed since ``unchanged_since_ns`` by the clock: it may not be stored yet.
-        """
-        hours = self._index.hours
-        for hour in [
-            h for h, at in hours.items() if h < before_ns // HOUR and at < unchanged_since_ns // HOUR
-        ]:
-            del hours[hour]
-            self._unsaved.pop(hour, None)
-            self._service.state.delete(f"hour/{self.channel}/{hour}")
-            self._index.measured[hour // 24] = self._index_changed = True
-        return self._index_changed
+    def drop_old(self, now_ns: int) -> None:
+        for day_ns in self.measured.drop_old(now_ns):
+            for hour in range(day_ns // HOUR, (day_ns + DAY) // HOUR):
+                self._hours.put(hour, [])
 
     def save(self) -> None:
-        for hour, page in self._unsaved.items():
-            self._service.state.put(f"hour/{self.channel}/{hour}", list(page.values()))
-        if self._index_changed:
-            self._service.state.put(f"index/{self.channel}", self._index)
-        self._unsaved, self._index_changed = {}, False
+        self.measured.save()
+        if len(self.days) != self._saved_days:
+            self._service.state.put(f"days/{self.channel}", self.days)
+        self._saved_days = len(self.days)
         self._imported.cache_clear()
 
-    def _hour(self, hour: int) -> dict[int, Digest]:
-        if hour in self._unsaved or hour not in self._index.hours:
-            return self._unsaved.get(hour, {})
-        return {
-            one.time_ns: one
-            for one in self._service.state.get(f"hour/{self.channel}/{hour}", list[Digest]) or ()
-        }
+    def _keep(self, digests: Iterable[Digest]) -> list[int]:
+        """Enter each minute unless a higher revision is known. Return the times of those entered."""
+        entered = []
+        for hour, own in groupby(digests, lambda one: one.time_ns // HOUR):
+            page = {one.time_ns: one for one in self._hours.get(hour) or ()}
+            for new in own:
+                if new.revision >= page.get(new.time_ns, new).revision:
+                    page[new.time_ns] = new
+                    entered.append(new.time_ns)
+            self._hours.put(hour, [page[at] for at in sorted(page)])
+        return entered
 
     def _standing(self, digests: Iterable[Digest]) -> list[Digest]:
         """Leave out the minutes that a removal has made void."""
@@ -134,5 +104,5 @@ class History:
             ]
         return standing
 
-    def _imported_week(self, week_ns: int) -> Rows:
+    def _imported_week(self, week_ns: int) -> Readings:
         return imported_rows(self._service.rows.read(ImportedLevels, self.channel, week_ns, week_ns + WEEK))

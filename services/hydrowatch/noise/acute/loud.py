@@ -10,21 +10,21 @@ from hydrowatch.core.config.acute import AcuteSettings, Limit
 from hydrowatch.core.messages.alerts import Finding
 from hydrowatch.core.names import band_edges, band_name, read_band
 from hydrowatch.core.times import HOUR, MINUTE
-from hydrowatch.noise.acute.rows import Rows, finest
+from hydrowatch.noise.acute.readings import Readings, finest
 from hydrowatch.noise.acute.spell import Spell
-from hydrowatch.noise.acute.usual import Levels, Usual, in_order, level_in
+from hydrowatch.noise.acute.usual import ByBand, Usual, in_order, level_in
 
 _SHORTEST_NS, _FEWEST_ROWS = 5 * MINUTE, 3
 """One ship can raise two imported rows of an hour, so a loud event needs three."""
 _PATIENCE_NS = 10 * MINUTE
-_warn_once = cache(logging.getLogger(__name__).warning)
+warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class Loud(Spell, kw_only=True):
     pattern = "loud"
 
-    median: Levels
-    thresholds: Levels
+    median: ByBand
+    thresholds: ByBand
     """These and the medians stay as they were at the onset."""
     sums: dict[str, tuple[float, int, int]] = {}
     """For each band, the sum and the number of its levels in the loud rows, and how many were loud."""
@@ -52,7 +52,12 @@ class Loud(Spell, kw_only=True):
 
 
 def watch_loud(
-    spell: Loud | None, channel: str, rows: Rows, usual: Usual, settings: AcuteSettings, ended: list[Finding]
+    spell: Loud | None,
+    channel: str,
+    rows: Readings,
+    usual: Usual,
+    settings: AcuteSettings,
+    ended: list[Finding],
 ) -> Loud | None:
     """Return the spell that is going on after these rows, and add the findings of those that ended."""
     margin = settings.loud_db
@@ -113,12 +118,12 @@ class OverLimit(Spell, kw_only=True):
 
 
 def watch_limit(
-    spell: OverLimit | None, channel: str, rows: Rows, rule: str, limit: Limit, ended: list[Finding]
+    spell: OverLimit | None, channel: str, rows: Readings, rule: str, limit: Limit, ended: list[Finding]
 ) -> OverLimit | None:
     band = read_band(str(limit.band))
     excess = rows.column(band) - limit.over_db
     if np.isnan(excess).all():
-        _warn_once(f'the limit "{rule}" cannot be checked at {channel}, which has no level at {band.name} Hz')
+        warn_once(f'the limit "{rule}" cannot be checked at {channel}, which has no level at {band.name} Hz')
     if limit.quantity == "band-level":
         excess += 10 * np.log10(band.high_hz - band.low_hz)
     if not (spell or (excess > 0).any()):
@@ -127,6 +132,8 @@ def watch_limit(
         rows.starts_ns.tolist(), rows.ends_ns.tolist(), excess.tolist(), strict=True
     ):
         heard = db > 0 if db == db else None
+        if spell and not spell.raised_ns and start_ns - spell.last_ns >= limit.minutes * MINUTE:
+            spell = None  # Minutes on both sides of so long a gap are not in a row.
         if spell and not spell.goes_on(
             heard, start_ns, end_ns, _PATIENCE_NS if spell.raised_ns else 1, ended
         ):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from hydrowatch.core.messages.alerts import Finding
 from hydrowatch.core.names import band_name
 from hydrowatch.core.times import MINUTE, SECOND
-from hydrowatch.noise.acute.rows import Rows
+from hydrowatch.noise.acute.readings import Readings
 from hydrowatch.noise.acute.spell import Spell
 from hydrowatch.noise.acute.usual import Usual, level_in
 from hydrowatch.waveform.pulses import PULSE, Pulses, find_trains
@@ -54,7 +54,7 @@ class PulseWatch(Struct):
     recent_ns: int = 0
     spell: Pulsing | None = None
 
-    def watch(self, channel: str, rows: Rows, usual: Usual, ended: list[Finding]) -> None:
+    def watch(self, channel: str, rows: Readings, usual: Usual, ended: list[Finding]) -> None:
         if not (self.spell or any(rows.pulses)):
             return
         for start_ns, packed in zip(rows.starts_ns.tolist(), rows.pulses, strict=True):

@@ -5,7 +5,7 @@ One instance serves the whole fleet, because ``gain`` compares the hydrophones o
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 from msgspec import Struct
@@ -25,22 +25,22 @@ from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND, WEEK, week_start
 from hydrowatch.noise.acute.gain import SAMPLE_NS
 from hydrowatch.noise.acute.history import History
-from hydrowatch.noise.acute.rows import Digester
+from hydrowatch.noise.acute.loud import warn_once
+from hydrowatch.noise.acute.readings import Digester
 from hydrowatch.noise.acute.usual import DAYS
-from hydrowatch.noise.acute.walk import Walk
+from hydrowatch.noise.acute.walk import ALL_TIME, Walk
 from hydrowatch.noise.acute.watches import ChannelWalk, SiteWalk
 from hydrowatch.noise.sites import assign_sites
 
 log = logging.getLogger(__name__)
 
-_HELD_NS = 2 * DAY
-"""Minutes stay in the state for this long, so the recorder has stored them and late ones need no database."""
 _REPLAY_SPAN_NS = 16 * DAY
 """In a replay, a channel is judged and its minutes leave the state once this much of it waits."""
 _AT_ONCE = 1440
+"""So many minutes are digested together."""
 
 
-class _Channel(Struct):
+class _Watched(Struct):
     until_ns: int = 0
     """The end of its newest minute, or of the first minute of its newest imported row."""
     table_site: str = ""
@@ -58,9 +58,9 @@ class Acute(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
         names = state.get("channels", list[str]) or []
-        self._channels = {name: state.get(f"channel/{name}", _Channel) or _Channel() for name in names}
+        self._channels = {name: state.get(f"channel/{name}", _Watched) or _Watched() for name in names}
         self._saved_count = len(names)
-        self._digester, self._settings = Digester(context.settings), context.settings.acute
+        self._digester, self._limits = Digester(context.settings), context.settings.acute.limits
         self._histories: dict[str, History] = {}
         self._unsaved: set[str] = set()
         self._waiting = {
@@ -75,7 +75,8 @@ class Acute(Service):
                 n for n in self._waiting if (s := self._channels[n].stale) and s[1] - s[0] >= _REPLAY_SPAN_NS
             ]
             results += self._judge(now_ns, due)
-            self._evict(due, LATEST)
+            for name in due:
+                self._history(name).drop_old(now_ns)
         minutes = defaultdict(list)
         for message in messages:
             if isinstance(message, MinuteLevels):
@@ -89,21 +90,21 @@ class Acute(Service):
             for d in self._digester.digest(ordered[at : at + _AT_ONCE])
         )
         for name, own in minutes.items():
-            if span := self._history(name).add([next(digests) for _ in own], now_ns):
-                channel = self._change(name, span)
-                channel.until_ns = max(channel.until_ns, span[1] - 1 + MINUTE)
+            if changed := self._history(name).add([next(digests) for _ in own]):
+                channel = self._change(name, (min(changed), max(changed) + 1))
+                channel.until_ns = max(channel.until_ns, max(changed) + MINUTE)
         return results + self._judge(now_ns) if self.context.live else results
 
     def tick(self, now_ns: int) -> Results:
-        results = self._judge(now_ns)
-        if now_ns - self._swept_ns >= HOUR:
-            self._swept_ns = now_ns
-            self._evict(list(self._channels), now_ns - _HELD_NS)
-        return results
+        return self.finish(now_ns) if now_ns - self._swept_ns >= HOUR else self._judge(now_ns)
 
     def finish(self, now_ns: int) -> Results:
-        results = self._judge(now_ns)
-        self._evict(list(self._channels), now_ns - _HELD_NS if self.context.live else LATEST)
+        results, self._swept_ns = self._judge(now_ns), now_ns
+        for name in self._channels:
+            self._history(name).drop_old(now_ns)
+        used = {rule for channel in self._channels.values() for rule in channel.rules}
+        for rule in sorted(self._limits.keys() - used) if self._channels else ():
+            warn_once(f'the limit "{rule}" is not checked, as its `where` matches no channel or site so far')
         return results
 
     def owns(self, row: Finding) -> bool:
@@ -117,7 +118,8 @@ class Acute(Service):
     def save(self) -> None:
         for name in self._unsaved:
             self.state.put(f"channel/{name}", self._channels[name])
-            self._history(name).save()
+        for history in self._histories.values():
+            history.save()
         if len(self._channels) != self._saved_count:
             self.state.put("channels", sorted(self._channels))
         self._unsaved, self._saved_count = set(), len(self._channels)
@@ -127,8 +129,8 @@ class Acute(Service):
             self._histories[name] = History(name, self, self._digester)
         return self._histories[name]
 
-    def _change(self, name: str, span: Span) -> _Channel:
-        channel = self._channels.setdefault(name, _Channel())
+    def _change(self, name: str, span: Span) -> _Watched:
+        channel = self._channels.setdefault(name, _Watched())
         self._placed &= channel.until_ns > 0
         channel.stale, channel.uncompared = _joined(span, channel.stale), _joined(span, channel.uncompared)
         self._waiting.add(name)
@@ -156,7 +158,7 @@ class Acute(Service):
         elif isinstance(message, ImportedWeek) and message.site:
             self._change(name, (LATEST, 0)).table_site, self._placed = message.site, False
 
-    def _place(self) -> Iterator[Complete]:
+    def _place(self) -> None:
         """Give each channel its site and its limits. Where those change, all its time is judged again."""
         known = {name: channel.table_site for name, channel in self._channels.items() if channel.until_ns}
         positions = latest_positions(one for name in known for one in self.rows.read(Position, name))
@@ -164,77 +166,57 @@ class Acute(Service):
         for name, member in members.items():
             sites[member.site].append(name)
         for name, member in members.items():
-            channel, site, limits = self._channels[name], member.site, self._settings.limits.items()
+            channel, site = self._channels[name], sites[member.site]
             rules = [
-                rule for rule, limit in limits if matches(name, limit.where) or matches(site, limit.where)
+                rule
+                for rule, limit in self._limits.items()
+                if matches(name, limit.where) or matches(member.site, limit.where)
             ]
-            if rules != channel.rules:
-                self._change(name, (0, LATEST)).rules = rules
-                ChannelWalk(self._history(name), rules, self.state, self._settings).forget()
-                yield Complete(Finding, name, [], where=lambda row: self.owns(row) and row.pattern != "gain")
-            if sites[site] != channel.site:
-                if len(channel.site) > 1:
-                    SiteWalk([self._history(name)], self.state, self._settings).forget()
-                    yield Complete(
-                        Finding, name, [], where=lambda row: self.owns(row) and row.pattern == "gain"
-                    )
-                channel.site, channel.uncompared = sites[site], (0, LATEST)
-                self._waiting.add(name)
-                self._unsaved.add(name)
+            if (rules, site) != (channel.rules, channel.site):
+                channel.rules, channel.site = rules, site
+                self._change(name, ALL_TIME)
         self._placed = True
 
     def _judge(self, now_ns: int, only: list[str] | None = None) -> list[Message | Complete]:
         """Judge what has changed. With ``only``, judge those channels and compare none."""
-        results: list[Message | Complete] = [] if self._placed else list(self._place())
+        if not self._placed:
+            self._place()
+        results: list[Message | Complete] = []
         names = sorted(self._waiting if only is None else only)
         self._unsaved.update(names)
         for name in names:
             if (channel := self._channels[name]).stale and channel.until_ns:
-                walk = ChannelWalk(self._history(name), channel.rules, self.state, self._settings)
-                if only is not None and channel.stale[0] < walk.at_ns:
+                walk = ChannelWalk(self._history(name), channel.rules, self)
+                if only is not None and channel.stale[0] < walk.head.at_ns:
                     continue  # Days that come out of order are judged once, at the end of the replay.
-                results += self._walk(walk, [name], channel.stale, channel.until_ns, now_ns)
+                results += _run(walk, channel.stale, channel.until_ns, now_ns)
             channel.stale = None
-        for site in {tuple(self._channels[name].site) for name in names} if only is None else ():
-            members = [self._channels[name] for name in site]
-            if len(site) > 1 and (spans := [member.uncompared for member in members if member.uncompared]):
-                # A hydrophone that is just behind the others is waited for.
-                ends_ns = [member.until_ns for member in members]
-                until_ns = max(min(ends_ns), max(ends_ns) - SAMPLE_NS) // SAMPLE_NS * SAMPLE_NS
-                comparison = SiteWalk([self._history(name) for name in site], self.state, self._settings)
-                results += self._walk(comparison, site, reduce(_joined, spans), until_ns, now_ns)
-            for member in members:
-                member.uncompared = None
         if only is None:
+            for site in {tuple(self._channels[name].site) for name in names}:
+                results += self._compare(site, now_ns)
             self._waiting = set()
         return results
 
-    def _walk(self, walk: Walk, names: Sequence[str], stale: Span, until_ns: int, now_ns: int) -> Results:
-        if until_ns <= walk.at_ns <= stale[0]:
+    def _compare(self, site: Sequence[str], now_ns: int) -> Results:
+        members = [self._channels[name] for name in site]
+        spans = [member.uncompared for member in members if member.uncompared]
+        for member in members:
+            member.uncompared = None
+        # A hydrophone that has been left alone is gone through once, to withdraw what was found of it.
+        if not (spans and len(site) > 1) and ALL_TIME not in spans:
             return []
-        try:
-            findings, again = walk.run(
-                set().union(*(self._history(name).days for name in names)), stale, until_ns
-            )
-        except (ArithmeticError, LookupError, ValueError) as error:
-            log.exception("%s cannot be judged", names[0])  # The other channels must not suffer.
-            return [DeadLetter.of("acute", names[0], f"internal error: {error!r}", b"", now_ns)]
-        if not again:
-            return findings
+        ends_ns = [member.until_ns for member in members]  # One that is just behind the others is waited for.
+        until_ns = max(min(ends_ns), max(ends_ns) - SAMPLE_NS) // SAMPLE_NS * SAMPLE_NS
+        return _run(SiteWalk([*map(self._history, site)], self), reduce(_joined, spans), until_ns, now_ns)
 
-        def is_void(row: Finding) -> bool:
-            judged = again[1] == LATEST if row.cleared_ns is None else again[0] <= row.updated_ns < again[1]
-            return judged and (row.pattern == "gain") == isinstance(walk, SiteWalk) and self.owns(row)
 
-        return [
-            Complete(Finding, name, [f for f in findings if f.channel == name], where=is_void)
-            for name in names
-        ]
-
-    def _evict(self, names: list[str], unchanged_since_ns: int) -> None:
-        for name in names if self.context.stored else ():
-            if self._history(name).evict(self._channels[name].until_ns - _HELD_NS, unchanged_since_ns):
-                self._unsaved.add(name)
+def _run(walk: Walk, stale: Span, until_ns: int, now_ns: int) -> Results:
+    try:
+        return walk.run(stale, until_ns)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        name = " and ".join(walk.histories)
+        log.exception("%s cannot be judged", name)  # The other channels must not suffer.
+        return [DeadLetter.of("acute", name, f"internal error: {error!r}", b"", now_ns)]
 
 
 def _joined(span: Span, other: Span | None) -> Span:

@@ -10,7 +10,7 @@ from hydrowatch.core.config.acute import AcuteSettings
 from hydrowatch.core.messages.alerts import Finding
 from hydrowatch.core.names import band_around, band_name
 from hydrowatch.core.times import MINUTE
-from hydrowatch.noise.acute.rows import Rows
+from hydrowatch.noise.acute.readings import Readings
 from hydrowatch.noise.acute.spell import Spell
 from hydrowatch.noise.acute.usual import Usual
 from hydrowatch.waveform.tones import FAINTEST_DB
@@ -18,7 +18,9 @@ from hydrowatch.waveform.tones import FAINTEST_DB
 _STEADY, _STAYS = 35, 360
 """A tone is raised if it is steady for its first ``_STEADY`` minutes, or is heard in ``_STAYS``."""
 _STEADY_DB, _STEADY_SHARE = 1.5, 0.003
-"""A passing ship's tones change by more than this in level, or by the Doppler effect in frequency."""
+"""The level of a steady tone changes by less than the first, and its frequency by less than this share."""
+_RESOLVED_HZ = 0.025
+"""A change of frequency must exceed this to be more than a step of the minute's FFT."""
 _FEWEST = 12
 
 
@@ -36,7 +38,11 @@ class Tone(Spell, kw_only=True):
         return f"{self.first_hz:.0f}"
 
     def is_alarming(self, end_ns: int, least_db: float) -> bool:
-        """A passing ship's tones creep out of the noise, so a tone must stand out from the first."""
+        """Tell a machine that was switched on from a ship that passes.
+
+        A ship's tones creep out of the noise. If other sound hid that, they can be steady in level for half
+        an hour around its nearest point, but the Doppler effect lowers their frequency all the while.
+        """
         if self.count == _STAYS:
             return self.heard[-1][2] >= least_db
         is_due = end_ns - self.onset_ns >= _STEADY * MINUTE and self.count <= _STEADY
@@ -44,9 +50,10 @@ class Tone(Spell, kw_only=True):
             return False
         quarters = (self.heard[i * self.count // 4 : (i + 1) * self.count // 4] for i in range(4))
         hz, db, snr_db = np.array([[*map(median, zip(*part, strict=True))] for part in quarters]).T
-        return bool(
-            snr_db[0] >= least_db and np.ptp(db) <= _STEADY_DB and np.ptp(hz) <= _STEADY_SHARE * hz[0]
-        )
+        is_sudden = snr_db[0] >= least_db and self.heard[0][1] >= db[0] - 2 * _STEADY_DB
+        falls = (np.diff(hz) <= 0).all() and hz[0] - hz[-1] > _RESOLVED_HZ
+        is_steady = np.ptp(db) <= _STEADY_DB and np.ptp(hz) <= _STEADY_SHARE * hz[0]
+        return bool(is_sudden and is_steady and not falls)
 
     def describe(self) -> tuple[str, dict[str, Any]]:
         """Its size is how far it raises the level in its own band of the spectrum."""
@@ -61,7 +68,12 @@ class Tone(Spell, kw_only=True):
 
 
 def watch_tones(
-    spells: list[Tone], channel: str, rows: Rows, usual: Usual, settings: AcuteSettings, ended: list[Finding]
+    spells: list[Tone],
+    channel: str,
+    rows: Readings,
+    usual: Usual,
+    settings: AcuteSettings,
+    ended: list[Finding],
 ) -> list[Tone]:
     for i, (start_ns, packed) in enumerate(zip(rows.starts_ns.tolist(), rows.tones, strict=True)):
         if not (spells or packed):
@@ -96,7 +108,7 @@ def watch_tones(
     return spells
 
 
-def _is_masked(hz: float, level_db: float, snr_db: float, rows: Rows, row: int) -> bool:
+def _is_masked(hz: float, level_db: float, snr_db: float, rows: Readings, row: int) -> bool:
     """Tell whether the noise in the tone's decidecade, as of a passing ship, has risen too far to hear it."""
     name = band_around(hz).name
     noise_db = rows.levels[row, rows.bands.index(name)] if name in rows.bands else np.nan

@@ -11,23 +11,23 @@ from msgspec import Struct
 from hydrowatch.core.names import band_edges
 from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import DAY, LATEST
-from hydrowatch.noise.acute.rows import Rows, finest, quantile
+from hydrowatch.noise.acute.readings import Readings, finest, quantile
 from hydrowatch.waveform.tones import TONE
 
 DAYS = 28
 _USUAL_SHARE, _USUAL_MINUTES = 0.1, 360
 """A tone is usual if it is heard in this share of the minutes, and in more of them than a ship passes in."""
 
-Levels = dict[str, float]
+ByBand = dict[str, float]
 
 
 class Usual(Struct):
     """This describes one day, or the days before one."""
 
     since_ns: int = LATEST - DAY
-    """The time of the first row."""
-    median: Levels = {}
-    top: Levels = {}
+    """The time of the first row with a level."""
+    median: ByBand = {}
+    top: ByBand = {}
     """A day's 99th percentile, or the level that this stayed below on three days in four. So an event of up
     to a week does not become part of the usual range."""
     searched: int = 0
@@ -36,21 +36,20 @@ class Usual(Struct):
     """How many of those had a tone at each ``_pitch``."""
 
     @classmethod
-    def of_day(cls, rows: Rows) -> Self:
+    def of_day(cls, rows: Readings) -> Self:
         searched = [tones for tones in rows.tones if tones is not None]
         tones = Counter(map(_pitch, np.frombuffer(b"".join(searched), TONE)["hz"].tolist()))
-        median, top = (by_band(rows.bands, level) for level in quantile(rows.levels, 0.5, 0.99))
-        return cls(int(rows.starts_ns[0]), median, top, len(searched), tones)
+        median, top = (_by_band(rows.bands, level) for level in quantile(rows.levels, 0.5, 0.99))
+        since_ns = rows.starts_ns[~np.isnan(rows.levels).all(axis=1)].min(initial=cls().since_ns)
+        return cls(int(since_ns), median, top, len(searched), tones)
 
     @classmethod
     def of_days(cls, days: Sequence[Self]) -> Self:
-        if not days:
-            return cls()
-        median, top = across([day.median for day in days], 0.5), across([day.top for day in days], 0.75)
+        median, top = _across([day.median for day in days], 0.5), _across([day.top for day in days], 0.75)
         tones = Counter[int]()
         for day in days:
             tones.update(day.tones)
-        return cls(days[0].since_ns, median, top, sum(day.searched for day in days), tones)
+        return cls(min(day.since_ns for day in days), median, top, sum(day.searched for day in days), tones)
 
     @property
     def ready_ns(self) -> int:
@@ -67,13 +66,13 @@ def _pitch(hz: float) -> int:
     return round(4 * hz if hz < 100 else 400 * (1 + log(hz / 100)))
 
 
-def across(days: Sequence[Levels], share: float) -> Levels:
+def _across(days: Sequence[ByBand], share: float) -> ByBand:
     """Return each band's quantile over the days that have it."""
     bands = list({band: None for day in days for band in day})
-    return by_band(bands, *quantile(np.array([in_order(day, bands) for day in days]), share))
+    return _by_band(bands, *quantile(np.array([in_order(day, bands) for day in days]), share))
 
 
-def level_in(levels: Levels, low_hz: float, high_hz: float) -> float:
+def level_in(levels: ByBand, low_hz: float, high_hz: float) -> float:
     """Return the mean density between two frequencies, or NaN if no band lies there."""
     bands = finest(levels)
     widths_hz = np.diff(np.reshape([band_edges(band) for band in bands], (-1, 2)).clip(low_hz, high_hz))[:, 0]
@@ -81,11 +80,11 @@ def level_in(levels: Levels, low_hz: float, high_hz: float) -> float:
     return round(10 * float(np.log10(np.average(power, 0, widths_hz))), 2) if widths_hz.any() else np.nan
 
 
-def by_band(bands: list[str], levels: Floats) -> Levels:
+def _by_band(bands: list[str], levels: Floats) -> ByBand:
     return {
         band: level for band, level in zip(bands, levels.round(2).tolist(), strict=True) if level == level
     }
 
 
-def in_order(levels: Levels, bands: list[str]) -> list[float]:
+def in_order(levels: ByBand, bands: list[str]) -> list[float]:
     return [levels.get(band, np.nan) for band in bands]

@@ -5,20 +5,38 @@ corrected rows are judged from the start of their day, up to where nothing diffe
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, ClassVar
 
 from msgspec import Struct, msgpack
 
-from hydrowatch.core.config.acute import AcuteSettings
 from hydrowatch.core.messages.alerts import Finding
-from hydrowatch.core.rows import Pages
-from hydrowatch.core.state import State
+from hydrowatch.core.rows import Complete, Pages
+from hydrowatch.core.service import Results, Service
+from hydrowatch.core.spans import Span
 from hydrowatch.core.times import DAY, LATEST
+from hydrowatch.noise.acute.history import History
+from hydrowatch.noise.acute.readings import Readings
 from hydrowatch.noise.acute.spell import Spell
-from hydrowatch.noise.acute.usual import DAYS
+from hydrowatch.noise.acute.usual import DAYS, Usual
 
+Subject = tuple[str, ...]
+"""One channel stands for its levels, and two for the levels of the first less those of the second."""
+
+ALL_TIME = 0, LATEST
 _PAGE_DAYS = 32
+
+
+class _Place(Struct):
+    """A point of the walk."""
+
+    day: int = -1
+    at_ns: int = 0
+    """All rows that start before this time have been judged."""
+    memory: bytes = msgpack.encode({})
+    usual: dict[Subject, Usual] | None = None
 
 
 class _Morning(Struct):
@@ -27,116 +45,101 @@ class _Morning(Struct):
     day: int
     memory: bytes
     summary_day: int
-    summary: bytes | None
-
-
-class _Head(Struct):
-    """Where the walk stands, with the packed memory and the packed usual levels of that day."""
-
-    day: int = -1
-    at_ns: int = 0
-    """All rows that start before this time have been judged."""
-    memory: bytes = b"\x80"
-    """This is an empty table in MessagePack at first."""
-    usual: bytes = b""
-
-
-class Walked(NamedTuple):
-    findings: list[Finding]
-    again: tuple[int, int] | None
-    """The span that was judged anew. Earlier findings that ended in it, or are open at its end, are void."""
+    summary: dict[Subject, Usual]
 
 
 class Walk(ABC):
     memory_kind: ClassVar[Any]
-    summary_kind: ClassVar[Any]
 
-    def __init__(self, name: str, state: State, settings: AcuteSettings) -> None:
-        self._name, self._state, self.settings = name, state, settings
-        self._mornings = Pages[_Morning](state, f"mornings/{name}", _Morning, _PAGE_DAYS)
-        self._head = state.get(f"head/{name}", _Head) or _Head()
-
-    @abstractmethod
-    def load(self, start_ns: int, end_ns: int) -> Any:
-        """Return the rows of a part of one day, or something false if there are none."""
+    def __init__(self, name: str, histories: list[History], service: Service) -> None:
+        self._name, self._service, self.settings = name, service, service.context.settings.acute
+        self.histories = {history.channel: history for history in histories}
+        self._mornings = Pages[_Morning](service.state, f"mornings/{name}", _Morning, _PAGE_DAYS)
+        self.head = service.state.get(f"head/{name}", _Place) or _Place()
 
     @abstractmethod
-    def summarize(self, rows: Any) -> Any:
-        """Return what later days need to know of a whole day's rows, as a ``summary_kind``."""
+    def load(self, start_ns: int, end_ns: int) -> dict[Subject, Readings]:
+        """Return the rows of a part of one day, for each subject that has any."""
 
     @abstractmethod
-    def usual(self, day: int, summaries: Mapping[int, Any]) -> Any:
-        """Return what is usual on a day, from the summaries of the four weeks before it by their day."""
-
-    @abstractmethod
-    def judge(self, memory: Any, rows: Any, usual: Any, ended: list[Finding]) -> None:
+    def judge(
+        self, memory: Any, rows: dict[Subject, Readings], usual: dict[Subject, Usual], ended: list[Finding]
+    ) -> None:
         """Bring the memory up to date, and add the findings that end."""
 
     @abstractmethod
     def spells(self, memory: Any) -> Iterable[Spell | None]: ...
 
-    @property
-    def at_ns(self) -> int:
-        return self._head.at_ns
+    @abstractmethod
+    def makes(self, finding: Finding) -> bool: ...
 
-    def run(self, days: Collection[int], stale: tuple[int, int], until_ns: int) -> Walked:
+    def days(self) -> set[int]:
+        return set().union(*(history.days for history in self.histories.values()))
+
+    def run(self, stale: Span, until_ns: int) -> Results:
         """Judge the rows that start before ``until_ns``, after those of the ``stale`` span have changed.
 
-        ``until_ns`` must not be less than in the run before.
+        ``until_ns`` must not be less than in the run before, unless ``ALL_TIME`` is stale.
         """
-        pages: dict[int, dict[int, _Morning]] = {}
+        if until_ns <= self.head.at_ns <= stale[0] and stale != ALL_TIME:
+            return []
+        for number in self._mornings.numbers() if stale == ALL_TIME else ():
+            self._mornings.put(number, [])
+        pages = cache(lambda number: {one.day: one for one in self._mornings.get(number) or ()})
 
-        def page(day: int) -> dict[int, _Morning]:
-            if (number := day // _PAGE_DAYS) not in pages:
-                pages[number] = {morning.day: morning for morning in self._mornings.get(number) or ()}
-            return pages[number]
+        def morning_of(day: int) -> _Morning | None:
+            return pages(day // _PAGE_DAYS).get(day)
 
-        day, at_ns, saved, packed_usual = self._head.day, self.at_ns, self._head.memory, self._head.usual
-        if again := stale[0] < at_ns:
-            before = sorted((d for d in days if d <= stale[0] // DAY), reverse=True)
-            morning = next(
-                (page(d)[d] for d in before if d in page(d)), _Morning(-1, _Head().memory, 0, None)
-            )
-            day, at_ns, saved, packed_usual = morning.day, max(morning.day, 0) * DAY, morning.memory, b""
-        memory, ended, from_ns = msgpack.decode(saved, type=self.memory_kind), list[Finding](), at_ns
+        days, start = self.days(), self.head
+        if again := stale[0] < start.at_ns or stale == ALL_TIME:
+            before = map(morning_of, sorted((d for d in days if d <= stale[0] // DAY), reverse=True))
+            start = next((_Place(one.day, one.day * DAY, one.memory) for one in before if one), _Place())
+        day, at_ns, usual = start.day, start.at_ns, start.usual
+        memory, found = msgpack.decode(start.memory, type=self.memory_kind), list[Finding]()
         told = [] if again else self._open(memory)
-        whole, differs_until, end_ns = None, (stale[1] - 1) // DAY, LATEST
+        whole, differs_until = None, (stale[1] - 1) // DAY
         for next_day in sorted(d for d in days if day <= d and d * DAY < until_ns):
             if next_day > day:
-                whole = whole or (day >= 0 and self.load(day * DAY, (day + 1) * DAY))
-                summary = msgpack.encode(self.summarize(whole)) if whole else None
+                whole = whole or (self.load(day * DAY, (day + 1) * DAY) if day >= 0 else {})
+                summary = {subject: Usual.of_day(rows) for subject, rows in whole.items()}
                 morning = _Morning(next_day, msgpack.encode(memory), day, summary)
-                if morning != (old := page(next_day).get(next_day)):
+                if morning != (old := morning_of(next_day)):
                     differs_until = max(differs_until, next_day + DAYS * (not old or old.summary != summary))
-                    page(next_day)[next_day] = morning
-                    self._mornings.put(next_day // _PAGE_DAYS, list(page(next_day).values()))
-                elif differs_until < next_day <= self._head.day:
-                    end_ns = next_day * DAY
-                    break
-                day, at_ns, packed_usual = next_day, next_day * DAY, b""
-            if not packed_usual:
-                mornings = (page(d).get(d) for d in range(day - DAYS + 1, day + 1))
-                summaries = {
-                    one.summary_day: msgpack.decode(one.summary, type=self.summary_kind)
-                    for one in mornings
-                    if one and one.summary and one.summary_day >= day - DAYS
-                }
-                packed_usual = msgpack.encode(self.usual(day, summaries))
-            rows = at_ns < (day + 1) * DAY and self.load(at_ns, min(until_ns, (day + 1) * DAY))
-            whole = rows if at_ns == day * DAY else None
-            if rows:
-                self.judge(memory, rows, msgpack.decode(packed_usual, type=self.summary_kind), ended)
-            at_ns = min(until_ns, (day + 1) * DAY)
-        if end_ns == LATEST:
-            self._head = _Head(day, at_ns, msgpack.encode(memory), packed_usual)
-            self._state.put(f"head/{self._name}", self._head)
-            ended += [finding for finding in self._open(memory) if finding not in told]
-        return Walked(ended, (from_ns, end_ns) if again else None)
+                    (page := pages(next_day // _PAGE_DAYS))[next_day] = morning
+                    self._mornings.put(next_day // _PAGE_DAYS, list(page.values()))
+                elif differs_until < next_day <= self.head.day:
+                    return self._in_place_of(found, start.at_ns, next_day * DAY)
+                day, at_ns, usual = next_day, next_day * DAY, None
+            usual = self._usual(day, morning_of) if usual is None else usual
+            end_ns = min(until_ns, (day + 1) * DAY)
+            if rows := self.load(at_ns, end_ns) if at_ns < end_ns else {}:
+                self.judge(memory, rows, usual, found)
+            whole, at_ns = rows if at_ns == day * DAY else None, end_ns
+        self._service.state.put(f"head/{self._name}", _Place(day, at_ns, msgpack.encode(memory), usual))
+        found += [finding for finding in self._open(memory) if finding not in told]
+        return self._in_place_of(found, start.at_ns, LATEST) if again else found
 
-    def forget(self) -> None:
-        for number in self._mornings.numbers():
-            self._mornings.put(number, [])
-        self._state.delete(f"head/{self._name}")
+    def _usual(self, day: int, morning_of: Callable[[int], _Morning | None]) -> dict[Subject, Usual]:
+        """Return what is usual on a day, from the four weeks before it, with the same sensors."""
+        since = {name: max(one.sensor_since(day), day - DAYS) for name, one in self.histories.items()}
+        summaries = defaultdict(list)
+        for morning in filter(None, map(morning_of, range(day - DAYS + 1, day + 1))):
+            for subject, summary in morning.summary.items():
+                if morning.summary_day >= max(since[name] for name in subject):
+                    summaries[subject].append(summary)
+        return {subject: Usual.of_days(days) for subject, days in summaries.items()}
 
     def _open(self, memory: Any) -> list[Finding]:
         return [spell.told for spell in self.spells(memory) if spell and spell.told]
+
+    def _in_place_of(self, found: list[Finding], start_ns: int, end_ns: int) -> list[Complete]:
+        """Earlier findings are void if they ended in the span just judged, or are open at its end."""
+
+        def is_void(row: Finding) -> bool:
+            judged = end_ns == LATEST if row.cleared_ns is None else start_ns <= row.updated_ns < end_ns
+            return judged and self.makes(row) and self._service.owns(row)
+
+        return [
+            Complete(Finding, name, [one for one in found if one.channel == name], where=is_void)
+            for name in self.histories
+        ]

@@ -10,7 +10,7 @@ from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stretches import FinishedMinute
 from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, MINUTE, SECOND, week_start
-from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
+from hydrowatch.noise.retention import Retention, days_of
 from hydrowatch.waveform.copies import precedence
 
 # A minute has two saved integers. The first describes its result, and the second the copy that it came from.
@@ -27,7 +27,7 @@ _RECENT_LIVE, _RECENT_REPLAYED = 120, 1500
 class PublishedMinutes:
     """Decides whether a result replaces the one that stands for its minute."""
 
-    def __init__(self, state: State, settings: LevelsSettings, kept: KeptWeeks) -> None:
+    def __init__(self, state: State, settings: LevelsSettings, kept: Retention) -> None:
         self._kept = kept
         self._state, self._min_coverage = state, round(1000 * settings.min_coverage)
         method = f"{settings.edges()} {settings.min_coverage} {settings.spectrum_max_hz}"

@@ -21,7 +21,6 @@ from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch, 
 from hydrowatch.core.service import Context, Service
 from hydrowatch.core.state import State
 from hydrowatch.core.times import MINUTE, SECOND
-from hydrowatch.noise.kept_weeks import KeptWeeks
 from hydrowatch.noise.levels.feed import AHEAD_NS
 from hydrowatch.noise.levels.health import Health
 from hydrowatch.noise.levels.held import HeldRecords, Worth
@@ -30,6 +29,7 @@ from hydrowatch.noise.levels.minutes import measure_records, slowest_rate_hz
 from hydrowatch.noise.levels.published import PublishedMinutes
 from hydrowatch.noise.levels.recalibration import note_responses
 from hydrowatch.noise.levels.unused import UnusedMinutes
+from hydrowatch.noise.retention import Retention
 from hydrowatch.waveform import copies, records, timeline
 from hydrowatch.waveform.copies import Beginnings
 from hydrowatch.waveform.responses import responses_of
@@ -68,7 +68,7 @@ class Levels(Service):
         super().__init__(key, state, context)
         self._settings = context.settings.levels
         self._stream = state.get("stream", _Stream) or _Stream()
-        self._published = PublishedMinutes(state, self._settings, KeptWeeks(key, state, context))
+        self._published = PublishedMinutes(state, self._settings, Retention(key, state, context))
         self._held = HeldRecords(state)
         self._health = Health(key, state, context.settings)
         self._health.retired_ns = retired_from(self.rows.read(Event, key))

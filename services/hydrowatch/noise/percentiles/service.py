@@ -21,11 +21,11 @@ from hydrowatch.core.service import Context, Results, Service
 from hydrowatch.core.spans import Span
 from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, iso_date, week_start
-from hydrowatch.noise.kept_weeks import KeptWeeks, days_of
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.day import Day, SavedDay
 from hydrowatch.noise.percentiles.imported import combine, imported_weeks
 from hydrowatch.noise.percentiles.measured import measured_weeks
+from hydrowatch.noise.retention import Retention, days_of
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Percentiles(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
         self._progress = state.get("progress", _Progress) or _Progress()
-        self._kept = KeptWeeks(key, state, context)
+        self._kept = Retention(key, state, context)
         self._changed_days: dict[int, Day] = {}
         self._min_coverage = context.settings.percentiles.min_coverage
         self._unsaved = False

@@ -18,7 +18,7 @@ from hydrowatch.core.times import DAY, HOUR, LATEST, MINUTE, SECOND
 from hydrowatch.tables.imported.bands import Parts, mean_density
 
 
-class Rows(NamedTuple):
+class Readings(NamedTuple):
     starts_ns: NDArray[np.int64]
     ends_ns: NDArray[np.int64]
     bands: list[str]
@@ -65,50 +65,42 @@ class Digester:
     """Keeps a minute's levels in the configured bands, in those of the limits, and in the decidecades."""
 
     def __init__(self, settings: Settings) -> None:
-        self._configured = settings.levels.edges()
-        limits = [read_band(str(limit.band)) for limit in settings.acute.limits.values()]
-        named = {
-            band.name: band for band in (*limits, *(Band(n, *edges) for n, edges in self._configured.items()))
-        }
-        self._bands = [
-            *(band for name, band in named.items() if name not in DECIDECADES),
-            *DECIDECADES.values(),
-        ]
+        measured = (Band(name, *edges) for name, edges in settings.levels.edges().items())
+        limits = (read_band(str(limit.band)) for limit in settings.acute.limits.values())
+        named = {band.name: band for band in (*limits, *measured)}
+        self._others = [band for name, band in named.items() if name not in DECIDECADES]
+        self._bands = [band.name for band in self._others] + list(DECIDECADES)
+        self._measured = {self._bands.index(name): name for name in settings.levels.edges()}
 
     def digest(self, minutes: Sequence[MinuteLevels]) -> list[Digest]:
         """A band that was measured as such has that level. The others come from the spectrum."""
-        spectrum, bands = spectra.unpack([minute.spectrum for minute in minutes]), self._bands
-        edges_hz, first = spectra.band_edges_hz(spectrum.shape[1]), len(bands) - len(DECIDECADES)
-        tops_hz = [band.high_hz for band in bands[first:] if band.high_hz <= edges_hz[-1]]
-        levels, width = np.full((len(minutes), len(bands)), np.nan), first + len(tops_hz)
-        levels[:, first:width] = spectra.regroup(
-            spectrum, edges_hz, np.array([bands[first].low_hz, *tops_hz])
-        )
-        exact = spectra.unpack([minute.decidecades or b"" for minute in minutes])
-        np.copyto(levels[:, first : first + exact.shape[1]], exact, where=~np.isnan(exact))
-        for column, (name, *band_hz) in enumerate(bands):
-            if name in self._configured:
-                levels[:, column] = [minute.levels.get(name, np.nan) for minute in minutes]
-                width = max(width, column + 1)
-            elif column >= first:
-                continue
+        spectrum = spectra.unpack([minute.spectrum for minute in minutes])
+        levels = np.full((len(minutes), len(self._bands)), np.nan)
+        levels[:, len(self._others) :] = spectra.decidecades(spectrum, [m.decidecades for m in minutes])
+        for column, name in self._measured.items():
+            own = np.array([minute.levels.get(name, np.nan) for minute in minutes])
+            np.copyto(levels[:, column], own, where=~np.isnan(own))
+        edges_hz = spectra.band_edges_hz(spectrum.shape[1])
+        for column, (_, *band_hz) in enumerate(self._others):
             if band_hz[1] <= edges_hz[-1] and (lacking := np.isnan(levels[:, column])).any():
-                regrouped = spectra.regroup(spectrum[lacking], edges_hz, np.array(band_hz))
-                levels[lacking, column] = regrouped[:, 0]
+                levels[lacking, column] = spectra.regroup(spectrum[lacking], edges_hz, np.array(band_hz))[
+                    :, 0
+                ]
+        width = np.flatnonzero(~np.isnan(levels).all(axis=0)).max(initial=-1) + 1
         return [
             Digest(m.time_ns, m.revision, m.quality, packed, m.pulses, m.tones)
             for m, packed in zip(minutes, spectra.pack_each(levels[:, :width]), strict=True)
         ]
 
-    def rows(self, digests: Iterable[Digest]) -> Rows:
+    def rows(self, digests: Iterable[Digest]) -> Readings:
         usable = [one for one in digests if one.quality in USABLE or one.quality == "clipped"]
         starts_ns = np.array([one.time_ns for one in usable], np.int64)
         levels = spectra.unpack([one.levels for one in usable])
         known = np.flatnonzero(~np.isnan(levels).all(axis=0))
-        return Rows(
+        return Readings(
             starts_ns,
             starts_ns + MINUTE,
-            [self._bands[column].name for column in known.tolist()],
+            [self._bands[column] for column in known.tolist()],
             levels[:, known].astype(float),
             np.array([one.quality == "clipped" for one in usable], bool),
             [one.pulses for one in usable],
@@ -116,7 +108,7 @@ class Digester:
         )
 
 
-def imported_rows(imports: Iterable[ImportedLevels]) -> Rows:
+def imported_rows(imports: Iterable[ImportedLevels]) -> Readings:
     """Take the rows of up to an hour. Where they overlap, the higher revision holds."""
     parts = sorted((part for part in imports if part.step_s * SECOND <= HOUR), key=lambda part: part.revision)
     times = [part.time_ns + np.frombuffer(part.offsets, "<u4").astype(np.int64) * SECOND for part in parts]
@@ -129,7 +121,7 @@ def imported_rows(imports: Iterable[ImportedLevels]) -> Rows:
         levels[at, bands.index(part.band)] = np.frombuffer(part.levels, "<i2") / 100
     ends_ns = np.minimum(ends_ns, np.minimum(np.append(starts_ns[1:], LATEST), (starts_ns // DAY + 1) * DAY))
     unsearched: list[bytes | None] = [None] * len(levels)
-    return Rows(starts_ns, ends_ns, bands, levels, np.zeros(len(levels), bool), unsearched, unsearched)
+    return Readings(starts_ns, ends_ns, bands, levels, np.zeros(len(levels), bool), unsearched, unsearched)
 
 
 def finest(bands: Iterable[str]) -> list[str]:
