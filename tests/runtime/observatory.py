@@ -3,6 +3,7 @@
 import contextlib
 import io
 import random
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -177,7 +178,8 @@ class Operator:
             if (row.channel, times.week_start(row.time_ns)) not in self.pruned
         ]
         for table, rows in expected.items():
-            assert found[table] == rows, (table, [step.__name__ for step in self.done])
+            odd = [[row for row in a if row not in b][:3] for a, b in permutations((found[table], rows))]
+            assert found[table] == rows, (table, odd, [step.__name__ for step in self.done])
         assert self.pruned or _summaries(self.db) == _summaries(clean)
 
     def _known(self):

@@ -3,6 +3,7 @@
 import re
 import time
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -102,10 +103,8 @@ def replay(
         raise InputError("name either the recordings, or a data centre with --fdsn")
     if not fdsn and (channel or start or end):
         raise InputError("--channel, --from and --to go with --fdsn")
-    if settings.kafka.servers and (fdsn or scheduler):
-        raise InputError(
-            "--fdsn and --scheduler need a database with services of its own: name one with --db"
-        )
+    if settings.kafka.servers and scheduler:
+        raise InputError("--scheduler needs a database with services of its own: name one with --db")
     if not settings.kafka.servers and (speed is not None or prefix or backfill):
         raise InputError("--speed, --prefix and --backfill go with --kafka")
     if speed is not None and not speed > 0:
@@ -117,12 +116,15 @@ def replay(
     started_s, context = time.monotonic(), Context(settings)
     files = _files(settings, paths) if paths else []
     jobs = jobs or (default_count() if sum(file.size for file in files) > _WORTH_SHARING_BYTES else 1)
-    if settings.kafka.servers:
-        return _onto_bus(context, files, jobs, speed, backfill)
     pieces = _pieces(context, fdsn, channel, start, end) if fdsn else []
-    bar = partial(progress_bar, "Replaying")
-    tally = run(context, files, pieces, processes=jobs, scheduler=scheduler, again=again, progress_bar=bar)
-    _report(tally, settings, "piece" if fdsn else "file", time.monotonic() - started_s)
+    if settings.kafka.servers:
+        tally = _onto_bus(context, files, pieces, jobs, speed, backfill)
+    else:
+        bar = partial(progress_bar, "Replaying")
+        tally = run(
+            context, files, pieces, processes=jobs, scheduler=scheduler, again=again, progress_bar=bar
+        )
+        _report(tally, settings, "piece" if fdsn else "file", time.monotonic() - started_s)
     _raise_faults(tally, files, [fdsn] if fdsn else paths or [])
 
 
@@ -178,12 +180,16 @@ def _pieces(
     return pieces(context, url, patterns, times.parse(start), times.parse(end) if end else None)
 
 
-def _report(tally: "Tally", settings: "Settings", noun: str, took_s: float) -> None:
-    for problem in [*tally.problems, *([] if tally.absent or tally.failures else tally.missing_days())]:
+def _say_problems(tally: "Tally", more: Iterable[str]) -> None:
+    for problem in [*tally.problems, *more]:
         say(f"warning: {problem}", err=True)
     for channel, spans in tally.absent.items():
         for start_ns, end_ns in spans:
             say(f"{channel}: the data centre has no data from {times.iso(start_ns)} to {times.iso(end_ns)}.")
+
+
+def _report(tally: "Tally", settings: "Settings", noun: str, took_s: float) -> None:
+    _say_problems(tally, [] if tally.absent or tally.failures else tally.missing_days())
     if tally.files:
         records = f"{counted(tally.records.total(), 'record')} from " if tally.records else ""
         say(f"Read {records}{counted(len(tally.files), noun)} in {took_s:.1f} s.")
@@ -205,7 +211,7 @@ def _say_calibrations(tally: "Tally", settings: "Settings") -> None:
     for recorder in tally.recorders:
         files = f" ({recorder.files})" * bool(settings.audio.recorders)
         say(f"{recorder.channel}{files} is calibrated with {recorder.calibration_text()}.")
-    if tally.records:
+    if tally.records and not settings.kafka.servers:
         source = ", ".join(map(without_secrets, settings.inventory)) or "the data centre's metadata"
         say(f"miniSEED is calibrated with the responses in {source}.")
 
@@ -289,8 +295,13 @@ def _judgement(tally: "Tally", settings: "Settings") -> None:
 
 
 def _onto_bus(
-    context: "Context", files: list["File"], jobs: int, speed: float | None, backfill: bool
-) -> None:
+    context: "Context",
+    files: list["File"],
+    pieces: list["Piece"],
+    jobs: int,
+    speed: float | None,
+    backfill: bool,
+) -> "Tally":
     """Take back what the files correct, and publish the minutes of audio and the records of miniSEED."""
     from hydrowatch.core.storage import find
     from hydrowatch.runtime.archive.replay import replay as run
@@ -298,22 +309,22 @@ def _onto_bus(
 
     settings, prefix = context.settings, context.settings.kafka.prefix
     sounds = {file.url for file in files if is_audio(file.name)}
-    if sounds and speed:
-        raise InputError("--speed paces miniSEED only: audio is measured here, and published flat out")
+    if speed and (sounds or pieces):
+        raise InputError("--speed paces miniSEED files only: audio and a data centre's records go flat out")
     if not backfill:
         refuse_if_live(settings)
-    tally = run(context, files, processes=jobs, again=True)
-    read = files + find(tally.files - {file.url for file in files}, settings.archive.anonymous)
+    tally = run(context, files, pieces, processes=jobs, again=True)
+    named = {file.url for file in files} | {piece.file.url for piece in pieces}
+    read = files + find(tally.files - named, settings.archive.anonymous)
     sent = replay_to_bus(settings, [file for file in read if not is_audio(file.name)], speed)
-    for problem in [*tally.problems, *sent.problems]:
-        say(f"warning: {problem}", err=True)
+    _say_problems(tally, sent.problems)
     _say_removed(tally)
-    if sent.records:
-        say(f"Published {counted(sent.records, 'record')} to {prefix}seed.packets.")
+    if published := sent.records + tally.records.total():
+        say(f"Published {counted(published, 'record')} to {prefix}seed.packets.")
     if measured := tally.files & sounds:
         say(f"Published the minutes of {counted(len(measured), 'file')} to {prefix}levels.measured.")
     _say_calibrations(tally, settings)
-    _raise_faults(tally, files, [file.label for file in files])
+    return tally
 
 
 def positions_of(settings: "Settings", channels: set[str]) -> list["Position"]:

@@ -28,7 +28,7 @@ class Unfilled(NamedTuple):
             f"{self.channel} has an unfilled gap: its SeedLink server has not sent "
             f"{duration(self.missing_ns)} of the data from {start} to {end}. A data centre may have it: run "
             f"`hydrowatch replay --fdsn URL --channel {self.channel} --from {start} --to {end}`, "
-            "with your --db."
+            "with your --db, or with --kafka and --backfill."
         )
 
 

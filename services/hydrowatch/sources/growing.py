@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import msgspec
-from msgspec.structs import replace
 
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages import Message, wire
@@ -134,10 +133,7 @@ def read_packed(file: BinaryIO, origin: str, place: Place) -> Iterator[list[Mess
     for chunk in files.stream_chunks(file, origin):
         problems += [problem.removeprefix(f"{origin}: ") for problem in chunk.problems]
         for packet in chunk.packets:
-            yield [
-                _checked(replace(packet, data=records.gather(packet.data, run)))
-                for run in split.fitting(records.scan(packet.data))
-            ]
+            yield list(map(_checked, split.fitting_packets(packet)))
     place.seen, place.settled, place.recordings = signature(status), quiet or not problems, None
     yield [letter(origin, "; ".join(problems[:3]), b"")] if problems and quiet else []
 

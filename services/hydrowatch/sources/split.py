@@ -62,3 +62,9 @@ def fitting(table: records.Records, cuts: NDArray[np.bool_] | bool = False) -> l
     """Split the rows into runs that fit a message, and also wherever ``cuts`` is true between two rows."""
     full = np.diff((np.cumsum(table["length"]) - 1) // PACKET_BYTES) != 0
     return np.split(table, np.flatnonzero(full | cuts) + 1)
+
+
+def fitting_packets(packet: Packet) -> list[Packet]:
+    """Split a packet into packets that each fit a message."""
+    runs = fitting(records.scan(packet.data))
+    return [replace(packet, data=records.gather(packet.data, run)) for run in runs]

@@ -87,7 +87,7 @@ def _drop_blanks(path: Path, cells: Cells) -> None:
     filled = np.zeros(len(cells.lines), bool)
     for column, text in list(cells.values.items()):
         if pa.types.is_string(text.type):
-            if column.kind != "path" and not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+            if column.kind != "path" and not pc.all(pc.ascii_is_printable(text), min_count=0).as_py():
                 coded = text.dictionary_encode()
                 text = pa.array(map(visible, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
             empty = pc.is_in(text := pc.utf8_trim_whitespace(text), _MISSING)

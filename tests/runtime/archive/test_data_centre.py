@@ -2,9 +2,11 @@
 
 import pytest
 
+from hydrowatch.core import config
 from hydrowatch.core.times import MINUTE
 from tests.runtime.archive.centre import PASSWORD, TOKEN, USER
 from tests.runtime.archive.simulated import CHANNELS, DAYS, MIDNIGHT, rows, run
+from tests.runtime.kafka.in_process import services
 from tests.runtime.sound.clips import differences, refusal
 
 
@@ -146,3 +148,14 @@ def test_a_clip_comes_from_the_centre_until_that_is_out_of_reach(archive, centre
     assert differences(db, minute) == pytest.approx([0] * 5, abs=0.05)
     centre.fault = lambda query: 503
     assert f"{centre.url} is out of reach" in refusal(db, CHANNELS[0], MIDNIGHT)
+
+
+def test_a_gap_of_a_feed_on_kafka_can_be_filled_from_the_centre(archive, centre, db, on_bus):
+    on_bus["kafka_partitions"] = 1
+    settings = config.load(None, db=str(db), inventory=[str(archive.xml)], **on_bus)
+    bus = ("--kafka", on_bus["kafka_servers"], "--prefix", on_bus["kafka_prefix"], "--backfill")
+    with services(settings, ["levels"]) as running:
+        running.settle()
+        assert "Published" in run("replay", "--fdsn", centre.url, *DAYS, *bus)
+        running.settle()
+    assert rows(db) == archive.rows

@@ -38,6 +38,14 @@ def test_audio_is_cut_at_the_right_sample_of_the_right_track_across_files(tmp_pa
     )
 
 
+def test_a_file_that_was_overwritten_since_it_was_measured_is_played_with_a_warning(tmp_path):
+    audio.write(tmp_path / "in", audio.sea(120, seed=1))
+    audio.replay(tmp_path / "in")
+    assert "written again" not in clip(tmp_path / "in.db", audio.CHANNEL, audio.START)[2]
+    audio.write(tmp_path / "in", audio.sea(120, seed=2))
+    assert "written again" in clip(tmp_path / "in.db", audio.CHANNEL, audio.START)[2]
+
+
 def test_a_corrected_calibration_and_clock_are_heard(tmp_path):
     audio.write(tmp_path / "in", audio.sea(180))
     for sensitivity in (-170, -164):

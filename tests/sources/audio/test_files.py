@@ -242,7 +242,7 @@ def test_a_growing_archive_is_read_where_it_is_new(tmp_path):
     assert "Read " not in replay(tmp_path / "a")[1]
     write(tmp_path / "a", SAMPLES[141_000:], at_s=70.5)
     minutes, said = replay(tmp_path / "a")
-    assert "Read 2 files" in said
+    assert "Read 1 file" in said
     check(minutes[3:])
     corrected, _ = replay(tmp_path / "a", "--full-scale", 2)
     np.testing.assert_allclose(levels(corrected), levels(minutes) + 6.02, atol=0.01)

@@ -21,7 +21,7 @@ AHEAD_NS = 2 * MINUTE
 _RECENT_MINUTES, _FEWEST_MINUTES, _MINUTES_TO_RECOVER = 30, 3, 10
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     condition: Condition
     reason: str
     onset_ns: int = 0
@@ -78,7 +78,9 @@ class Feed(Struct):
         return int(settings.levels.late_s * SECOND) + self.rhythm.usual_ns
 
 
-def judge(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int, waited_until_ns: int) -> Finding:
+def judge(
+    health: StreamHealth, feed: Feed, settings: Settings, now_ns: int, waited_until_ns: int
+) -> Diagnosis:
     """Say what state a channel with a live feed is in.
 
     ``waited_until_ns`` is the last time at which no input was waiting, as a backlog is no channel's fault.
@@ -92,7 +94,7 @@ def judge(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int, wai
 
     if feed.ahead_ns >= AHEAD_NS and waited_until_ns - received_ns < patience_ns and not is_history:
         ahead = duration(feed.ahead_by_ns)
-        return Finding("clock", f"{name} dates its data {ahead} ahead of the true time.", onset_ns)
+        return Diagnosis("clock", f"{name} dates its data {ahead} ahead of the true time.", onset_ns)
     if overdue and still_sends and feed.ahead_ns < AHEAD_NS:
         since = f"nothing newer than {iso(end_ns)}" if end_ns else "none that can be used"
         cause = (
@@ -100,34 +102,34 @@ def judge(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int, wai
             if feed.dated_ns
             else "They are damaged, or its clock has lost the date."
         )
-        return Finding("stuck", f"{name} sends records, but {since}. {cause}", onset_ns)
+        return Diagnosis("stuck", f"{name} sends records, but {since}. {cause}", onset_ns)
     if overdue:
         usual = feed.rhythm.usual_ns
         habit = f" It usually sends every {duration(usual)}." if usual else ""
         since_ns = received_ns if feed.ahead_ns >= AHEAD_NS else onset_ns
-        return Finding("silence", f"{name} has sent no data since {iso(since_ns)}.{habit}", since_ns)
+        return Diagnosis("silence", f"{name} has sent no data since {iso(since_ns)}.{habit}", since_ns)
     if is_history:
-        return Finding("history", f"{name} is fed with data that is {duration(latency_ns)} old.")
+        return Diagnosis("history", f"{name} is fed with data that is {duration(latency_ns)} old.")
     if now_ns - moved_ns >= patience_ns:
-        return Finding("catching-up", f"{name} has no new data, but input is still waiting to be read.")
+        return Diagnosis("catching-up", f"{name} has no new data, but input is still waiting to be read.")
     return _judge_arriving(health, feed, settings, now_ns)
 
 
-def _judge_arriving(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int) -> Finding:
+def _judge_arriving(health: StreamHealth, feed: Feed, settings: Settings, now_ns: int) -> Diagnosis:
     name, minutes = health.channel, feed.finished()
     faults = {time_ns: quality for time_ns, quality in minutes.items() if quality not in USABLE}
     delay, late_at_ns = duration((health.latency_s or 0) * SECOND), feed.late_at_ns
     if late_at_ns and (feed.advanced_at_ns or now_ns) - late_at_ns >= settings.levels.silence_s * SECOND:
-        return Finding("late", f"The data of {name} arrives {delay} late.", late_at_ns)
+        return Diagnosis("late", f"The data of {name} arrives {delay} late.", late_at_ns)
     # The faults within a backlog are over, and a backlog does not end one that is known.
     if late_at_ns and not (feed.unusable and health.condition == "unusable"):
-        return Finding("catching-up", f"The newest data of {name} was {delay} old when it arrived.")
+        return Diagnosis("catching-up", f"The newest data of {name} was {delay} old when it arrived.")
     if feed.unusable and faults:
         ((cause, _),) = Counter(faults.values()).most_common(1)
         reason = f"{name} sends data, but {len(faults)} of its last {len(minutes)} minutes are unusable"
-        return Finding("unusable", f"{reason} ({health.problem or cause}).", min(faults))
+        return Diagnosis("unusable", f"{reason} ({health.problem or cause}).", min(faults))
     if not minutes:
-        return Finding("starting", f"{name} has not completed a minute yet.")
+        return Diagnosis("starting", f"{name} has not completed a minute yet.")
     if cause := faults.get(max(minutes), ""):
-        return Finding("doubtful", f"The newest minute of {name} is unusable ({health.problem or cause}).")
-    return Finding("ok", f"{name} sends usable data on time.")
+        return Diagnosis("doubtful", f"The newest minute of {name} is unusable ({health.problem or cause}).")
+    return Diagnosis("ok", f"{name} sends usable data on time.")

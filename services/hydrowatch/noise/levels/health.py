@@ -14,7 +14,7 @@ from hydrowatch.core.messages.stream import DeadLetter, StreamHealth, Unused
 from hydrowatch.core.messages.stretches import MeasuredStretch, Run
 from hydrowatch.core.state import State
 from hydrowatch.core.times import DAY, LATEST, MINUTE, SECOND, iso
-from hydrowatch.noise.levels.feed import AHEAD_NS, Feed, Finding, judge
+from hydrowatch.noise.levels.feed import AHEAD_NS, Diagnosis, Feed, judge
 
 LETTERS_A_DAY = 20
 """A live channel gets this many dead letters a day. Further faults are only counted."""
@@ -181,7 +181,7 @@ class Health:
         due = now_ns - self._reported_ns >= min(MINUTE, self._silence_ns // 3)
         if now_ns >= self.retired_ns and health.latency_s is not None:
             alerts = self._follow(
-                Finding("history", f"{health.channel} is retired.", self.retired_ns), now_ns
+                Diagnosis("history", f"{health.channel} is retired.", self.retired_ns), now_ns
             )
             health.latency_s = health.condition = health.reason = health.valid_until_ns = None
             self._unreported, force = True, force or bool(alerts) or health.checked_ns is not None
@@ -203,7 +203,7 @@ class Health:
         self._reported_ns, self._unreported = now_ns, False
         return [structs.replace(health, counts=dict(health.counts)), *alerts]
 
-    def _follow(self, found: Finding, now_ns: int) -> list[Alert]:
+    def _follow(self, found: Diagnosis, now_ns: int) -> list[Alert]:
         """Keep one alert open for as long as the channel is in one faulty condition."""
         alerts, name, before = [], self.now.channel, self._alert
         # The alerts of a feed of old data are dated by that data, like all its other results.

@@ -27,18 +27,22 @@ def measured_weeks(
 ) -> list[WeeklyLevels]:
     """Return a row for each band, without the time of ``spans``.
 
-    A week in which no minute counts gets an empty row for each of the ``known_bands``.
+    A week in which no minute counts gets empty rows: for the bands of the minutes that are left out or, if
+    none of those was usable either, for the ``known_bands``.
     """
-    days = [
-        day.without([(start - day_ns, end - day_ns) for start, end in spans])
-        for day, day_ns in zip(days, range(week_ns, week_ns + WEEK, DAY), strict=True)
-    ]
+    whole, days = (
+        days,
+        [
+            day.without([(start - day_ns, end - day_ns) for start, end in spans])
+            for day, day_ns in zip(days, range(week_ns, week_ns + WEEK, DAY), strict=True)
+        ],
+    )
     unusable_ns = _times([day.unusable() for day in days])
     unusable, touched = len(unusable_ns), coverage.touched(week_ns, spans)
     by_day = [day.sketches() for day in days]
     bands = set().union(*by_day)
     if not bands and (unusable >= _STRAY_MINUTES or touched):  # More than a stray record came.
-        bands = known_bands
+        bands = set().union(*(day.sketches() for day in whole)) or known_bands
     ends = [i * DAY + until * MINUTE for i, day in enumerate(days) if (until := day.usable_until())]
     calibrations = list(dict.fromkeys(epoch for day in days for epoch in day.calibrations()))
 

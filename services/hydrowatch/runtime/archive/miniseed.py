@@ -8,12 +8,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from hydrowatch.core.service import Context
 from hydrowatch.core.storage import File, content_digest
 from hydrowatch.noise.levels.job import measure_stretch
 from hydrowatch.runtime.archive.jobs import Job, Outcome
 from hydrowatch.sources.describing import describe_chunk
 from hydrowatch.sources.files import Chunk, in_time_order, plain_chunks, read_chunks, record_boundaries
+from hydrowatch.sources.split import fitting_packets
 from hydrowatch.waveform.responses import responses_of
 from hydrowatch.whales.detector.router import route
 
@@ -82,7 +85,7 @@ def _digests(files: Iterable[File]) -> Iterator[Outcome]:
 
 def measure_chunks(chunks: Iterable[tuple[File, Chunk]], context: Context) -> Iterator[Outcome]:
     """Measure chunks of records, each of which comes with its file. Small ones are joined."""
-    batch, size = [], 0
+    batch, size, finish = [], 0, _as_records if context.settings.kafka.servers else _measure
     for file, chunk in chunks:
         outcome = Outcome(problems=chunk.problems, provisional=chunk.failed, url=file.url)
         outcome.recorded = list(describe_chunk(file, chunk))
@@ -93,9 +96,15 @@ def measure_chunks(chunks: Iterable[tuple[File, Chunk]], context: Context) -> It
         yield outcome
         batch.append(chunk)
         if (size := size + chunk.size) >= _GROUP_BYTES // 2:
-            yield _measure(batch, context)
+            yield finish(batch, context)
             batch, size = [], 0
-    yield _measure(batch, context)
+    yield finish(batch, context)
+
+
+def _as_records(chunks: list[Chunk], context: Context) -> Outcome:
+    """On the bus the services calibrate and measure, so the records are only cut to fit its messages."""
+    packets = (packet for chunk in chunks for packet in chunk.packets)
+    return Outcome([replace(part, replayed=True) for packet in packets for part in fitting_packets(packet)])
 
 
 def _measure(chunks: list[Chunk], context: Context) -> Outcome:

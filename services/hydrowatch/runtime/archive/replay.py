@@ -143,10 +143,11 @@ class _Replay:
         from hydrowatch.runtime.archive import miniseed
 
         responses_of(self._context)  # an unreadable inventory stops the replay here, and not each job
-        if self._context.settings.kafka.servers:
-            return list(miniseed.describing_jobs(files))
         fetched = [Job(self._pieces[f].run, f.label, (f,), (f,)) for f in files if f in self._pieces]
-        return [*fetched, *miniseed.jobs([f for f in files if f not in self._pieces], self._workers.shared)]
+        stored = [file for file in files if file not in self._pieces]
+        if self._context.settings.kafka.servers:
+            return [*fetched, *miniseed.describing_jobs(stored)]
+        return [*fetched, *miniseed.jobs(stored, self._workers.shared)]
 
     def _audio_jobs(self, files: list[File], again: bool) -> list[Job]:
         from hydrowatch.runtime.archive import audio

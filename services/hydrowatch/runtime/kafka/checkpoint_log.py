@@ -34,7 +34,7 @@ SLACK_BYTES = 4 << 20
 RECLAIM_S = 3
 """A fenced worker waits this long, so that its group can tell it whether it still has the partition."""
 
-Entry = tuple[str, str, bytes | None]
+LogEntry = tuple[str, str, bytes | None]
 
 
 class FencedError(BusError):
@@ -144,7 +144,7 @@ class CheckpointLog:
                 if len(pieces) == part.parts == part.part + 1:
                     data = b"".join(pieces)
                     try:
-                        self._apply(msgspec.msgpack.decode(data, type=list[Entry]), first, len(data))
+                        self._apply(msgspec.msgpack.decode(data, type=list[LogEntry]), first, len(data))
                     except msgspec.DecodeError as error:
                         place = f"{self._partition.topic}-{self._partition.partition}@{first}"
                         raise InputError(f"the checkpoint at {place} is damaged: {error}") from None
@@ -166,7 +166,7 @@ class CheckpointLog:
                         yield record.offset, wire.decode(StatePart, record.value)
             start = records[-1].offset + 1
 
-    def _apply(self, entries: list[Entry], offset: int, size: int) -> None:
+    def _apply(self, entries: list[LogEntry], offset: int, size: int) -> None:
         with self._cache() as cache, cache:
             kept = [(key, name, offset, value) for key, name, value in entries if value is not None]
             cache.executemany("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", kept)
@@ -175,12 +175,12 @@ class CheckpointLog:
         self._checkpoints.append((offset, size))
         self._log_bytes += size
 
-    def _oldest(self, changes: Changes) -> list[Entry]:
+    def _oldest(self, changes: Changes) -> list[LogEntry]:
         """Return the oldest values, to be copied into this checkpoint if the log has grown too long.
 
         They are a little larger than the changes, so the log shrinks and no checkpoint becomes huge.
         """
-        entries: list[Entry] = []
+        entries: list[LogEntry] = []
         with self._cache() as cache:
             if self._too_long():
                 query = "SELECT total(length(key) + length(name) + length(value) + 10) FROM state"

@@ -16,7 +16,7 @@ from hydrowatch.runtime.kafka.fetcher import Fetched
 from hydrowatch.runtime.kafka.publisher import Publisher
 from hydrowatch.runtime.probe import Probe
 
-Records = Mapping[TopicPartition, Fetched]
+Fetches = Mapping[TopicPartition, Fetched]
 
 
 class Partition(ABC):
@@ -41,7 +41,7 @@ class Partition(ABC):
         return self.offsets
 
     @abstractmethod
-    def handle(self, records: Records) -> None: ...
+    def handle(self, records: Fetches) -> None: ...
 
     def observe(self, ends: Mapping[TopicPartition, int], caught_up: bool) -> None:  # noqa: B027
         """The worker calls this about once a second while the bus answers, with the latest end offsets."""

@@ -19,7 +19,7 @@ from hydrowatch.results.store.state import RECORDER, bus_prefix
 from hydrowatch.runtime.embedded.pipeline import saved_values
 from hydrowatch.runtime.kafka import restore
 from hydrowatch.runtime.kafka.client import Bus
-from hydrowatch.runtime.kafka.partition import Partition, Records, reject
+from hydrowatch.runtime.kafka.partition import Fetches, Partition, reject
 from hydrowatch.runtime.kafka.reading import read
 from hydrowatch.runtime.kafka.stall_watch import StallWatch
 from hydrowatch.runtime.probe import Probe
@@ -59,7 +59,7 @@ class RecorderPartition(Partition):
         """Each sender's latest request, with the offsets up to which results must be stored first."""
         self._resume({name: int(at) for name, at in saved_values(database, RECORDER, "offsets").items()})
 
-    def handle(self, records: Records) -> None:
+    def handle(self, records: Fetches) -> None:
         results = dict(records)
         if requests := results.pop(self.restore_place, None):
             for request in restore.parts_for(RECORDER, requests):

@@ -41,7 +41,7 @@ class Sent:
     problems: list[str] = field(default_factory=list)
 
 
-class _Piece(NamedTuple):
+class _Portion(NamedTuple):
     start_ns: int
     end_ns: int
     records: int
@@ -53,17 +53,17 @@ def replay_to_bus(settings: Settings, miniseed: Iterable[File], speed: float | N
     found, sent = files.in_time_order(miniseed), Sent()
     with connect(settings.kafka) as bus:
         publisher = Publisher(bus)
-        pieces = _marking_ends(_in_time_order(found, speed or math.inf, sent.problems))
+        portions = _marking_ends(_in_time_order(found, speed or math.inf, sent.problems))
         due, reached_ns = time.monotonic(), 0
-        for piece, last in pieces:
-            reached_ns = reached_ns or piece.start_ns
-            if speed and piece.end_ns > reached_ns:
-                empty_s = min(max(0, piece.start_ns - reached_ns) / 1e9 / speed, _LONGEST_WAIT_S)
-                due += empty_s + (piece.end_ns - max(reached_ns, piece.start_ns)) / 1e9 / speed
-                reached_ns = piece.end_ns
+        for portion, last in portions:
+            reached_ns = reached_ns or portion.start_ns
+            if speed and portion.end_ns > reached_ns:
+                empty_s = min(max(0, portion.start_ns - reached_ns) / 1e9 / speed, _LONGEST_WAIT_S)
+                due += empty_s + (portion.end_ns - max(reached_ns, portion.start_ns)) / 1e9 / speed
+                reached_ns = portion.end_ns
                 time.sleep(max(0, due - time.monotonic()))
-            publisher.send(piece.packet, last=last)
-            sent.records += piece.records
+            publisher.send(portion.packet, last=last)
+            sent.records += portion.records
         publisher.flush()
     return sent
 
@@ -93,37 +93,39 @@ def _is_live(bus: Bus) -> bool:
     return False
 
 
-def _in_time_order(found: list[File], speed: float, problems: list[str]) -> Iterator[_Piece]:
-    """Yield the pieces file by file at full speed, and otherwise merged by time across the files."""
+def _in_time_order(found: list[File], speed: float, problems: list[str]) -> Iterator[_Portion]:
+    """Yield the portions file by file at full speed, and otherwise merged by time across the files."""
     if speed == math.inf:
-        yield from (piece for file in found for piece in _pieces(file, files.CHUNK_BYTES, speed, problems))
+        yield from (
+            portion for file in found for portion in _portions(file, files.CHUNK_BYTES, speed, problems)
+        )
         return
     chunk_bytes = min(files.CHUNK_BYTES, max(split.PACKET_BYTES, _READ_BYTES // max(1, len(found))))
-    heap: list[tuple[int, int, _Piece, Iterator[_Piece]]] = []
+    heap: list[tuple[int, int, _Portion, Iterator[_Portion]]] = []
 
-    def until(time_ns: float) -> Iterator[_Piece]:
+    def until(time_ns: float) -> Iterator[_Portion]:
         while heap and heap[0][0] <= time_ns:
-            _, number, piece, rest = heapq.heappop(heap)
-            yield piece
+            _, number, portion, rest = heapq.heappop(heap)
+            yield portion
             if following := next(rest, None):
                 heapq.heappush(heap, (following.end_ns, number, following, rest))
 
     for number, file in enumerate(found):
-        rest = _pieces(file, chunk_bytes, speed, problems)
+        rest = _portions(file, chunk_bytes, speed, problems)
         if first := next(rest, None):
             yield from until(first.start_ns)
             heapq.heappush(heap, (first.end_ns, number, first, rest))
     yield from until(math.inf)
 
 
-def _pieces(file: File, chunk_bytes: int, speed: float, problems: list[str]) -> Iterator[_Piece]:
+def _portions(file: File, chunk_bytes: int, speed: float, problems: list[str]) -> Iterator[_Portion]:
     for chunk in files.read_chunks(file, chunk_bytes):
         problems += chunk.problems
         cut = [_cut(packet, speed, problems) for packet in chunk.packets]
         yield from heapq.merge(*cut, key=attrgetter("end_ns"))
 
 
-def _cut(packet: Packet, speed: float, problems: list[str]) -> Iterator[_Piece]:
+def _cut(packet: Packet, speed: float, problems: list[str]) -> Iterator[_Portion]:
     table = records.scan(packet.data)
     steps = np.floor(table["end_ns"] / (_STEP_S * speed * 1e9))
     for rows in split.fitting(table, np.diff(steps) != 0):
@@ -134,25 +136,25 @@ def _cut(packet: Packet, speed: float, problems: list[str]) -> Iterator[_Piece]:
             problems.append(f"{packet.origin}: {error}")
             continue
         part = Packet(channel=packet.channel, data=data, replayed=True)
-        yield _Piece(int(rows["start_ns"][0]), int(rows["end_ns"][-1]), len(rows), part)
+        yield _Portion(int(rows["start_ns"][0]), int(rows["end_ns"][-1]), len(rows), part)
 
 
-def _marking_ends(pieces: Iterator[_Piece]) -> Iterator[tuple[_Piece, bool]]:
-    """Yield each piece with whether it seems to be the last of its channel.
+def _marking_ends(portions: Iterator[_Portion]) -> Iterator[tuple[_Portion, bool]]:
+    """Yield each portion with whether it seems to be the last of its channel.
 
     If more of the channel follows after all, its last minute is published again.
     """
-    ahead: deque[_Piece] = deque()
+    ahead: deque[_Portion] = deque()
     counts: Counter[str] = Counter()
     size = 0
     while True:
-        while size < _AHEAD_BYTES and (piece := next(pieces, None)):
-            ahead.append(piece)
-            counts[piece.packet.channel] += 1
-            size += len(piece.packet.data) + _OVERHEAD_BYTES
+        while size < _AHEAD_BYTES and (portion := next(portions, None)):
+            ahead.append(portion)
+            counts[portion.packet.channel] += 1
+            size += len(portion.packet.data) + _OVERHEAD_BYTES
         if not ahead:
             return
-        piece = ahead.popleft()
-        counts[piece.packet.channel] -= 1
-        size -= len(piece.packet.data) + _OVERHEAD_BYTES
-        yield piece, not counts[piece.packet.channel]
+        portion = ahead.popleft()
+        counts[portion.packet.channel] -= 1
+        size -= len(portion.packet.data) + _OVERHEAD_BYTES
+        yield portion, not counts[portion.packet.channel]

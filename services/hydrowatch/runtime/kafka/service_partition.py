@@ -24,7 +24,7 @@ from hydrowatch.runtime.kafka.checkpoint_log import CheckpointLog
 from hydrowatch.runtime.kafka.client import Bus
 from hydrowatch.runtime.kafka.fetcher import Fetched
 from hydrowatch.runtime.kafka.membership import has_workers
-from hydrowatch.runtime.kafka.partition import Partition, Records, reject
+from hydrowatch.runtime.kafka.partition import Fetches, Partition, reject
 from hydrowatch.runtime.kafka.reading import read
 from hydrowatch.runtime.pace import Pace, alerts_in
 from hydrowatch.runtime.probe import Probe
@@ -93,7 +93,7 @@ class ServicePartition(Partition):
         place = self.restore_place
         return {place: self.offsets[place]} if self.obstacle else self.offsets
 
-    def handle(self, records: Records) -> None:
+    def handle(self, records: Fetches) -> None:
         records = dict(records)
         if fetched := records.pop(self.restore_place, None):
             self.offsets[self.restore_place] = fetched.next_offset
@@ -139,7 +139,7 @@ class ServicePartition(Partition):
     def close(self) -> None:
         self._checkpoints.close()
 
-    def _compute(self, records: Records) -> None:
+    def _compute(self, records: Fetches) -> None:
         home = self._bus.topics.home
         mine: list[Message] = []
         rejects: list[Message] = []
@@ -162,7 +162,7 @@ class ServicePartition(Partition):
         results = rejects + self._host.handle(mine, now_ns) + self._host.finish(now_ns, sorted(ended))
         self._emit(sum(len(fetched.records) for fetched in records.values()), results)
 
-    def _in_turn(self, records: Records) -> Records:
+    def _in_turn(self, records: Fetches) -> Fetches:
         """Return the records to read now, so that a removal keeps its place among the other topics' input.
 
         The rest are fetched again. A removal that is older than the packets on the bus is passed over, as

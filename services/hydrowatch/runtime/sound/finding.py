@@ -50,7 +50,7 @@ def read_sound(reader: Reader, settings: Settings, channel: str, start_ns: int, 
     """Return a channel's calibrated sound. If none is within reach, an ``InputError`` says why."""
     if not 0 < end_ns - start_ns <= DAY:
         raise InputError("a clip must end after it starts, and last a day at most")
-    search = _Search(reader.between(), settings, channel, start_ns - _MARGIN_NS, end_ns + _MARGIN_NS)
+    search = _SoundSearch(reader.between(), settings, channel, start_ns - _MARGIN_NS, end_ns + _MARGIN_NS)
     parts: list[Part] = []
     for number, (place, read) in enumerate(search.places()):
         try:
@@ -117,7 +117,7 @@ def _calibrated(parts: list[Part], start_ns: int, end_ns: int, notes: list[str])
 
 
 @dataclass
-class _Search:
+class _SoundSearch:
     reader: Reader
     settings: Settings
     channel: str
@@ -140,7 +140,7 @@ class _Search:
         again = self.reader.read(RecordedFile, channel=self.channel, url=row.url)
         if any(other.read_ns > row.read_ns and other.start_ns != row.start_ns for other in again):
             return  # Its time was corrected since.
-        file = self._file(row.url)
+        file = self._file(row)
         clip = Clip(file, read_header(file), row.start_ns)
         _check_length(clip.header.rate_hz, self.end_ns - self.start_ns - 2 * _MARGIN_NS)
         (stated,) = self.reader.read(StatedCalibration, channel=self.channel, calibration=row.calibration)
@@ -155,7 +155,7 @@ class _Search:
 
     def _miniseed(self, row: RecordedFile) -> Iterator[Part]:
         return self._decode(
-            _blocks([self._file(row.url)]), row.code, partial(self._responses, row.code, row.inventory)
+            _blocks([self._file(row)]), row.code, partial(self._responses, row.code, row.inventory)
         )
 
     def _kept(self, kept: KeptSound) -> Iterator[Part]:
@@ -212,11 +212,17 @@ class _Search:
         self.notes += failures
         return Responses([], levels)
 
-    def _file(self, url: str) -> storage.File:
-        if url.startswith(storage.BUCKETS):
-            return storage.find([url], self.settings.archive.anonymous)[0]
-        Path(url).stat()
-        return storage.File.local(url)
+    def _file(self, row: RecordedFile) -> storage.File:
+        if row.url.startswith(storage.BUCKETS):
+            file = storage.find([row.url], self.settings.archive.anonymous)[0]
+        else:
+            Path(row.url).stat()
+            file = storage.File.local(row.url)
+        if file.stamp != row.stamp and file.size <= row.size:
+            self.notes.append(
+                f"{row.url} was written again after it was measured, so it may hold other sound."
+            )
+        return file
 
 
 @lru_cache(maxsize=4)
