@@ -1,11 +1,14 @@
 import os
 import signal
+from importlib import import_module
+from pkgutil import walk_packages
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import settings
 
+import hydrowatch
 from tests.servers import broker, db_url, postgres, prefix  # noqa: F401
 from tests.support import SHARED_DATA, missing
 
@@ -14,6 +17,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish(session):
+    """Hypothesis draws on the constants of all imported source, which must not depend on the tests' order."""
+    if any(item.get_closest_marker("hypothesis") for item in session.items):
+        for module in walk_packages(hydrowatch.__path__, "hydrowatch."):
+            if not module.name.endswith("__main__") and ".migrations" not in module.name:
+                import_module(module.name)
 
 
 @pytest.fixture(scope="session", autouse=True)

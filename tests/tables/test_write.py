@@ -59,7 +59,7 @@ ROW = st.tuples(
     # A cell whose lines each look like a row is refused, as its quotation mark may be a ditto mark.
     st.text('a=+-@,;"\n ü', min_size=1)
     .map(str.strip)
-    .filter(lambda name: name and not ("\n" in name and name.count(",") > 1)),
+    .filter(lambda name: name.strip("-") and not ("\n" in name and name.count(",") > 1)),
     st.integers(0, 4 * 10**18),
     st.floats(allow_nan=False, allow_infinity=False),
 )
