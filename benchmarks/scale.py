@@ -3,7 +3,10 @@
 All input is simulated. A cost that grows over tenfold, start-up aside, is a fault.
 """
 
+import json
+import shutil
 import sys
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,13 +14,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import hydrowatch
 from benchmarks.commands import measure
 from hydrowatch.core import times
+from hydrowatch.results.store.database import Database
 from hydrowatch.simulate import observatory, series, station
+from tests.results.test_periods import METADATA
+from tests.web.stored import BANDS, THIS_WEEK, minute, packed, store, weeks
 
 START_NS = times.parse("2020-01-06")
 SITE = observatory.Observatory(START_NS + 60 * times.WEEK)
 CHANNEL = observatory.CHANNEL
+YEAR = times.to_datetime(THIS_WEEK - 26 * times.WEEK).year
+KEPT = TemporaryDirectory()
 
 
 def replay(folder, epochs=None):
@@ -69,9 +78,9 @@ def at_rate(rate_hz):
     def minutes(folder, count):
         counts = station.ocean_noise(60, 70, np.random.default_rng(0), rate_hz)
         with (folder / "data/a").open("wb") as file:
-            for minute in range(count):
+            for at in range(count):
                 file.writelines(
-                    station.miniseed(CHANNEL, START_NS + minute * times.MINUTE, rate_hz, counts, 4096)
+                    station.miniseed(CHANNEL, START_NS + at * times.MINUTE, rate_hz, counts, 4096)
                 )
         return replay(folder, [station.channel_epoch(CHANNEL, rate_hz)])
 
@@ -106,12 +115,87 @@ def daily_spectra(folder, days):
     return "import", "levels", folder / "data", "--as", CHANNEL, "--db", folder / "a.db"
 
 
-def after_replay(*command):
-    def days(folder, count):
-        measure(*one_file(folder, count))
-        return *(part.replace("OUT", str(folder / "out")) for part in command), "--db", folder / "a.db"
+def recordings(folder, days):
+    """A replay of a file a day."""
+    for day in range(days):
+        blocks = SITE.recordings(START_NS + day * times.DAY, START_NS + (day + 1) * times.DAY)
+        (folder / f"data/{day}").write_bytes(b"".join(blocks))
+    measure(*replay(folder))
 
-    return days
+
+def hourly_history(folder, years):
+    """Six decidecades, so that they are kept as spectra too. Beside them lies an NDBC file of that time."""
+    random, hours = (
+        np.random.default_rng(0),
+        pd.date_range("2010", periods=8766 * years, freq="h", name="UTC"),
+    )
+    names = [f"TOL_{hz}" for hz in (40, 50, 63, 80, 100, 125)]
+    pd.DataFrame(random.normal(95, 3, (len(hours), 6)).round(2), hours, names).to_csv(folder / "hours.csv")
+    measure("import", "levels", folder / "hours.csv", "--as", CHANNEL, "--db", folder / "a.db")
+    moments = pd.date_range("2010", periods=6 * len(hours), freq="10min").strftime("%Y %m %d %H %M")
+    lines = (
+        f"{at} 270 {speed:.1f}" for at, speed in zip(moments, random.gamma(4, 2, len(moments)), strict=True)
+    )
+    (folder / "buoy.txt").write_text("\n".join(["#YY  MM DD hh mm WDIR WSPD", *lines]))
+
+
+def detections(folder, days):
+    """A call every two minutes."""
+    offsets_s = np.sort(np.random.default_rng(0).uniform(0, 86_400 * days, 720 * days)).round(2)
+    moments = pd.Timestamp(START_NS) + pd.to_timedelta(offsets_s, "s")
+    pd.DataFrame({"time": moments, "call_type": "fin"}).to_csv(folder / "calls.csv", index=False)
+    period = "--from", times.iso(START_NS), "--to", times.iso(START_NS + days * times.DAY)
+    return "import", "detections", folder / "calls.csv", "--as", CHANNEL, *period, "--db", folder / "a.db"
+
+
+def imported_calls(folder, days):
+    """Beside them lie verdicts on one in a hundred."""
+    measure(*detections(folder, days))
+    with hydrowatch.open(folder / "a.db") as results:
+        judged = results.detections()[["id"]][::100]
+    judged.assign(verdict=np.arange(len(judged)) % 5 > 0).to_csv(folder / "verdicts.csv", index=False)
+
+
+def stored_weeks(folder, count):
+    """One week of minutes with spectra up to 200 Hz is stored, and copied."""
+    start_ns, spectra = THIS_WEEK - count * times.WEEK, np.random.default_rng(0).normal(80, 2, (10_081, 200))
+    rest = {"levels": BANDS, "pulses": b""}
+    minutes = [
+        minute("A", start_ns + i * times.MINUTE, spectrum=packed(db), decidecades=packed(db[:13]), **rest)
+        for i, db in enumerate(spectra)
+    ]
+    with Database(folder / "a.db", create=True) as database:
+        store(database, [*weeks("A", count), *minutes])
+        with database.transaction() as connection:
+            for table in ("minutes", "summaries"):
+                names = connection.exec_driver_sql(f"SELECT * FROM {table} LIMIT 0").keys()
+                columns = ", ".join("time_ns + ?" if name == "time_ns" else f'"{name}"' for name in names)
+                first = f"channel = 'A' AND time_ns BETWEEN {start_ns} AND {start_ns + times.WEEK - 1}"
+                copy = f"INSERT OR REPLACE INTO {table} SELECT {columns} FROM {table} WHERE {first}"
+                connection.exec_driver_sql(copy, [(week * times.WEEK,) for week in range(1, count)])
+    (folder / "limit.toml").write_text("[acute.limits.permit]\nband = 63\nover_db = 95\n")
+    (folder / "ices.json").write_text(json.dumps(METADATA))
+
+
+@cache
+def prepared(fill, size):
+    (folder := Path(KEPT.name, f"{fill.__name__}-{size}", "data")).mkdir(parents=True)
+    fill(folder.parent, size)
+    return folder.parent
+
+
+def after(fill, command, changes=False):
+    """Run a command on a database that its cases share. ``IN`` is its folder, and ``OUT`` a new file."""
+
+    def case(folder, size):
+        source = prepared(fill, size)
+        db = shutil.copy(source / "a.db", folder) if changes else source / "a.db"
+        words = (
+            word.replace("OUT", f"{folder}/out").replace("IN/", f"{source}/") for word in command.split()
+        )
+        return *words, "--db", db
+
+    return case
 
 
 CASES = {
@@ -126,9 +210,23 @@ CASES = {
     "import": (history, 3, "years"),
     "import-table": (minute_table, 10, "weeks"),
     "import-netcdf": (daily_spectra, 10, "days"),
-    "export-csv": (after_replay("export", "levels", "-o", "OUT.csv"), 3, "days"),
-    "export-netcdf": (after_replay("export", "spectra", "-o", "OUT.nc"), 3, "days"),
-    "status": (after_replay("status"), 1, "days"),
+    "export-csv": (after(recordings, "export levels -o OUT.csv"), 3, "days"),
+    "export-netcdf": (after(recordings, "export spectra -o OUT.nc"), 3, "days"),
+    "status": (after(recordings, "status"), 3, "days"),
+    "clip": (after(recordings, f"clip {CHANNEL} --from 2020-01-07T12:00 -o OUT.wav"), 3, "days"),
+    "remove": (after(recordings, f"remove {CHANNEL} --from 2020-01-07 --yes", changes=True), 3, "days"),
+    "rename": (after(recordings, f"rename {CHANNEL} XX.NEW..EDH", changes=True), 3, "days"),
+    "import-list": (after(hourly_history, "import list"), 1, "years"),
+    "import-undo": (after(hourly_history, "import undo", changes=True), 1, "years"),
+    "import-weather": (after(hourly_history, f"import weather IN/buoy.txt --as {CHANNEL}", True), 1, "years"),
+    "import-detections": (detections, 30, "days"),
+    "import-verdicts": (after(imported_calls, "import verdicts IN/verdicts.csv", changes=True), 30, "days"),
+    "export-presence": (after(imported_calls, "export presence -o OUT.csv"), 30, "days"),
+    "export-trend": (after(stored_weeks, "export trend -o OUT.csv"), 52, "weeks"),
+    "export-chorus": (after(stored_weeks, "export chorus -o OUT.csv"), 52, "weeks"),
+    "export-above": (after(stored_weeks, "export decidecades --band 63 --above 95 -o OUT.csv"), 52, "weeks"),
+    "export-ices": (after(stored_weeks, "export ices --attribute IN/ices.json -o OUT.h5"), 13, "weeks"),
+    "report": (after(stored_weeks, f"report --year {YEAR} --config IN/limit.toml -o OUT.html"), 52, "weeks"),
 }
 
 
