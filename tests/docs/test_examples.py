@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,19 +20,32 @@ from tests.web.test_listening import play
 from tests.web.test_page import visit
 
 _EXAMPLE = re.compile(r"```(sh|python)\n((?:(?!```).)*)```\n\n```text\n(.*?)```", re.DOTALL)
+_NEED_SERVERS = ("deploy", "run-on-kafka")
 
 
 def follow(page, folder):
     """Run each block that is followed by its output, and return how many there were. "..." skips text."""
     examples, path = _EXAMPLE.findall(page.read_text("utf-8")), Path(sys.executable).parent
-    environment = os.environ | {"PATH": f"{path}:{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{path}:{os.environ['PATH']}", "HYDROWATCH_HTTP_PORT": "0"}
     for language, code, shown in examples:
         program = ["bash", "-euc"] if language == "sh" else [sys.executable, "-c"]
-        step = subprocess.run([*program, code], cwd=folder, env=environment, capture_output=True, text=True)
-        assert step.returncode == 0, step.stderr
+        printed = run([*program, code], cwd=folder, env=environment)
         for line in shown.splitlines():
-            assert re.search(".*".join(map(re.escape, line.split("..."))), step.stdout), (line, step.stdout)
+            assert re.search(".*".join(map(re.escape, line.split("..."))), printed), (line, printed)
     return len(examples)
+
+
+def run(command, **options):
+    """Return what an example prints. Whatever it started in the background is stopped, even if it fails."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes, **options) as step:
+        try:
+            printed, errors = step.communicate(timeout=300)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(step.pid, signal.SIGKILL)
+    assert step.returncode == 0, errors
+    return printed
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +61,7 @@ def test_the_tutorial_prints_and_writes_what_it_shows(tutorial):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        page
-        for page in sorted((ROOT / "docs/how-to").glob("*.md"))
-        if _EXAMPLE.search(page.read_text("utf-8"))
-    ],
+    [page for page in sorted((ROOT / "docs/how-to").glob("*.md")) if page.stem not in _NEED_SERVERS],
     ids=lambda page: page.stem,
 )
 def test_a_how_to_prints_what_it_shows(page, tmp_path):
