@@ -1,9 +1,11 @@
 """The time of every page view, figure and Grafana query, with years of minutes for 10 channels.
 
     python -m benchmarks.views [YEARS]
+    python -m benchmarks.views growth
 
 The results are made up: one day is repeated. A view's time includes its slowest figure, as a browser asks
 for those side by side. Five years need about 12 GB in the temporary folder, for each database in turn.
+``growth`` gives the CPU time of some views on the inputs of ``benchmarks.scale``, and on ten times as much.
 """
 
 import re
@@ -19,6 +21,7 @@ from urllib.request import urlopen
 
 import sqlalchemy as sql
 
+from benchmarks import scale
 from hydrowatch.core import config
 from hydrowatch.core.times import DAY, HOUR, MINUTE, iso
 from hydrowatch.results.level_counts import LevelCounts
@@ -85,20 +88,20 @@ def fetch(url):
         return response.read().decode()
 
 
-def milliseconds(job):
+def milliseconds(job, clock=time.perf_counter):
     """The median, after one call to warm up."""
     times = []
     for _ in range(ROUNDS + 1):
-        start = time.perf_counter()
+        start = clock()
         job()
-        times.append(1000 * (time.perf_counter() - start))
+        times.append(1000 * (clock() - start))
     return median(times[1:])
 
 
-def view_ms(url, path):
+def view_ms(url, path, clock=time.perf_counter):
     sources = map(unescape, re.findall(r'data-source="/([^"]+)"', fetch(url + path)))
-    figures = [milliseconds(partial(fetch, url + source)) for source in sources]
-    return milliseconds(partial(fetch, url + path)) + max(figures, default=0)
+    figures = [milliseconds(partial(fetch, url + source), clock) for source in sources]
+    return milliseconds(partial(fetch, url + path), clock) + max(figures, default=0)
 
 
 def page_views(url):
@@ -185,6 +188,33 @@ def measure(location, fleet, days, folder):
     return sum(taken >= limit for limit, times in groups.values() for taken in times.values())
 
 
+def growth():
+    views = {
+        "baseline with trend and years": (
+            scale.stored_weeks,
+            52,
+            "weeks",
+            "station/baseline?channel=A&span=all",
+        ),
+        "imported spectra": (
+            scale.hourly_history,
+            1,
+            "years",
+            f"station/spectrum?channel={scale.CHANNEL}&span=all",
+        ),
+        "calls": (scale.imported_calls, 30, "days", "calls"),
+        "listen": (scale.recordings, 3, "days", f"listen?channel={scale.CHANNEL}&from=2020-01-07T12:00"),
+    }
+    for name, (prepare, usual, unit, path) in views.items():
+        for size in (usual, 10 * usual):
+            settings = config.load(db=str(scale.prepared(prepare, size) / "a.db"), http_port=0)
+            with monitored("page", settings, results=True) as probe:
+                print(
+                    f"{name}, {size} {unit}: {view_ms(probe.url, path, time.process_time):.0f} CPU ms",
+                    flush=True,
+                )
+
+
 def main(years=5):
     days, missed = round(365.25 * float(years)), 0
     for kind in ("SQLite", "PostgreSQL"):
@@ -202,4 +232,4 @@ def main(years=5):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    growth() if sys.argv[1:] == ["growth"] else main(*sys.argv[1:])

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from hydrowatch.results.reader import Reader
 
 _MEASURED = (MinuteLevels, StreamHealth)
+_NOUNS = {
+    "wind": "wind-speed week",
+    "imported_spectra": "imported spectrum row",
+    "imported_detections": "imported detection block",
+}
 
 
 @app.command()
@@ -119,7 +124,7 @@ def _contents(reader: "Reader", channel: str, start_ns: int, end_ns: int) -> lis
         "detection block": reader.between(start_ns - BLOCK + 1, end_ns).count(Detections, channel=channel),
     }
     for kind in REMOVABLE:
-        noun = str(kind.table).replace("_", " ").removesuffix("s")
+        noun = _NOUNS.get(str(kind.table)) or str(kind.table).replace("_", " ").removesuffix("s")
         for row in reader.between(start_ns - WEEK, end_ns).read(kind, channel=channel):
             if rest := row.without(start_ns, end_ns):
                 size = 1

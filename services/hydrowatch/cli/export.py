@@ -119,8 +119,9 @@ def export(
             from hydrowatch.results.export.attributes import read_attributes
             from hydrowatch.results.export.netcdf import write_spectra
 
-            minutes = write_spectra(reader, output, read_attributes(attribute or []))
-            say(f"Wrote {counted(minutes, 'minute')} to {output}.")
+            files = write_spectra(reader, output, read_attributes(attribute or []))
+            where = next(iter(files)) if len(files) == 1 else f"{len(files):,} files, from {min(files)} on"
+            say(f"Wrote {counted(sum(files.values()), 'minute')} to {where}.")
             return
         from hydrowatch.results.export import tables
         from hydrowatch.results.periods import not_comparable

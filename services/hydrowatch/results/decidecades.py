@@ -28,9 +28,12 @@ def decidecade_levels(
     ``packed`` has each minute's spectrum, and ``exact`` its low decidecades. Where a minute lacks these, a
     1 Hz band that an edge cuts is shared out by width, though all its power may lie on one side.
     """
-    spectra, columns = unpack(packed), [list(DECIDECADES).index(name) for name in names]
+    columns = [list(DECIDECADES).index(name) for name in names]
+    measured = decidecades(np.empty((len(exact), 0), np.float32), exact)[:, columns]
+    if not (lacking := np.isnan(measured)).any():
+        return measured.round(2), lacking
+    spectra, errors = unpack(packed), np.zeros_like(measured)
     edges_hz, levels = band_edges_hz(spectra.shape[1]), decidecades(spectra, exact)[:, columns]
-    lacking, errors = np.isnan(decidecades(spectra[:, :0], exact)[:, columns]), np.zeros_like(levels)
 
     def band_level(low_hz: float, high_hz: float) -> Floats:
         density = regroup(spectra, edges_hz, np.array([low_hz, high_hz]))[:, 0]

@@ -167,7 +167,9 @@ def read_channels(
         fleet[week.channel].weeks[week.band] = week
     for last in _last_closed_weeks(reader, only):
         channel = fleet[last.channel]
-        channel.weeks_end_ns = max(channel.weeks_end_ns or 0, last.until_ns or last.week_ns + WEEK)
+        is_empty = last.p10 is None and last.provisional_p10 is None
+        end_ns = last.until_ns or last.week_ns + (0 if is_empty else WEEK)
+        channel.weeks_end_ns = max(channel.weeks_end_ns or 0, end_ns)
         if last.status == "thin":
             channel.thin[last.band] = last
     for corrected in reader.read(CorrectedResponses, **only):

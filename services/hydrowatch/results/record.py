@@ -137,7 +137,11 @@ def _by_band(rows: Sequence[tuple[Any, ...]], step_ns: int, bands: Sequence[str]
     decidecades = [band for band in bands if band in DECIDECADES]
     derived, rough = decidecade_levels(spectra, exact, decidecades) if decidecades else (np.empty(0),) * 2
     for band in (*dict.fromkeys(bands or named), UNUSABLE):
-        db = np.array([own.get(band) for own in levels] if band in named else [None] * len(rows), float)
+        db = (
+            np.array([own.get(band) for own in levels], float)
+            if band in named
+            else np.full(len(rows), np.nan)
+        )
         missing = np.isnan(db)
         approximate = np.zeros(len(rows), bool)
         if band in decidecades:

@@ -76,7 +76,9 @@ def head_of(data: bytes) -> list[str]:
 def split_cells(
     path: Path, data: bytes, columns: Sequence[Column], further: FurtherColumns, rewrite: Callable[[str], str]
 ) -> Cells:
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    text = (
+        UnicodeDammit(data or b" ", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    )
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text[:_HEAD_BYTES]:
         raise InputError(f"{path}: not a text table, as it holds a NUL character: save it as CSV UTF-8")

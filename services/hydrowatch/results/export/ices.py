@@ -16,7 +16,7 @@ from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import SECOND, iso, parse
 from hydrowatch.results.export.decidecades import WIDTHS_DB, selected_decidecades
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.record import Stretch, read_record
+from hydrowatch.results.record import Integers, read_record
 from hydrowatch.tables import replacing
 
 _FILE_INFORMATION = {"Email": 50, "Institution": 6, "Contact": 255, "CountryCode": 4, "StationCode": 10}
@@ -38,16 +38,19 @@ def write_ices(reader: Reader, path: Path, metadata: Mapping[str, object]) -> in
     given = _checked({name: str(value).strip() for name, value in metadata.items()})
     if len(channels := reader.keys(MinuteLevels, ImportedLevels)) != 1:
         raise InputError(f"an ICES file holds one channel: name it with --channel ({', '.join(channels)})")
-    by_band: dict[str, list[Stretch]] = defaultdict(list)
-    for rows in read_record(selected_decidecades(reader), channels[0]):
-        if rows.band in WIDTHS_DB and len(rows.db):
-            by_band[rows.band].append(rows)
-    every = [rows for own in by_band.values() for rows in own]
-    step_ns, bands = _one_step(every), [band for band in WIDTHS_DB if band in by_band]
-    times_ns = np.unique(np.concatenate([rows.starts_ns for rows in every]))
+    record = read_record(selected_decidecades(reader), channels[0])
+    every = [
+        (rows.band, rows.step_ns, rows.starts_ns, rows.db.astype(np.float32))
+        for rows in record
+        if rows.band in WIDTHS_DB and len(rows.db)
+    ]
+    step_ns, known = _one_step(every), {band for band, *_ in every}
+    bands = [band for band in WIDTHS_DB if band in known]
+    # The bands of one page of rows mostly have the same times.
+    times_ns = np.unique(np.concatenate(list({at.tobytes(): at for _, _, at, _ in every}.values())))
     levels = np.full((len(times_ns), len(bands)), np.nan)
-    for rows in every:
-        levels[times_ns.searchsorted(rows.starts_ns), bands.index(rows.band)] = rows.db + WIDTHS_DB[rows.band]
+    for band, _, starts_ns, db in every:
+        levels[times_ns.searchsorted(starts_ns), bands.index(band)] = db + WIDTHS_DB[band]
     now, start, end = iso(time.time_ns()), iso(times_ns[0]), iso(times_ns[-1] + step_ns)
     numbers = np.array([list(WIDTHS_DB).index(band) for band in bands])
     fields = {
@@ -69,20 +72,22 @@ def write_ices(reader: Reader, path: Path, metadata: Mapping[str, object]) -> in
             file[f"{'FileInformation' if name in _FILE_INFORMATION else 'Metadata'}/{name}"] = value
         moments = times_ns.astype("datetime64[ns]")
         file["Data/DateTime"] = np.datetime_as_string(moments, "s", "UTC").astype("S20")
-        file.create_dataset("Data/LeqMeasurementsOfChannel1", data=levels.round(2), compression="gzip")
+        file.create_dataset(
+            "Data/LeqMeasurementsOfChannel1", data=levels.round(2, levels), compression="gzip"
+        )
     return len(times_ns)
 
 
-def _one_step(every: list[Stretch]) -> int:
+def _one_step(every: list[tuple[str, int, Integers, Any]]) -> int:
     if not every:
         raise InputError("the selection has no decidecade levels")
     starts: dict[int, list[int]] = defaultdict(list)
-    for rows in every:
-        starts[rows.step_ns // SECOND] += [rows.starts_ns.min(), rows.starts_ns.max()]
+    for _, step_ns, starts_ns, _ in every:
+        starts[step_ns // SECOND] += [starts_ns.min(), starts_ns.max()]
     if len(starts) > 1:
         found = "; ".join(f"{s} s from {iso(min(own))} to {iso(max(own))}" for s, own in starts.items())
         raise InputError(f"an ICES file has one averaging time: choose with --from and --to among {found}")
-    return every[0].step_ns
+    return every[0][1]
 
 
 def _checked(texts: dict[str, str]) -> dict[str, Any]:

@@ -82,15 +82,15 @@ def spectra_dataset(reader: Reader) -> "xr.Dataset":
     return xr.load_dataset(memory, engine="h5netcdf", decode_timedelta=False)
 
 
-def write_spectra(reader: Reader, path: Path, attributes: Attributes | None = None) -> int:
-    """Write the selected minutes, and count them.
+def write_spectra(reader: Reader, path: Path, attributes: Attributes | None = None) -> dict[str, int]:
+    """Write the selected minutes, and return how many each file has.
 
     ``{channel}`` and ``{date}`` in the name give a file for each, as SoundCoop keeps them.
     A file with several channels has a first dimension ``channel``.
     """
     channels = reader.keys(MinuteLevels)
     groups = [[channel] for channel in channels] if "{channel}" in str(path) else [channels]
-    written, taken = 0, set()
+    written: dict[str, int] = {}
     for group in groups:
         all_times_ns, widths = spectrum_widths(reader, group)
         days = all_times_ns // DAY * ("{date}" in str(path))
@@ -98,12 +98,11 @@ def write_spectra(reader: Reader, path: Path, attributes: Attributes | None = No
             part = slice(*days.searchsorted([day, day + 1]))
             name = str(path).replace("{date}", iso_date(day * DAY).replace("-", ""))
             name = name.replace("{channel}", re.sub(r"[^\w.-]|^\.", "_", group[0]))
-            if name in taken:
+            if name in written:
                 raise InputError(f"{name} would hold two channels: export {group[0]!r} by itself")
             if width := int(widths[part].max()):
-                taken.add(name)
                 with replacing(name) as draft, h5netcdf.File(draft, "w") as file:
-                    written += _fill(file, reader, group, all_times_ns[part], width)
+                    written[name] = _fill(file, reader, group, all_times_ns[part], width)
                     file.attrs.update(attributes or {})
     if not written:
         raise InputError(_NO_SPECTRA.format(reader.database.name))
