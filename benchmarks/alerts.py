@@ -12,13 +12,14 @@ from tests.simulated.oceans import drawn_kernel, whale_season
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.signal import lfilter
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import DAY, HOUR, WEEKS_PER_YEAR, week_ns, week_number
 from hydrowatch.noise.episodes.alerts import direction
-from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
-from hydrowatch.noise.forecaster.records import Day, Week
+from hydrowatch.noise.forecaster.backtest import plant, run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.simulate.series import DEEP_OCEAN, as_weeks, weekly_series
 
 SCENARIOS = {
@@ -53,11 +54,9 @@ def simulated(name, seed, weeks, settings):
 
 def warning_hours(history, onset, shift_db, first_day):
     """Return the hours from a shift that begins at a midnight to its early warning."""
-    fork, days = history.fork(onset), history.weeks[onset].days[: first_day + 2]
-    shifted = [Day(*day[:2], day.p10 + shift_db * (i >= first_day), 1440) for i, day in enumerate(days)]
-    fork.weeks[onset] = Week(closed=False, days=tuple(shifted))
-    fork.mark_stale(onset)
-    fork.advance({})
+    week = history.weeks[onset]
+    days = [p10 + shift_db * (day >= first_day) for day, p10 in enumerate(week.daily_p10[: first_day + 2])]
+    fork = history.fork(onset, {onset: replace(week, status="provisional", daily_p10=days)})
     raised = [a.raised_ns for a in fork.assessed[onset].alerts if a.direction == direction(shift_db)]
     return (raised[0] - week_ns(onset) - first_day * DAY) / HOUR if raised else np.inf
 
@@ -72,7 +71,7 @@ def study(name, series, first_seed, settings, planting):
     for seed in range(first_seed, first_seed + 3 * series):
         length, sign = 52 if seed % 3 else 470, (-1, 1)[seed % 2]
         history, first = simulated(name, seed, length, settings)
-        test = run_live(history, first, {})
+        test = run_live(history, first)
         for age, (start, end) in AGES.items():
             span = range(week_ns(first + start), week_ns(first + end))
             weeks[age] += max(min(end, length) - start, 0)
@@ -81,17 +80,17 @@ def study(name, series, first_seed, settings, planting):
             covered[age] += [abs(row.observed_db - row.expected_db) <= 2 * row.u_db for row in rows]
         if not planting:
             continue
-        trial = plant(history, first + 17, [3 * sign] * 4, {})
+        trial = plant(history, first + 17, [3 * sign] * 4)
         found["3 dB step in week 18 by week 4"].append(bool(trial.found_in_week))
         for i, onset in enumerate(range(first + 260, first + length - 30, 45)):
             if is_quiet(history, onset):
                 sign = -sign
                 for label, change in CHANGES.items():
-                    found[label].append(bool(plant(history, onset, sign * change, {}).found_in_week))
+                    found[label].append(bool(plant(history, onset, sign * change).found_in_week))
                 found["6 dB warned of within 48 hours"].append(
                     warning_hours(history, onset, 6 * sign, i) <= 48
                 )
-                if i == 0 and (trial := plant(history, onset, [1.5 * sign] * 20, {}, 4)).flagged >= 0:
+                if i == 0 and (trial := plant(history, onset, [1.5 * sign] * 20, 4)).flagged >= 0:
                     found["later weeks of 1.5 dB for 20 flagged"].append(trial.flagged)
                     found["and cleared within 4 weeks"].append(bool(trial.cleared_in_week))
     print(name)

@@ -14,7 +14,8 @@ import pandas as pd
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import WEEKS_PER_YEAR, iso_date, week_number
-from hydrowatch.noise.forecaster.backtest import histories, plant, run_live
+from hydrowatch.noise.forecaster.backtest import plant, run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.simulate.series import as_weeks
 
 SECOND_SENSOR = "2017-06-19"
@@ -22,7 +23,7 @@ LOSS_WEEKS = 78
 
 
 def backtest(levels):
-    return run_live(next(histories(as_weeks(levels), ForecasterSettings())), 0, {})
+    return run_live(next(histories(as_weeks(levels), ForecasterSettings())), 0)
 
 
 def report(name, tests):
@@ -39,7 +40,7 @@ def losses(tests, db_per_year, weeks):
     """Plant a loss every 13 weeks from 2020 on, whether or not the real series has an alert then."""
     first, last = (week_number(pd.Timestamp(date).value) for date in ("2020-01-06", "2022-10-03"))
     change = -db_per_year * np.arange(1, LOSS_WEEKS + 1) / WEEKS_PER_YEAR
-    trials = [plant(test.history, onset, change, {}) for test in tests for onset in range(first, last, 13)]
+    trials = [plant(test.history, onset, change) for test in tests for onset in range(first, last, 13)]
     found = np.array([trial.found_in_week or np.inf for trial in trials])
     print(
         f"{db_per_year} dB a year: {np.mean(found <= weeks):.0%} of {len(trials)} by week {weeks}, median"

@@ -12,7 +12,8 @@ import pandas as pd
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.times import WEEK
-from hydrowatch.noise.forecaster.backtest import histories, run_live
+from hydrowatch.noise.forecaster.backtest import run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.simulate.series import weekly_series
 from tests.simulated.site import as_site_weeks, site_levels
@@ -63,7 +64,7 @@ def incidents_of_a_common_shift(seed, oceans):
         levels = site_levels(ocean, 10 * seed + number)
         levels.iloc[onset : onset + 16] += shift_db
         weeks += as_site_weeks(levels, band)
-    tests = [run_live(history, 0, {}) for history in histories(weeks, SETTINGS.forecaster)]
+    tests = [run_live(history, 0) for history in histories(weeks, SETTINGS.forecaster)]
     review = review_history(weeks, [alert for test in tests for alert in test.alerts], SETTINGS)
     onset_ns = ocean.index[onset].value
     since = [

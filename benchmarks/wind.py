@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.noise.forecaster.backtest import histories, run_live
+from hydrowatch.noise.forecaster.backtest import run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.simulate.series import as_weeks
 from hydrowatch.sources.weather import read_wind, wind_messages
 from tests.noise.forecaster.test_wind import late_alerts, ocean
@@ -30,7 +31,7 @@ SPELLS = {
 
 def judged(levels, winds):
     weeks = as_weeks(levels, "A")
-    test = run_live(next(histories(weeks, ForecasterSettings(), winds=winds)), 0, [])
+    test = run_live(next(histories(weeks, ForecasterSettings(), winds=winds)), 0)
     rows = [row for row in test.forecasts if row.status == "scored"]
     within = np.array([abs(row.observed_db - row.expected_db) <= 2 * row.u_db for row in rows])
     return (

@@ -96,15 +96,16 @@ def backtest(
     from hydrowatch.core.times import week_ns, week_number
     from hydrowatch.figures.backtest_report import write_results
     from hydrowatch.noise.forecaster import backtest as run
-    from hydrowatch.noise.forecaster.study import Study
+    from hydrowatch.noise.forecaster.history import histories
+    from hydrowatch.noise.forecaster.study import BacktestPlan
     from hydrowatch.noise.incidents.backtest import review_history
 
     onset = None if onset_ns is None else week_number(onset_ns)
     study, console = (
-        Study(week_number(start_ns + WEEK - 1), accepts, frozen, plant_db, onset),
+        BacktestPlan(week_number(start_ns + WEEK - 1), frozen, plant_db, onset),
         Console(stderr=True),
     )
-    series = list(run.histories(weeks, settings.forecaster, events, winds))
+    series = list(histories(weeks, settings.forecaster, events, winds, accepts))
     results = list(
         track(
             study.run(series, jobs),

@@ -12,13 +12,13 @@ from hydrowatch.figures.report import render
 from hydrowatch.figures.weekly import forecast_chart, mark_events
 from hydrowatch.noise.forecaster.backtest import PLANTED_WEEKS, Backtest, planting_summary
 from hydrowatch.noise.forecaster.margins import MARGIN_DRIFT_WEEKS, MARGIN_STEP_WEEKS
-from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, Studied, Study
+from hydrowatch.noise.forecaster.study import PLOTTED_SERIES, BacktestPlan, Studied
 from hydrowatch.results.export.messages import alerts_frame, forecast_frame, incidents_frame
 from hydrowatch.tables import replacing, write_table
 
 
 def write_results(
-    study: Study,
+    study: BacktestPlan,
     results: list[Studied],
     incidents: list[Incident],
     events: list[Event],

@@ -6,7 +6,7 @@ import pandas as pd
 from hydrowatch.figures.chart import BLUE, GREY, INK, LEVEL_UNIT, ORANGE, RED, Chart, axis
 from hydrowatch.figures.weekly import add_band, weekly_chart
 from hydrowatch.noise.forecaster.diagnostics import correlations, normal_quantiles
-from hydrowatch.noise.forecaster.frozen_fit import FrozenFit
+from hydrowatch.noise.forecaster.study import FrozenFit
 
 _LEAD_IN = pd.Timedelta(weeks=104)
 _HEIGHT = 260

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from hydrowatch.core.messages.weather import HOURS, Wind
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import week_number
-
-Array = NDArray[np.float64]
 
 _CALMEST_SHARE = 1 / 3
 _FEWEST_HOURS = HOURS * 2 // 3
@@ -27,11 +26,15 @@ _BY_CHANCE = 0.001
 """The wind counts only if unrelated weeks would fit as well less often than this."""
 _OUTLIER_MEDIANS = 6
 """A pair is left out if it misses the curve by so many times the median, as one across a step does."""
+_LASTING_SHARE, _LASTING_WEEKS = 1 / 3, 13
+"""This share of the wind's variance comes in seasons and spells, whose correlation fades in this time."""
+_LOOSENED = 3
+"""The baseline learns the curve again from the same weeks, so the errors of the first fit are widened."""
 
 
 def calm_winds(rows: Iterable[Wind]) -> dict[int, float]:
     """Return the mean speed in m/s of each week's calmest hours, by week number, where enough are known."""
-    weeks: dict[int, Array] = defaultdict(lambda: np.full(HOURS, np.nan))
+    weeks: dict[int, Floats] = defaultdict(lambda: np.full(HOURS, np.nan))
     for row in sorted(rows, key=lambda row: (row.revision, row.import_id)):
         speeds = np.array(row.speeds_m_s, float)
         np.copyto(weeks[week_number(row.week_ns)], speeds, where=~np.isnan(speeds))
@@ -50,12 +53,14 @@ class WindCurve(NamedTuple):
     centres: tuple[float, float]
     """The means of the two terms."""
     errors: tuple[tuple[float, float], tuple[float, float]]
-    """A square root of the coefficients' covariance."""
+    """The coefficients' covariance."""
     spread_db: float
     """The standard deviation of what the wind adds, over the weeks."""
+    known_share: float
+    """The share of the weeks whose wind was known."""
 
     @classmethod
-    def fit(cls, weeks: NDArray[np.intp], levels_db: Array, winds_m_s: Array) -> Self | None:
+    def fit(cls, weeks: NDArray[np.intp], levels_db: Floats, winds_m_s: Floats) -> Self | None:
         """The arrays are in the order of ``weeks``, with NaN for unknown wind. None: it explains nothing."""
         terms = _terms(winds_m_s)
         pairs = (np.diff(weeks) == 1) & ~np.isnan(np.diff(winds_m_s))
@@ -72,19 +77,27 @@ class WindCurve(NamedTuple):
         chance = fdtrc(2, len(y) - 2, np.sum((x @ coefficients) ** 2) / 2 / variance)
         if not chance < _BY_CHANCE or x[:, 0] @ y <= 0:
             return None
-        values, vectors = np.linalg.eigh(variance * np.linalg.pinv(x.T @ x))
-        first, second = (vectors * np.sqrt(values.clip(0))).T.tolist()
+        first, second = (variance * np.linalg.pinv(x.T @ x)).tolist()
         centres, spread_db = np.nanmean(terms, axis=0).tolist(), float(np.nanstd(terms @ coefficients))
-        return cls(tuple(coefficients.tolist()), tuple(centres), (tuple(first), tuple(second)), spread_db)
+        errors, known_share = (tuple(first), tuple(second)), float(np.isfinite(winds_m_s).mean())
+        return cls(tuple(coefficients.tolist()), tuple(centres), errors, spread_db, known_share)
 
-    def added_db(self, winds_m_s: Array) -> Array:
+    def added_db(self, winds_m_s: Floats) -> Floats:
         """Return what each wind adds to a P10, against the usual wind. An unknown one adds nothing."""
         return np.nan_to_num(_terms(winds_m_s) - self.centres) @ np.array(self.coefficients)
 
-    def error_rows(self, winds_m_s: Array) -> Array:
-        """Return H, of shape (2, weeks), such that HᵀH is the covariance of ``added_db``."""
-        return np.array(self.errors) @ np.nan_to_num(_terms(winds_m_s) - self.centres).T
+    def covariance(self, weeks: NDArray[np.intp], winds_m_s: Floats) -> Floats:
+        """Return what is added to the covariance, shape (n, n), of a kernel fitted to levels less the curve.
+
+        Weeks without wind get the part of its variance that the kernel has not learned. Weeks with wind lack
+        any of its seasons that the kernel has learned, and have the errors of the curve.
+        """
+        known, terms = np.isfinite(winds_m_s), _LOOSENED * np.nan_to_num(_terms(winds_m_s) - self.centres)
+        lasting = _LASTING_SHARE * np.exp(-np.abs(weeks[:, None] - weeks) / _LASTING_WEEKS)
+        unknown = np.outer(~known, ~known) * (lasting + (1 - _LASTING_SHARE) * np.eye(len(weeks)))
+        shares = self.known_share * unknown + (1 - self.known_share) * np.outer(known, known) * lasting
+        return np.asarray(self.spread_db**2 * shares + terms @ np.array(self.errors) @ terms.T)
 
 
-def _terms(winds_m_s: Array) -> Array:
+def _terms(winds_m_s: Floats) -> Floats:
     return np.log1p((winds_m_s[:, None] / _KNEES_M_S) ** 2)

@@ -11,8 +11,9 @@ from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.names import band_edges, band_order
 from hydrowatch.core.spans import Span
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import DAY, WEEK
-from hydrowatch.noise.incidents.resemblance import GAIN, Array, described, is_even, resembles
+from hydrowatch.noise.incidents.resemblance import GAIN, described, is_even, resembles
 from hydrowatch.results import causes
 from hydrowatch.results.hours import imported_hours
 from hydrowatch.results.level_counts import LevelCounts
@@ -29,7 +30,7 @@ _MOST_PARTNERS = 2
 _FEWEST_BANDS = 3
 
 
-def _nothing() -> Array:
+def _nothing() -> Floats:
     return np.zeros(0)
 
 
@@ -38,18 +39,18 @@ class Explanation:
     """The change in the P10 spectrum of the incident's ``channel``, in dB. It is NaN where it is unknown."""
 
     sentence: str
-    frequencies_hz: Array = field(default_factory=_nothing)
-    before_db: Array = field(default_factory=_nothing)
+    frequencies_hz: Floats = field(default_factory=_nothing)
+    before_db: Floats = field(default_factory=_nothing)
     """Against the weeks before the onset."""
-    season_db: Array = field(default_factory=_nothing)
+    season_db: Floats = field(default_factory=_nothing)
     """Against the same weeks of earlier years."""
-    others_db: Array = field(default_factory=_nothing)
+    others_db: Floats = field(default_factory=_nothing)
     """Against the weeks before, less the change at the site's other hydrophones. For faults only."""
 
 
 class _Reference(NamedTuple):
     name: str
-    change_db: Array
+    change_db: Floats
     spans: list[Span]
     """The earlier time that it stands for. The other hydrophones have none, and hear the same sources."""
 
@@ -69,7 +70,7 @@ def explain(reader: Reader, incident: Incident) -> Explanation:
     else:
         return Explanation(_by_band(reader, incident, during, before))
 
-    def level(channel: str, spans: list[Span]) -> Array:
+    def level(channel: str, spans: list[Span]) -> Floats:
         return _mean([_spectrum(reader, channel, span, source)[1] for span in spans], len(now))
 
     if not np.isfinite(before_db := now - level(channel, before)).any():
@@ -100,7 +101,7 @@ def _span(incident: Incident) -> Span:
     return max(incident.onset_ns, end_ns - _SPAN_NS), end_ns
 
 
-def _spectrum(reader: Reader, channel: str, span: Span, source: Source) -> tuple[Array, Array]:
+def _spectrum(reader: Reader, channel: str, span: Span, source: Source) -> tuple[Floats, Floats]:
     """Return the frequencies and the P10 at each, which are empty if the span has no such spectra."""
     first_ns, end_ns = extent(reader, channel) or (0, 0)
     if span[1] <= first_ns or span[0] >= end_ns:
@@ -116,16 +117,16 @@ def _spectrum(reader: Reader, channel: str, span: Span, source: Source) -> tuple
     )
 
 
-def _resized(spectrum: Array, bands: int) -> Array:
+def _resized(spectrum: Floats, bands: int) -> Floats:
     return np.pad(spectrum[:bands], (0, max(bands - len(spectrum), 0)), constant_values=np.nan)
 
 
-def _mean(spectra: list[Array], bands: int) -> Array:
+def _mean(spectra: list[Floats], bands: int) -> Floats:
     stacked = np.ma.masked_invalid([_resized(spectrum, bands) for spectrum in [*spectra, _nothing()]])
     return np.asarray(stacked.mean(axis=0).filled(np.nan))
 
 
-def _closest(references: list[_Reference], frequencies_hz: Array, incident: Incident) -> _Reference | None:
+def _closest(references: list[_Reference], frequencies_hz: Floats, incident: Incident) -> _Reference | None:
     """Choose the other hydrophones, or else the change that is nearest to the incident's own size."""
     low_hz, high_hz = band_edges(incident.band)
     inside = (frequencies_hz >= low_hz) & (frequencies_hz <= high_hz)
@@ -137,7 +138,12 @@ def _closest(references: list[_Reference], frequencies_hz: Array, incident: Inci
 
 
 def _sentence(
-    reader: Reader, incident: Incident, during: Span, against: _Reference, frequencies_hz: Array, coarse: bool
+    reader: Reader,
+    incident: Incident,
+    during: Span,
+    against: _Reference,
+    frequencies_hz: Floats,
+    coarse: bool,
 ) -> str:
     change = frequencies_hz, against.change_db, band_edges(incident.band), incident.shift_db
     cause = causes.pulses(reader, incident, during, against.spans) if against.spans else ""

@@ -138,6 +138,7 @@ def test_a_weekly_alert_joins_the_event_that_caused_it(calm, history, days, band
     (loud,) = judged(history[0], calm.minutes(0, AT, AT + 70, sea.loud(AT, AT + 99, 30, 10, 40)))
     loud = replace(loud, status="cleared", cleared_ns=loud.onset_ns + int(days * DAY))
     times = {"onset_ns": START, "raised_ns": START + WEEK, "updated_ns": START + WEEK, "cleared_ns": None}
+    times |= {"last_ns": START, "mean_db": 3, "peak_db": 3, "confirmed_ns": None}
     weekly = replace(
         loud, id="weekly", pattern="shift", status="raised", band=band, direction=direction, **times
     )

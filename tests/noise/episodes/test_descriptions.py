@@ -8,7 +8,8 @@ import pytest
 
 from hydrowatch.core.config import Settings
 from hydrowatch.core.times import WEEK, iso_date
-from hydrowatch.noise.forecaster.backtest import histories, run_live
+from hydrowatch.noise.forecaster.backtest import run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.results.export.messages import forecast_frame
 from hydrowatch.simulate.series import as_weeks, weekly_series
@@ -20,7 +21,7 @@ DATE = r"\d{4}-\d\d-\d\d"
 
 
 def judged(weeks):
-    tests = [run_live(history, 0, []) for history in histories(weeks, Settings().forecaster)]
+    tests = [run_live(history, 0) for history in histories(weeks, Settings().forecaster)]
     table = forecast_frame(row for test in tests for row in test.forecasts)
     table.index = pd.to_datetime(table["week"]).dt.as_unit("ns").astype(int).to_numpy()
     return table, review_history(weeks, [alert for test in tests for alert in test.alerts], Settings())

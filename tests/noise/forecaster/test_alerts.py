@@ -100,7 +100,7 @@ def test_a_failed_fit_keeps_the_last_good_model_and_says_so(monkeypatch, caplog)
     weeks = measured(QUIET[:18])
     bench = forecaster(weeks[:14])
     with monkeypatch.context() as patch:
-        patch.setattr(training, "train", fail)
+        patch.setattr(training.Objective, "optimise", fail)
         bench.feed(weeks[14:16])
     bench.feed(weeks[16:])
 

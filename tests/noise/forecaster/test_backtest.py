@@ -8,7 +8,8 @@ import pytest
 from hydrowatch import HydrowatchError, fit_baseline
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.times import parse, week_number
-from hydrowatch.noise.forecaster.backtest import histories, plant_shift, run_frozen, run_live
+from hydrowatch.noise.forecaster.backtest import plant_shift, run_frozen, run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.simulate.series import as_weeks
 from hydrowatch.tables.weekly import read_weekly
 from tests.noise.forecaster.series import QUIET, monday, shifted
@@ -25,7 +26,7 @@ def saved(series, path, channel="XX.SIM..EDH"):
 def test_forecasts_of_the_real_series_are_calibrated_and_beat_last_year(data):
     weeks = [w for w in read_weekly(data / "series/mars_weekly.csv") if w.week_ns >= parse("2017-06-19")]
     for history in histories(weeks, ForecasterSettings()):
-        skill = run_live(history, week_number(parse("2020-01-06")), {}).skill
+        skill = run_live(history, week_number(parse("2020-01-06"))).skill
         assert 0.90 <= skill.coverage <= 0.99
         assert skill.rmse_db <= 0.7 * skill.last_year_rmse_db
 
@@ -138,10 +139,10 @@ def test_the_frozen_analysis_is_one_fit_and_the_2u_rule():
 
 def test_planting_a_shift_leaves_the_history_alone():
     (history,) = histories(as_weeks(QUIET[:140]), ForecasterSettings())
-    run_live(history, 0, {})
+    run_live(history, 0)
     weeks, assessed = dict(history.weeks), dict(history.assessed)
-    assert plant_shift(history, week_number(monday(110)), -4, {}) == (monday(110), 1, 1, 1)
-    assert plant_shift(history, week_number(monday(110)), -0.01, {}).found_in_week is None
+    assert plant_shift(history, week_number(monday(110)), -4) == (monday(110), 1, 1, 1)
+    assert plant_shift(history, week_number(monday(110)), -0.01).found_in_week is None
     assert (history.weeks, history.assessed) == (weeks, assessed)
 
 

@@ -9,8 +9,8 @@ from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.alerts import AcceptShift
 from hydrowatch.core.times import DAY, parse, week_number
 from hydrowatch.noise.forecaster import tails
-from hydrowatch.noise.forecaster.backtest import histories, onsets_to_plant, plant, plant_shift, run_live
-from hydrowatch.noise.forecaster.operator_log import OperatorLog
+from hydrowatch.noise.forecaster.backtest import onsets_to_plant, plant, plant_shift, run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.simulate.series import as_weeks, weekly_series
 from hydrowatch.tables.weekly import read_weekly
 from tests.noise.forecaster.series import QUIET, measured, monday, shifted
@@ -18,12 +18,12 @@ from tests.noise.forecaster.series import QUIET, measured, monday, shifted
 WEEKS = np.arange(len(QUIET))
 
 
-def backtest(weeks, accepts=None, new_sensors=(), **settings):
+def backtest(weeks, accepts=(), new_sensors=(), **settings):
     (history,) = histories(
         as_weeks(weeks) if isinstance(weeks, pd.Series) else weeks, ForecasterSettings(**settings)
     )
-    history.log = OperatorLog(new_sensors)
-    return run_live(history, 0, accepts or [])
+    history.new_sensors_ns, history.accepts = new_sensors, accepts
+    return run_live(history, 0)
 
 
 def drifted(first, db_per_year, end=None):
@@ -93,7 +93,7 @@ def test_the_real_sensors_loss_is_a_drift_until_it_is_replaced(data):
         week for week in read_weekly(data / "series/mars_weekly.csv") if week.week_ns < parse("2017-08-01")
     ]
     for history in histories(weeks, ForecasterSettings()):
-        loss, replacement = run_live(history, 0, {}).alerts
+        loss, replacement = run_live(history, 0).alerts
         assert (loss.pattern, loss.direction) == ("drift", "low")
         assert loss.raised_ns <= parse("2016-10-03")
         assert loss.cleared_ns == replacement.raised_ns <= parse("2017-06-26")
@@ -171,9 +171,8 @@ def test_a_new_sensor_ends_the_old_ones_alert_and_revises_the_past():
     series = drifted(100, -12).where(WEEKS < 140, QUIET + 6)[:160]
     history = backtest(series).history
     assert len(history.alerts) == 2
-    history.log = OperatorLog((monday(140),))
-    history.mark_stale(week_number(monday(140)))
-    (alert,) = run_live(history, 0, {}).alerts
+    history.new_sensors_ns, history.stale_from = [monday(140)], week_number(monday(140))
+    (alert,) = run_live(history, 0).alerts
     assert (alert.pattern, alert.cleared_ns) == ("drift", monday(140))
     assert history.assessed == backtest(series, new_sensors=(monday(140),)).history.assessed
 
@@ -216,16 +215,16 @@ def test_an_accept_holds_whatever_id_and_settings_its_alert_has():
 
 def test_the_historys_own_alerts_are_not_counted_as_finds():
     test = backtest(shifted(120, 130, 4)[:150])
-    assert plant_shift(test.history, week_number(monday(112)), 0.01, {}).found_in_week is None
+    assert plant_shift(test.history, week_number(monday(112)), 0.01).found_in_week is None
 
 
 def test_the_smallest_step_and_drift_are_found_when_they_are_really_planted():
     (history,) = histories(as_weeks(weekly_series(330, 8)), ForecasterSettings())
-    test = run_live(history, week_number(monday(160)), {})
+    test = run_live(history, week_number(monday(160)))
     onsets = onsets_to_plant(test)
 
     def share(change, onsets):
-        trials = [plant(history, onset, (-1) ** i * change, {}) for i, onset in enumerate(onsets)]
+        trials = [plant(history, onset, (-1) ** i * change) for i, onset in enumerate(onsets)]
         return np.mean([bool(trial.found_in_week) for trial in trials])
 
     step, drift = (

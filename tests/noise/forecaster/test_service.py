@@ -158,7 +158,7 @@ def test_wild_series_give_finite_results_and_episodes_that_never_overlap(seed):
 def test_a_band_that_cannot_be_judged_holds_up_no_other(monkeypatch):
     assess = WeekAssessor.assess
     monkeypatch.setattr(
-        WeekAssessor, "assess", lambda self, *at: 1 / 0 if self._band == "1-10" else assess(self, *at)
+        WeekAssessor, "assess", lambda self, *at: 1 / 0 if self._series.band == "1-10" else assess(self, *at)
     )
     bench = forecaster(measured(QUIET[:3]) + measured(QUIET[:3], band="1-10"), live=True)
     assert (len(bench.latest(Forecast)), len(bench.latest(DeadLetter)), bench.wait(1)) == (4, 1, [])

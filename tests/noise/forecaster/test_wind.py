@@ -10,7 +10,8 @@ from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import FIRST_MONDAY, HOUR, parse
-from hydrowatch.noise.forecaster.backtest import histories, run_live
+from hydrowatch.noise.forecaster.backtest import run_live
+from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.trend import read_p10
 from hydrowatch.results.wind import above_wind
@@ -37,7 +38,7 @@ def ocean(seed, spell=1.0, gain_db=0.0, wind_db=50):
 
 
 def judged(weeks, winds):
-    return run_live(next(histories(weeks, ForecasterSettings(), winds=winds)), 0, [])
+    return run_live(next(histories(weeks, ForecasterSettings(), winds=winds)), 0)
 
 
 def late_alerts(weeks, winds):

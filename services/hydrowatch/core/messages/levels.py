@@ -111,6 +111,15 @@ class WeeklyLevels(Deletable, kw_only=True):
     """The entry that those levels have in ``calibrations``, in the weeks where they stand."""
 
     @property
+    def is_closed(self) -> bool:
+        return self.status != "provisional"
+
+    @property
+    def closed_p10(self) -> float | None:
+        """The P10 that alerts rest on, which an open week does not have yet."""
+        return self.p10 if self.is_closed else None
+
+    @property
     def is_measured(self) -> bool:
         return self.status != "imported" and bool(self.daily_minutes)
 

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from scipy.special import ndtri, stdtrit
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.episodes.deviations import (
     FREE_DB,
-    Array,
     Deviations,
     Indices,
     as_normal,
@@ -78,19 +78,19 @@ class Rule(NamedTuple):
         penalties = _penalty(rate, _STEP_TESTS, np.inf), _penalty(rate, _RAMP_TESTS, weeks / 4)
         return cls(*penalties, settings.min_shift_db, tail_weight, small_db)
 
-    def needed(self, ramp: np.ndarray, size_db: Array) -> Array:
+    def needed(self, ramp: np.ndarray, size_db: Floats) -> Floats:
         """Return twice the log-likelihood ratio that changes of these kinds and sizes need."""
         scores = self._scores(ramp) + _SMALL_U_PER_DB * np.maximum(self.small_db - size_db, 0)
         return np.where(size_db < self.min_db, np.inf, scores**2)
 
-    def least_db(self, ramp: np.ndarray, u_db: Array) -> Array:
+    def least_db(self, ramp: np.ndarray, u_db: Floats) -> Floats:
         """Return the smallest fitted changes that pass, given their standard uncertainties."""
         small_db = (
             u_db * (self._scores(ramp) + _SMALL_U_PER_DB * self.small_db) / (1 + _SMALL_U_PER_DB * u_db)
         )
         return np.maximum(np.maximum(self._scores(ramp) * u_db, small_db), self.min_db)
 
-    def _scores(self, ramp: np.ndarray) -> Array:
+    def _scores(self, ramp: np.ndarray) -> Floats:
         return np.sqrt(np.where(ramp, self.ramp_penalty, self.penalty))
 
 
@@ -202,7 +202,7 @@ def follow(episode: Episode, latest: Deviations, ramps_from: int | None, rule: R
 
 def _explain(
     episode: Episode, latest: Deviations, ramps_from: int | None, rule: Rule
-) -> tuple[Episode, Array, float]:
+) -> tuple[Episode, Floats, float]:
     """Segment the weeks anew. Return the episode, each week's fitted level, and the last change's size."""
     now = int(latest.weeks[-1])
     onsets, ramp, shapes = _candidates(latest.weeks, episode.onset, ramps_from, episode.raised)
@@ -216,7 +216,7 @@ def _explain(
     covariance = np.linalg.inv(_gram(white[chosen]))
     sizes = covariance @ white[chosen] @ errors
 
-    def total(weights: Array) -> tuple[float, float]:
+    def total(weights: Floats) -> tuple[float, float]:
         return float(weights @ sizes), float(np.sqrt(weights @ covariance @ weights))
 
     (size_db, u_db), (slope, slope_u) = total(shapes[chosen, -1]), total(ramp[chosen])
@@ -237,7 +237,7 @@ def _penalty(false_alerts_per_year: float, tests: float, dof: float) -> float:
 
 def _candidates(
     weeks: Indices, steps_from: int, ramps_from: int | None, raised: int, every: int = 1
-) -> tuple[Indices, np.ndarray, Array]:
+) -> tuple[Indices, np.ndarray, Floats]:
     """Return the changes to try: their onsets, whether each is a ramp, and their shapes.
 
     Ramps begin at most ``RAMP_WEEKS`` before week ``raised``, and only in one week of ``every``.
@@ -253,7 +253,7 @@ def _candidates(
 
 
 def _segment(
-    shapes: Array, errors: Array, first: int, prices: Array, single: np.ndarray, tail_weight: float
+    shapes: Floats, errors: Floats, first: int, prices: Floats, single: np.ndarray, tail_weight: float
 ) -> Indices:
     """Choose among whitened shapes by forward selection, and choose each earlier one again after each step.
 
@@ -284,7 +284,7 @@ def _segment(
     return np.array(chosen)
 
 
-def _gram(shapes: Array) -> Array:
+def _gram(shapes: Floats) -> Floats:
     """Return the shapes' inner products, kept invertible where two of them are alike."""
     return shapes @ shapes.T + np.eye(len(shapes)) * FREE_DB**-4
 

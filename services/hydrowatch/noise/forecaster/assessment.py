@@ -4,27 +4,26 @@ A week's result depends only on the state after the previous week, the weeks up 
 the operator's log, and accepts.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.linalg import LinAlgError
 
-from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.messages.alerts import AcceptShift, Alert, Ending
+from hydrowatch.core.messages.alerts import Alert, Ending
 from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns
 from hydrowatch.noise.episodes import engine
 from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
 from hydrowatch.noise.episodes.deviations import FREE_DB, Deviations
-from hydrowatch.noise.forecaster import closing, early, refit
-from hydrowatch.noise.forecaster.kernel import Array, Kernel
+from hydrowatch.noise.forecaster import closing, early, training
 from hydrowatch.noise.forecaster.margins import Margins, margins
-from hydrowatch.noise.forecaster.operator_log import OperatorLog
 from hydrowatch.noise.forecaster.outlook import Outlook
-from hydrowatch.noise.forecaster.records import Announced, SeriesState, Week, WeekResult
-from hydrowatch.noise.forecaster.usable import UsableWeeks
+from hydrowatch.noise.forecaster.records import Announced, SeriesFacts, SeriesState, WeekResult
+from hydrowatch.noise.forecaster.usable import UsableWeeks, is_empty
 
 _SMALL_DB = 1.2
 """The ocean's own wandering mostly brings changes below this size, which also matter least."""
@@ -46,38 +45,23 @@ class _Prediction(NamedTuple):
 
 
 class WeekAssessor:
-    def __init__(
-        self,
-        channel: str,
-        band: str,
-        weeks: Mapping[int, Week],
-        accepts: Sequence[AcceptShift],
-        settings: ForecasterSettings,
-        log: OperatorLog,
-        assessed: Mapping[int, WeekResult],
-        winds_m_s: Mapping[int, float],
-    ) -> None:
+    def __init__(self, series: SeriesFacts, assessed: Mapping[int, WeekResult]) -> None:
         """``assessed`` holds the results of the weeks before the first that will be assessed."""
-        self._channel, self._band, self._weeks, self._accepts = channel, band, weeks, accepts
-        self._settings, self._span = settings, round(settings.history_years * WEEKS_PER_YEAR)
-        self._usable, self._origin = UsableWeeks(weeks, log), min(weeks)
-        self._winds_m_s = winds_m_s
+        self._series, self._settings, self._usable = series, series.settings, UsableWeeks(series)
+        self._names: dict[str, Any] = {"channel": series.channel, "band": series.band}
+        self._origin, self._span = min(series.weeks), round(series.settings.history_years * WEEKS_PER_YEAR)
         self._outlook: tuple[object, Outlook] | None = None
         self._record: dict[int, tuple[float, float]] = {}
         for number, result in assessed.items():
             self._note(number, result.forecast)
 
     def assess(self, now: int, state: SeriesState) -> WeekResult:
-        week = self._weeks.get(now, Week(closed=False))
+        week = self._series.weeks.get(now) or WeeklyLevels(**self._names, week_ns=0, status="provisional")
         self._record.pop(now, None)
-        if week.closed and week.p10 is None and not week.days:
+        if week.is_closed and is_empty(week):
             return WeekResult(state)
         forecast = Forecast(
-            channel=self._channel,
-            band=self._band,
-            week_ns=week_ns(now),
-            status="learning",
-            observed_db=week.p10,
+            **self._names, week_ns=week_ns(now), status="learning", observed_db=week.closed_p10
         )
         start = max(self._origin, now - self._span + 1)
         state, alerts = self._change_sensor(now, start, state)
@@ -88,15 +72,15 @@ class WeekAssessor:
         prediction = self._predict(now, start, state) if known >= self._settings.first_judged else None
         # The first week of a new sensor or source shows its level, and cannot be judged.
         if prediction and prediction.u_db < FREE_DB / 3:
-            forecast.status, forecast.model = "pending" if week.p10 is None else "scored", state.model
+            forecast.status, forecast.model = "pending" if week.closed_p10 is None else "scored", state.model
             forecast.expected_db, forecast.u_db = round(prediction.expected_db, 4), round(prediction.u_db, 4)
-            if state.wind and now in self._winds_m_s:
-                forecast.wind_db = round(float(state.wind.curve.added_db(self._winds([now]))[0]), 4)
+            if state.wind and now in self._series.winds_m_s:
+                forecast.wind_db = round(float(state.wind.added_db(self._winds([now]))[0]), 4)
             self._note(now, forecast)
             scored = self._score(now, start, week, prediction, state)
             state, alerts, noticeable = scored.state, [*alerts, *scored.alerts], scored.margins
-        if week.p10 is None:
-            return WeekResult(state, None if week.closed else forecast, None, tuple(alerts))
+        if week.closed_p10 is None:
+            return WeekResult(state, None if week.is_closed else forecast, None, tuple(alerts))
         if not prediction:
             alerts += [self._alert(state, state.episode, "lapsed", now)] if state.episode else []
             state = replace(state, kernel=None, model="", settled=now + 1, episode=None)
@@ -110,8 +94,8 @@ class WeekAssessor:
             state, baseline = self._train(now, start, state)
         return WeekResult(state, forecast, baseline, tuple(alerts), noticeable)
 
-    def _winds(self, weeks: Iterable[int]) -> Array:
-        return np.array([self._winds_m_s.get(week, np.nan) for week in weeks])
+    def _winds(self, weeks: Iterable[int]) -> Floats:
+        return np.array([self._series.winds_m_s.get(week, np.nan) for week in weeks])
 
     def _note(self, week: int, row: Forecast | None) -> None:
         if row and row.observed_db is not None and row.expected_db is not None and row.u_db:
@@ -143,10 +127,8 @@ class WeekAssessor:
         try:
             if not self._outlook or self._outlook[0] != key:
                 given = (weeks[:old], levels[:old], np.arange(first, end), float(levels[0]))
-                self._outlook = (
-                    key,
-                    Outlook.given(Kernel(*state.kernel), effects, *given, state.wind, self._winds),
-                )
+                outlook = Outlook.given(state.kernel, effects, *given, state.wind, self._series.winds_m_s)
+                self._outlook = key, outlook
             latest = self._outlook[1].deviations(
                 np.append(weeks[old:], now), np.append(levels[old:], placeholder_db)
             )
@@ -157,12 +139,12 @@ class WeekAssessor:
         return _Prediction(placeholder_db - deviation, u_db, latest, placeholder_db)
 
     def _score(
-        self, now: int, start: int, week: Week, prediction: _Prediction, state: SeriesState
+        self, now: int, start: int, week: WeeklyLevels, prediction: _Prediction, state: SeriesState
     ) -> WeekResult:
         """Return the state after this week, and alerts for the episodes and warnings that ended in it."""
         warning, result = self._warn(now, week, prediction, state), WeekResult(state)
-        if week.p10 is not None:
-            result = self._judge(now, start, week.p10, prediction, state)
+        if week.closed_p10 is not None:
+            result = self._judge(now, start, week.closed_p10, prediction, state)
         episode = result.state.episode
         if not warning:
             return result
@@ -171,7 +153,7 @@ class WeekAssessor:
             return replace(result, state=replace(result.state, announced=announced))
         young = self._young(start, now)
         alert = early.warning_alert(
-            warning, self._channel, self._band, week.closed, model=state.model, young=young
+            warning, **self._names, closed=week.is_closed, model=state.model, young=young
         )
         return replace(result, alerts=(*result.alerts, alert))
 
@@ -214,41 +196,49 @@ class WeekAssessor:
         return max([int(self._usable.since(start)[self._settings.first_judged]), *ends])
 
     def _warn(
-        self, now: int, week: Week, prediction: _Prediction, state: SeriesState
+        self, now: int, week: WeeklyLevels, prediction: _Prediction, state: SeriesState
     ) -> early.EarlyWarning | None:
-        if not week.days:
+        if not week.daily_p10:
             return None
-        earlier = range(now - early.SCATTER_WEEKS, now)
-        scatter = early.day_scatter(
-            self._weeks[n] for n in earlier if n in self._weeks and n not in self._usable.excluded
-        )
+        weeks, numbers = self._series.weeks, range(now - early.SCATTER_WEEKS, now)
+        earlier = (weeks[n] for n in numbers if n in weeks and n not in self._usable.excluded)
         known = (
             prediction.expected_db,
             prediction.expected_db + (state.episode.size_db if state.episode else 0),
         )
-        return early.warn(week.days, known, prediction.u_db, state.tail_weight, scatter, self._settings)
+        return early.warn(week, earlier, known, prediction.u_db, state.tail_weight, self._settings)
 
     def _young(self, start: int, week: int) -> bool:
         learned = self._usable.count(start, week) >= self._settings.learning_weeks
         return not (learned and self._usable.season_seen(start, week))
 
     def _acceptance(self, state: SeriesState, episode: engine.Episode, now: int) -> Ending | None:
-        if any(accept.settles(self._alert(state, episode, None, now)) for accept in self._accepts):
+        if any(accept.settles(self._alert(state, episode, None, now)) for accept in self._series.accepts):
             return "accepted"
         return "lasted" if episode.has_lasted(self._usable.since(episode.start), self._settings) else None
 
     def _train(self, now: int, start: int, state: SeriesState) -> tuple[SeriesState, Baseline]:
-        baseline = Baseline(channel=self._channel, band=self._band, week_ns=week_ns(now), status="fitted")
+        """Fit the kernel again if that is due, and describe the model that is then in force."""
         view = state
         if episode := state.episode:
             view = closing.for_training(state, episode, now, self._young(start, episode.start))
         weeks, levels = self._usable.between(start, now + 1, set(view.past) - set(view.marginal))
-        effects = self._usable.effects(now, view)
-        return refit.learn(now, weeks, levels, self._winds(weeks), effects, state, baseline), baseline
+        baseline = Baseline(**self._names, week_ns=week_ns(now), status="fitted", weeks=len(weeks))
+        state = replace(state, refit_in=state.refit_in - 1)
+        if state.kernel is None or state.refit_in <= 0:
+            try:
+                effects = self._usable.effects(now, view)
+                state = training.refit(state, now, weeks, levels, self._winds(weeks), effects)
+            except (LinAlgError, ArithmeticError) as error:
+                baseline.status, baseline.note = "failed", str(error)
+        if state.kernel:
+            baseline.model = state.model
+            baseline.parameters = {name: round(value, 4) for name, value in state.kernel._asdict().items()}
+        return state, baseline
 
     def _alert(self, state: SeriesState, episode: engine.Episode, ending: Ending | None, now: int) -> Alert:
-        name = alert_id(episode.raised, self._channel, self._band, direction(episode.sign))
-        fields = {"id": name, "channel": self._channel, "band": self._band, **state.announced._asdict()}
+        name = alert_id(episode.raised, *self._names.values(), direction(episode.sign))
+        fields = {"id": name, **self._names, **state.announced._asdict()}
         fields["young"] = state.announced.young and not episode.drifting
         return episode_alert(episode, self._record, now, ending, **fields)
 

@@ -1,10 +1,9 @@
 """A backtest runs the live forecaster, or the paper's frozen analysis, over past weeks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from operator import attrgetter
 from statistics import median_high
 from typing import NamedTuple
 
@@ -12,19 +11,13 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.messages.alerts import AcceptShift, Alert, Ending
+from hydrowatch.core.messages.alerts import Alert, Ending
 from hydrowatch.core.messages.baselines import Forecast
-from hydrowatch.core.messages.incidents import Event
-from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.messages.weather import Wind
 from hydrowatch.core.times import WEEKS_PER_YEAR, week_ns, week_number
 from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
 from hydrowatch.noise.episodes.engine import Episode
 from hydrowatch.noise.forecaster.baseline import FittedBaseline, fit_baseline
 from hydrowatch.noise.forecaster.history import SeriesHistory
-from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.wind import calm_winds
 
 PLANTED_WEEKS = 20
 _PLANTINGS = 12
@@ -113,25 +106,9 @@ class Backtest:
         )
 
 
-def histories(
-    weeks: Iterable[WeeklyLevels],
-    settings: ForecasterSettings,
-    events: Sequence[Event] = (),
-    winds: Sequence[Wind] = (),
-) -> Iterator[SeriesHistory]:
-    series = attrgetter("channel", "band")
-    for (channel, band), rows in groupby(sorted(weeks, key=series), series):
-        history = SeriesHistory(channel, band, settings)
-        history.log = OperatorLog.of(event for event in events if event.channel == channel)
-        history.winds_m_s = calm_winds(wind for wind in winds if wind.channel == channel)
-        for row in rows:
-            history.put(row)
-        yield history
-
-
-def run_live(history: SeriesHistory, start: int, accepts: Sequence[AcceptShift]) -> Backtest:
+def run_live(history: SeriesHistory, start: int) -> Backtest:
     """Go through all history as the service does, and keep what falls in the test period."""
-    history.advance(accepts)
+    history.advance()
     rows = [result.forecast for n, result in sorted(history.assessed.items()) if n >= start]
     alerts = [a for a in history.alerts.values() if a.raised_ns > week_ns(start)]
     return Backtest(history, start, [row for row in rows if row and row.observed_db is not None], alerts)
@@ -181,38 +158,30 @@ def onsets_to_plant(test: Backtest, at: int | None = None) -> list[int]:
     return roomy[:: max(4, -(-len(roomy) // _PLANTINGS))]
 
 
-def plant(
-    history: SeriesHistory,
-    onset: int,
-    change_db: Sequence[float],
-    accepts: Sequence[AcceptShift],
-    after: int = 0,
-) -> Planting:
+def plant(history: SeriesHistory, onset: int, change_db: Sequence[float], after: int = 0) -> Planting:
     """Add a change to the weeks from ``onset`` in a copy of a history that has been run.
 
     The copy runs for ``after`` weeks beyond the change. An alert that the history had anyway is no find.
     """
-    fork, end = history.fork(onset), onset + len(change_db)
-    fork.mark_stale(onset)
-    for number, week in history.weeks.items():
-        if onset <= number < end + after and week.p10 is not None:
-            added_db = change_db[number - onset] if number < end else 0
-            fork.weeks[number] = replace(week, p10=week.p10 + added_db, days=())
-    fork.advance(accepts)
+    end, added_db = onset + len(change_db), dict(enumerate([*change_db, *[0] * after], onset))
+    later = {
+        number: replace(week, p10=week.p10 + added_db[number], daily_p10=[])
+        for number, week in history.weeks.items()
+        if number in added_db and week.p10 is not None
+    }
+    fork = history.fork(onset, later)
     sign = direction(sum(change_db))
     flags, own = _flags(fork, onset, sign), _flags(history, onset, sign)
     found = next((number for number in flags if flags[number] and not own.get(number) and number < end), None)
     if found is None:
         return Planting(week_ns(onset), None, np.nan, None)
-    later = [flag for number, flag in flags.items() if found < number < end]
+    held = [flag for number, flag in flags.items() if found < number < end]
     cleared = next((number - end + 1 for number in flags if number >= end and not flags[number]), None)
-    return Planting(week_ns(onset), found - onset + 1, float(np.mean(later)) if later else np.nan, cleared)
+    return Planting(week_ns(onset), found - onset + 1, float(np.mean(held)) if held else np.nan, cleared)
 
 
-def plant_shift(
-    history: SeriesHistory, onset: int, shift_db: float, accepts: Sequence[AcceptShift]
-) -> Planting:
-    return plant(history, onset, [shift_db] * PLANTED_WEEKS, accepts, PLANTED_WEEKS // 2)
+def plant_shift(history: SeriesHistory, onset: int, shift_db: float) -> Planting:
+    return plant(history, onset, [shift_db] * PLANTED_WEEKS, PLANTED_WEEKS // 2)
 
 
 def _flags(history: SeriesHistory, onset: int, sign: str) -> dict[int, bool]:

@@ -9,8 +9,9 @@ import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.spectra import Floats
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Array, Kernel
+from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Kernel
 from hydrowatch.noise.forecaster.paper_fit import fit, rivals
 from hydrowatch.noise.forecaster.precision import toeplitz_products
 
@@ -74,12 +75,12 @@ class FittedBaseline:
         return pd.Series(values, self.observed.index[self._kept], name="residual")
 
 
-def _predict(process: GaussianProcess, weeks: Array) -> Array:
+def _predict(process: GaussianProcess, weeks: Floats) -> Floats:
     """Return the mean and the variance of an observation at these times, shape (2, times)."""
     return _part(process, process.kernel.signal, weeks) + np.c_[[process.mean, process.kernel.noise_db**2]]
 
 
-def _part(process: GaussianProcess, term: Callable[[Array], Array], weeks: Array) -> Array:
+def _part(process: GaussianProcess, term: Callable[[Floats], Floats], weeks: Floats) -> Floats:
     """Return the mean and the variance of one term of the kernel at these times, shape (2, times).
 
     With gains w = K⁻¹k, the variance is k₀ − 2wᵀk + wᵀKw. The shorter k₀ − wᵀk is equal on paper, but takes
@@ -94,7 +95,7 @@ def _part(process: GaussianProcess, term: Callable[[Array], Array], weeks: Array
     return np.hstack(parts)
 
 
-def _at_lags(term: Callable[[Array], Array], lags: Array) -> Array:
+def _at_lags(term: Callable[[Floats], Floats], lags: Floats) -> Floats:
     """Evaluate a kernel's term. Whole weeks repeat, so it is evaluated once for each."""
     whole = np.abs(lags).astype(np.intp)
     if not lags.size or (lags[:, 0] % 1).any():
@@ -102,7 +103,7 @@ def _at_lags(term: Callable[[Array], Array], lags: Array) -> Array:
     return term(np.arange(whole.max() + 1, dtype=float))[whole]
 
 
-def _lags(process: GaussianProcess, weeks: Array) -> Iterator[Array]:
+def _lags(process: GaussianProcess, weeks: Floats) -> Iterator[Floats]:
     """Weeks from each time to each week of the grid, a chunk of times at once."""
     grid = np.arange(len(process.levels))
     return (chunk[:, None] - grid for chunk in np.array_split(weeks, len(weeks) // _CHUNK + 1))
@@ -173,6 +174,6 @@ def _utc(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
     return times.tz_localize(None) if times.is_normalized else times.tz_convert(None)
 
 
-def _weeks(times: pd.DatetimeIndex, first: pd.Timestamp) -> Array:
-    weeks: Array = (_utc(times).to_numpy() - first.to_datetime64()) / _WEEK.to_timedelta64()
+def _weeks(times: pd.DatetimeIndex, first: pd.Timestamp) -> Floats:
+    weeks: Floats = (_utc(times).to_numpy() - first.to_datetime64()) / _WEEK.to_timedelta64()
     return weeks

@@ -4,7 +4,7 @@ The week's running P10 cannot be used, because a rise that begins on Wednesday n
 are over count, so a warning rests on nothing that later minutes could take back.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import hypot, sqrt
 from statistics import median
 from typing import Any, NamedTuple
@@ -13,11 +13,11 @@ from scipy.special import stdtrit
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.messages.alerts import Alert
-from hydrowatch.core.times import DAY, week_ns, week_number
+from hydrowatch.core.messages.levels import WeeklyLevels
+from hydrowatch.core.times import DAY, LATEST, WEEK, week_ns, week_number
 from hydrowatch.noise.episodes.alerts import alert_id, direction, sizes
 from hydrowatch.noise.episodes.sentences import alert_sentence
 from hydrowatch.noise.forecaster import tails
-from hydrowatch.noise.forecaster.records import Day, Week
 
 SCATTER_WEEKS = 26
 
@@ -40,54 +40,51 @@ class EarlyWarning(NamedTuple):
     """The end of the first later day that was normal."""
 
 
-class DayScatter(NamedTuple):
-    """How a day's P10 differs from its week's."""
+def _day_scatter(weeks: Iterable[WeeklyLevels]) -> tuple[float, float, float]:
+    """Return the mean and the variance of a day's P10 less its week's, and the minutes of a usual day.
 
-    mean_db: float
-    variance: float
-    minutes: float
-    """The usable minutes of a usual day, which are fewer under a duty cycle."""
-
-
-def day_scatter(weeks: Iterable[Week]) -> DayScatter:
-    """With few days, a prior decides."""
+    With few days, a prior decides.
+    """
     from river import stats
 
     offsets, minutes = stats.Var(ddof=0), []
     for sign in (-1, 1):
         offsets.update(_PRIOR_OFFSET_DB + sign * _PRIOR_SCATTER_DB, w=_PRIOR_DAYS / 2)
     for week in weeks:
-        for day in week.days:
-            if week.p10 is not None and day.minutes >= _FEWEST_MINUTES:
-                offsets.update(day.p10 - week.p10, w=day.minutes / max(d.minutes for d in week.days))
-                minutes.append(day.minutes)
-    return DayScatter(offsets.mean.get(), offsets.get(), median(minutes or [_DAY_MINUTES]))
+        week_db, most = week.closed_p10, max(week.daily_minutes, default=0)
+        for day_db, count in zip(week.daily_p10, week.daily_minutes, strict=False):
+            if week_db is not None and day_db is not None and count >= _FEWEST_MINUTES:
+                offsets.update(day_db - week_db, w=count / most)
+                minutes.append(count)
+    return offsets.mean.get(), offsets.get(), median(minutes or [_DAY_MINUTES])
 
 
 def warn(
-    days: Sequence[Day],
+    week: WeeklyLevels,
+    earlier: Iterable[WeeklyLevels],
     known: tuple[float, float],
     u_db: float,
     tail_weight: float,
-    scatter: DayScatter,
     settings: ForecasterSettings,
 ) -> EarlyWarning | None:
     """Find the first run of days well outside ``known``: the expected level and an open episode's."""
-    least = max(_FEWEST_MINUTES, scatter.minutes / 4)
-    days = [day for day in days if day.minutes >= least and day.until_ns == day.start_ns + DAY]
+    offset_db, variance, usual_minutes = _day_scatter(earlier)
+    until_ns = min(week.week_ns + WEEK, (not week.is_closed and week.until_ns) or LATEST)
+    over = zip(range(week.week_ns, until_ns - DAY + 1, DAY), week.daily_p10, week.daily_minutes, strict=False)
+    least = max(_FEWEST_MINUTES, usual_minutes / 4)
+    days = [(start_ns, p10, count) for start_ns, p10, count in over if p10 is not None and count >= least]
     chance = _SHARE_OF_FALSE_ALERTS * settings.false_alerts_per_year / 365.25 / 2
-    needed = -stdtrit(_SCATTER_DOF, chance)
+    needed, (low_db, high_db) = -stdtrit(_SCATTER_DOF, chance), sorted(known)
     # A week that strays takes all its days along, so heavy tails widen the week's share of u.
     week_u_db = u_db * tails.noise_factor(tail_weight)
 
     def score(first: int, last: int) -> float:
-        part = days[first : last + 1]
-        minutes = sum(day.minutes for day in part)
-        level = sum(day.p10 * day.minutes for day in part) / minutes - scatter.mean_db
+        minutes = sum(count for *_, count in days[first : last + 1])
+        level = sum(p10 * count for _, p10, count in days[first : last + 1]) / minutes - offset_db
         # Weather lasts for days, so more of them help less than independent ones would.
-        length = minutes / scatter.minutes
-        days_u_db = sqrt(scatter.variance / min(length, sqrt(length)))
-        beyond = level - min(max(level, min(known)), max(known))
+        length = minutes / usual_minutes
+        days_u_db = sqrt(variance / min(length, sqrt(length)))
+        beyond = level - min(max(level, low_db), high_db)
         return beyond / hypot(week_u_db, days_u_db) * (abs(beyond) >= settings.min_shift_db)
 
     for last in range(len(days)):
@@ -95,9 +92,8 @@ def warn(
         if abs(found := score(first, last)) > needed:
             sign, later = 1 if found > 0 else -1, range(last + 1, len(days))
             normal = next((day for day in later if sign * score(day, day) < _FADED_U), None)
-            day_u_db = hypot(u_db, sqrt(scatter.variance))
-            own = {day.start_ns: (day.p10 - known[0], day_u_db) for day in days[first:normal]}
-            return EarlyWarning(sign, own, days[last].until_ns, days[normal].until_ns if normal else None)
+            own = {at: (p10 - known[0], hypot(u_db, sqrt(variance))) for at, p10, _ in days[first:normal]}
+            return EarlyWarning(sign, own, days[last][0] + DAY, days[normal][0] + DAY if normal else None)
     return None
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import WEEKS_PER_YEAR
-from hydrowatch.noise.episodes.deviations import FREE_DB, ramps, steps
-from hydrowatch.noise.forecaster.kernel import Array, Indices
+from hydrowatch.noise.episodes.deviations import FREE_DB, Indices, ramps, steps
 
 FOR_EVER = 10**6
 """This week ends a ramp that goes on."""
@@ -43,7 +43,7 @@ class Effects(NamedTuple):
     links: tuple[Link, ...] = ()
     wander: bytes = b""
 
-    def over(self, weeks: Indices) -> tuple[Array, Array]:
+    def over(self, weeks: Indices) -> tuple[Floats, Floats]:
         """Return the effects' mean, shape (n,), and their rows, shape (k, n)."""
         mean, levels = self._source_levels(weeks)
         free = [steps(weeks, [step for step in self.steps if step > weeks[0]])]
@@ -52,14 +52,14 @@ class Effects(NamedTuple):
         timing = wandering(weeks, np.frombuffer(self.wander, "<f2")) if self.wander else levels[:0]
         return mean, np.vstack([levels, FREE_DB * np.vstack(free), trend, timing])
 
-    def misshapen(self, weeks: Indices) -> Array:
+    def misshapen(self, weeks: Indices) -> Floats:
         """Return rows for a wandering season's errors at its foot and peak, which its slope does not give."""
         errors_db = np.frombuffer(self.wander, "<f2").astype(float) if self.wander else np.zeros(SEASON_BINS)
         nearby_db = np.sqrt(gaussian_filter1d(errors_db**2, _NEARBY_WEEKS, mode="wrap"))
         share = _MISSHAPEN_SHARE + _MISSHAPEN_PER_DB * nearby_db  # these errors are of second order
         return wandering(weeks, share * nearby_db, 2 * _NEARBY_WEEKS)
 
-    def _source_levels(self, weeks: Indices) -> tuple[Array, Array]:
+    def _source_levels(self, weeks: Indices) -> tuple[Floats, Floats]:
         """The sources' levels are free, but for what the links say of their differences."""
         firsts, numbers = np.array(self.sources).T
         unit = np.eye(numbers.max() + 1)
@@ -73,11 +73,11 @@ class Effects(NamedTuple):
         return covariance @ pull @ member, np.linalg.cholesky(covariance).T @ member
 
 
-def wandering(weeks: Indices, errors_db: np.ndarray, every: int = _WANDER_WEEKS) -> Array:
+def wandering(weeks: Indices, errors_db: np.ndarray, every: int = _WANDER_WEEKS) -> Floats:
     """Return rows for a seasonal error whose size is drawn anew ``every`` so many weeks."""
     knots = np.arange(weeks[0] // every, weeks[-1] // every + 2)
     distances = np.abs(weeks / every - knots[:, None])
-    rows: Array = np.sqrt(np.maximum(1 - distances, 0)) * errors_db[season_bin(weeks)]
+    rows: Floats = np.sqrt(np.maximum(1 - distances, 0)) * errors_db[season_bin(weeks)]
     return rows
 
 

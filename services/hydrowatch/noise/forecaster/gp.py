@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from hydrowatch.noise.forecaster.kernel import Array, Indices, Kernel
-from hydrowatch.noise.forecaster.precision import autocorrelation, invert, toeplitz_products
+from hydrowatch.core.spectra import Floats
+from hydrowatch.noise.episodes.deviations import Indices
+from hydrowatch.noise.forecaster.kernel import Kernel
+from hydrowatch.noise.forecaster.precision import Precision, autocorrelation, toeplitz_products
 
 OUTLIER_U = 3
 
@@ -11,25 +13,25 @@ OUTLIER_U = 3
 class GaussianProcess:
     """``levels`` has one value a week, NaN if missing. ``effects`` has a row for each further shape."""
 
-    def __init__(self, kernel: Kernel, levels: Array, effects: Array | None = None) -> None:
+    def __init__(self, kernel: Kernel, levels: Floats, effects: Floats | None = None) -> None:
         self.kernel, self.levels, self.seen = kernel, levels, ~np.isnan(levels)
         self.mean = float(levels[self.seen].mean())
         centred = np.where(self.seen, levels - self.mean, 0)
-        self.precision = invert(kernel.by_lag(len(levels)), self.seen, effects)
+        self.precision = Precision(kernel.by_lag(len(levels)), self.seen, effects)
         self.weights = self.precision.solve(centred) * self.seen
         self.log_likelihood = -0.5 * float(
             centred @ self.weights + self.precision.log_det + self.seen.sum() * np.log(2 * np.pi)
         )
 
-    def slope_and_curvature(self) -> tuple[Array, Array]:
+    def slope_and_curvature(self) -> tuple[Floats, Floats]:
         """The log-likelihood's gradient by the log parameters, and their average information matrix."""
         slopes = self.kernel.slopes(len(self.levels))
-        misfit = autocorrelation(self.weights[None]) - self.precision.lag_sums()
+        misfit = autocorrelation(self.weights) - self.precision.lag_sums()
         misfit[0] /= 2
         moved = toeplitz_products(slopes, self.weights)
         return slopes @ misfit, 0.5 * moved @ self.precision.solve(moved).T
 
-    def residuals(self) -> Array:
+    def residuals(self) -> Floats:
         """Observed minus fitted levels, zero where missing."""
         return self.kernel.noise_db**2 * self.weights
 
@@ -39,6 +41,6 @@ class GaussianProcess:
         variance = 2 * noise - noise**2 * self.precision.diagonal()
         return np.flatnonzero(self.seen & (self.residuals() ** 2 > OUTLIER_U**2 * variance))
 
-    def scores(self) -> Array:
+    def scores(self) -> Floats:
         """Each week's deviation from what all the others predict, in standard uncertainties."""
         return self.weights / np.sqrt(np.maximum(self.precision.diagonal(), 1e-12))

@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import i0e, i1e
 
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import WEEKS_PER_YEAR
-
-Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 MIN_WEEKS = 8
 """No kernel is fitted to fewer weeks."""
@@ -30,27 +27,27 @@ class Kernel(NamedTuple):
     short_alpha: float
     noise_db: float
 
-    def long_term(self, lags: Array) -> Array:
+    def long_term(self, lags: Floats) -> Floats:
         return self.long_db**2 * np.exp(-0.5 * (lags / WEEKS_PER_YEAR / self.long_years) ** 2)
 
-    def seasonal(self, lags: Array) -> Array:
+    def seasonal(self, lags: Floats) -> Floats:
         envelope, _, periodic, mean = self._season(lags / WEEKS_PER_YEAR)
         return envelope * (periodic - mean) / (1 - mean)
 
-    def short_term(self, lags: Array) -> Array:
+    def short_term(self, lags: Floats) -> Floats:
         spread = (lags / WEEKS_PER_YEAR / self.short_years) ** 2 / (2 * self.short_alpha)
         return self.short_db**2 * (1 + spread) ** -self.short_alpha
 
-    def signal(self, lags: Array) -> Array:
+    def signal(self, lags: Floats) -> Floats:
         return self.long_term(lags) + self.seasonal(lags) + self.short_term(lags)
 
-    def by_lag(self, weeks: int) -> Array:
+    def by_lag(self, weeks: int) -> Floats:
         """The covariance of observations 0, 1, 2... weeks apart, white noise included."""
         covariance = self.signal(np.arange(weeks, dtype=float))
         covariance[0] += self.noise_db**2
         return covariance
 
-    def slopes(self, weeks: int) -> Array:
+    def slopes(self, weeks: int) -> Floats:
         """Derivatives of ``by_lag`` by the logarithm of each parameter, shape (9, weeks)."""
         lags = np.arange(weeks, dtype=float)
         years = lags / WEEKS_PER_YEAR
@@ -74,7 +71,7 @@ class Kernel(NamedTuple):
             ]
         )
 
-    def _season(self, years: Array) -> tuple[Array, Array, Array, float]:
+    def _season(self, years: Floats) -> tuple[Floats, Floats, Floats, float]:
         """The envelope, the periodic kernel's exponent, that kernel, and its mean over a year."""
         envelope = self.season_db**2 * np.exp(-0.5 * (years / self.season_years) ** 2)
         phase = 2 * (np.sin(np.pi * years) / self.season_width) ** 2

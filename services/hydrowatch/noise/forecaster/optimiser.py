@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from hydrowatch.core.spectra import Floats
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import HIGHEST, LOWEST, Array, Kernel
+from hydrowatch.noise.forecaster.kernel import HIGHEST, LOWEST, Kernel
 
 # An optimisation ends when its next step promises less log-likelihood than this.
 ROUGH, EXACT = 0.02, 1e-4
@@ -19,23 +20,23 @@ _MAX_ITERATIONS = 60
 _MAX_STEP = 1.5
 
 
-class Prior(NamedTuple):
+class KernelPrior(NamedTuple):
     """Independent normal distributions of the parameters' logarithms."""
 
-    centre: Array
-    precision: Array
+    centre: Floats
+    precision: Floats
 
 
-_FLAT = Prior(np.zeros(len(LOWEST)), np.zeros(len(LOWEST)))
+_FLAT = KernelPrior(np.zeros(len(LOWEST)), np.zeros(len(LOWEST)))
 
 
 @dataclass
 class Objective:
     """The log-likelihood, plus any log prior, over the logarithms of the parameters."""
 
-    levels: Array
-    effects: Array | None = None
-    prior: Prior = _FLAT
+    levels: Floats
+    effects: Floats | None = None
+    prior: KernelPrior = _FLAT
 
     def optima(self, starts: Sequence[Kernel], tolerance: float) -> list[GaussianProcess]:
         """Return the optimum that each start leads to, best first."""
@@ -66,7 +67,7 @@ class Objective:
             process = trial
         return process
 
-    def _at(self, logs: Array) -> GaussianProcess:
+    def _at(self, logs: Floats) -> GaussianProcess:
         kernel = Kernel(*np.clip(np.exp(logs), LOWEST, HIGHEST).tolist())
         return GaussianProcess(kernel, self.levels, self.effects)
 
@@ -75,7 +76,7 @@ class Objective:
         return process.log_likelihood - 0.5 * float(self.prior.precision @ distances**2)
 
 
-def _step(here: Array, slope: Array, curvature: Array) -> Array:
+def _step(here: Floats, slope: Floats, curvature: Floats) -> Floats:
     """The best step of a quadratic model, within the limits and ``_MAX_STEP`` of each parameter."""
     low, high = np.maximum(_LOW - here, -_MAX_STEP), np.minimum(_HIGH - here, _MAX_STEP)
     free = ~(((low > -1e-9) & (slope < 0)) | ((high < 1e-9) & (slope > 0)))

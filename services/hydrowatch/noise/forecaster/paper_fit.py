@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import WEEKS_PER_YEAR
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import LOWEST, Array, Kernel
-from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, Objective, Prior
+from hydrowatch.noise.forecaster.kernel import LOWEST, Kernel
+from hydrowatch.noise.forecaster.optimiser import EXACT, ROUGH, KernelPrior, Objective
 
 _GROSS = 25
 """Outliers that cost this much log-likelihood may have led the search to the wrong optimum."""
@@ -26,7 +27,7 @@ _STARTS = (
 )
 
 
-def fit(levels: Array, previous: Kernel | None = None) -> tuple[GaussianProcess, list[Kernel]]:
+def fit(levels: Floats, previous: Kernel | None = None) -> tuple[GaussianProcess, list[Kernel]]:
     """Return the best fit, in whose levels the outliers are NaN, and the other optima that were found.
 
     With ``previous``, the fit goes on from that kernel and does not search.
@@ -56,7 +57,7 @@ def rivals(best: GaussianProcess, others: list[Kernel]) -> list[tuple[float, Gau
     for years in _TREND_YEARS:
         size_db = max(slope * years, float(np.nanstd(best.levels)) / 2, LOWEST.long_db)
         start = best.kernel._replace(long_db=size_db, long_years=years)
-        held = Prior(np.log(start), np.array(Kernel(1, 100, 0, 0, 0, 0, 0, 0, 0)))
+        held = KernelPrior(np.log(start), np.array(Kernel(1, 100, 0, 0, 0, 0, 0, 0, 0)))
         fits.append(Objective(best.levels, prior=held).optimise(start, 10 * ROUGH))
     distinct = {round(5 * (fit.log_likelihood - best.log_likelihood)): fit for fit in reversed(fits)}
     weighted = [
@@ -65,7 +66,7 @@ def rivals(best: GaussianProcess, others: list[Kernel]) -> list[tuple[float, Gau
     return [(weight, fit) for weight, fit in weighted if weight > _LEAST_WEIGHT]
 
 
-def _starts(levels: Array) -> list[Kernel]:
+def _starts(levels: Floats) -> list[Kernel]:
     """The amplitudes are the rough sizes of the variation between years, within one, and between weeks."""
     weeks = np.flatnonzero(~np.isnan(levels))
     values, years = levels[weeks], weeks // 52

@@ -5,160 +5,99 @@ On a weekly grid the covariance matrix is Toeplitz, and one vector gives its who
 unknown offset to many: both come off that inverse as a correction of low rank.
 """
 
-from abc import ABC, abstractmethod
-
 import numpy as np
-from numba import njit
 from numpy.fft import irfft, rfft
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 from scipy.linalg.lapack import dtrtri
 
-from hydrowatch.noise.forecaster.kernel import Array, Indices
+from hydrowatch.core.compiled import summing_kernel
+from hydrowatch.core.spectra import Floats
+from hydrowatch.noise.episodes.deviations import Indices
 
 
-class Precision(ABC):
-    """A symmetric matrix over all n weeks of the grid, with zeros in the rows of missing weeks."""
+class Precision:
+    """A symmetric matrix over all n weeks of the grid, with zeros in the rows of missing weeks.
 
-    log_det: float
-    """The log-determinant of the covariance."""
+    It is A Aᵀ − B Bᵀ + Rᵀ S R. A and B are the lower triangular Toeplitz matrices whose first columns are the
+    generators, R has the rows of the correction, and the diagonal S their signs.
+    """
 
-    @abstractmethod
-    def solve(self, vectors: Array) -> Array:
-        """The product with each vector, shape (..., n)."""
+    def __init__(self, by_lag: Floats, seen: NDArray[np.bool_], effects: Floats | None = None) -> None:
+        """Invert the covariance of the ``seen`` weeks. Rows H of ``effects`` add HᵀH to it."""
+        n = self._n = len(by_lag)
+        self._size = _padded(n)
+        missing, weeks = np.flatnonzero(~seen), np.flatnonzero(seen)
+        if len(missing) > len(weeks):  # The plain inverse is quicker then, and all of it is correction.
+            self._generators, self._signs = np.zeros((2, n)), np.ones(len(weeks))
+            whitener, self.log_det = _whitener(by_lag[np.abs(weeks[:, None] - weeks)])
+            self._rows = whitener @ (weeks[:, None] == np.arange(n))
+        else:
+            self._generators, self.log_det = _durbin(by_lag)
+            if not np.isfinite(self.log_det):
+                raise LinAlgError("the covariance is not positive definite")
+            self._rows, self._signs = np.zeros((0, n)), np.zeros(0)
+            if len(missing):
+                rows = _trench(self._generators[0], self._generators[1], missing)
+                self._free(rows, rows[:, missing])
+        self._spectra = rfft(self._generators, self._size)
+        if effects is not None:
+            solved = self.solve(effects)
+            self._free(solved, solved @ effects.T + np.eye(len(effects)))
 
-    @abstractmethod
-    def rows(self, weeks: Indices) -> Array:
-        """Return the rows of some weeks, shape (len(weeks), n)."""
+    def solve(self, vectors: Floats) -> Floats:
+        """Return the product with each vector, shape (..., n)."""
+        halves = irfft(rfft(vectors, self._size)[..., None, :] * self._spectra.conj(), self._size)
+        halves[..., self._n :] = 0
+        products = rfft(halves) * self._spectra
+        toeplitz = irfft(products[..., 0, :] - products[..., 1, :], self._size)[..., : self._n]
+        return toeplitz + (vectors @ self._rows.T * self._signs) @ self._rows
 
-    @abstractmethod
-    def diagonal(self) -> Array: ...
+    def diagonal(self) -> Floats:
+        return np.cumsum(self._generators[0] ** 2 - self._generators[1] ** 2) + self._signs @ self._rows**2
 
-    @abstractmethod
-    def lag_sums(self) -> Array:
-        """The sum along each upper diagonal, shape (n,)."""
+    def lag_sums(self) -> Floats:
+        """Return the sum along each upper diagonal, shape (n,)."""
+        products = rfft(self._generators * np.arange(self._n, 0, -1), self._size) * self._spectra.conj()
+        spectra = rfft(self._rows, self._size)
+        correction = self._signs @ (spectra.real**2 + spectra.imag**2)
+        return irfft(products[0] - products[1] + correction, self._size)[: self._n]
 
+    def _free(self, solved: Floats, gram: Floats) -> None:
+        """Give each row of some H an unknown coefficient, which turns P into P − P Hᵀ (H P Hᵀ)⁻¹ H P.
 
-def invert(by_lag: Array, seen: NDArray[np.bool_], effects: Array | None = None) -> Precision:
-    """The precision of the ``seen`` weeks. Rows H of ``effects`` add HᵀH to their covariance."""
-    missing = np.flatnonzero(~seen)
-    precision: Precision
-    if 2 * len(missing) > len(seen):
-        precision = _Dense(by_lag, np.flatnonzero(seen))
-    else:
-        precision = _Toeplitz(by_lag)
-        if len(missing):
-            rows = precision.rows(missing)
-            precision = _WithFreeOffsets(precision, rows, rows[:, missing])
-    if effects is not None:
-        solved = precision.solve(effects)
-        precision = _WithFreeOffsets(precision, solved, solved @ effects.T + np.eye(len(effects)))
-    return precision
-
-
-def autocorrelation(vectors: Array) -> Array:
-    """The sums of products at lags 0 to n − 1, added up over vectors of shape (k, n)."""
-    n = vectors.shape[1]
-    spectra = rfft(vectors, _padded(n))
-    return irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), _padded(n))[:n]
+        ``solved`` is H P. With the identity added to ``gram``, the coefficients are drawn from N(0, 1).
+        """
+        whitener, log_det = _whitener(gram)
+        self._rows, self.log_det = np.vstack([self._rows, whitener @ solved]), self.log_det + log_det
+        self._signs = np.append(self._signs, -np.ones(len(gram)))
 
 
-def toeplitz_products(by_lag: Array, vector: Array) -> Array:
+def autocorrelation(vector: Floats) -> Floats:
+    """Return the sums of products at lags 0 to n − 1."""
+    return np.correlate(vector, vector, "full")[len(vector) - 1 :]
+
+
+def toeplitz_products(by_lag: Floats, vector: Floats) -> Floats:
     """Multiply symmetric Toeplitz matrices, given by lag in shape (k, n), by vectors. The two broadcast."""
     n = vector.shape[-1]
     eigenvalues = 2 * rfft(by_lag, _padded(n)).real - by_lag[:, :1]
     return irfft(eigenvalues * rfft(vector, _padded(n)), _padded(n))[:, :n]
 
 
-class _Toeplitz(Precision):
-    """A Aᵀ − B Bᵀ, for the lower triangular Toeplitz matrices whose first columns are the generators."""
-
-    def __init__(self, by_lag: Array) -> None:
-        self._generators, self.log_det = _durbin(by_lag)
-        if not np.isfinite(self.log_det):
-            raise LinAlgError("the covariance is not positive definite")
-        self._n, self._size = len(by_lag), _padded(len(by_lag))
-        self._spectra = rfft(self._generators, self._size)
-
-    def solve(self, vectors: Array) -> Array:
-        halves = irfft(rfft(vectors, self._size)[..., None, :] * self._spectra.conj(), self._size)
-        halves[..., self._n :] = 0
-        products = rfft(halves) * self._spectra
-        return irfft(products[..., 0, :] - products[..., 1, :], self._size)[..., : self._n]
-
-    def rows(self, weeks: Indices) -> Array:
-        return _trench(self._generators[0], self._generators[1], weeks)
-
-    def diagonal(self) -> Array:
-        return np.cumsum(self._generators[0] ** 2 - self._generators[1] ** 2)
-
-    def lag_sums(self) -> Array:
-        products = rfft(self._generators * np.arange(self._n, 0, -1), self._size) * self._spectra.conj()
-        return irfft(products[0] - products[1], self._size)[: self._n]
-
-
-class _WithFreeOffsets(Precision):
-    """P − P H (Hᵀ P H)⁻¹ Hᵀ P is the precision when each column of H has an unknown coefficient.
-
-    With the identity added to that Gram matrix, the coefficients are drawn from N(0, 1).
-    """
-
-    def __init__(self, base: Precision, solved: Array, gram: Array) -> None:
-        whitener, log_det = _whitener(gram)
-        self._base, self._correction, self.log_det = base, whitener @ solved, base.log_det + log_det
-
-    def solve(self, vectors: Array) -> Array:
-        return self._base.solve(vectors) - vectors @ self._correction.T @ self._correction
-
-    def rows(self, weeks: Indices) -> Array:
-        return self._base.rows(weeks) - self._correction[:, weeks].T @ self._correction
-
-    def diagonal(self) -> Array:
-        return self._base.diagonal() - np.einsum("ij,ij->j", self._correction, self._correction)
-
-    def lag_sums(self) -> Array:
-        return self._base.lag_sums() - autocorrelation(self._correction)
-
-
-class _Dense(Precision):
-    """The plain inverse, which is quicker when most weeks are missing."""
-
-    def __init__(self, by_lag: Array, seen: Indices) -> None:
-        self._n, self._seen, self._lags = len(by_lag), seen, np.abs(seen[:, None] - seen)
-        whitener, self.log_det = _whitener(by_lag[self._lags])
-        self._inverse = whitener.T @ whitener
-
-    def solve(self, vectors: Array) -> Array:
-        return self._on_grid(vectors[..., self._seen] @ self._inverse)
-
-    def rows(self, weeks: Indices) -> Array:
-        return self._on_grid((weeks[:, None] == self._seen) @ self._inverse)
-
-    def diagonal(self) -> Array:
-        return self._on_grid(np.diag(self._inverse))
-
-    def lag_sums(self) -> Array:
-        return np.bincount(self._lags.ravel(), np.triu(self._inverse).ravel(), self._n).astype(float)
-
-    def _on_grid(self, values: Array) -> Array:
-        spread = np.zeros((*values.shape[:-1], self._n))
-        spread[..., self._seen] = values
-        return spread
-
-
 def _padded(n: int) -> int:
     return int(next_fast_len(2 * n, real=True))
 
 
-def _whitener(matrix: Array) -> tuple[Array, float]:
+def _whitener(matrix: Floats) -> tuple[Floats, float]:
     """The inverse of a matrix's Cholesky factor, and the matrix's log-determinant."""
     factor = np.linalg.cholesky(matrix)
     return dtrtri(factor, lower=True)[0], 2 * float(np.log(factor.diagonal()).sum())
 
 
-@njit("(f8[::1],)", cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-def _durbin(by_lag: Array) -> tuple[Array, float]:
+@summing_kernel
+def _durbin(by_lag: Floats) -> tuple[Floats, float]:
     """The inverse's two generators, and the log-determinant, which is not finite on failure."""
     n = len(by_lag)
     forward, backward = np.zeros(n), np.zeros(n)  # the prediction filter, and the same reversed
@@ -182,23 +121,15 @@ def _durbin(by_lag: Array) -> tuple[Array, float]:
     return generators, log_det
 
 
-@njit("(f8[::1], f8[::1], intp[::1])", cache=True, nogil=True, fastmath={"contract"})
-def _trench(a: Array, b: Array, weeks: Indices) -> Array:
-    """Rows of the inverse. Each follows from the one above, and the lower half mirrors the upper."""
-    n = len(a)
+@summing_kernel
+def _trench(a: Floats, b: Floats, weeks: Indices) -> Floats:
+    """Return the rows of the inverse for some ascending weeks. Each row follows from the one above."""
+    n, found = len(a), 0
     rows, diagonals = np.empty((len(weeks), n)), np.zeros(2 * n)
-    last = 0
-    for week in weeks:
-        last = max(last, min(week, n - 1 - week))
-    for i in range(last + 1):
+    for i in range(weeks[-1] + 1):
         row, ai, bi = diagonals[n - i : 2 * n - i], a[i], b[i]
         for j in range(n):
             row[j] += ai * a[j] - bi * b[j]
-        for k in range(len(weeks)):
-            if weeks[k] == i:
-                for j in range(n):
-                    rows[k, j] = row[j]
-            elif weeks[k] == n - 1 - i:
-                for j in range(n):
-                    rows[k, j] = row[n - 1 - j]
+        if weeks[found] == i:
+            rows[found], found = row, found + 1
     return rows

@@ -1,50 +1,34 @@
 """What the forecaster keeps of a series. Weeks are numbered from the first Monday of 1970."""
 
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from hydrowatch.core.messages.alerts import Alert
+from hydrowatch.core.config.forecaster import ForecasterSettings
+from hydrowatch.core.messages.alerts import AcceptShift, Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
 from hydrowatch.core.messages.levels import WeeklyLevels
-from hydrowatch.core.times import DAY, WEEK
 from hydrowatch.noise.episodes.engine import Episode
-from hydrowatch.noise.forecaster.allowance import Allowance
+from hydrowatch.noise.forecaster.kernel import Kernel
 from hydrowatch.noise.forecaster.margins import Margins
+from hydrowatch.noise.wind import WindCurve
 
 
-class Day(NamedTuple):
-    start_ns: int
-    until_ns: int
-    p10: float
-    minutes: int
+@dataclass
+class SeriesFacts:
+    """All that a series' results depend on."""
 
-
-class Week(Struct, frozen=True, array_like=True, gc=False):
-    """The fields of a ``WeeklyLevels`` message that the forecaster's results depend on."""
-
-    p10: float | None = None
-    closed: bool = True
-    calibrations: tuple[str, ...] = ()
-    coverage: float | None = None
-    unusable_minutes: int = 0
-    days: tuple[Day, ...] = ()
-    imported_p10: float | None = None
-    imported_from: str = ""
-
-    @classmethod
-    def of(cls, levels: WeeklyLevels) -> Self:
-        closed = levels.status != "provisional"
-        starts = range(levels.week_ns, levels.week_ns + WEEK, DAY)
-        until_ns = levels.until_ns if levels.until_ns and not closed else starts.stop
-        days = tuple(
-            Day(start, min(start + DAY, until_ns), p10, minutes)
-            for start, p10, minutes in zip(starts, levels.daily_p10, levels.daily_minutes, strict=False)
-            if p10 is not None
-        )
-        p10 = levels.p10 if closed else None
-        state = (tuple(levels.calibrations), levels.coverage, levels.unusable_minutes)
-        return cls(p10, closed, *state, days, levels.imported_p10, levels.imported_from)
+    channel: str
+    band: str
+    settings: ForecasterSettings
+    weeks: dict[int, WeeklyLevels]
+    winds_m_s: Mapping[int, float] = field(default_factory=dict)
+    """The wind of each week's calmest hours, where it is known."""
+    new_sensors_ns: Sequence[int] = ()
+    """The times at which the level may step by any amount. Other logged time is already left out."""
+    accepts: Sequence[AcceptShift] = ()
 
 
 class Announced(NamedTuple):
@@ -59,7 +43,7 @@ class Announced(NamedTuple):
 class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     """The state of a series after one week, from which the next week is assessed."""
 
-    kernel: tuple[float, ...] | None = None
+    kernel: Kernel | None = None
     model: str = ""
     outliers: tuple[int, ...] = ()
     past: tuple[tuple[int, int], ...] = ()
@@ -82,7 +66,7 @@ class SeriesState(Struct, frozen=True, array_like=True, gc=False):
     """The first and after-last week and the sign of young episodes, which were learned as season."""
     marginal: tuple[tuple[int, int], ...] = ()
     """The spans of ``past`` that may have been chance. The kernel is fitted to their weeks too."""
-    wind: Allowance | None = None
+    wind: WindCurve | None = None
     """It is fitted with the kernel. None while the wind is unknown or explains nothing."""
 
 

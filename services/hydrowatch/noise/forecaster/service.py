@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from math import inf
 
 from msgspec import Struct
@@ -19,10 +20,8 @@ from hydrowatch.core.rows import Complete, Pages
 from hydrowatch.core.service import Context, Results, Service
 from hydrowatch.core.state import State
 from hydrowatch.core.times import iso, week_ns, week_number
-from hydrowatch.noise.forecaster.history import SeriesHistory
-from hydrowatch.noise.forecaster.operator_log import OperatorLog
+from hydrowatch.noise.forecaster.history import SeriesHistory, histories, new_sensors
 from hydrowatch.noise.forecaster.records import WeekResult
-from hydrowatch.noise.wind import calm_winds
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ _WEEKS_WORTH_SHARING = 1000
 _PAGE_WEEKS = 32
 
 
-class _Index(Struct):
+class _Backlog(Struct):
     bands: set[str] = set()
     stale_from: dict[str, int] = {}
     """For each band that has to be assessed again, the first such week."""
@@ -52,7 +51,7 @@ class Forecaster(Service):
 
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._index = state.get("index", _Index) or _Index()
+        self._backlog = state.get("index", _Backlog) or _Backlog()
         self._failed: set[str] = set()
         """These bands raised an error, and are not tried again until they get another week."""
 
@@ -63,11 +62,11 @@ class Forecaster(Service):
             self._mark_stale(week.band, week_number(week.week_ns))
             self._failed.discard(week.band)
         if winds_ns := [message.week_ns for message in messages if isinstance(message, Wind)]:
-            for band in self._index.bands:
+            for band in self._backlog.bands:
                 self._mark_stale(band, week_number(min(winds_ns)))
         if any(isinstance(message, AcceptShift | Event) for message in messages):
             self._note_decisions()
-        self.state.put("index", self._index)
+        self.state.put("index", self._backlog)
         # A replay that brings one week will bring the next too, so the work waits for its end.
         return self.tick(now_ns) if self.context.live else []
 
@@ -83,39 +82,37 @@ class Forecaster(Service):
         return not isinstance(row, Finding) or row.pattern not in ACUTE_PATTERNS
 
     def _mark_stale(self, band: str, number: int) -> None:
-        self._index.bands.add(band)
-        self._index.stale_from[band] = min(number, self._index.stale_from.get(band, number))
+        self._backlog.bands.add(band)
+        self._backlog.stale_from[band] = min(number, self._backlog.stale_from.get(band, number))
 
     def _note_decisions(self) -> None:
         """Of the events only new sensors matter, because the percentiles leave the other logged time out."""
-        accepts, sensors = self.rows.read(AcceptShift, self.key), self._log().new_sensors
+        accepts, sensors = self.rows.read(AcceptShift, self.key), new_sensors(self.rows.read(Event, self.key))
         decisions = {(max(week_number(a.as_of_ns) - 1, 0), f"{a.alert_id} {a.band}") for a in accepts}
         decisions |= {(week_number(time_ns), str(time_ns)) for time_ns in sensors}
-        for number, _ in decisions ^ self._index.decisions:
-            for band in self._index.bands:
+        for number, _ in decisions ^ self._backlog.decisions:
+            for band in self._backlog.bands:
                 self._mark_stale(band, number)
-        self._index.decisions = decisions
-
-    def _log(self) -> OperatorLog:
-        return OperatorLog.of(self.rows.read(Event, self.key))
+        self._backlog.decisions = decisions
 
     def _advance(self, now_ns: int, limited: bool) -> Results:
-        if not (bands := sorted(self._index.stale_from.keys() - self._failed)):
+        if not (bands := sorted(self._backlog.stale_from.keys() - self._failed)):
             return []
         weeks = [week for week in self.rows.read(WeeklyLevels, self.key) if week.starts_a_week]
-        winds_m_s = calm_winds(self.rows.read(Wind, self.key))
-        accepts = self.rows.read(AcceptShift, self.key)
-        work = (
-            partial(
-                _advanced,
-                self._history(band, weeks, winds_m_s),
-                accepts,
-                _WorkBudget.weeks if limited else None,
-            )
-            for band in bands
-            if not limited or _WorkBudget.weeks > 0
+        events, winds = self.rows.read(Event, self.key), self.rows.read(Wind, self.key)
+        settings, accepts = self.context.settings.forecaster, self.rows.read(AcceptShift, self.key)
+        series = {history.band: history for history in histories(weeks, settings, events, winds, accepts)}
+        # A band whose weeks have all gone is assessed too, so that its results are withdrawn.
+        due = (
+            self._resumed(series.get(band) or SeriesHistory(self.key, band, settings, {})) for band in bands
         )
-        stale = sum(week_number(week.week_ns) >= self._index.stale_from.get(week.band, inf) for week in weeks)
+        work = (
+            partial(_advanced, history, _WorkBudget.weeks if limited else None)
+            for history in takewhile(lambda _: not limited or _WorkBudget.weeks > 0, due)
+        )
+        stale = sum(
+            week_number(week.week_ns) >= self._backlog.stale_from.get(week.band, inf) for week in weeks
+        )
         if self.context.map and len(bands) > 1 and stale > _WEEKS_WORTH_SHARING:
             outcomes = self.context.map([*work])
         else:
@@ -124,23 +121,19 @@ class Forecaster(Service):
         for band, outcome in zip(bands, outcomes, strict=False):
             if isinstance(outcome, Exception):
                 self._failed.add(band)
-                series, reason = f"{self.key} {band} Hz", f"internal error: {outcome!r}"
-                results.append(DeadLetter.of("forecaster", series, reason, b"", now_ns))
+                origin, reason = f"{self.key} {band} Hz", f"internal error: {outcome!r}"
+                results.append(DeadLetter.of("forecaster", origin, reason, b"", now_ns))
             else:
                 results += self._keep(*outcome)
-        self.state.put("index", self._index)
+        self.state.put("index", self._backlog)
         return results
 
     def _pages(self, band: str) -> Pages[tuple[int, WeekResult]]:
         return Pages(self.state, f"assessed/{band}", tuple[int, WeekResult], _PAGE_WEEKS)
 
-    def _history(self, band: str, weeks: list[WeeklyLevels], winds_m_s: dict[int, float]) -> SeriesHistory:
-        history, pages = SeriesHistory(self.key, band, self.context.settings.forecaster), self._pages(band)
-        for week in (week for week in weeks if week.band == band):
-            history.put(week)
+    def _resumed(self, history: SeriesHistory) -> SeriesHistory:
+        pages, history.stale_from = self._pages(history.band), self._backlog.stale_from[history.band]
         history.assessed = dict(pair for number in pages.numbers() for pair in pages.get(number) or ())
-        history.log, history.stale_from = self._log(), self._index.stale_from[band]
-        history.winds_m_s = winds_m_s
         return history
 
     def _keep(self, history: SeriesHistory, span: range) -> list[Complete]:
@@ -166,19 +159,19 @@ class Forecaster(Service):
             Complete(Baseline, self.key, baselines, *redone),
         ]
         if history.stale_from is not None:
-            self._index.stale_from[band] = history.stale_from
+            self._backlog.stale_from[band] = history.stale_from
             return results
-        del self._index.stale_from[band]
+        del self._backlog.stale_from[band]
         findings = [_finding(alert) for alert in history.alerts.values()]
         return [*results, Complete(Finding, self.key, findings, where=in_band)]
 
 
 def _advanced(
-    history: SeriesHistory, accepts: list[AcceptShift], limit: int | None, context: Context
+    history: SeriesHistory, limit: int | None, context: Context
 ) -> tuple[SeriesHistory, range] | Exception:
     """Assess a band's stale weeks, in any process. An error is returned, so that the other bands go on."""
     try:
-        return history, history.advance(accepts, limit)
+        return history, history.advance(limit)
     except (ArithmeticError, LookupError, ValueError) as error:
         log.exception("%s %s Hz cannot be judged", history.channel, history.band)
         return error

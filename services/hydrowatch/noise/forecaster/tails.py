@@ -6,7 +6,7 @@ A series' ``weight`` is one over the degrees of freedom of its weeks' Student di
 import numpy as np
 from scipy.special import gammaln
 
-from hydrowatch.noise.forecaster.kernel import Array
+from hydrowatch.core.spectra import Floats
 
 OUTLIER_U = 3.5
 """The live baseline sets aside a week that is this far from what all the others predict."""
@@ -19,7 +19,7 @@ _FURTHEST = 8
 """A week beyond this many standard uncertainties is an event, and says no more of the tails than that."""
 
 
-def learn(scores: Array) -> float:
+def learn(scores: Floats) -> float:
     """Return the posterior mean weight, from each week's deviation in standard uncertainties."""
     dofs, scales = 1 / _WEIGHTS[:, None], _SCALES / np.sqrt(_WEIGHTS[:, None])
     sizes, counts = np.unique(np.minimum(np.abs(scores), _FURTHEST).round(1), return_counts=True)

@@ -3,17 +3,25 @@
 Without the prior, a year or two of weeks are learned by heart, and the forecasts are far too sure.
 """
 
-from typing import NamedTuple
+from hashlib import sha256
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.ndimage import maximum_filter1d, median_filter
 
+from hydrowatch.core.spectra import Floats
+from hydrowatch.core.times import iso_date, week_ns
+from hydrowatch.noise.episodes.deviations import Indices
 from hydrowatch.noise.forecaster import tails
 from hydrowatch.noise.forecaster.effects import FOR_EVER, SEASON_BINS, Effects, season_bin, wandering
 from hydrowatch.noise.forecaster.gp import GaussianProcess
-from hydrowatch.noise.forecaster.kernel import Array, Indices, Kernel
-from hydrowatch.noise.forecaster.optimiser import Objective, Prior
+from hydrowatch.noise.forecaster.kernel import MIN_WEEKS, Kernel
+from hydrowatch.noise.forecaster.optimiser import KernelPrior, Objective
+from hydrowatch.noise.forecaster.records import SeriesState
+from hydrowatch.noise.wind import WindCurve
 
+_REFIT_WEEKS = (3, 26)
+"""The least and the most weeks between fits of the kernel."""
 _TOLERANCE = 0.1
 _PRIOR_SPREAD = np.array(Kernel(0.6, 0.6, 0.7, 0.8, 0.6, 0.6, 0.6, 0.8, 0.5))
 """The standard deviations of the parameters' logarithms."""
@@ -30,15 +38,14 @@ _UNBLUR = 1.3
 _WANDER_PRIOR = np.array([7, 2, 2, 1.5, 1.5, 1, 0.5])
 
 
-class Training(NamedTuple):
-    kernel: Kernel
-    outliers: Indices
-    tail_weight: float
-    wander: bytes
-
-
-def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | None) -> Training:
-    """Go on from the previous kernel, or else from the centre of the prior."""
+def refit(
+    state: SeriesState, now: int, weeks: Indices, values: Floats, winds_m_s: Floats, effects: Effects
+) -> SeriesState:
+    """Fit the weeks up to ``now``. Go on from the previous kernel, or else from the centre of the prior."""
+    if len(weeks) < MIN_WEEKS:
+        raise ArithmeticError(f"only {len(weeks)} weeks lie outside episodes")
+    if wind := WindCurve.fit(weeks, values, winds_m_s):
+        values = values - wind.added_db(winds_m_s)
     grid, places = np.arange(weeks[0], weeks[-1] + 1), weeks - weeks[0]
     unsure = [(max(weeks[0], weeks[-1] - age), FOR_EVER) for age in _UNSURE_WEEKS]
     effects = effects._replace(ramps=tuple(sorted({*effects.ramps, *unsure, (weeks[0], FOR_EVER)})))
@@ -47,34 +54,47 @@ def train(weeks: Indices, values: Array, effects: Effects, previous: Kernel | No
     levels[places[~gross]] = (values - mean[places])[~gross]
     centre = _prior_centre(weeks[~gross], levels[places[~gross]], effects)
 
-    scores = GaussianProcess(previous or centre, levels, rows).scores()[places]
+    scores = GaussianProcess(state.kernel or centre, levels, rows).scores()[places]
     sizes = np.where(gross, np.inf, np.abs(scores))
     outliers = gross | ((sizes > tails.OUTLIER_U) & (sizes == maximum_filter1d(sizes, 3)))
     levels[places[outliers]] = np.nan
 
-    best = Objective(levels, rows, Prior(np.log(centre), _PRIOR_SPREAD**-2)).optimise(
-        previous or centre, _TOLERANCE
+    best = Objective(levels, rows, KernelPrior(np.log(centre), _PRIOR_SPREAD**-2)).optimise(
+        state.kernel or centre, _TOLERANCE
     )
     # A deployment's first week is often bad, which says nothing of the weeks to come.
     tail_weight = tails.learn(sizes[1:])
     noise_db = max(best.kernel.noise_db * tails.noise_factor(tail_weight), _LEAST_NOISE_DB)
     kernel = best.kernel._replace(noise_db=noise_db)
-    return Training(kernel, weeks[outliers], tail_weight, _wander(best, grid, effects))
+    digest = sha256(repr([f"{value:.3g}" for value in kernel]).encode()).hexdigest()[:6]
+    # The latest weeks may yet turn out to be a step, so the fit does not decide whether they are outliers.
+    undecided = min(weeks[-2], state.episode.raised if state.episode else now)
+    set_aside = weeks[outliers & (weeks < undecided)].tolist()
+    return replace(
+        state,
+        kernel=kernel,
+        model=f"{iso_date(week_ns(now))}.{digest}",
+        refit_in=int(np.clip(len(weeks) // 6, *_REFIT_WEEKS)),
+        outliers=(*set_aside, *(week for week in state.outliers if week >= undecided)),
+        tail_weight=tail_weight,
+        wander=_wander(best, grid, effects),
+        wind=wind,
+    )
 
 
-def _scatter(values: Array) -> float:
+def _scatter(values: Floats) -> float:
     """The noise of a week, from the median difference between neighbours, which one bad week cannot move."""
     return max(float(np.median(np.abs(np.diff(values)))) / 0.954, _LEAST_NOISE_DB)
 
 
-def _gross(values: Array) -> np.ndarray:
+def _gross(values: Floats) -> np.ndarray:
     """Mark weeks so far from their neighbours that they would spoil even a first fit."""
     distances = np.abs(values - median_filter(values, 5, mode="mirror"))
     marks: np.ndarray = distances > max(_GROSS_SCATTERS * _scatter(values), _GROSS_DB)
     return marks
 
 
-def _prior_centre(weeks: Indices, values: Array, effects: Effects) -> Kernel:
+def _prior_centre(weeks: Indices, values: Floats, effects: Effects) -> Kernel:
     """The amplitudes follow the series' own scatter, but are never those of an ocean without seasons."""
     breaks = sorted({*effects.steps, *(week for week, _ in effects.sources)})
     groups = np.searchsorted(breaks, weeks, "right") + (weeks - weeks[0]) // 52

@@ -5,41 +5,45 @@ A new response epoch is no new source: it is meant to keep the level, so a step 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 
-from hydrowatch.core.messages.levels import OWN_LEVEL
-from hydrowatch.core.times import WEEKS_PER_YEAR
+from hydrowatch.core.messages.levels import OWN_LEVEL, WeeklyLevels
+from hydrowatch.core.spectra import Floats
+from hydrowatch.core.times import HOUR, WEEK, WEEKS_PER_YEAR, week_number
+from hydrowatch.noise.episodes.deviations import Indices
 from hydrowatch.noise.forecaster.effects import Effects, Link
-from hydrowatch.noise.forecaster.kernel import Array, Indices
-from hydrowatch.noise.forecaster.operator_log import OperatorLog
-from hydrowatch.noise.forecaster.records import SeriesState, Week
+from hydrowatch.noise.forecaster.records import SeriesFacts, SeriesState
 
 _OFFSET_SCATTER_DB, _OFFSET_WEEKS = 0.5, 2
 """The scatter of imported around measured weeks is taken as this, with the weight of so many weeks."""
 _SAME_SEASON_WEEKS = 4
+_HARMLESS_NS = 5 * HOUR
+"""This much of another sensor is 3% of a week, which can move its P10 no further than to its P7 or P13."""
 
 
 class UsableWeeks:
-    def __init__(self, weeks: Mapping[int, Week], log: OperatorLog) -> None:
-        self.excluded = log.mixed_weeks()
-        self._sensors = log.sensor_weeks()
+    def __init__(self, series: SeriesFacts) -> None:
+        first_whole = {at: week_number(at + WEEK - _HARMLESS_NS - 1) for at in series.new_sensors_ns}
+        self._sensors = sorted(set(first_whole.values()))
+        self.excluded = {n - 1 for at, n in first_whole.items() if week_number(at + _HARMLESS_NS) < n}
+        """The weeks whose P10 rests on two sensors or sources."""
         self._sources: list[tuple[int, int]] = []
         self._overlaps: list[tuple[int, int, int, float]] = []
         numbers: dict[str, int] = {}
         levels = {}
-        for number, week in sorted(weeks.items()):
+        for number, week in sorted(series.weeks.items()):
             names = {name if name.startswith(OWN_LEVEL) else "" for name in week.calibrations} or {""}
             if len(names) > 1:
                 self.excluded.add(number)
-            if number in self.excluded or (week.p10 is None and not week.days):
+            if number in self.excluded or is_empty(week):
                 continue
             source = numbers.setdefault(names.pop(), len(numbers))
             if not self._sources or source != self._sources[-1][1]:
                 self._sources.append((number, source))
-            if week.p10 is not None:
+            if week.is_closed and week.p10 is not None:
                 levels[number] = week.p10
                 if week.imported_p10 is not None and week.imported_from in numbers:
                     self._overlaps.append(
@@ -53,7 +57,7 @@ class UsableWeeks:
     def since(self, start: int) -> Indices:
         return self._weeks[self._weeks.searchsorted(start) :]
 
-    def between(self, start: int, end: int, hidden: Iterable[tuple[int, int]]) -> tuple[Indices, Array]:
+    def between(self, start: int, end: int, hidden: Iterable[tuple[int, int]]) -> tuple[Indices, Floats]:
         """Return the weeks from ``start`` to before ``end`` that lie in no hidden span, and their levels."""
         kept = np.zeros(len(self._weeks), bool)
         kept[slice(*self._weeks.searchsorted((start, end)))] = True
@@ -89,6 +93,10 @@ class UsableWeeks:
             tuple(Link(*pair, *_offset(values)) for pair, values in differences.items()),
             state.wander,
         )
+
+
+def is_empty(week: WeeklyLevels) -> bool:
+    return week.closed_p10 is None and all(p10 is None for p10 in week.daily_p10)
 
 
 def _offset(differences_db: list[float]) -> tuple[float, float]:

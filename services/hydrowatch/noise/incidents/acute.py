@@ -9,6 +9,7 @@ from hydrowatch.core.messages.alerts import PAUSE_NS, Alert
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import band_edges, band_order
 from hydrowatch.core.times import HOUR, MINUTE, iso, iso_date
+from hydrowatch.noise.incidents.grouping import incident_of
 
 _CROSSING_NS = 15 * MINUTE
 """A ship takes about this long from one hydrophone of a site to the next."""
@@ -119,34 +120,13 @@ def _merged(so_far: Incident, weekly: Incident, cause: Incident) -> Incident:
 
 def _incident(name: str, site: str, alerts: list[Alert]) -> Incident:
     telling = [alert for alert in alerts if alert.confirmed_ns] or alerts
-    is_open = any(alert.cleared_ns is None for alert in alerts)
     main = min(
         telling, key=lambda a: (_MOST_TELLING.index(a.pattern), bool(a.cleared_ns), -abs(a.shift_db or 0))
     )
     for alert in alerts:
-        alert.incident, alert.kind = name, main.kind
-    channels, patterns = sorted({alert.channel for alert in alerts}), {alert.pattern for alert in alerts}
+        alert.kind = main.kind
+    incident, patterns = incident_of(name, site, alerts, main), {alert.pattern for alert in alerts}
     also = [f"as {pattern}" for pattern in _MOST_TELLING if pattern in patterns - {main.pattern}]
-    also += [f"on {len(channels)} hydrophones"] * (len(channels) > 1)
-    is_new, last = all(alert.status == "raised" for alert in alerts), max(alerts, key=_end_ns)
-    return Incident(
-        id=name,
-        site=site,
-        kind=main.kind,
-        pattern=main.pattern,  # type: ignore[arg-type]
-        status=("raised" if is_new else "updated") if is_open else last.status,
-        direction=main.direction or "high",
-        onset_ns=min(alert.onset_ns for alert in telling),
-        raised_ns=min(alert.raised_ns for alert in alerts),
-        updated_ns=max(alert.updated_ns for alert in alerts),
-        cleared_ns=None if is_open else last.cleared_ns,
-        confirmed_ns=min((alert.confirmed_ns for alert in alerts if alert.confirmed_ns), default=None),
-        channel=main.channel,
-        band=main.band,
-        shift_db=main.shift_db or 0,
-        shift_u_db=None,
-        channels=channels,
-        bands=sorted({alert.band for alert in alerts}, key=band_order),
-        alerts=[alert.id for alert in alerts],
-        summary=main.summary + (f" It also shows {', and '.join(also)}." if also else ""),
-    )
+    also += [f"on {len(incident.channels)} hydrophones"] * (len(incident.channels) > 1)
+    incident.summary += f" It also shows {', and '.join(also)}." if also else ""
+    return incident

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert, Ending
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import week_number
 from hydrowatch.noise.episodes import engine
 from hydrowatch.noise.episodes.alerts import alert_id, direction, episode_alert
-from hydrowatch.noise.episodes.deviations import Array, Deviations
+from hydrowatch.noise.episodes.deviations import Deviations
 from hydrowatch.noise.episodes.sentences import Cause
-from hydrowatch.noise.incidents.differences import Reference
+from hydrowatch.noise.incidents.differences import UsualOffset
 from hydrowatch.noise.incidents.site_levels import SiteLevels
 
 _SHARE_OF_FALSE_ALERTS = 0.2
@@ -27,10 +28,10 @@ _RECENT_SHARE = 0.25
 """This share of the weeks may hold a change not yet found. A reference does not learn from them."""
 
 
-class _Watch(NamedTuple):
+class _Lookout(NamedTuple):
     """A hydrophone's deviations up to before week ``until``, and the weeks that may raise an alert."""
 
-    reference: Reference
+    reference: UsualOffset
     series: Deviations
     rule: engine.Rule
     earliest: int
@@ -42,7 +43,7 @@ class _Watch(NamedTuple):
 class _Departure:
     row: int
     episode: engine.Episode
-    watch: _Watch
+    watch: _Lookout
     """The watch that was learned from the weeks before its onset."""
     partners: list[int]
     certain: bool
@@ -59,7 +60,7 @@ class Comparison:
         """The levels with accepted shifts taken off, and the same without the weeks of departures."""
         self._settled = [0] * len(site.levels)
         """The week after each hydrophone's last departure."""
-        self._watches: dict[int, _Watch | None] = {}
+        self._watches: dict[int, _Lookout | None] = {}
         self._open: dict[int, _Departure] = {}
         self._found: list[tuple[Alert, Cause]] = []
 
@@ -74,14 +75,14 @@ class Comparison:
         self._found += [self._alert(one, one.episode.last, None) for one in self._open.values()]
         return sorted(self._found, key=lambda found: (found[0].raised_ns, found[0].channel))
 
-    def _differences(self, row: int, week: int, own: Array) -> Array:
+    def _differences(self, row: int, week: int, own: Floats) -> Floats:
         """Return ``own`` levels minus each neighbour's, in the weeks that have the sensors of ``week``."""
         others = self._site.neighbours(row)
         return np.where(self._site.same_sensors(row, others, week), own - self._trusted[others], np.nan)
 
-    def _watch(self, row: int, week: int, spared_share: float) -> _Watch | None:
+    def _watch(self, row: int, week: int, spared_share: float) -> _Lookout | None:
         differences = self._differences(row, week, self._trusted[row])
-        if not (reference := Reference.learn(differences[:, :week], spared_share)):
+        if not (reference := UsualOffset.learn(differences[:, :week], spared_share)):
             return None
         offsets_db, until = reference.offsets(differences), week + len(reference.weeks) // 2
         later = np.flatnonzero(np.isfinite(offsets_db[:until]))
@@ -89,7 +90,9 @@ class Comparison:
         series = reference.deviations(later, offsets_db[later])
         rule = engine.Rule.of(self._settings, _TAIL_WEIGHT, np.inf, _SHARE_OF_FALSE_ALERTS)
         earliest = max(self._settled[row], int(reference.weeks[SHARED_WEEKS - 1]) + 1)
-        return _Watch(reference, series, rule, earliest, engine.suspect_weeks(series, earliest, rule), until)
+        return _Lookout(
+            reference, series, rule, earliest, engine.suspect_weeks(series, earliest, rule), until
+        )
 
     def _look(self, row: int, week: int) -> None:
         if not (watch := self._watches.get(row)) or week >= watch.until:

@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hydrowatch.core.config.sites import SHARED_WEEKS
-from hydrowatch.noise.episodes.deviations import FREE_DB, Array, Deviations, Indices
+from hydrowatch.core.spectra import Floats
+from hydrowatch.noise.episodes.deviations import FREE_DB, Deviations, Indices
 
 _REFERENCE_WEEKS = 78
 _LEAST_SCATTER_DB = 0.05
@@ -21,20 +22,20 @@ _WANDER_WEEKS = 13
 """The wandering part's correlation falls by a factor of e in this time."""
 
 
-class Reference(NamedTuple):
+class UsualOffset(NamedTuple):
     """What the weeks before some week say of a hydrophone's differences from its partners."""
 
-    centres_db: Array
+    centres_db: Floats
     """The usual difference from each partner. NaN for one that has shared too few weeks."""
     weeks: Indices
     """The weeks that it was learned from."""
-    offsets_db: Array
+    offsets_db: Floats
     """The offsets in those weeks, with outliers pulled in."""
     white_db2: float
     wander_db2: float
 
     @classmethod
-    def learn(cls, differences: Array, spared_share: float = 0) -> Self | None:
+    def learn(cls, differences: Floats, spared_share: float = 0) -> Self | None:
         """``differences`` has a row for each partner. The latest ``spared_share`` of weeks is unused."""
         centres_db = np.full(len(differences), np.nan)
         for partner, row in enumerate(differences):
@@ -53,11 +54,11 @@ class Reference(NamedTuple):
             centres_db, weeks, values, max(total - wander, _LEAST_SCATTER_DB**2), wander * _WANDER_AHEAD
         )
 
-    def offsets(self, differences: Array) -> Array:
+    def offsets(self, differences: Floats) -> Floats:
         """Return each week's median over the partners of the difference from its usual value."""
         return medians(differences.T - self.centres_db)
 
-    def deviations(self, weeks: Indices, offsets_db: Array) -> Deviations:
+    def deviations(self, weeks: Indices, offsets_db: Floats) -> Deviations:
         """Return the reference's own weeks, followed by these. A variance that all share frees their mean."""
         weeks, offsets_db = np.append(self.weeks, weeks), np.append(self.offsets_db, offsets_db)
         covariance = self.wander_db2 * np.exp(-np.abs(weeks[:, None] - weeks) / _WANDER_WEEKS)
@@ -69,7 +70,7 @@ class Reference(NamedTuple):
         return float(np.sqrt(self.white_db2 + self.wander_db2))
 
 
-def medians(rows: Array) -> Array:
+def medians(rows: Floats) -> Floats:
     """Return the median of the finite values in each row, or NaN. ``np.nanmedian`` is far slower."""
     ordered = np.sort(rows)
     last, at = np.isfinite(rows).sum(axis=1) - 1, np.arange(len(rows))

@@ -16,7 +16,7 @@ from hydrowatch.noise.episodes.sentences import Cause, incident_sentence
 _SAME_ONSET_NS = 4 * WEEK
 """A small change is dated only to within some weeks."""
 _OF_THE_LEAD = (
-    *("kind", "pattern", "direction", "channel", "band", "accepted_ns"),
+    *("kind", "pattern", "direction", "channel", "band", "accepted_ns", "summary"),
     *("shift_db", "shift_u_db", "mean_db", "peak_db", "drift_db_per_year"),
 )
 
@@ -30,7 +30,7 @@ def group(site: str, alerts: Iterable[Alert]) -> dict[str, list[Alert]]:
     return incidents
 
 
-def incident_of(
+def weekly_incident(
     name: str, site: str, alerts: Sequence[Alert], causes: Mapping[str, Cause | None]
 ) -> Incident:
     """Take the sizes from the largest open alert, or else the largest accepted one, or else the largest."""
@@ -45,24 +45,33 @@ def incident_of(
             abs(alert.shift_db or 0),
         ),
     )
+    incident = incident_of(name, site, alerts, lead)
+    incident.summary = incident_sentence(incident, lead, alerts, causes[lead.id])
+    return incident
+
+
+def incident_of(name: str, site: str, alerts: Sequence[Alert], lead: Alert) -> Incident:
+    """Make an incident with the sizes of its ``lead``, and enter it in its alerts."""
+    for alert in alerts:
+        alert.incident = name
     raised_ns, updated_ns = min(a.raised_ns for a in alerts), max(a.updated_ns for a in alerts)
-    incident = Incident(
+    ended_ns = max(alert.cleared_ns or LATEST for alert in alerts)
+    confirmed = [alert for alert in alerts if alert.confirmed_ns]
+    return Incident(
         **{field: getattr(lead, field) for field in _OF_THE_LEAD},
         id=name,
         site=site,
-        status=lead.status if lead.cleared_ns else "raised" if updated_ns == raised_ns else "updated",
-        onset_ns=min(alert.onset_ns for alert in alerts),
-        last_ns=max(alert.last_ns or 0 for alert in alerts),
+        status=lead.status if ended_ns < LATEST else "raised" if updated_ns == raised_ns else "updated",
+        onset_ns=min(alert.onset_ns for alert in confirmed or alerts),
+        last_ns=max(alert.last_ns or 0 for alert in alerts) or None,
         raised_ns=raised_ns,
         updated_ns=updated_ns,
-        cleared_ns=lead.cleared_ns and max(alert.cleared_ns or 0 for alert in alerts),
+        confirmed_ns=min((alert.confirmed_ns or 0 for alert in confirmed), default=None),
+        cleared_ns=ended_ns if ended_ns < LATEST else None,
         channels=sorted({alert.channel for alert in alerts}),
         bands=sorted({alert.band for alert in alerts}, key=band_order),
         alerts=[alert.id for alert in alerts],
-        summary="",
     )
-    incident.summary = incident_sentence(incident, lead, alerts, causes[lead.id])
-    return incident
 
 
 def _incident_id(site: str, first: Alert) -> str:

@@ -6,9 +6,10 @@ import numpy as np
 
 from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import Finding
+from hydrowatch.core.messages.levels import OWN_LEVEL
 from hydrowatch.core.times import DAY, LATEST, WEEK, week_start
 from hydrowatch.noise.episodes.sentences import Cause
-from hydrowatch.noise.incidents.records import USUAL_WEEKS, Hydrophone, Series, Week
+from hydrowatch.noise.incidents.records import USUAL_WEEKS, Hydrophone, Weeks
 from hydrowatch.noise.incidents.site_levels import SiteLevels
 
 _NEW_EPOCH = "a new response epoch"
@@ -33,28 +34,24 @@ def cause_of(finding: Finding, hydrophone: Hydrophone, site: SiteLevels | None) 
     return Cause("alone", steady) if steady else None
 
 
-def _trouble(weeks: Series, finding: Finding) -> str:
+def _trouble(weeks: Weeks, finding: Finding) -> str:
     """Say what happened to the instrument from the week before an onset to the week after, or return ""."""
     onset_ns = week_start(finding.onset_ns)
     before = [weeks[week_ns] for week_ns in sorted(weeks) if week_ns < onset_ns]
     # A change late in the last good week, or in thin weeks after it, shows only at the onset.
-    start = max((i for i, week in enumerate(before) if week.p10 is not None), default=0)
+    start = max((i for i, week in enumerate(before) if week.closed_p10 is not None), default=0)
     after = [weeks[at] for at in (onset_ns, onset_ns + WEEK) if at < finding.updated_ns and at in weeks]
     around = before[start:] + after
-    if len({epoch for week in around for epoch in week.epochs}) > 1:
+    if len({epoch for week in around for epoch in week.calibrations if not epoch.startswith(OWN_LEVEL)}) > 1:
         return _NEW_EPOCH
     usual = [week for week in before[:start][-USUAL_WEEKS:] if week.coverage is not None]
     coverage = median([week.coverage or 0 for week in usual] or [1])
     unusable = median([week.unusable_minutes for week in usual] or [0])
     if any(week.unusable_minutes > unusable + _UNUSABLE_SHARE * coverage * 10_080 for week in around):
         return "many unusable minutes"
-    if usual and any(_lost(week, coverage) for week in around):
+    if usual and any(w.is_closed and w.coverage is not None and w.coverage < coverage / 2 for w in around):
         return "a loss of data"
     return ""
-
-
-def _lost(week: Week, usual_coverage: float) -> bool:
-    return week.closed and week.coverage is not None and week.coverage < usual_coverage / 2
 
 
 def _shares(finding: Finding, own: Hydrophone, partner: Hydrophone, site: SiteLevels) -> bool | None:
@@ -69,16 +66,16 @@ def _shares(finding: Finding, own: Hydrophone, partner: Hydrophone, site: SiteLe
     return False if apart_db > 2 * np.median(np.abs(np.diff(before))) else None
 
 
-def _differences_during(finding: Finding, own: Series, other: Series) -> list[float]:
+def _differences_during(finding: Finding, own: Weeks, other: Weeks) -> list[float]:
     """Return the differences in a finding's own weeks, or in an early warning's own days."""
     span = range(finding.onset_ns, (finding.last_ns or 0) + 1)
     pairs: dict[int, tuple[float | None, float | None]] = {}
     for at in own.keys() & other.keys() & set(range(week_start(span.start), span.stop, WEEK)):
         if finding.pattern == "early-warning":
-            days = zip(own[at].daily_p10, other[at].daily_p10, strict=False)
+            days = zip(own[at].daily_p10[:7], other[at].daily_p10, strict=False)
             pairs |= {at + day * DAY: pair for day, pair in enumerate(days)}
         else:
-            pairs[at] = own[at].p10, other[at].p10
+            pairs[at] = own[at].closed_p10, other[at].closed_p10
     return [a - b for at, (a, b) in sorted(pairs.items()) if at in span and a is not None and b is not None]
 
 

@@ -1,10 +1,9 @@
 """Describes a change by frequency. Sources share their shapes, so only a gain and a tone are named."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import label, median_filter
 
-Array = NDArray[np.float64]
+from hydrowatch.core.spectra import Floats
 
 GAIN = "a change of gain, being about equal at all frequencies"
 
@@ -16,7 +15,9 @@ _MAINS_HZ = (50, 60)
 _EQUAL_SHARE, _EQUAL_DB = 0.4, 0.5
 
 
-def resembles(frequencies_hz: Array, change_db: Array, band_hz: tuple[float, float], shift_db: float) -> str:
+def resembles(
+    frequencies_hz: Floats, change_db: Floats, band_hz: tuple[float, float], shift_db: float
+) -> str:
     """Name a change of gain or a tone, or else return "". The change moved ``band_hz`` by ``shift_db``."""
     hz, change = _known(frequencies_hz, change_db * np.sign(shift_db), band_hz)
     if len(hz) < _SMOOTH_BANDS:
@@ -30,7 +31,9 @@ def resembles(frequencies_hz: Array, change_db: Array, band_hz: tuple[float, flo
     return GAIN if is_even(broad, octaves) and octaves.sum() >= 1.5 else ""
 
 
-def described(frequencies_hz: Array, change_db: Array, band_hz: tuple[float, float], shift_db: float) -> str:
+def described(
+    frequencies_hz: Floats, change_db: Floats, band_hz: tuple[float, float], shift_db: float
+) -> str:
     """Say where the level moved at least half as far as it did at most, around the peak in ``band_hz``."""
     hz, change = _known(frequencies_hz, change_db * np.sign(shift_db), band_hz)
     change, moved = median_filter(change, 3, mode="mirror"), "rose" if shift_db > 0 else "fell"
@@ -44,17 +47,17 @@ def described(frequencies_hz: Array, change_db: Array, band_hz: tuple[float, flo
     return f"the level {moved} most from {span}, by up to {change[own].max():.1f} dB"
 
 
-def _known(frequencies_hz: Array, change_db: Array, band_hz: tuple[float, float]) -> tuple[Array, Array]:
+def _known(frequencies_hz: Floats, change_db: Floats, band_hz: tuple[float, float]) -> tuple[Floats, Floats]:
     known = np.isfinite(change_db) & (frequencies_hz >= min(_LOWEST_HZ, band_hz[0]))
     return frequencies_hz[known], change_db[known]
 
 
-def is_even(change_db: Array, weights: Array) -> bool:
+def is_even(change_db: Floats, weights: Floats) -> bool:
     low, middle, high = np.quantile(change_db, [0.05, 0.5, 0.95], weights=weights, method="inverted_cdf")
     return bool(low * high > 0 and high - low <= max(_EQUAL_SHARE * abs(middle), _EQUAL_DB))
 
 
-def _tone(hz: Array, excess_db: Array, rose: bool) -> str:
+def _tone(hz: Floats, excess_db: Floats, rose: bool) -> str:
     """A tone stands out in one band or two, where a whale's call takes three or more."""
     peak = int(excess_db.argmax())
     if excess_db[peak] < _TONE_DB or (excess_db[max(peak - 2, 0) : peak + 3] > excess_db[peak] / 2).sum() > 2:

@@ -10,7 +10,7 @@ from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.config.sites import SHARED_WEEKS
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.incidents import Incident, retired_from
-from hydrowatch.core.times import LATEST, WEEK
+from hydrowatch.core.times import LATEST
 from hydrowatch.noise.episodes.sentences import Cause, alert_sentence
 from hydrowatch.noise.incidents import grouping, labelling
 from hydrowatch.noise.incidents.acute import acute_incidents, join_weekly
@@ -20,20 +20,20 @@ from hydrowatch.noise.incidents.records import Hydrophone
 from hydrowatch.noise.incidents.site_levels import SiteLevels
 
 
-class Review(NamedTuple):
+class SiteResults(NamedTuple):
     alerts: list[Alert]
     incidents: list[Incident]
     compared_with: dict[str, list[str]]
     """For each channel, those with which it has shared enough weeks in some band."""
 
-    def of(self, channels: Collection[str], start_ns: int) -> "Review":
+    def of(self, channels: Collection[str], start_ns: int) -> "SiteResults":
         """Keep what concerns these channels, and was raised by a week from ``start_ns`` on."""
         alerts = [a for a in self.alerts if a.channel in channels and a.raised_ns > start_ns]
         kept = {alert.incident for alert in alerts}
         return self._replace(alerts=alerts, incidents=[one for one in self.incidents if one.id in kept])
 
 
-def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSettings) -> Review:
+def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSettings) -> SiteResults:
     retired = {hydrophone.name for hydrophone in site if retired_from(hydrophone.events) < LATEST}
     bands = Counter(band for hydrophone in site for band, weeks in hydrophone.series.items() if weeks)
     levels = {band: SiteLevels(site, band) for band in sorted(bands) if bands[band] > 1}
@@ -48,9 +48,6 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
                 _apply_log(alert, hydrophone)
                 acute.append(alert)
                 continue
-            if alert.last_ns is None:  # An earlier release made it, and the forecaster is yet to replace it.
-                alert.last_ns = max(alert.onset_ns, alert.updated_ns - WEEK)
-                alert.mean_db = alert.peak_db = alert.shift_db
             cause = labelling.cause_of(alert, hydrophone, levels.get(finding.band))
             alert.kind = "instrument" if cause and cause.evidence != "shared" else "ocean"
             explained.append((alert, cause))
@@ -60,11 +57,9 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
         alert.summary = alert_sentence(alert, cause)
     alerts, earlier = [alert for alert, _ in explained], [old for one in site for old in one.earlier]
     keep_alert_ids(alerts, earlier)
-    causes, incidents = {alert.id: cause for alert, cause in explained}, []
-    for incident_id, members in keep_incident_ids(name, grouping.group(name, alerts), earlier).items():
-        incidents.append(grouping.incident_of(incident_id, name, members, causes))
-        for alert in members:
-            alert.incident = incident_id
+    causes = {alert.id: cause for alert, cause in explained}
+    groups = keep_incident_ids(name, grouping.group(name, alerts), earlier)
+    incidents = [grouping.weekly_incident(one, name, members, causes) for one, members in groups.items()]
     kept_ids = {old.incident for old in earlier}  # People know these from before an upgrade.
     free = [incident for incident in incidents if incident.id not in kept_ids]
     incidents = [one for one in incidents if one.id in kept_ids] + join_weekly(
@@ -74,7 +69,7 @@ def review_site(name: str, site: Sequence[Hydrophone], settings: ForecasterSetti
         name: [other for other in _partners(name, [*levels.values()]) if not retired & {name, other}]
         for name in by_name
     }
-    return Review(alerts + acute, incidents, partners)
+    return SiteResults(alerts + acute, incidents, partners)
 
 
 def _apply_log(alert: Alert, hydrophone: Hydrophone) -> None:

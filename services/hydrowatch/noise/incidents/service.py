@@ -18,7 +18,7 @@ from hydrowatch.core.rows import Complete
 from hydrowatch.core.service import Context, Results, Service
 from hydrowatch.core.state import State
 from hydrowatch.core.times import MINUTE, SECOND, WEEK
-from hydrowatch.noise.incidents.records import Hydrophone, Week
+from hydrowatch.noise.incidents.records import Hydrophone
 from hydrowatch.noise.incidents.review import review_site
 from hydrowatch.noise.sites import assign_sites
 
@@ -30,7 +30,7 @@ _REPORT_NS = 70 * MINUTE
 """A live channel's open week is published every hour."""
 
 
-class _Channel(Struct):
+class _Known(Struct):
     """The little of a channel that stays in memory."""
 
     table_site: str
@@ -43,8 +43,8 @@ class _Channel(Struct):
     """When its open early warning was raised, or 0. While one is open, each new day matters."""
 
 
-class _Fleet(Struct):
-    channels: dict[str, _Channel] = {}
+class _Placing(Struct):
+    channels: dict[str, _Known] = {}
     sites: dict[str, SiteMember] = {}
     changed: set[str] = set()
     """The channels that have had news since their entries above were made."""
@@ -55,7 +55,7 @@ class _Fleet(Struct):
 class Incidents(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._fleet = state.get("fleet", _Fleet) or _Fleet()
+        self._fleet = state.get("fleet", _Placing) or _Placing()
         self._waiting_since: dict[str, int] = {}
         self._alarmed: set[str] = set()
         """The channels with a new acute alert, whose sites must not wait."""
@@ -122,15 +122,15 @@ class Incidents(Service):
             {name: channel.position for name, channel in channels.items() if channel.position},
         )
 
-    def _channel(self, name: str) -> _Channel | None:
+    def _channel(self, name: str) -> _Known | None:
         weeks, findings = self._weeks(name), self.rows.read(Finding, name)
         warnings = [f.raised_ns for f in findings if f.pattern == "early-warning" and not f.cleared_ns]
         if not weeks and not findings:
             return None
-        return _Channel(
+        return _Known(
             table_site=next((week.site for week in reversed(weeks) if week.site), ""),
             position=latest_positions(self.rows.read(Position, name)).get(name),
-            closed_ns=max((w.week_ns + WEEK for w in weeks if w.status != "provisional"), default=0),
+            closed_ns=max((w.week_ns + WEEK for w in weeks if w.is_closed), default=0),
             until_ns=max((week.until_ns or 0 for week in weeks), default=0),
             warned_ns=min(warnings, default=0),
         )
@@ -148,7 +148,7 @@ class Incidents(Service):
             earlier=self.rows.read(EarlierAlert, name),
         )
         for week in self._weeks(name) if hydrophone.findings or not alone else ():
-            hydrophone.series.setdefault(week.band, {})[week.week_ns] = Week.of(week)
+            hydrophone.series.setdefault(week.band, {})[week.week_ns] = week
         return hydrophone
 
     def _stale_sites(self) -> list[tuple[str, list[str]]]:
@@ -194,7 +194,7 @@ class Incidents(Service):
         return results
 
 
-def _only_goes_on(week: WeeklyLevels, channel: _Channel) -> bool:
+def _only_goes_on(week: WeeklyLevels, channel: _Known) -> bool:
     """Tell whether this is the hourly report of an open week, which changes no alert."""
-    is_open = week.status == "provisional" and week.week_ns >= channel.closed_ns
+    is_open = not week.is_closed and week.week_ns >= channel.closed_ns
     return is_open and not week.deleted and not channel.warned_ns

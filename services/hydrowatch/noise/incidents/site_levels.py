@@ -6,8 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hydrowatch.core.messages.levels import OWN_LEVEL
+from hydrowatch.core.spectra import Floats
 from hydrowatch.core.times import WEEK, week_start
-from hydrowatch.noise.episodes.deviations import Array
 from hydrowatch.noise.incidents.differences import medians
 from hydrowatch.noise.incidents.records import USUAL_WEEKS, Hydrophone
 
@@ -48,21 +49,21 @@ class SiteLevels:
         same = self._sensors[[row, *others]] == self._sensors[[row, *others], week, None]
         return np.asarray(same[0] & same[1:])
 
-    def shared_before(self, channel: str, partner: str, time_ns: int) -> Array:
+    def shared_before(self, channel: str, partner: str, time_ns: int) -> Floats:
         """Return the pair's weekly differences before a time, back to the last change of a sensor."""
         row, other, end = self._rows[channel], self._rows[partner], max(self.column(time_ns), 0)
         (same,) = self.same_sensors(row, [other], min(end, len(self.levels.T) - 1))
-        shared: Array = (self.levels[row] - self.levels[other])[:end][same[:end]]
+        shared: Floats = (self.levels[row] - self.levels[other])[:end][same[:end]]
         return shared[np.isfinite(shared)]
 
     def _fill(self, row: int) -> None:
         hydrophone, origin = self.hydrophones[row], None
         for week_ns, week in sorted(hydrophone.series[self.band].items()):
-            if week.p10 is not None:
-                self.levels[row, self.column(week_ns)] = week.p10 if len(week.origin) < 2 else np.nan
-                if origin not in (None, week.origin):
-                    self._sensors[row, self.column(week_ns) :] += 1
-                origin = week.origin
+            if week.closed_p10 is not None:
+                sources = [entry for entry in week.calibrations if entry.startswith(OWN_LEVEL)]
+                self.levels[row, self.column(week_ns)] = week.p10 if len(sources) < 2 else np.nan
+                self._sensors[row, self.column(week_ns) :] += origin not in (None, sources)
+                origin = sources
         for event in hydrophone.events:
             if event.kind == "new-sensor" and (column := self.column(event.start_ns)) >= 0:
                 self._sensors[row, column:] += 1

@@ -38,7 +38,7 @@ _WEEKS_PER_TICK = 26
 """A live runner revises no more of a channel's weeks than this before it returns to the stream."""
 
 
-class _Progress(Struct):
+class _Weeks(Struct):
     closed_ns: int = 0
     """Weeks that end by this time are closed. Only usable minutes and the clock move it forward."""
     usable_at_ns: int = 0
@@ -55,7 +55,7 @@ class _Progress(Struct):
 class Percentiles(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
-        self._progress = state.get("progress", _Progress) or _Progress()
+        self._progress = state.get("progress", _Weeks) or _Weeks()
         self._kept = Retention(key, state, context)
         self._changed_days: dict[int, Day] = {}
         self._min_coverage = context.settings.percentiles.min_coverage

@@ -102,6 +102,11 @@ def _positions() -> None:
 
 
 def _earlier_alerts() -> None:
+    """Note the announced ids. The findings get rough sizes, which serve until they are judged again."""
+    op.execute(
+        "UPDATE findings SET mean_db = shift_db, peak_db = shift_db, "
+        f"last_ns = CASE WHEN updated_ns - {WEEK} > onset_ns THEN updated_ns - {WEEK} ELSE onset_ns END"
+    )
     op.execute(
         "INSERT INTO earlier_alerts "
         "(revision, id, channel, band, direction, incident, site, onset_ns, updated_ns, compared) "
