@@ -18,15 +18,17 @@ from hydrowatch.waveform.segments import Pieces, Samples, Segment, Series, stitc
 OVERLAP = 256
 """The flag of a piece in whose minute another copy was set aside."""
 _CLOCK_STEP_NS = 2 * SECOND
-"""Runs that overlap by less, as at a leap second, are both used: the later from where the earlier ends."""
+"""A shorter overlap is taken for a step of the clock, as at a leap second, and not for a second copy.
+Both runs are then used, the later one from where the earlier ends."""
 _RUNS_REMEMBERED = 16
 
 Beginnings = dict[int, int]
-"""For the first record of each run among some records, by its start, when that run really began."""
+"""A batch of records may start in the middle of a run. This maps the start of the run's first record in the
+batch to the time at which the whole run began."""
 
 
 def precedence(coverage: float, rank: int, began_ns: int, replayed: bool = False) -> tuple[int, ...]:
-    """Of two copies, the one with the greater value holds. An archive's copy corrects a live one."""
+    """Return a sort key: the copy with the greater key is used. At equal rank, a replay beats a live feed."""
     return coverage >= 0.5, rank, replayed, -began_ns
 
 
@@ -91,7 +93,7 @@ def _choose(copies: list[Segment]) -> list[Segment]:
 
 @kernel
 def _roughness(samples: Samples, pieces: Pieces) -> NDArray[np.float64]:
-    """Return the logarithm of each piece's mean step, which tells copies with equal times apart."""
+    """Return the logarithm of each piece's mean step between samples. Copies of one time differ in it."""
     found = np.zeros(len(pieces))
     for row in range(len(pieces)):
         for i in range(pieces[row].first + 1, pieces[row].first + pieces[row].count):
@@ -112,13 +114,16 @@ def find_runs(table: Records, known: Beginnings | None = None) -> list[Run]:
 
 
 def beginnings(table: Records) -> Beginnings:
-    """Return what ``find_runs`` must be told, to restore these rows' ``began_ns`` from their records."""
+    """Return the ``known`` with which ``find_runs`` restores these rows' ``began_ns``, which records lack."""
     _, firsts, _ = _link(table)
     return dict(zip(table["start_ns"][firsts].tolist(), table["began_ns"][firsts].tolist(), strict=True))
 
 
 def _link(table: Records) -> tuple[timeline.Integers, ...]:
-    """Link records by their headers, in which fewer samples to a record mean rougher ones."""
+    """Link records into runs without decoding them.
+
+    Rough samples compress less well, so a record's count of samples stands in for its smoothness.
+    """
     places = np.zeros(len(table), np.int64)
     if "offset" in (table.dtype.names or ()):
         places[np.argsort(table["offset"], kind="stable")] = np.arange(len(table))
@@ -126,7 +131,7 @@ def _link(table: Records) -> tuple[timeline.Integers, ...]:
 
 
 def follow(recent: list[Run], arrived: list[Run]) -> Beginnings:
-    """Add runs to a channel's recent ones. Returns when those that continue one of them really began."""
+    """Add new runs to ``recent``. For each that continues a recent run, return when that one began."""
     earlier: Beginnings = {}
     for run in sorted(arrived, key=lambda run: run.end_ns):
         began_ns = run.began_ns

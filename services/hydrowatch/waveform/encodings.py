@@ -17,7 +17,7 @@ INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2 = 1, 3, 4, 5, 10, 11
 COMPILED = (INT16, INT32, FLOAT32, FLOAT64, STEIM1, STEIM2)
 _IS_COMPILED = np.isin(np.arange(256), COMPILED)
 MOST_PER_BYTE = 2
-"""No encoding packs more samples into a byte."""
+"""The most samples that any encoding packs into a byte."""
 
 # How a Steim word is divided, by its 2-bit code and its own top 2 bits: (differences, bits of each).
 _NONE, _INVALID = (0, 8), (8, 8)
@@ -27,9 +27,10 @@ _COUNTS, _DROPS = np.array([(n, 64 - bits) for n, bits in _STEIM1 + _STEIM2]).T.
 _LIFTS = np.array(
     [[1 << 64 - (n - k) * bits if k < n else 0 for k in range(8)] for n, bits in _STEIM1 + _STEIM2]
 )
-"""A word times one of these has a difference in its top bits, or is 0. ``_DROPS`` shifts that down."""
+"""Multiplying a word by ``_LIFTS[layout, k]`` moves its k-th difference to the top of 64 bits, or gives 0 if
+it has no such difference. Shifting right by ``_DROPS[layout]`` then leaves that difference with its sign."""
 _SPARE = 128
-"""A last frame can overrun the count by this much."""
+"""Spare room in the output, as a record's last frame may unpack to more samples than its header states."""
 
 
 def decode(data: Buffer, table: Records) -> Series:
@@ -110,7 +111,7 @@ def _word(data: Bytes, index: int, big_endian: bool) -> int:
 
 @inlined
 def _steim(payload: Bytes, level: int, big_endian: bool, out: Floats, words: Words, sums: Sums) -> bool:
-    """Intact means that the differences lead from the stated first sample to the stated last."""
+    """Decode a Steim record. It is intact if its differences add up to the last sample that it states."""
     for i in range(len(payload) // 4):  # in a loop of its own, so that it vectorizes
         words[i] = _word(payload, i, big_endian)
     count, found, total = len(out), 0, 0

@@ -39,7 +39,7 @@ class Epoch:
     scale: float = 1.0
     azimuth_deg: float | None = None
     in_volts: bool = False
-    """The response stops short of the digitizer, so it fits no samples in counts."""
+    """Whether the response ends in volts. It then lacks the digitizer, and cannot calibrate counts."""
     known_hz: tuple[float, float] = (0.0, np.inf)
     """Outside these frequencies a listed response would be extrapolated."""
     position: tuple[float, float, float | None] | None = None
@@ -175,7 +175,10 @@ class Epoch:
 
 
 def _position(channel: Any) -> tuple[float, float, float | None] | None:
-    """Inventories write zeros where the place is not known, and give a depth by either of two fields."""
+    """Return an ObsPy channel's latitude, longitude and depth, or None if they are unknown.
+
+    Inventories write zeros for an unknown place, and give the depth in either of two fields.
+    """
     if not (channel.latitude or channel.longitude):
         return None
     depth_m = -float(channel.elevation) if channel.elevation < 0 else float(channel.depth)

@@ -40,7 +40,7 @@ _FLAG_TEXTS = [" ".join(name for bit, name in _FLAG_NAMES.items() if flags & bit
 _SPOILED = CALIBRATION | CLIPPED | IMPOSSIBLE
 
 
-class Condition(NamedTuple):
+class ScreenedMinute(NamedTuple):
     """What the front end found in one minute. See ``MinuteLevels`` and ``FinishedMinute`` for the fields."""
 
     coverage: float
@@ -50,7 +50,8 @@ class Condition(NamedTuple):
     problem: str | None
     whole: bool
     copy: list[int]
-    """The rank, the beginning and the two checksums of the copy that holds."""
+    """What tells this copy of the minute from another: its rank, the time at which its unbroken run began,
+    and checksums of its first and its last samples."""
 
 
 class Calibrated(NamedTuple):
@@ -58,15 +59,15 @@ class Calibrated(NamedTuple):
 
     epoch: Epoch
     runs: Integers
-    """A row for each unbroken run: its minute's number, its first and stop sample, and whether it starts
-    and whether it stops at a gap."""
+    """Shape (runs, 5). For each unbroken run: the index of its minute, of its first sample and of the sample
+    after its last, then whether a gap lies before it, and whether one lies after it."""
 
 
 class Screened(NamedTuple):
     series: Series
     rate_hz: float
     minutes_ns: Integers
-    conditions: list[Condition]
+    conditions: list[ScreenedMinute]
     calibrated: list[Calibrated]
     spoiled: NDArray[np.bool_]
     """The minutes that are clipped, hold a calibration signal or have an impossible level."""
@@ -99,7 +100,7 @@ def read_segments(segments: Sequence[Segment], start_ns: int, end_ns: int) -> Se
 
 @lru_cache(maxsize=100)
 def nominal_rate(rate_hz: float) -> float:
-    """Round away a clock's error of some ppm, which moves no band edge by a bin."""
+    """Round a measured rate such as 249.9994 Hz to 250 Hz. That moves no band edge by as much as a bin."""
     plain = float(f"{rate_hz:.4g}")
     return plain if abs(plain / rate_hz - 1) < 2e-4 else float(f"{rate_hz:.6g}")
 
@@ -115,7 +116,10 @@ def screen(
     damaged: NDArray[np.bool_] | None = None,
     pressure: bool = True,
 ) -> Screened:
-    """Judge ascending minutes of a series. ``damaged`` marks those that lost a record in decoding."""
+    """Find the usable samples and the quality of each minute. ``minutes_ns`` has their starts, in order.
+
+    ``damaged`` marks the minutes that lost a record in decoding. ``pressure`` is false for particle velocity.
+    """
     count = len(minutes_ns)
     totals = np.zeros((count, 3))  # samples used, flat and present
     flags = np.zeros(count, np.int64) if damaged is None else damaged * DAMAGED
@@ -161,7 +165,9 @@ def screen(
         quality = _quality(seen, used < min_coverage, flat > 1 - present)
         problem = problems[i] if quality in ("no-response", "impossible") else None
         whole = complete[i] and not seen & FLAT
-        conditions.append(Condition(used, quality, _FLAG_TEXTS[seen], calibrations[i], problem, whole, copy))
+        conditions.append(
+            ScreenedMinute(used, quality, _FLAG_TEXTS[seen], calibrations[i], problem, whole, copy)
+        )
     return Screened(series, rate_hz, minutes_ns, conditions, calibrated, flags & _SPOILED > 0)
 
 
@@ -218,7 +224,7 @@ def _screen(
 def _identify(
     samples: Samples, pieces: Pieces, minutes_ns: Integers, firsts: Integers, stops: Integers, flags: Integers
 ) -> Integers:
-    """Return ``Condition.copy`` for each minute, and flag those in which another copy was set aside."""
+    """Return each minute's ``ScreenedMinute.copy``, and flag those in which another copy was set aside."""
     found = np.zeros((len(firsts), 4), np.int64)
     begun = 0
     for row in range(len(firsts)):
@@ -244,7 +250,7 @@ def _identify(
 
 @inner
 def _checksum(x: Samples) -> int:
-    """Return 1 to 251 for four samples, or 0 if they may be a fill that real samples will replace."""
+    """Return a checksum of four samples, from 1 to 251, or 0 if they may be padding in place of sound."""
     total = np.float64(3.0 * x[0] + 5.1 * x[1] + 7.3 * x[2] + 11.7 * x[3])
     if x[0] == x[1] or x[1] == x[2] or x[2] == x[3] or x[0] == 0 or x[3] == 0 or np.isnan(total):
         return 0

@@ -1,4 +1,4 @@
-"""Which response holds for a channel at a time, from any number of inventories."""
+"""Finds the response of a channel at a given time, in any number of inventories."""
 
 import io
 import logging
@@ -30,7 +30,9 @@ _NOT_IN_WATER = ("DF", "DO", "DI", "DD", "DU")
 """SEED's codes for infrasound and for barometers outside, inside, down a hole and underground."""
 
 
-class Period(NamedTuple):
+class EpochSpan(NamedTuple):
+    """The time for which an epoch is used. Where epochs overlap, that is less than the epoch's own."""
+
     start_ns: int
     end_ns: int
     epoch: Epoch
@@ -68,7 +70,7 @@ class Responses:
         self._channels: dict[str, list[Any]] = defaultdict(list)
         self.spellings: dict[str, str] = {}
         """Each channel's name in the inventory's own letter case."""
-        self._timelines: dict[str, list[Period]] = {}
+        self._timelines: dict[str, list[EpochSpan]] = {}
         for network in (network for inventory in inventories for network in inventory):
             for station in network:
                 for channel in station:
@@ -123,7 +125,7 @@ class Responses:
             if epoch.position
         ]
 
-    def periods(self, channel: str, start_ns: int, end_ns: int) -> list[Period]:
+    def periods(self, channel: str, start_ns: int, end_ns: int) -> list[EpochSpan]:
         """Return periods that cover the time exactly. The epoch of an unusable one has a ``problem``."""
         if channel not in self._timelines:
             self._timelines.setdefault(channel, self._timeline(channel))  # threads must share one
@@ -136,11 +138,11 @@ class Responses:
     def epochs(self, channel: str, start_ns: int, end_ns: int) -> list[Epoch]:
         return [period.epoch for period in self.periods(channel, start_ns, end_ns)]
 
-    def _timeline(self, channel: str) -> list[Period]:
+    def _timeline(self, channel: str) -> list[EpochSpan]:
         epochs = [Epoch.of(found, self._settings.response_conflict) for found in self.described(channel)]
         epochs = self._stated.get(channel, epochs)
         edges = sorted({0, times.LATEST, *(e.start_ns for e in epochs), *(max(e.end_ns, 0) for e in epochs)})
-        timeline: list[Period] = []
+        timeline: list[EpochSpan] = []
         for start_ns, end_ns in pairwise(edges):
             current = [epoch for epoch in epochs if epoch.start_ns <= start_ns < epoch.end_ns]
             if current:
@@ -153,7 +155,7 @@ class Responses:
                 epoch = Epoch(start_ns, end_ns, "no response: it is not in the inventory")
             if timeline and timeline[-1].epoch is epoch:
                 start_ns = timeline.pop().start_ns
-            timeline.append(Period(start_ns, end_ns, epoch))
+            timeline.append(EpochSpan(start_ns, end_ns, epoch))
         return timeline
 
 

@@ -7,21 +7,21 @@ from numpy.typing import NDArray
 
 from hydrowatch.core.compiled import inlined, inner
 
-Floats = NDArray[np.floating[Any]]
+AnyFloats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
 
 SHORTEST_RUN_S = 2.0
 """A shorter run of samples between gaps is not used."""
 _BY_CHANCE = 1e-9
 _LINGER_S = 0.01
-"""Low sound that is sampled fast can stay on one count for this long, where it turns."""
+"""At a high sample rate, the crest of a slow wave can stay on one count for this long."""
 _HUGE = 1e30
 _STRIDE = 64
 _NEARBY = 12
 
 
 @inner
-def usable_runs(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bool]:
+def usable_runs(x: AnyFloats, breaks: Indices, rate_hz: float) -> tuple[Indices, int, bool]:
     """Return the usable runs as (start, stop) rows, the number of filled samples, and whether ``x`` clips."""
     suspects = np.empty(len(x), np.int64)
     found, high, low, at_high, at_low = 1, -np.inf, np.inf, 0, 0
@@ -59,8 +59,8 @@ def usable_runs(x: Floats, breaks: Indices, rate_hz: float) -> tuple[Indices, in
 
 
 @inner
-def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
-    """Find dropouts, and more equal samples in a row than this signal's own rate of repeats explains."""
+def _flat_stretches(x: AnyFloats, suspects: Indices, rate_hz: float) -> Indices:
+    """Find dropouts, and runs of equal samples that are too long to be chance in this signal."""
     stretches = np.empty((len(suspects), 2), np.int64)
     count = stop = repeats = repeated = 0
     for i in suspects:
@@ -83,7 +83,7 @@ def _flat_stretches(x: Floats, suspects: Indices, rate_hz: float) -> Indices:
 
 
 @inner
-def _straight_stretches(x: Floats, low: float, high: float, rate_hz: float) -> Indices:
+def _straight_stretches(x: AnyFloats, low: float, high: float, rate_hz: float) -> Indices:
     """Find gaps that were bridged by a line, or filled with a constant and then detrended.
 
     Such samples lie on a line but for rounding: between samples that are far rougher, or, in whole counts,
@@ -112,12 +112,12 @@ def _straight_stretches(x: Floats, low: float, high: float, rate_hz: float) -> I
 
 
 @inner
-def _bend(x: Floats, at: int) -> float:
+def _bend(x: AnyFloats, at: int) -> float:
     return float(x[at - 1] - 2.0 * x[at] + x[at + 1])
 
 
 @inner
-def _bends_in_whole_counts(x: Floats, rounding: float) -> bool:
+def _bends_in_whole_counts(x: AnyFloats, rounding: float) -> bool:
     """Tell whether the samples were whole counts, even if a mean or a trend has been taken off since."""
     whole = 0
     for i in range(1, len(x) - 1, len(x) // 32 + 1):
@@ -129,7 +129,7 @@ def _bends_in_whole_counts(x: Floats, rounding: float) -> bool:
 
 
 @inner
-def _line_end(x: Floats, at: int, step: int, rounding: float) -> int:
+def _line_end(x: AnyFloats, at: int, step: int, rounding: float) -> int:
     """Return the furthest sample, from ``at`` by ``step``, up to which all lie near one line through it."""
     least, most, end = -np.inf, np.inf, at
     while 0 <= end + step < len(x):
@@ -142,8 +142,8 @@ def _line_end(x: Floats, at: int, step: int, rounding: float) -> int:
 
 
 @inner
-def _roughness(x: Floats, first: int) -> float:
-    """Return the mean bend of a few samples from ``first`` on, or infinity if the minute lacks them."""
+def _roughness(x: AnyFloats, first: int) -> float:
+    """Return the mean second difference of a few samples from ``first`` on, or infinity past an end."""
     if first < 0 or first + _NEARBY > len(x):
         return np.inf
     total = 0.0
@@ -171,7 +171,7 @@ def _union(some: Indices, others: Indices) -> tuple[Indices, int]:
 
 
 @inlined
-def _drops_out(x: Floats, start: int, stop: int) -> bool:
+def _drops_out(x: AnyFloats, start: int, stop: int) -> bool:
     """Tell whether the signal jumps to this value and back by far more than it moves nearby."""
     before = abs(x[start - 1] - x[start]) if start else np.inf
     after = abs(x[stop] - x[start]) if stop < len(x) else np.inf
@@ -185,8 +185,11 @@ def _drops_out(x: Floats, start: int, stop: int) -> bool:
 
 
 @inner
-def _clips_at(x: Floats, extreme: float, sign: float, hits: int) -> bool:
-    """Tell whether samples pile up at the extreme. A steady tone visits the value next to it as often."""
+def _clips_at(x: AnyFloats, extreme: float, sign: float, hits: int) -> bool:
+    """Tell whether samples pile up at the extreme value, as they do when they are clipped.
+
+    A steady tone also returns to its extreme, but it takes the value next to that as often.
+    """
     for bits in (15, 23, 31):
         if hits > 1 and 0 <= 2**bits - abs(extreme) <= 1:
             return True

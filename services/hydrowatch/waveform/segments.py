@@ -33,7 +33,8 @@ PIECE = np.dtype(
 _FILL = 3
 _SAME_RATE = 0.005
 _NEARBY, _JUMP = 64, 8
-"""A seam jumps if its second difference is ``_JUMP`` times the RMS of the ``_NEARBY`` ones before it."""
+"""Two pieces do not join if the waveform jumps between them: that is, if the second difference there is
+``_JUMP`` times the RMS of the ``_NEARBY`` ones before it."""
 
 
 class Segment(NamedTuple):
@@ -119,7 +120,7 @@ def by_rate(table: Records) -> Iterator[Records]:
 def stitch(series: Series) -> tuple[Series, bool]:
     """Drop repeated samples, and tell whether any pieces give different samples for one time.
 
-    Where they do, the earlier piece holds, and the later one does not join it.
+    Where they do, the earlier piece is used, and the later one does not join it.
     """
     samples, pieces, differ = _stitch(*series)
     return Series(samples, pieces), differ

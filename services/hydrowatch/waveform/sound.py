@@ -12,7 +12,7 @@ from hydrowatch.core.times import to_datetime
 from hydrowatch.waveform.epochs import Epoch
 from hydrowatch.waveform.segments import Segment
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 _PASSBAND = 0.402
 _LOWEST_HZ = 0.5
@@ -23,7 +23,7 @@ _AUDIBLE_HZ = 30, 20_000
 class Sound(NamedTuple):
     start_ns: int
     rate_hz: int
-    samples: Floats
+    samples: Singles
     """Pressure in µPa, with NaN where nothing was recorded."""
     uncalibrated: str = ""
     """Why the samples are the recorder's counts instead, if they are."""
@@ -31,11 +31,11 @@ class Sound(NamedTuple):
     """Sentences on what is missing."""
 
     def within(self, span_hz: tuple[float, float]) -> tuple[float, float]:
-        """Cut a span of frequencies to those that the recording has. Above them, all are returned."""
+        """Limit a span to the recording's frequencies. If it lies wholly above them, return them all."""
         top_hz = 0.45 * self.rate_hz
         return (span_hz[0], min(span_hz[1], top_hz)) if span_hz[0] < top_hz else (0, top_hz)
 
-    def filtered(self, low_hz: float, high_hz: float, rate_hz: int) -> Floats:
+    def filtered(self, low_hz: float, high_hz: float, rate_hz: int) -> Singles:
         """Return the sound of one band at another sample rate, with silence for what is missing."""
         spectrum, size = _spectrum(np.nan_to_num(self.samples), self.rate_hz)
         hz = fft.rfftfreq(size, 1 / self.rate_hz)
@@ -45,7 +45,7 @@ class Sound(NamedTuple):
         return _waveform(spectrum[:stop] * gain, size, len(self.samples), self.rate_hz, rate_hz)
 
 
-def calibrate(segment: Segment, epoch: Epoch | None, rate_hz: int) -> Floats:
+def calibrate(segment: Segment, epoch: Epoch | None, rate_hz: int) -> Singles:
     """Turn counts into µPa at a whole sample rate. Without an epoch they stay counts.
 
     The response's size is divided out, and its phase stays. Where it falls away, toward zero and half the
@@ -75,7 +75,7 @@ def write_measurable(sound: Sound, file: IO[bytes], speed: int = 1) -> float:
 
 
 def write_audible(sound: Sound, file: IO[bytes], span_hz: tuple[float, float], speed: int) -> None:
-    """Write one band as a browser plays it: sped up, at a set loudness, and without what nobody hears."""
+    """Write one band for a browser to play: sped up, at a set loudness, and cut to audible frequencies."""
     low_hz, high_hz = sound.within(span_hz)
     high_hz = min(high_hz, _AUDIBLE_HZ[1] / speed)
     rate_hz = ceil(max(8000 / speed, 2.4 * high_hz))
@@ -96,8 +96,8 @@ def _spectrum(samples: NDArray[np.floating], rate_hz: float) -> tuple[NDArray[np
     return fft.rfft(padded, size), size
 
 
-def _waveform(spectrum: NDArray[np.complex64], size: int, count: int, from_hz: float, to_hz: int) -> Floats:
+def _waveform(spectrum: NDArray[np.complex64], size: int, count: int, from_hz: float, to_hz: int) -> Singles:
     """Undo ``_spectrum`` for ``count`` samples, and give them at another rate."""
     new_size = round(size * to_hz / from_hz)
-    samples: Floats = fft.irfft(spectrum, new_size) * (new_size / size)
+    samples: Singles = fft.irfft(spectrum, new_size) * (new_size / size)
     return samples[round(round(_FADE_S * from_hz) * to_hz / from_hz) :][: round(count * to_hz / from_hz)]

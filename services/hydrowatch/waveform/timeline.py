@@ -1,4 +1,4 @@
-"""What the times of records or pieces tell, before any sample is read. Rows must be in time order."""
+"""Finds unbroken runs and minutes from the times of records or pieces alone. Rows must be in time order."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def tolerance_ns(rate_hz: float) -> float:
 
 @inner
 def drift_ns(rate_hz: float, duration_ns: int) -> float:
-    """Return how far a record may start from the end of one this long, without room for a lost one."""
+    """Return the gap or overlap after a record of this duration that is too small to hide a lost record."""
     return max(0.5 * SECOND / rate_hz, STAMP_NS, duration_ns / 4)
 
 
@@ -37,7 +37,10 @@ def slack_ns(row: Any) -> int:
 
 @kernel
 def continues(data: Bytes, source: int, rank: int, end_ns: int, slack: int) -> tuple[int, int, int]:
-    """Return the end, slack and number of the records in ``data`` if they go on from a run, else zeros."""
+    """Check that the records in ``data`` continue a run that ends at ``end_ns``, give or take ``slack``.
+
+    Return the run's new end, its new slack and the number of records, or three zeros if they do not.
+    """
     table = scan_bytes(data)
     for row in table:
         if row.flags >= JUNK or row.source != source or row.rank != rank or row.end_ns <= row.start_ns:
@@ -107,7 +110,7 @@ def minutes_touched(table: Records) -> list[int]:
 
 @kernel
 def locate(table: Records, minutes_ns: Integers) -> tuple[Integers, Integers, NDArray[np.bool_]]:
-    """Return the first and the stop row that reach into each ascending minute, and whether they fill it."""
+    """For each minute, return the slice of rows that reach into it, and whether they cover all of it."""
     firsts, stops = np.empty_like(minutes_ns), np.empty_like(minutes_ns)
     complete = np.empty(len(minutes_ns), np.bool_)
     first = 0

@@ -27,7 +27,10 @@ class Vetted(NamedTuple):
 
 
 def vet(channel: str, packets: Sequence[Packet], now_ns: int, headers: Records | None = None) -> Vetted:
-    """If the caller has the rows of all the packets' records already, they are its ``headers``."""
+    """Return the packets' records that can be believed, and a dead letter for each of the others.
+
+    A caller that has scanned the packets already can pass their rows as ``headers``, to save a second scan.
+    """
     data = b"".join([packet.data for packet in packets])
     table = records.scan(data) if headers is None else headers
     if headers is not None:

@@ -6,7 +6,7 @@ from hydrowatch.waveform.responses import Responses
 
 
 class ResponseWait:
-    """Each stretch that waits is offered once for every inventory that has a response for it."""
+    """Whenever the inventory changes, this lists the waiting stretches that now have a response."""
 
     def __init__(self, channels: list[str], length_ns: int, waiting: Callable[[], Iterable[int]]) -> None:
         """``waiting`` gives the start of each stretch that waits, and each is ``length_ns`` long."""

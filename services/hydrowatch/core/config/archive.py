@@ -17,6 +17,7 @@ class ArchiveSettings(Section, frozen=True):
     username: str = ""
     """A login for a data centre's restricted channels."""
     password: str = ""
+    """That login's password."""
     token_file: str = ""
     """A file with an EIDA token, in place of the login."""
     timeout_s: Positive = 60

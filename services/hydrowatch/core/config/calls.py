@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta
 
 from hydrowatch.core import times
-from hydrowatch.core.config.base import Fraction, Positive, Section
+from hydrowatch.core.config.base import Positive, PositiveShare, Section
 
 if TYPE_CHECKING:
     from numpy import ndarray
     from numpy.typing import ArrayLike
 
-Decibels = Annotated[float, Meta(ge=-300, le=300)]
+_LevelDb = Annotated[float, Meta(ge=-300, le=300)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e12)]
 
 _UNITS = {"m": times.MINUTE, "h": times.HOUR, "d": times.DAY, "w": times.WEEK}
@@ -44,9 +44,9 @@ class CallsSettings(Section, frozen=True):
     """The width of the narrowest rings of range in which calls are counted. Rings widen further out."""
     max_discrepancy_db: Positive = 6
     """Calls whose sensors disagree by more count for density, but not for source levels."""
-    slnr_floor_db: Decibels = 52
+    slnr_floor_db: _LevelDb = 52
     """Calls with a lower source-level-to-noise ratio are reported, but not weighted into the density."""
-    slnr_top_db: Decibels = 90
+    slnr_top_db: _LevelDb = 90
     """The end of the last SLNR bin, which also takes all calls above it."""
     slnr_bin_db: Positive = 2
     """The width of an SLNR bin."""
@@ -54,19 +54,19 @@ class CallsSettings(Section, frozen=True):
     """Transmission loss per tenfold range."""
     absorption_db_per_km: NotNegative = 0
     """Transmission loss in proportion to range."""
-    loss_offset_db: Decibels = 0
+    loss_offset_db: _LevelDb = 0
     """Transmission loss at 1 m."""
     key: Literal[
         "best", "hazard-rate", "half-normal", "exponential-power", "log-normal", "burr", "log-logistic"
     ] = "best"
     """`best` fits the curve's shape and an uneven density. A named curve takes the density to be even."""
     limiting_sensor: Annotated[int, Meta(ge=0, le=4)] = 0
-    """Whose range limits localization: 1 the nearest sensor's, 2 the next one's. 0 lets the calls decide."""
+    """Which sensor's range limits localization: 1 is the nearest, 2 the next. 0 fits it from the calls."""
     min_calls: Annotated[int, Meta(ge=10)] = 200
     """A site with fewer calls gets the near-range estimate."""
     min_sensors: Annotated[int, Meta(ge=1)] = 2
-    """Time with fewer working sensors is no effort. A site that never has so many needs all that it has."""
-    max_masked_share: Fraction = 0.5
+    """Time with fewer working sensors is not effort. A smaller site needs all of its sensors."""
+    max_masked_share: PositiveShare = 0.5
     """The array counts as deaf in noise that makes more than this share of the calls too faint to weight."""
     max_silence_days: Positive = 366
     """Where working periods have no start or end, a longer time without calls is not taken for effort."""

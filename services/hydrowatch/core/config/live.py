@@ -13,21 +13,21 @@ class KafkaSettings(Section, frozen=True):
     prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{0,100}\Z")] = "hydrowatch."
     """Starts the name of every topic and consumer group. A backtest takes one of its own."""
     partitions: Annotated[int, Meta(ge=1, le=1000)] = 6
-    """Of each topic, and so the most workers that a service can use. Fixed once the topics exist."""
+    """The partitions of each topic, and so the most workers of a service. Fixed once the topics exist."""
     replicas: Annotated[int, Meta(ge=1, le=100)] | None = None
-    """Of each new topic. By default 3, or as many as there are brokers if they are fewer."""
+    """The replicas of each new topic. By default 3, or the number of brokers if that is less."""
     packet_days: Positive = 7
     """How long new topics keep raw packets."""
     result_days: Positive = 90
     """How long new topics keep everything else."""
     checkpoint_s: Positive = 10
-    """Between checkpoints, in ``run`` too. After a crash this much input is worked through again."""
+    """The time between checkpoints, in ``run`` too. After a crash, this much input is read again."""
     session_s: Annotated[float, Meta(ge=1, le=1800)] = 10
     """A worker that is not heard from for this long loses its partitions."""
     connect_s: Annotated[float, Meta(ge=1, le=3600)] = 30
     """How long a command waits for the bus when it starts. Once connected, services retry without end."""
     tls: bool = False
-    """Implied by any of the three files below, and by a user name unless ``cleartext_login`` is set."""
+    """Turns TLS on. So does any of the files below, or a user name without ``cleartext_login``."""
     ca_file: str = ""
     """The certificates to trust, in PEM. By default the system's."""
     cert_file: str = ""
@@ -37,6 +37,7 @@ class KafkaSettings(Section, frozen=True):
     username: str = ""
     """Turns SASL on."""
     password: str = ""
+    """That user's password."""
     mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
     cleartext_login: bool = False
     """Allows SASL without TLS."""
@@ -62,4 +63,4 @@ class IngestSettings(Section, frozen=True):
     watch: tuple[str, ...] = ()
     """Folders whose miniSEED files, at any depth, are read as they appear and grow."""
     scan_s: Positive = 1
-    """Between looks at those folders, and at the inventory files. Large folders are looked at less often."""
+    """The time between scans of those folders and the inventory. Large folders are scanned less often."""

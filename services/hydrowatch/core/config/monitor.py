@@ -11,7 +11,7 @@ class HttpSettings(Section, frozen=True):
     host: str = "127.0.0.1"
     """The address to listen on. There is no login: whoever can connect can read the results."""
     port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
-    """Unset: 8470 for the page and one of 8471 to 8479 for a service, or any free port if that is taken."""
+    """Unset: 8470 for the page and one of 8471 to 8480 for a service, or any free port if that is taken."""
     names: tuple[str, ...] = ()
     """Domain names to answer to, such as a reverse proxy's. Addresses and names without a dot always work."""
     refresh_s: Positive = 10

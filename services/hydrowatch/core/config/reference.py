@@ -17,7 +17,7 @@ Nothing needs a setting. Later sources win: the defaults, a TOML file (`--config
 `HYDROWATCH_LEVELS_WAIT_S`; lists in variables are separated by commas. Names are taken in any letter case,
 and an unknown one is an error. Relative paths start from the working directory.
 
-`make schemas` generates this page from `services/hydrowatch/config/`.
+`make schemas` generates this page from `services/hydrowatch/core/config/`.
 """
 
 

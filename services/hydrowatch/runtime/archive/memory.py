@@ -25,7 +25,7 @@ from hydrowatch.core.service import Context
 from hydrowatch.core.storage import File, content_digest, digest, find
 from hydrowatch.core.times import MINUTE
 from hydrowatch.sources.recordings import Recordings
-from hydrowatch.waveform.responses import Period, inventory_files, is_url, responses_of
+from hydrowatch.waveform.responses import EpochSpan, inventory_files, is_url, responses_of
 
 if TYPE_CHECKING:
     from hydrowatch.sources.audio.recorders import Recorder
@@ -116,7 +116,7 @@ class Memory:
             ]
         return digest(found)
 
-    def _periods(self, row: RecordedFile, channel: str) -> list[Period]:
+    def _periods(self, row: RecordedFile, channel: str) -> list[EpochSpan]:
         responses = responses_of(self._context)
         if not responses.is_hydrophone(channel) and not self.recordings.heard_with(channel):
             return []
