@@ -26,7 +26,7 @@ def test_xarray_reads_levels_effort_and_flags(database, tmp_path):
     store(database, [minute("A", START + i * MINUTE, 80.25 + i, quality=q) for i, q in enumerate(qualities)])
     store(database, [minute("A", START + DAY, spectrum=packed([70, 71]), coverage=0.5)])
     store(database, [minute("A", START + 2 * DAY, spectrum=b"", quality="no-response"), minute("B", START)])
-    assert write_spectra(Reader(database, ["A"]), tmp_path / "a.nc") == 6
+    assert sum(write_spectra(Reader(database, ["A"]), tmp_path / "a.nc").values()) == 6
     found = xr.load_dataset(tmp_path / "a.nc", decode_timedelta=False)
     assert found.psd.dims == found.quality_flag.dims == ("time", "frequency")
     assert found.time[2] == np.datetime64("2024-03-02T00:00")
@@ -55,11 +55,14 @@ def test_millidecades_hold_the_power_of_the_bands_under_them(database, tmp_path)
 
 def test_several_channels_share_a_file_or_get_one_a_day_each(database, tmp_path):
     store(database, [minute("A", START + i * MINUTE, 70) for i in range(4)] + [minute("../B", START, 90)])
-    assert write_spectra(Reader(database).between(START, START + 2 * MINUTE), tmp_path / "all.nc") == 3
+    assert (
+        sum(write_spectra(Reader(database).between(START, START + 2 * MINUTE), tmp_path / "all.nc").values())
+        == 3
+    )
     both = xr.load_dataset(tmp_path / "all.nc", decode_timedelta=False)
     np.testing.assert_array_equal(both.psd.sel(channel=["A", "../B"], frequency=5), [[70, 70], [90, np.nan]])
     assert both.effort.sel(channel="../B").values.tolist() == [60, 0]
-    assert write_spectra(Reader(database), tmp_path / "days" / "{channel}_{date}.nc") == 5
+    assert sum(write_spectra(Reader(database), tmp_path / "days" / "{channel}_{date}.nc").values()) == 5
     names = sorted(path.name for path in (tmp_path / "days").iterdir())
     assert names == ["A_20240301.nc", "A_20240302.nc", "_._B_20240301.nc"]
 
