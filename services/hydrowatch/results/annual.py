@@ -65,8 +65,10 @@ class ChannelYear:
         self.trends = {band: trend_of(self.p10(band), reader, name, band) for band in series}
         self.bands = self._read_bands(bands)
         self.lacking = [band for band in bands if band not in self.bands]
-        self.main_series = [band for band in bands if band in series] or series[-1:]
-        """The series that get charts and findings."""
+        self.main_series = [band for band in bands if band in series]
+        """The series that get charts and findings. If all are too short, the highest kept band is added."""
+        if all(self.trends[band].status == "too-short" for band in self.main_series):
+            self.main_series += [band for band in sorted(kept, key=band_order)[-1:] if band not in bands]
         self.bands = self.bands or self._read_bands(self.main_series)
         self.weeks = reader.between(reader.start_ns - WEEK + 1, reader.end_ns).read(
             WeeklyLevels, channel=name

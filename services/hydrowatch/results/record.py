@@ -1,6 +1,5 @@
 """All the levels that are known of a channel: its minutes, its pruned hours, and what was imported."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -63,11 +62,13 @@ def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[
     An imported row counts only where nothing was measured.
     """
     left_out = reader.left_out(channel)
-    taken: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    imported = reader.between().rows(ImportedLevels, ["band"], channel=channel)
+    taken: dict[str, list[Any]] = {row.band: [left_out] for row in imported}
     for part in _measured(reader, channel, left_out, hourly):
-        taken[part.band].append(np.column_stack([part.starts_ns, part.starts_ns + part.step_ns]))
+        if part.band in taken:
+            taken[part.band].append(np.column_stack([part.starts_ns, part.starts_ns + part.step_ns]))
         yield part.by_hour() if hourly and part.band != UNUSABLE else part
-    covered = {band: span_edges(left_out, *parts) for band, parts in taken.items()}
+    covered = {band: span_edges(*parts) for band, parts in taken.items()}
     for _, part in imported_rows(reader, channel):
         part = part.where(clear_of(covered.get(part.band, span_edges(left_out)), part))
         yield part.by_hour() if hourly else part

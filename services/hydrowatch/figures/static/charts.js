@@ -20,6 +20,7 @@ function drawChart(element, { data, layout }) {
     for (const shape of layout.shapes) if (!shape.xref) Object.assign(shape, { x0: utc(shape.x0), x1: utc(shape.x1) });
   }
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger scrolls the page
+  element.style.height = `${layout.height}px`; // when the window is resized, Plotly takes the element's height
   const config = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset" };
   return Plotly.react(element, data, layout, config);
 }
