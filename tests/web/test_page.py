@@ -107,6 +107,8 @@ def test_every_view_draws_and_fits_and_a_hostile_name_stays_text(browser, url, v
         for text in texts:
             expect(page.locator("main")).to_contain_text(text)
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+        for plot in page.locator(".js-plotly-plot").all():
+            assert plot.evaluate("plot => plot.clientHeight >= plot._fullLayout.height")
         assert page.evaluate("window.broken") is None
         assert page.locator("main img, .plot a").count() == 0
 

@@ -22,7 +22,7 @@ from hydrowatch.results.export.decidecades import WIDTHS_DB
 from hydrowatch.results.incidents import read_events, read_incidents
 from hydrowatch.results.periods import Period, summarize
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.record import Stretch, read_record
+from hydrowatch.results.record import LevelRows, read_record
 from hydrowatch.results.trend import REPORTED_BANDS, read_p10, trend_of
 from hydrowatch.results.wind import above_wind
 
@@ -165,7 +165,7 @@ class ChannelYear:
         years, months = (self._table(record, period) for period in ("year", "month"))
         return {band: BandYears(years[band], months[band]) for band in bands if band in years}
 
-    def _table(self, record: list[Stretch], period: Period) -> dict[str, pd.DataFrame]:
+    def _table(self, record: list[LevelRows], period: Period) -> dict[str, pd.DataFrame]:
         levels = ["mean_db", "p5", "p10", "p50", "p90", "p95"]
         rows = summarize(record, period, self._settings.percentiles.min_coverage)
         table = pd.DataFrame(

@@ -20,7 +20,7 @@ from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.minutes import extent, read_distribution
 from hydrowatch.results.reader import Reader
 
-Source = Literal["minutes", "imported spectra", "decidecades"]
+SpectraKind = Literal["minutes", "imported spectra", "decidecades"]
 """The kinds of spectra, best first. Each has a level of its own, so one is never held against another."""
 
 _SPAN_NS = 4 * WEEK
@@ -63,7 +63,7 @@ def explain(reader: Reader, incident: Incident) -> Explanation:
     before = [(incident.onset_ns - WEEK - _SPAN_NS, incident.onset_ns - WEEK)]
     last_week = [(incident.onset_ns - WEEK, incident.onset_ns)]
     years = [(during[0] - n * _YEAR_NS, during[1] - n * _YEAR_NS) for n in range(1, _EARLIER_YEARS + 1)]
-    for source in get_args(Source):
+    for source in get_args(SpectraKind):
         frequencies_hz, now = _spectrum(reader, channel, during, source)
         if now.size:
             break
@@ -101,7 +101,7 @@ def _span(incident: Incident) -> Span:
     return max(incident.onset_ns, end_ns - _SPAN_NS), end_ns
 
 
-def _spectrum(reader: Reader, channel: str, span: Span, source: Source) -> tuple[Floats, Floats]:
+def _spectrum(reader: Reader, channel: str, span: Span, source: SpectraKind) -> tuple[Floats, Floats]:
     """Return the frequencies and the P10 at each, which are empty if the span has no such spectra."""
     first_ns, end_ns = extent(reader, channel) or (0, 0)
     if span[1] <= first_ns or span[0] >= end_ns:

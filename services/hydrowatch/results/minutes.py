@@ -17,7 +17,7 @@ from hydrowatch.results.hours import by_step, imported_extent, imported_hours, w
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.results.store.schema import TABLES, summaries
-from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, STATISTICS, Minutes, Summary
+from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, STATISTICS, MinuteArrays, Summary
 
 IMPORTED = "imported"
 """The quality of the minutes that an imported spectrum stands for."""
@@ -146,11 +146,11 @@ def _kept(reader: Reader, channel: str) -> Span | None:
     return span and (span[0], span[1] + MINUTE)
 
 
-def _minutes(reader: Reader, channel: str, spectra: bool) -> Minutes:
-    return Minutes(reader.rows(MinuteLevels, MINUTE_FIELDS[: 3 + spectra], channel=channel))
+def _minutes(reader: Reader, channel: str, spectra: bool) -> MinuteArrays:
+    return MinuteArrays(reader.rows(MinuteLevels, MINUTE_FIELDS[: 3 + spectra], channel=channel))
 
 
-def _few_minutes(reader: Reader, channel: str, spectra: bool) -> Minutes | None:
+def _few_minutes(reader: Reader, channel: str, spectra: bool) -> MinuteArrays | None:
     """Return the minutes, unless the period is long or some of its minutes were pruned."""
     if reader.end_ns - reader.start_ns > _LONGEST[MINUTE]:
         return None
@@ -191,7 +191,7 @@ def _stored(reader: Reader, channel: str, span_ns: int, *fields: str) -> list[An
     return reader.database.rows(query.order_by("time_ns"))
 
 
-def _of_minutes(reader: Reader, minutes: Minutes, values: NDArray[Any]) -> Steps:
+def _of_minutes(reader: Reader, minutes: MinuteArrays, values: NDArray[Any]) -> Steps:
     qualities = [{quality: 1} for quality in minutes.qualities]
     return Steps(reader.start_ns, reader.end_ns, MINUTE, minutes.times_ns, qualities, values)
 

@@ -13,7 +13,7 @@ from hydrowatch.core import times
 from hydrowatch.noise.percentiles import coverage
 from hydrowatch.noise.percentiles.sketch import Sketch, to_steps
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.record import UNUSABLE, Integers, Stretch
+from hydrowatch.results.record import UNUSABLE, Integers, LevelRows
 
 Period = Literal["day", "week", "month", "quarter", "year"]
 
@@ -32,7 +32,7 @@ class _Totals:
     above: int = 0
     approximate: int = 0
 
-    def add(self, rows: Stretch, above_db: float) -> None:
+    def add(self, rows: LevelRows, above_db: float) -> None:
         self.starts_ns[rows.step_ns].append(rows.starts_ns)
         if rows.band != UNUSABLE:
             self.sketch.add(to_steps(rows.db).repeat(rows.minutes))
@@ -52,7 +52,7 @@ class _Totals:
 
 
 def summarize(
-    record: Iterable[Stretch], period: Period, min_coverage: float, above_db: Mapping[str, float] = {}
+    record: Iterable[LevelRows], period: Period, min_coverage: float, above_db: Mapping[str, float] = {}
 ) -> Iterator[dict[str, Any]]:
     """Yield a row for each band and period. Percentiles follow the rule for weeks. A mean is always given.
 

@@ -27,7 +27,7 @@ _PAGE = 2000
 Integers = NDArray[np.int64]
 
 
-class Stretch(NamedTuple):
+class LevelRows(NamedTuple):
     """Rows of one band that have the same source and length."""
 
     band: str
@@ -40,22 +40,22 @@ class Stretch(NamedTuple):
     """The usable minutes behind each row."""
     approximate: NDArray[np.bool_]
 
-    def where(self, kept: NDArray[np.bool_]) -> "Stretch":
-        return Stretch(
+    def where(self, kept: NDArray[np.bool_]) -> "LevelRows":
+        return LevelRows(
             *self[:3], self.starts_ns[kept], self.db[kept], self.minutes[kept], self.approximate[kept]
         )
 
-    def by_hour(self) -> "Stretch":
+    def by_hour(self) -> "LevelRows":
         """Average the power of shorter rows within each hour."""
         if self.step_ns >= HOUR:
             return self
         hours, hour = np.unique(self.starts_ns // HOUR, return_inverse=True)
         minutes = np.bincount(hour, self.minutes).astype(np.int64)
         db = 10 * np.log10(np.bincount(hour, self.minutes * 10 ** (self.db / 10)) / minutes)
-        return Stretch(*self[:2], HOUR, hours * HOUR, db, minutes, np.bincount(hour, self.approximate) > 0)
+        return LevelRows(*self[:2], HOUR, hours * HOUR, db, minutes, np.bincount(hour, self.approximate) > 0)
 
 
-def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[Stretch]:
+def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[LevelRows]:
     """Yield the usable rows that start in the selection. No time counts twice, and none that is excluded.
 
     An hour whose minutes were pruned is one row. With ``hourly`` every hour is, which is far quicker.
@@ -74,7 +74,7 @@ def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[
         yield part.by_hour() if hourly else part
 
 
-def imported_rows(reader: Reader, channel: str) -> Iterator[tuple[str, Stretch]]:
+def imported_rows(reader: Reader, channel: str) -> Iterator[tuple[str, LevelRows]]:
     """Yield the imported rows that stand and start in the selection, week by week, with their calibration."""
     weeks = reader.between(max(0, week_start(reader.start_ns)), reader.end_ns)
     span = weeks.span(ImportedLevels, channel=channel)
@@ -83,7 +83,7 @@ def imported_rows(reader: Reader, channel: str) -> Iterator[tuple[str, Stretch]]
             for message, offsets_s, steps in standing_rows(own):
                 starts_ns, step_ns = message.time_ns + offsets_s * SECOND, message.step_s * SECOND
                 minutes, exact = np.full(len(steps), round(step_ns / MINUTE)), np.zeros(len(steps), bool)
-                part = Stretch(message.band, "imported", step_ns, starts_ns, steps / 100, minutes, exact)
+                part = LevelRows(message.band, "imported", step_ns, starts_ns, steps / 100, minutes, exact)
                 yield (
                     message.calibration,
                     part.where((starts_ns >= reader.start_ns) & (starts_ns < reader.end_ns)),
@@ -95,13 +95,13 @@ def span_edges(*parts: Any) -> Integers:
     return np.sort(np.vstack([np.array(part, np.int64).reshape(-1, 2) for part in parts]), axis=0)
 
 
-def clear_of(covered: Integers, rows: Stretch) -> NDArray[np.bool_]:
+def clear_of(covered: Integers, rows: LevelRows) -> NDArray[np.bool_]:
     """Tell which rows touch no span. ``covered`` comes from ``span_edges``."""
     begun = covered[:, 0].searchsorted(rows.starts_ns + rows.step_ns)
     return np.asarray(begun == covered[:, 1].searchsorted(rows.starts_ns, "right"))
 
 
-def _measured(reader: Reader, channel: str, left_out: list[spans.Span], hourly: bool) -> Iterator[Stretch]:
+def _measured(reader: Reader, channel: str, left_out: list[spans.Span], hourly: bool) -> Iterator[LevelRows]:
     """Read whole hours from their summaries where that is needed or allowed, and all else from minutes."""
     minutes, hours = TABLES[MinuteLevels].c, summaries.c
     stored = sql.select(sql.func.count()).where(
@@ -130,7 +130,7 @@ def _measured(reader: Reader, channel: str, left_out: list[spans.Span], hourly: 
             yield from _by_band(rows, MINUTE, reader.bands) if rows else ()
 
 
-def _by_band(rows: Sequence[tuple[Any, ...]], step_ns: int, bands: Sequence[str]) -> Iterator[Stretch]:
+def _by_band(rows: Sequence[tuple[Any, ...]], step_ns: int, bands: Sequence[str]) -> Iterator[LevelRows]:
     """Each row has its start, its usable minutes, its levels by band, its spectrum and its decidecades."""
     starts, counts, levels, spectra, exact = zip(*rows, strict=True)
     starts_ns, minutes = np.array(starts, np.int64), np.array(counts, np.int64)
@@ -148,5 +148,5 @@ def _by_band(rows: Sequence[tuple[Any, ...]], step_ns: int, bands: Sequence[str]
         if band in decidecades:
             at = missing, decidecades.index(band)
             db[missing], approximate[missing] = derived[at], rough[at]
-        part = Stretch(band, "measured", step_ns, starts_ns, db, minutes, approximate)
+        part = LevelRows(band, "measured", step_ns, starts_ns, db, minutes, approximate)
         yield part.where(minutes == 0 if band == UNUSABLE else (minutes > 0) & ~np.isnan(db))

@@ -36,7 +36,7 @@ class Summary(NamedTuple):
     """The level of the mean power in each band and exact decidecade. None if it is from before 0.3.0."""
 
 
-class Minutes:
+class MinuteArrays:
     """A channel's minutes as arrays, with NaN for the levels of those that are unusable."""
 
     def __init__(self, rows: Sequence[Sequence[Any]]) -> None:

@@ -29,7 +29,7 @@ class AddressError(InputError):
     """The address holds a value that cannot be read."""
 
 
-class Period(NamedTuple):
+class ShownPeriod(NamedTuple):
     start_ns: int
     end_ns: int
     follows: str = ""
@@ -39,9 +39,9 @@ class Period(NamedTuple):
     def query(self) -> dict[str, str]:
         return {"from": _to_minute(self.start_ns), "until": _to_minute(self.end_ns)}
 
-    def moved(self, lengths: int) -> "Period":
+    def moved(self, lengths: int) -> "ShownPeriod":
         step_ns = lengths * (self.end_ns - self.start_ns)
-        return Period(max(self.start_ns + step_ns, 0), min(max(self.end_ns + step_ns, MINUTE), _LAST_NS))
+        return ShownPeriod(max(self.start_ns + step_ns, 0), min(max(self.end_ns + step_ns, MINUTE), _LAST_NS))
 
 
 def argument(name: str) -> str:
@@ -60,16 +60,16 @@ def here(tab: str | None = None, **changes: str | int | None) -> str:
     return flask.url_for(flask.request.endpoint or "", **chosen)
 
 
-def shown_period(usual: str, stored: tuple[int, int]) -> Period:
+def shown_period(usual: str, stored: tuple[int, int]) -> ShownPeriod:
     """Return a view's period. After a typing mistake it is the usual one, and the form names the mistake."""
     try:
         return read_period(usual, stored)
     except AddressError as error:
         flask.g.mistake = str(error)
-        return Period(max(stored[0], stored[1] - SPANS[usual]), stored[1])
+        return ShownPeriod(max(stored[0], stored[1] - SPANS[usual]), stored[1])
 
 
-def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> Period:
+def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> ShownPeriod:
     """Return the period that the address names with ``from``, ``until`` and ``span``.
 
     What it leaves open comes from the ``usual`` span, and from the start and end of the ``stored`` data.
@@ -92,7 +92,7 @@ def read_period(usual: str = "all", stored: tuple[int, int] = (0, _LAST_NS)) -> 
         start_ns = max(start_ns, stored[0]) if stored[0] < end_ns else start_ns
     if max(start_ns, 0) >= end_ns:
         raise AddressError("The period must end after it starts, and lie between 1970 and 2200.")
-    return Period(max(start_ns, 0) // MINUTE * MINUTE, end_ns, follows)
+    return ShownPeriod(max(start_ns, 0) // MINUTE * MINUTE, end_ns, follows)
 
 
 def read_span_hz() -> tuple[float, float]:

@@ -55,7 +55,7 @@ MEANINGS = {
     "call_density": "In the site's latest window, in calls/km²/min, with its 95% interval.",
 }
 
-Reading = tuple[str, dict[str, str], float | None]
+Sample = tuple[str, dict[str, str], float | None]
 
 
 class StoredGauges(Collector):
@@ -72,7 +72,7 @@ class StoredGauges(Collector):
                 families[name].add_sample(f"hydrowatch_{name}", labels, value)
         yield from families.values()
 
-    def _readings(self) -> Iterator[Reading]:
+    def _readings(self) -> Iterator[Sample]:
         now_s, limit = time.time(), self._http.metric_channels
         try:
             channels = read_channels(self._reader(), self._http.history_days)
@@ -102,7 +102,7 @@ class StoredGauges(Collector):
 
 def _incidents(
     incidents: list[Incident], channels: list[Channel], inherited: Inherited, now_s: float
-) -> Iterator[Reading]:
+) -> Iterator[Sample]:
     by_name = {channel.name: channel for channel in channels}
     news = [
         incident
@@ -124,7 +124,7 @@ def _incidents(
         yield "incident_open_timestamp_seconds", labels | {"channel": incident.channels[0] * alone}, now_s
 
 
-def _alerts(channels: list[Channel], inherited: Inherited, now_s: float) -> Iterator[Reading]:
+def _alerts(channels: list[Channel], inherited: Inherited, now_s: float) -> Iterator[Sample]:
     alerts = [
         (a, channel.is_news(a.updated_ns, a.pattern in FEED_PATTERNS) and not a.is_passing)
         for channel in channels
@@ -146,7 +146,7 @@ def _alerts(channels: list[Channel], inherited: Inherited, now_s: float) -> Iter
     yield "metrics_left_out", {"what": "alerts"}, len(news[MAX_ALERTS:])
 
 
-def _channel(channel: Channel, models: dict[tuple[str, str], Baseline], now_s: float) -> Iterator[Reading]:
+def _channel(channel: Channel, models: dict[tuple[str, str], Baseline], now_s: float) -> Iterator[Sample]:
     own = {"channel": channel.name}
     yield "channel_live", own, channel.live
     if channel.live:
@@ -176,6 +176,6 @@ def _channel(channel: Channel, models: dict[tuple[str, str], Baseline], now_s: f
             yield "model_failed", series, model.status == "failed"
 
 
-def _site(window: CallDensity) -> Iterator[Reading]:
+def _site(window: CallDensity) -> Iterator[Sample]:
     for bound, value in (("estimate", window.density), ("lower", window.lower), ("upper", window.upper)):
         yield "call_density", {"site": window.site, "call_type": window.call_type, "bound": bound}, value

@@ -30,7 +30,7 @@ from hydrowatch.results.notifications import read_failing
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.probe import Probe
 from hydrowatch.web import advice
-from hydrowatch.web.address import Period, argument, shown_period
+from hydrowatch.web.address import ShownPeriod, argument, shown_period
 
 _SPANS = {"baseline": ("year", "3 years", "all"), "minutes": ("hour", "day", "week", "month", "year", "all")}
 _USUAL_SPAN = {"baseline": "3 years", "minutes": "day", "spectrum": "month"}
@@ -103,9 +103,9 @@ class Views:
             alerts=alerts,
             weekly=weekly,
             period=period,
-            around=Period(onset_ns - 2 * WEEK, min(last_ns, onset_ns + 6 * WEEK)) if weekly else period,
+            around=ShownPeriod(onset_ns - 2 * WEEK, min(last_ns, onset_ns + 6 * WEEK)) if weekly else period,
             heard=heard,
-            minute=Period(heard_ns - MINUTE, heard_ns),
+            minute=ShownPeriod(heard_ns - MINUTE, heard_ns),
             events=read_events(self.reader.between(*period[:2]), channel=incident.channels),
             commands=self._commands(incident),
         )
@@ -115,7 +115,7 @@ class Views:
         name = channel_name(argument("channel"))
         _, end_ns = minutes.extent(self.reader, name) or (0, time.time_ns())
         period = shown_period("minute", (end_ns - MINUTE, end_ns))
-        around = Period(max(period.start_ns - 30 * MINUTE, 0), period.end_ns + 30 * MINUTE)
+        around = ShownPeriod(max(period.start_ns - 30 * MINUTE, 0), period.end_ns + 30 * MINUTE)
         return flask.render_template("listen.html", channel=name, period=period, around=around)
 
     def channel(self) -> Response:

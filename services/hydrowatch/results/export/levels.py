@@ -20,7 +20,7 @@ from hydrowatch.core.times import week_number
 from hydrowatch.results.decidecades import APPROXIMATE, decidecade_levels
 from hydrowatch.results.periods import Period, summarize, whole_periods
 from hydrowatch.results.reader import EXCLUDED, Reader, Row
-from hydrowatch.results.record import Integers, Stretch, clear_of, imported_rows, read_record, span_edges
+from hydrowatch.results.record import Integers, LevelRows, clear_of, imported_rows, read_record, span_edges
 from hydrowatch.tables.levels import FIELDS, levels_frame
 
 _MINUTES_A_PAGE, _SPECTRA_A_PAGE, _WEEKS_A_PAGE = 50_000, 2000, 13
@@ -47,7 +47,7 @@ def level_frames(reader: Reader, unusable: bool = False) -> Iterator[pd.DataFram
             yield frame if unusable else frame[frame["quality"] != EXCLUDED]
 
 
-def _imported_frame(channel: str, parts: list[tuple[str, Stretch]], left_out: Integers) -> pd.DataFrame:
+def _imported_frame(channel: str, parts: list[tuple[str, LevelRows]], left_out: Integers) -> pd.DataFrame:
     # Each part's first row is built as a minute's would be, so that the two kinds have the same columns.
     firsts = levels_frame(
         [(channel, 0, {rows.band: 0}, np.nan, "imported", "", name) for name, rows in parts]

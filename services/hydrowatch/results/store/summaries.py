@@ -15,7 +15,7 @@ from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.times import DAY, HOUR
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.store.schema import TABLES, summaries
-from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, Minutes, Summary
+from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, MinuteArrays, Summary
 
 _minutes = TABLES[MinuteLevels]
 
@@ -40,7 +40,7 @@ def summarize(connection: sql.Connection, channel: str, times_ns: Iterable[int])
         its_hours, closed = list(touched), day + DAY <= open_hour
         start_ns, end_ns = (day, day + DAY) if closed else (its_hours[0], its_hours[-1] + HOUR)
         query = sql.select(*_minutes.c[MINUTE_FIELDS]).where(*within(_minutes, channel, start_ns, end_ns))
-        minutes = Minutes(connection.execute(query.order_by("time_ns")).all())
+        minutes = MinuteArrays(connection.execute(query.order_by("time_ns")).all())
         _store(connection, channel, list(minutes.summaries(HOUR)))
         # A day whose hours count more minutes than are stored was pruned, and stays as it is.
         if closed and len(minutes.times_ns) >= sum(h.minutes for h in _parts(connection, channel, day, DAY)):

@@ -14,7 +14,7 @@ from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.times import DAY, FIRST_MONDAY, SECOND, WEEK
-from hydrowatch.tables.imported.rows import Choices, Rows
+from hydrowatch.tables.imported.rows import Choices, FileLevels
 
 _NETCDF_STARTS = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
 _MINUTE_S, _DAY_S, _WEEK_S = 60, DAY // SECOND, WEEK // SECOND
@@ -57,7 +57,7 @@ def count_replaced(messages: list[ImportedLevels]) -> int:
 
 
 def _messages(
-    rows: Rows, series: list[Rows], known: dict[str, object], choices: Choices, notes: list[str]
+    rows: FileLevels, series: list[FileLevels], known: dict[str, object], choices: Choices, notes: list[str]
 ) -> Iterator[ImportedLevels]:
     levels = rows.levels.sort_index()
     times_ns, lines = (levels.index.get_level_values(name).to_numpy() for name in ("time_ns", "line"))
@@ -88,12 +88,12 @@ def _messages(
             yield msgspec.convert(common | fields, ImportedLevels)
 
 
-def _seconds(rows: Rows) -> NDArray[np.int64]:
+def _seconds(rows: FileLevels) -> NDArray[np.int64]:
     """Return the rows' times in rising order. They are rounded, as day numbers give 00:59:59.999."""
     return np.sort((rows.levels.index.get_level_values("time_ns").to_numpy() + SECOND // 2) // SECOND)
 
 
-def _usual_step_s(series: list[Rows]) -> int:
+def _usual_step_s(series: list[FileLevels]) -> int:
     gaps_s = np.concatenate([np.diff(_seconds(rows)) for rows in series])
     if not gaps_s.any():
         raise InputError("one time does not show how long a row lasts: add --step, such as --step 1h")

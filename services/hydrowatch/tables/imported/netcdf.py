@@ -11,7 +11,7 @@ import xarray as xr
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.names import channel_name
 from hydrowatch.tables.imported.bands import Floats, Parts, mean_density
-from hydrowatch.tables.imported.rows import Choices, Rows, channel_of, spectrum_weights
+from hydrowatch.tables.imported.rows import Choices, FileLevels, channel_of, spectrum_weights
 from hydrowatch.tables.imported.table import table_series
 from hydrowatch.tables.netcdf import open_netcdf
 
@@ -21,14 +21,14 @@ _QUESTIONABLE = 3
 _MINUTE_S = 60
 
 
-def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
+def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[FileLevels]:
     with open_netcdf(path) as file:
         if "sound_pressure_levels" in file and "psd" not in file:
             return _sanctsound_rows(file, choices, notes)
         return list(_series(file, choices, notes))
 
 
-def _sanctsound_rows(file: xr.Dataset, choices: Choices, notes: list[str]) -> list[Rows]:
+def _sanctsound_rows(file: xr.Dataset, choices: Choices, notes: list[str]) -> list[FileLevels]:
     """NCEI gives spectra and band levels one name and unit, so only their frequencies tell them apart."""
     levels, hz = file["sound_pressure_levels"], file["frequency"].to_numpy()
     if len(hz) > 1 and np.median(hz[1:] / hz[:-1].clip(1)) < 1.2:
@@ -46,7 +46,7 @@ def _times(file: xr.Dataset) -> pd.DatetimeIndex:
     return pd.to_datetime(times, unit="s" if times.dtype.kind in "iuf" else None).as_unit("ns")
 
 
-def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[Rows]:
+def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[FileLevels]:
     if not {"psd", "time", "frequency"} <= set(file.variables):
         raise InputError(f"it needs psd, time and frequency, and has {', '.join(map(str, file.variables))}")
     if "db" not in (unit := str(file["psd"].attrs.get("units", "dB"))).lower():
@@ -76,7 +76,7 @@ def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[Ro
             )
             if choices.keeper:
                 choices.keeper.add_spectra(channel, bins, pd.DataFrame(spectra, index[rows]))
-        yield Rows(channel, "spectra", pd.concat(levels), step_s)
+        yield FileLevels(channel, "spectra", pd.concat(levels), step_s)
 
 
 def _blocks(file: xr.Dataset, least_effort_s: float, notes: list[str]) -> Iterator[tuple[slice, Floats]]:

@@ -38,7 +38,7 @@ class Choices:
 
 
 @dataclass
-class Rows:
+class FileLevels:
     """Densities of one channel and origin."""
 
     channel: str

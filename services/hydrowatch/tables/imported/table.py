@@ -17,7 +17,7 @@ from hydrowatch.tables.columns import Column, heading_key
 from hydrowatch.tables.imported.bands import Parts, mean_density
 from hydrowatch.tables.imported.headings import Kind, Meaning, interpret, kind_of_unit, read_heading
 from hydrowatch.tables.imported.layouts import with_headings
-from hydrowatch.tables.imported.rows import Choices, Rows, channel_of, spectrum_weights
+from hydrowatch.tables.imported.rows import Choices, FileLevels, channel_of, spectrum_weights
 from hydrowatch.tables.read import read_table
 
 _TIMES = ("utc", "datetime", "timestamp", "yyyy-mm-ddTHH:MM:SSZ", "start_time", "start", "date", "day")
@@ -43,7 +43,7 @@ _EXPORTED_ORIGIN = re.compile(rf"{IMPORTED}(.+)/(\d+)s")
 _GOOD = (*USABLE, "imported", "good", "1", "2", "")
 
 
-def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
+def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[FileLevels]:
     ignored: dict[str, None] = {}
 
     def further(heading: str) -> Column | None:
@@ -65,7 +65,7 @@ def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[Rows]:
 
 def table_series(
     frame: pd.DataFrame, choices: Choices, notes: list[str], ignored: dict[str, None]
-) -> Iterator[Rows]:
+) -> Iterator[FileLevels]:
     if frame.empty:
         raise InputError("the table has no rows")
     if "quality" in frame and not (good := frame["quality"].str.lower().isin(_GOOD)).all():
@@ -102,7 +102,7 @@ def table_series(
         if choices.keeper and WIND.name in part:
             choices.keeper.add_wind(channel, part.set_index("time_ns")[WIND.name])
         wide = wide.reindex(columns=[*meaning.bands, *meaning.bins_hz])
-        yield Rows(
+        yield FileLevels(
             channel,
             exported[1] if exported else origin or "table",
             _densities(channel, wide, meaning, choices, notes),
