@@ -26,6 +26,7 @@ from hydrowatch.waveform import records
 from tests.runtime import scenario
 from tests.runtime.harness import Cluster, until
 from tests.servers import Postgres, new_broker
+from tests.simulated.oceans import ocean_noise
 
 PACKETS = "hydrowatch.seed.packets"
 BACKLOG_MINUTES = 10
@@ -50,7 +51,7 @@ class Feed:
         self._names, self.completed_at, self.sent = names, {}, 0
         rng, self._schedule = np.random.default_rng(0), []
         for group in range(min(20, len(names))):
-            counts = station.ocean_noise(60 * minutes + 10, 80, rng)
+            counts = ocean_noise(60 * minutes + 10, 80, rng)
             recording = station.miniseed(names[0], start_ns - group * 60_000_000, 250, counts)
             table = records.scan(b"".join(recording))
             spans = zip(table["end_ns"].tolist(), table["start_ns"].tolist(), recording, strict=True)

@@ -20,6 +20,7 @@ from hydrowatch.core import times
 from hydrowatch.results.store.database import Database
 from hydrowatch.simulate import observatory, series, station
 from tests.results.test_periods import METADATA
+from tests.simulated.oceans import ocean_noise
 from tests.web.stored import BANDS, THIS_WEEK, minute, packed, store, weeks
 
 START_NS = times.parse("2020-01-06")
@@ -76,7 +77,7 @@ def channels(folder, count):
 
 def at_rate(rate_hz):
     def minutes(folder, count):
-        counts = station.ocean_noise(60, 70, np.random.default_rng(0), rate_hz)
+        counts = ocean_noise(60, 70, np.random.default_rng(0), rate_hz)
         with (folder / "data/a").open("wb") as file:
             for at in range(count):
                 file.writelines(

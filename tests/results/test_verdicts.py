@@ -4,6 +4,7 @@ import pytest
 
 from hydrowatch.core.messages.baselines import Forecast
 from hydrowatch.core.messages.incidents import Event
+from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, iso
 from hydrowatch.results import verdicts
 from hydrowatch.results.fleet import read_channels
@@ -85,6 +86,14 @@ def test_history_ends_with_its_last_week_even_if_an_older_recording_was_replayed
         store(database, [health("A", latency_s=None, data_end_ns=NOW - 100 * WEEK), *weeks("A", 3)])
         (channel,) = read_channels(Reader(database), 21)
     assert channel.data_end_ns == THIS_WEEK
+
+
+def test_history_does_not_reach_into_a_week_that_was_emptied(tmp_path):
+    emptied = WeeklyLevels(channel="A", band="10-40", week_ns=THIS_WEEK - WEEK, status="thin")
+    with Database(tmp_path / "a.db", create=True) as database:
+        store(database, [emptied])
+        (channel,) = read_channels(Reader(database), 21)
+    assert channel.data_end_ns == emptied.week_ns
 
 
 def test_history_ends_with_its_last_row_and_not_with_its_week(tmp_path):

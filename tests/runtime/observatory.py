@@ -24,6 +24,7 @@ from hydrowatch.results.store.schema import summaries
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.simulate import station
 from tests.runtime import scenario
+from tests.simulated.oceans import ocean_noise
 
 NAMES = [f"XX.H{number}..HDH" for number in range(6)]
 WEEKS = [scenario.MONDAY + number * WEEK for number in range(26)]
@@ -201,7 +202,7 @@ class Operator:
         return "import", kind, file, *["--step", "1h", "--origin", "old"] * (kind == "levels")
 
     def recording(self, folder, name, at, level_db):
-        counts = station.ocean_noise(180, level_db, np.random.default_rng([at // HOUR, level_db]))
+        counts = ocean_noise(180, level_db, np.random.default_rng([at // HOUR, level_db]))
         folder.mkdir(exist_ok=True)
         (file := folder / f"{name}.{at}.mseed").write_bytes(b"".join(station.miniseed(name, at, 250, counts)))
         return file

@@ -16,6 +16,7 @@ from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.simulate import station
 from hydrowatch.simulate.series import weekly_series
 from tests.runtime.harness import until
+from tests.simulated.oceans import ocean_noise
 
 MONDAY = times.parse("2024-01-08")
 RESULTS = [kind for kind in TABLES if kind not in (StreamHealth, DeadLetter, FeedGap)]
@@ -33,7 +34,7 @@ def write_inventory(folder, names, **options):
 
 
 def recording(channel, minutes, start_ns=MONDAY, level_db=80):
-    counts = station.ocean_noise(60 * minutes, level_db, np.random.default_rng(list(channel.encode())))
+    counts = ocean_noise(60 * minutes, level_db, np.random.default_rng(list(channel.encode())))
     return station.miniseed(channel, start_ns, 250, counts)
 
 

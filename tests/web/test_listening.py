@@ -17,6 +17,7 @@ from hydrowatch.simulate import station
 from hydrowatch.web.server import monitored
 from tests.runtime.archive.simulated import MIDNIGHT
 from tests.runtime.sound.test_kept import CHANNEL, keep
+from tests.simulated.oceans import ocean_noise
 from tests.web.browser import PHONE, chromium
 from tests.web.stored import alert, incident, minute
 from tests.web.test_page import cells, point, visit
@@ -30,7 +31,7 @@ def url(tmp_path_factory):
     """Three minutes at 80 dB, with a tone of 20 Hz from 01:20 to 01:30 that raised an incident."""
     folder, seconds = tmp_path_factory.mktemp("listening"), np.arange(180 * 250) / 250
     tone = 3e5 * abs(station.gain(np.array([20.0]))[0]) * np.sin(2 * np.pi * 20 * seconds)
-    counts = station.ocean_noise(180, 80, np.random.default_rng(0)) + tone * (abs(seconds - 85) < 5)
+    counts = ocean_noise(180, 80, np.random.default_rng(0)) + tone * (abs(seconds - 85) < 5)
     station.inventory([station.channel_epoch(CHANNEL)], folder / "station.xml")
     acute = {"pattern": "tone", "onset_ns": MIDNIGHT, "raised_ns": RAISED, "updated_ns": RAISED}
     stored = [alert(CHANNEL, **acute, incident=incident(CHANNEL).id), incident(CHANNEL, **acute)]

@@ -133,7 +133,8 @@ def _settings(file: Path | None, db: str | None, kafka: str | None) -> Settings:
     from hydrowatch.runtime.embedded.judging import as_last_judged
 
     settings = load(file, db=db, kafka_servers=kafka)
-    if file or os.environ.get(FILE_VARIABLE) or settings.kafka.servers:
+    is_new = "://" not in settings.db and "=" not in settings.db and not Path(settings.db).exists()
+    if file or os.environ.get(FILE_VARIABLE) or settings.kafka.servers or is_new:
         return settings
     with open_results(settings.db, create=True) as reader:
         return as_last_judged(reader.database, settings)

@@ -39,7 +39,7 @@ def acute_history(reader: Reader, settings: Settings, start_ns: int, end_ns: int
     ]
     state = State(FLEET, StoredState(database, "nothing is saved under this name"), {})
     service = Instance("acute", FLEET, state, Context(settings, stored=partial(restoring.read, database)))
-    batches = restoring.StoredInput(database, wanted, FLEET).rows(FLEET)
+    batches = restoring.DatabaseInput(database, wanted, FLEET).rows(FLEET)
     now_ns = time.time_ns()
     results = [one for rows in batches for one in service.handle(rows, now_ns)] + service.tell(
         "finish", now_ns

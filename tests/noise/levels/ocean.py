@@ -11,6 +11,7 @@ from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
 from hydrowatch.simulate import station
 from hydrowatch.waveform.responses import Responses
+from tests.simulated.oceans import ocean_noise
 from tests.support import Bench
 
 CHANNEL = "XX.SIM..EDH"
@@ -20,7 +21,7 @@ BANDS = {"1-10": (1, 10), "10-40": (10, 40), "40-70": (40, 70), "70-100": (70, 1
 
 def noise(minutes, seed=0, rate=250, offset=50_000):
     """80 dB in every band, under microseism and a digitizer's offset."""
-    return np.rint(station.ocean_noise(60 * minutes, 80, np.random.default_rng(seed), rate) + offset)
+    return np.rint(ocean_noise(60 * minutes, 80, np.random.default_rng(seed), rate) + offset)
 
 
 def oracle(counts, gain=station.gain, rate=250, bands=BANDS, keep=None):

@@ -21,6 +21,7 @@ from tests.noise.levels.ocean import (
     records_of,
     run,
 )
+from tests.simulated.oceans import ocean_noise
 
 COUNTS = noise(5)
 RECORDS = records_of(COUNTS)
@@ -78,7 +79,7 @@ def test_many_gaps_leave_even_the_lowest_band_unbiased(flat):
     """The flat sensor gets 70 dB of microseism, and takes nothing off it."""
     counts, gain = noise(30, seed=3), station.gain
     if flat:
-        spectrum = np.fft.rfft(station.ocean_noise(1800, 80, np.random.default_rng(3), microseism_db=70))
+        spectrum = np.fft.rfft(ocean_noise(1800, 80, np.random.default_rng(3), microseism_db=70))
         spectrum[1:] *= station.SENSITIVITY * 1e-6 / gain(np.arange(1, len(spectrum)) / 1800)
         counts, gain = np.rint(np.fft.irfft(spectrum)), lambda hz: station.SENSITIVITY * 1e-6
     records = [record for i, record in enumerate(records_of(counts)) if i % 8]

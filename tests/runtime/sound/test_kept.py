@@ -18,6 +18,7 @@ from hydrowatch.simulate import station
 from tests.runtime.archive.simulated import MIDNIGHT, rows
 from tests.runtime.harness import Cluster, until
 from tests.runtime.sound.clips import clip, differences, level, refusal
+from tests.simulated.oceans import ocean_noise
 from tests.sources.seedlink_server import SeedLinkServer
 from tests.web.stored import alert, store
 
@@ -27,7 +28,7 @@ CHANNEL = "XX.ONE..EDH"
 @cache
 def feed(minutes, rate_hz=250):
     """Records of white noise at 80 dB under a strong swell, through a response that is far from flat."""
-    counts = station.ocean_noise(60 * minutes, 80, np.random.default_rng(minutes), rate_hz)
+    counts = ocean_noise(60 * minutes, 80, np.random.default_rng(minutes), rate_hz)
     return station.miniseed(CHANNEL, MIDNIGHT, rate_hz, counts)
 
 

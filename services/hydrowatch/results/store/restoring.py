@@ -69,7 +69,7 @@ def read(database: Database, stored: Stored) -> list[Message]:
     return messages(stored.topic, rows(database, stored, stored.only[0]))
 
 
-class StoredInput:
+class DatabaseInput:
     """The rows that one service is rebuilt from. With a ``sole_key``, all rows belong to that key."""
 
     def __init__(self, database: Database, wanted: Sequence[Stored], sole_key: str | None) -> None:

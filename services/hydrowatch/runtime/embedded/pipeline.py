@@ -122,7 +122,9 @@ class Pipeline:
     def _host(self, name: str) -> Host:
         if name not in self._hosts:
             entry, saved = SERVICES[name], state.StoredState(self.database, name)
-            stored = restoring.StoredInput(self.database, entry.stored, FLEET if entry.whole_fleet else None)
+            stored = restoring.DatabaseInput(
+                self.database, entry.stored, FLEET if entry.whole_fleet else None
+            )
             self._hosts[name] = Host(name, self._context, saved, self._clock(), stored)
         return self._hosts[name]
 
