@@ -7,6 +7,7 @@ import sqlalchemy as sql
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hydrowatch.core.messages.corrections import RemovedMinutes
 from hydrowatch.core.spectra import pack
 from hydrowatch.core.times import DAY, HOUR, MINUTE, parse
 from hydrowatch.figures import spectra as charts
@@ -102,6 +103,15 @@ def test_summaries_follow_a_revision_and_outlive_pruned_minutes(db_url):
         assert extent(Reader(database), "A")[0] == minutes[0].time_ns // HOUR * HOUR
         close = Reader(database).between(minutes[50].time_ns - MINUTE, minutes[50].time_ns + MINUTE)
         assert read_levels(close, "A", "10-40").values[:, 4].max() == 130
+
+
+def test_no_summary_outlives_the_removal_of_a_channels_last_minutes(db_url):
+    first, last = minute("A", START + 2 * DAY + HOUR), minute("A", START + 100 * DAY)
+    with Database(db_url, create=True) as database:
+        store(database, [first, last])
+        span = {"start_ns": first.time_ns, "end_ns": last.time_ns + MINUTE}
+        store(database, [RemovedMinutes(channel="A", removed_ns=1, revision=1, **span)])
+        assert database.rows(sql.select(summaries)) == []
 
 
 def test_the_upgrade_fills_the_summaries(db_url):

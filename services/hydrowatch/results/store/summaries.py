@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
 from hydrowatch.core.messages.levels import MinuteLevels
-from hydrowatch.core.times import DAY, HOUR
+from hydrowatch.core.times import DAY, HOUR, LATEST
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.store.schema import TABLES, summaries
 from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, MinuteArrays, Summary
@@ -62,6 +62,9 @@ def forget(connection: sql.Connection, channel: str, start_ns: int, end_ns: int)
     if newest_ns is not None:  # Its periods may be open again.
         gone |= ends > newest_ns
     connection.execute(sql.delete(summaries).where(summaries.c.channel == channel, gone))
+    if newest_ns is None:  # No period is open, and those around the span may hold pruned time.
+        closed_ns = LATEST - BLOCK
+        summarize(connection, channel, [start_ns, min(end_ns - 1, closed_ns), closed_ns])
     left = connection.scalars(
         sql.select(_minutes.c.time_ns).where(*within(_minutes, channel, start_ns, end_ns))
     )
