@@ -41,9 +41,8 @@ def acute_history(reader: Reader, settings: Settings, start_ns: int, end_ns: int
     service = Instance("acute", FLEET, state, Context(settings, stored=partial(restoring.read, database)))
     batches = restoring.DatabaseInput(database, wanted, FLEET).rows(FLEET)
     now_ns = time.time_ns()
-    results = [one for rows in batches for one in service.handle(rows, now_ns)] + service.tell(
-        "finish", now_ns
-    )
+    results = [one for rows in batches for one in service.handle(rows, now_ns)]
+    results += service.tell("finish", now_ns)
     if failure := next((result for result in results if isinstance(result, DeadLetter)), None):
         raise InputError(f"{failure.origin}: {failure.reason}")
     sites, alerts = {member.channel: member.site for member in reader.read(SiteMember)}, defaultdict(list)

@@ -117,6 +117,12 @@ def test_a_first_year_episode_raises_nothing_in_the_second_whether_or_not_it_ret
     assert [alert for alert in later if alert.raised_ns > monday(52)] == []
 
 
+@pytest.mark.parametrize("start", [14, 26, 38])
+def test_the_end_of_a_first_year_episode_is_no_drop(start):
+    (alert,) = backtest(shifted(start, start + 8, 4)[:70]).alerts
+    assert (alert.direction, alert.onset_ns, alert.ending) == ("high", monday(start), "returned")
+
+
 def test_a_real_step_is_found_where_a_first_year_episode_was():
     first, *_, step = backtest(shifted(77, 190, -5, shifted(25, 33, 4))[:82]).alerts
     assert first.young

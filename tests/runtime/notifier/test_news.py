@@ -73,6 +73,12 @@ def test_an_incident_is_one_message_however_many_alerts_and_updates_it_has(desk)
     assert desk() == []
 
 
+def test_a_renamed_channels_incident_is_not_told_again_but_its_end_is(desk):
+    assert desk(health("A"), incident()) == ["Ocean change: A"]
+    assert desk(health("B"), ended(incident(), "withdrawn"), incident("B")) == []
+    assert desk(ended(incident("B"))) == ["Ended, ocean change: B"]
+
+
 def test_history_and_maintenance_reach_nobody(desk):
     quiet = [
         incident("imported"),

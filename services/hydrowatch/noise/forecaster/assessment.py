@@ -116,7 +116,7 @@ class WeekAssessor:
         episode = state.episode
         if state.kernel is None or (episode and episode.start < start):
             return None
-        weeks, levels = self._usable.between(start, now, _hidden(state))
+        weeks, levels = self._usable.between(start, now, closing.hidden(state, now))
         if not len(weeks):
             return None
         first = min(now - engine.RAMP_WEEKS, episode.start if episode else now)
@@ -241,7 +241,3 @@ class WeekAssessor:
         fields = {"id": name, **self._names, **state.announced._asdict()}
         fields["young"] = state.announced.young and not episode.drifting
         return episode_alert(episode, self._record, now, ending, **fields)
-
-
-def _hidden(state: SeriesState) -> list[tuple[int, int]]:
-    return [*state.past, *((week, week + 1) for week in state.outliers)]

@@ -1,7 +1,8 @@
 """What becomes of an episode's weeks when it ends or is accepted.
 
 They are left out of the baseline, so that the event is not expected again a year later. The exception is
-an episode at a time of year that has not been seen before: it may be the season, so its weeks are learned.
+an episode at a time of year that has not been seen before: it may be the season, so its weeks are learned,
+and count in the forecasts once that time of year comes near again.
 """
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from hydrowatch.noise.forecaster.records import SeriesState
 
 _MARGINAL_U = 5
 """The kernel is fitted to weaker episodes too, or each false alert would make the next one likelier."""
+_NEXT_SEASON_WEEKS = 44
+"""A season may come back this soon after it began."""
 
 
 def end(state: SeriesState, episode: Episode, end: int, learned: bool) -> SeriesState:
@@ -56,13 +59,22 @@ def _with_free_level(state: SeriesState, episode: Episode) -> SeriesState:
     )
 
 
+def hidden(state: SeriesState, now: int) -> list[tuple[int, int]]:
+    """Return the spans of weeks that the forecast of week ``now`` does not rest on.
+
+    A supposed season says nothing of the months after it, which would seem to fall short of its level.
+    """
+    waiting = [(first, end) for first, end, _ in state.supposed_seasons if now < first + _NEXT_SEASON_WEEKS]
+    return [*state.past, *waiting, *((week, week + 1) for week in state.outliers)]
+
+
 def not_a_season(state: SeriesState, episode: Episode) -> SeriesState | None:
     """If a new episode may be last year's supposed season staying away, leave that season out after all.
 
     A real change at that time of year is then found a week or two later, against the corrected baseline.
     """
-    then, edge = episode.onset - round(WEEKS_PER_YEAR), LATEST_WEEKS
-    near = [span for span in state.supposed_seasons if span[0] - 2 * edge <= then < span[1]]
+    edge, year = LATEST_WEEKS, round(WEEKS_PER_YEAR)
+    near = [s for s in state.supposed_seasons if s[0] + _NEXT_SEASON_WEEKS <= episode.onset < s[1] + year]
     if all(sign == episode.sign for *_, sign in near):
         return None
     return replace(

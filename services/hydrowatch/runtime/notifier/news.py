@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import Literal
 from urllib.parse import quote
 
@@ -100,6 +101,10 @@ class Newsdesk:
                 if _may_resume(incident, channels.get(incident.channel)):
                     paused.add(incident.id)
                     continue
+                untold = (one for one in still_open.values() if one.id not in outbox.incidents)
+                if heir := next((one for one in untold if _is_renamed(incident, one)), None):
+                    outbox.incidents[heir.id] = outbox.incidents[incident.id]
+                    continue
                 headline = (
                     f"{_ENDINGS.get(incident.status, 'Ended')}, {outbox.incidents[incident.id].lower()}"
                 )
@@ -165,6 +170,12 @@ def _resemblance(reader: Reader, incident: Incident) -> str:
 
     found = explain(reader, incident)
     return f" {found.sentence}" if found.frequencies_hz.size else ""
+
+
+def _is_renamed(old: Incident, new: Incident) -> bool:
+    """A new name for a channel or site withdraws its incidents, and raises the same ones under other ids."""
+    facts = attrgetter("kind", "pattern", "band", "onset_ns", "raised_ns", "shift_db")
+    return old.status == "withdrawn" and facts(old) == facts(new)
 
 
 def _may_resume(incident: Incident, channel: Channel | None) -> bool:
