@@ -12,6 +12,7 @@ from scipy import signal
 
 from hydrowatch.core import config
 from hydrowatch.core.messages import TOPICS
+from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.corrections import Import
 from hydrowatch.core.messages.detections import Detections
 from hydrowatch.core.messages.incidents import Event
@@ -23,6 +24,7 @@ from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.simulate import station
 from tests.runtime import scenario
 from tests.runtime.archive.simulated import rows, run
+from tests.simulated.oceans import ocean_noise
 
 FIRST_SEED, SEEDS = (int(number) for number in os.environ.get("CORRECTION_SEEDS", "0 2").split())
 CHANNEL, LENGTH_NS = "XX.BAY..HDH", 10 * MINUTE
@@ -39,7 +41,7 @@ acute.limits.consent = {{ band = "10-40", over_db = 105, minutes = 3 }}
 
 def song(number):
     """Ten simulated minutes of a fin whale. Those of an odd number pass the limit."""
-    noise = station.ocean_noise(600, 80 + 14 * (number % 2), np.random.default_rng(number))
+    noise = ocean_noise(600, 80 + 14 * (number % 2), np.random.default_rng(number))
     pulse = signal.chirp(np.arange(250) / 250, 25, 1, 17) * np.hanning(250)
     return noise + 4 * noise.std() * np.tile(np.r_[np.zeros(2500), pulse, np.zeros(2250)], 30)
 
@@ -133,3 +135,16 @@ def test_corrections_leave_the_calls_and_acute_alerts_of_a_clean_run(seed, tmp_p
             [row for row in a if row not in b][:2] for a, b in permutations((found[table], expected[table]))
         ]
         assert found[table] == expected[table], (table, odd, analyst.done)
+
+
+def test_a_replay_without_the_settings_says_so_and_one_with_them_brings_the_limit_back(tmp_path, caplog):
+    analyst = Analyst(tmp_path, 0)
+    analyst.songs[SLOTS[0]] = 1
+    analyst.run("replay", file := analyst.file(tmp_path, SLOTS[0]))
+    (alert,) = rows(analyst.db, Alert)
+    assert "last used" not in caplog.text
+    run("replay", file, "--inventory", scenario.write_inventory(tmp_path, [CHANNEL]), "--db", analyst.db)
+    assert "last used with settings under [levels], [acute]" in caplog.text
+    assert rows(analyst.db, Alert) == []
+    analyst.run("replay", file)
+    assert rows(analyst.db, Alert) == [alert]

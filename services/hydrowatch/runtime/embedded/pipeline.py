@@ -50,7 +50,9 @@ class Pipeline:
         self._unstored: list[Message] = []
         self._for_others: list[Message] = []
         self._taken: set[inbox.Slot] = set()
-        self._settings_to_save = judging.saved(context.settings) if "incidents" in services else {}
+        self._settings_to_save = (
+            judging.to_save(database, context.settings) if "incidents" in services else {}
+        )
 
     def push(self, messages: Iterable[Message]) -> list[Message]:
         """Feed input, and return all that it led to."""
