@@ -96,13 +96,13 @@ class Incidents(Service):
         fleet = self._fleet
         if not (changed := fleet.changed):
             return []
-        before, placing = fleet.sites, self._placing()
         for name in changed:
             fleet.channels.pop(name, None)
             if channel := self._channel(name):
                 fleet.channels[name] = channel
-        if (now := self._placing()) != placing:
-            fleet.sites = assign_sites(*now, self.context.settings.sites)
+        table_sites = {name: channel.table_site for name, channel in fleet.channels.items()}
+        positions = {name: channel.position for name, channel in fleet.channels.items() if channel.position}
+        before, fleet.sites = fleet.sites, assign_sites(table_sites, positions, self.context.settings.sites)
         moved = {name for name in before | fleet.sites if before.get(name) != fleet.sites.get(name)}
         fleet.stale |= {
             sites[n].site for sites in (before, fleet.sites) for n in changed | moved if n in sites
@@ -113,14 +113,6 @@ class Incidents(Service):
             Complete(kind, name, []) for name in moved - fleet.sites.keys() for kind in (Alert, SiteMember)
         ]
         return ended + [Complete(Incident, site, []) for site in gone_sites]
-
-    def _placing(self) -> tuple[dict[str, str], dict[str, Position]]:
-        """Return all that the channels' sites depend on."""
-        channels = self._fleet.channels
-        return (
-            {name: channel.table_site for name, channel in channels.items()},
-            {name: channel.position for name, channel in channels.items() if channel.position},
-        )
 
     def _channel(self, name: str) -> _Known | None:
         weeks, findings = self._weeks(name), self.rows.read(Finding, name)
