@@ -73,6 +73,7 @@ def test_a_survey_with_pauses_is_one_incident_across_its_hydrophones_and_pattern
     assert sorted(finding.pattern for finding in findings) == ["loud"] * 6 + ["pulses"] * 6
     (incident,) = incidents(findings)
     assert (incident.pattern, incident.channels, span(incident)[::2]) == ("pulses", [*CHANNELS], (0, 220))
+    assert incident.summary.endswith("It showed on 3 hydrophones. It also showed as loud sound.")
 
 
 def test_a_new_tone_but_not_a_usual_one(calm, history):

@@ -13,7 +13,14 @@ from hydrowatch.noise.incidents.grouping import incident_of
 
 _CROSSING_NS = 15 * MINUTE
 """A ship takes about this long from one hydrophone of a site to the next."""
-_MOST_TELLING = ("gain", "limit", "pulses", "tone", "loud")
+_CALLED = {
+    "gain": "a step of gain",
+    "limit": "a level over a limit",
+    "pulses": "pulses",
+    "tone": "a new tone",
+    "loud": "loud sound",
+}
+"""The patterns in words. The first that an incident has describes it."""
 _LEAST_SHARE = 0.2
 """An event has caused a weekly alert if it fills this share of the time until that alert was raised."""
 
@@ -102,9 +109,8 @@ def _merged(so_far: Incident, weekly: Incident, cause: Incident) -> Incident:
     """The weekly incident describes the whole if it outlasts the acute alerts, or was accepted."""
     main = so_far
     if so_far.cleared_ns and weekly.status != "cleared":
-        main = replace(
-            weekly, summary=f"{weekly.summary} It was first seen as {cause.pattern} at {iso(cause.onset_ns)}."
-        )
+        began = f"It began with {_CALLED[cause.pattern]} at {iso(cause.onset_ns)}."
+        main = replace(weekly, summary=f"{weekly.summary} {began}")
     return replace(
         main,
         id=cause.id,
@@ -121,12 +127,14 @@ def _merged(so_far: Incident, weekly: Incident, cause: Incident) -> Incident:
 def _incident(name: str, site: str, alerts: list[Alert]) -> Incident:
     telling = [alert for alert in alerts if alert.confirmed_ns] or alerts
     main = min(
-        telling, key=lambda a: (_MOST_TELLING.index(a.pattern), bool(a.cleared_ns), -abs(a.shift_db or 0))
+        telling, key=lambda a: ([*_CALLED].index(a.pattern), bool(a.cleared_ns), -abs(a.shift_db or 0))
     )
     for alert in alerts:
         alert.kind = main.kind
     incident, patterns = incident_of(name, site, alerts, main), {alert.pattern for alert in alerts}
-    also = [f"as {pattern}" for pattern in _MOST_TELLING if pattern in patterns - {main.pattern}]
-    also += [f"on {len(incident.channels)} hydrophones"] * (len(incident.channels) > 1)
-    incident.summary += f" It also shows {', and '.join(also)}." if also else ""
+    shows = "showed" if incident.cleared_ns else "shows"
+    if len(incident.channels) > 1:
+        incident.summary += f" It {shows} on {len(incident.channels)} hydrophones."
+    if others := [words for pattern, words in _CALLED.items() if pattern in patterns - {main.pattern}]:
+        incident.summary += f" It also {shows} as {' and '.join(others)}."
     return incident
