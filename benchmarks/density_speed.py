@@ -90,7 +90,7 @@ def main():
     projection = Array(["centre"], lat_lon=[(70.3, -143.2)])
 
     def in_degrees(table):
-        lat, lon = projection.unproject(table["x_m"], table["y_m"])
+        lat, lon = projection.degrees((table["x_m"] + 1j * table["y_m"]).to_numpy())
         return table.drop(columns=["x_m", "y_m"]).assign(lat=lat.round(6), lon=lon.round(6))
 
     with tempfile.TemporaryDirectory() as name:

@@ -55,3 +55,7 @@ def test_kafka_and_postgresql_with_channels_in_different_partitions(
         hydrowatch("import", "verdicts", tmp_path / "v.csv", "--sample", env=cluster.environment())
         with product.open(db_url) as results:
             until(lambda: results.rates()["rejected"].sum() == 1, every_s=0.5)
+            hydrowatch(
+                "events", "add", block.channel, "exclude", "--from", "2020-01-01", env=cluster.environment()
+            )
+            until(lambda: {call.sensors for call in stored(db_url)[1]} == {2}, every_s=0.5)

@@ -12,10 +12,13 @@ from msgspec.structs import replace
 from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import LocalizedCall
+from hydrowatch.core.messages.detections import BLOCK, SensorEffort
+from hydrowatch.core.messages.incidents import Event
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
 from hydrowatch.waveform import records as miniseed
 from hydrowatch.waveform.responses import responses_of
+from tests.support import Bench
 from tests.whales.chain import Chain
 
 
@@ -151,6 +154,37 @@ def test_a_site_without_positions_says_so_and_still_gives_exposure(small):
     chain.finish()
     assert chain.dead == ["the site sim has no positions: set calls.sensors to the table of sensors"]
     assert chain.stored[2] == expected.stored[2]
+
+
+def test_excluded_time_is_no_effort_and_gives_no_fix_until_the_event_is_taken_back(small):
+    scene, context, _, expected = small
+    chain, log = Chain(context), Bench("exclusions", context)
+    span = scene.start_ns + BLOCK, scene.start_ns + 2 * BLOCK
+    chain.locator.feed(expected.blocks)
+    chain.finish()
+
+    def logged(*events):
+        chain.locator.feed(log.feed(events))
+        working = [
+            e.sensor for e in chain.locator.latest(SensorEffort) if e.time_ns == span[0] and e.locating
+        ]
+        return working, {call.sensors for call in chain.calls if span[0] < call.time_ns < span[1] - 30e9}
+
+    first, second = Event.of("XX.A..GDH", "exclude", *span), Event.of("XX.B..GH1", "maintenance", span[0] + 9)
+    assert logged(Event.of("XX.C..GDH", "note", *span)) == (list("ABC"), {2, 3})
+    assert logged(first) == (list("BC"), {2})
+    assert logged(second) == ([], set())
+    logged(*(replace(event.withdrawn(), revision=1) for event in (first, second)))
+    assert chain.calls == expected.calls
+
+
+def test_a_clock_that_is_ahead_gives_no_detections(small):
+    scene, context, records, _ = small
+    chain = Chain(context)
+    chain.detector.now = scene.start_ns - BLOCK
+    chain.feed(packets(records, 10_000))
+    chain.finish()
+    assert not chain.blocks
 
 
 def test_without_a_site_the_router_sends_nothing_and_loads_nothing():

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hydrowatch.cli.app import Config, calls_app
-from hydrowatch.cli.calls import CallsFile, Noise, Sensors, Start, Window, keep_apart
+from hydrowatch.cli.calls import (
+    CallsFile,
+    Noise,
+    SavedModel,
+    Sensors,
+    Start,
+    Table,
+    Window,
+    keep_apart,
+    read_file,
+)
 from hydrowatch.cli.output import counted, say, say_table
 from hydrowatch.core.errors import InputError
 
@@ -18,9 +28,7 @@ if TYPE_CHECKING:
 @calls_app.command()
 def locate(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Detections: a row per call and sensor.")],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet or JSONL.")
-    ],
+    output: Table,
     sensors: Sensors = None,
     start: Start = None,
     config: Config = None,
@@ -71,22 +79,21 @@ def response(
             metavar="DB", help="The noise level of the behavioural correction. Default: the median."
         ),
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Use a model saved by `calls fit`.")
-    ] = None,
+    model: SavedModel = None,
     start: Start = None,
     config: Config = None,
 ) -> None:
     """Find how source level and call density respond to noise and airguns, with masking removed."""
-    from hydrowatch.core import times
     from hydrowatch.figures import behaviour_report as report
-    from hydrowatch.whales.behaviour.sites import analyse
+    from hydrowatch.whales.behaviour.sites import Response
+    from hydrowatch.whales.behaviour.study import Study
 
     settings = _settings(config, calls_sensors=sensors, calls_window=window, calls_model=model)
     inputs: list[Path | str | None] = [file, settings.calls.sensors, settings.calls.model, noise]
     keep_apart(inputs, [output / name for name in report.FILES])
-    start_ns = times.parse(start) if start else None
-    responses = analyse(file, settings.calls, reference_noise, time.time_ns(), start_ns, noise)
+    if (calls := read_file(file, settings, start)).calls.empty:
+        raise InputError(f"{file}: there are no calls dated from 1971 to a year ahead")
+    responses = [Response(Study(*site), time.time_ns(), reference_noise) for site in calls.surveys(noise)]
     report.write(responses, file.name, output)
     for found in responses:
         say(f"{found.study.name}: {counted(len(found.study.table), 'call')}")

@@ -38,6 +38,10 @@ Start = Annotated[
     str | None,
     typer.Option("--start", metavar="TIME", help="The recording's start, for a Raven table in seconds."),
 ]
+Table = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet or JSONL.")]
+SavedModel = Annotated[
+    str | None, typer.Option("--model", metavar="FILE", help="A model saved by `calls fit`.")
+]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE", help="Also write a report, in HTML.")
 ]
@@ -46,9 +50,7 @@ Report = Annotated[
 @calls_app.command()
 def density(
     file: CallsFile,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet or JSONL.")
-    ],
+    output: Table,
     sensors: Sensors = None,
     noise: Noise = None,
     land: Land = None,
@@ -56,9 +58,7 @@ def density(
     origin: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start a window here, as on a season's first day.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Use a model saved by `calls fit`.")
-    ] = None,
+    model: SavedModel = None,
     by_slnr: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each SLNR bin's part.")
     ] = None,
@@ -85,7 +85,7 @@ def density(
     )
     for path in filter(None, (output, by_slnr)):
         table_format(path)
-    found = [site.densities(time.time_ns()) for site in _read(file, settings, start).sites(noise)]
+    found = [site.densities(time.time_ns()) for site in read_file(file, settings, start).sites(noise)]
     rows = write_table(windows_table(found), output)
     if by_slnr:
         write_table(slnr_table(found), by_slnr)
@@ -115,7 +115,7 @@ def fit(
 
     settings = load(config, calls_sensors=sensors, calls_model="", calls_land=land)
     keep_apart([file, noise, settings.calls.land, settings.calls.sensors], [output, report])
-    sites = _read(file, settings, start).sites(noise)
+    sites = read_file(file, settings, start).sites(noise)
     models: dict[str, dict[str, Model]] = {}
     for site in sites:
         _describe(site)
@@ -149,14 +149,14 @@ def publish(
     from hydrowatch.runtime.deliver import deliver
 
     settings = load(config, db=db, kafka_servers=kafka, calls_sensors=sensors, calls_window=window)
-    calls = list(_read(file, settings, start).messages())
+    calls = list(read_file(file, settings, start).messages())
     delivery = deliver(settings, calls)
     say(f"{len(calls):,} calls {delivery.route}")
     for reason, count in Counter(m.reason for m in delivery.results if isinstance(m, DeadLetter)).items():
         say(f"warning: {reason}" + f" ({count:,} times)" * (count > 1), err=True)
 
 
-def _read(file: Path, settings: "Settings", start: str | None) -> "CallFile":
+def read_file(file: Path, settings: "Settings", start: str | None) -> "CallFile":
     from hydrowatch.core import times
     from hydrowatch.whales.density.files import CallFile
 

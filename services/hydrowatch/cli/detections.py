@@ -110,14 +110,9 @@ def _sensors(settings: "Settings", channel: str) -> list[tuple[str, str]]:
 @import_app.command("verdicts")
 def import_verdicts(
     file: Annotated[Path, typer.Argument(help="A table of id,verdict, or Raven's with Id and Verdict.")],
-    picked: Annotated[
-        bool | None,
-        typer.Option(
-            "--picked/--sample",
-            help="Picked calls say nothing of the others. By default they are a random sample.",
-            show_default=False,
-        ),
-    ] = None,
+    sample: Annotated[
+        bool, typer.Option("--sample/--picked", help="Only a random sample corrects the calls not judged.")
+    ] = False,
     first: From = None,
     last: To = None,
     db: Db = None,
@@ -138,18 +133,10 @@ def import_verdicts(
             if (lost := unmatched(reader, verdicts)) == len(verdicts):
                 raise InputError(f"{file} names no detection of {reader.database.name}")
         if lost:
-            say(
-                f"warning: {lost:,} of the verdicts fit no detection, and count if a replay finds it.",
-                err=True,
-            )
-    if picked is None and not counts["true"]:
-        picked = True
-        say(
-            "note: No call is true, so these are taken as picked. If they are a random sample, add --sample.",
-            err=True,
-        )
-    if not picked:
-        verdicts = as_sample(verdicts, *(times.parse(text) if text else None for text in (first, last)))
+            say(f"warning: {lost:,} verdicts fit no detection, and count if a replay finds it.", err=True)
+    kind = "picked calls. If they were drawn at random, add --sample, and they correct the other calls too"
+    if sample:
+        period = (times.parse(text) if text else None for text in (first, last))
+        verdicts, kind = as_sample(verdicts, *period), "a random sample"
     route = deliver_import(settings, "verdicts", [file], verdicts, as_last_judged=True).route
-    kind = "picked calls" if picked else "a random sample (add --picked if they are not)"
     say_revised(f"Imported {counts['true']:,} true and {counts['false']:,} false, as {kind}.", route)

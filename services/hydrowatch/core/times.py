@@ -10,6 +10,8 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+CLOCK_SLACK = 2 * MINUTE
+"""Data that is dated further ahead of the true time comes from a wrong clock."""
 FIRST_MONDAY = 4 * DAY
 LATEST = 2**63 - 1
 WEEKS_PER_YEAR = 365.25 / 7

@@ -20,7 +20,7 @@ from hydrowatch.figures.chart import (
 from hydrowatch.figures.report import number
 
 _UNCORRECTED = "near-range"
-_COLORS = {"masked": RED, "silent": INK, "poor-fit": ORANGE, _UNCORRECTED: GREEN}
+_COLORS = {"masked": RED, "silent": INK, "poor-fit": ORANGE, "unreviewed": GREY, _UNCORRECTED: GREEN}
 
 
 def density_chart(table: pd.DataFrame, start_ns: int, end_ns: int, area_km2: int = 1) -> Chart:

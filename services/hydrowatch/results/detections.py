@@ -134,11 +134,8 @@ def sample(reader: Reader, size: int = 200, seed: int = 0, **equal: str | None) 
 
 def unmatched(reader: Reader, verdicts: list[Verdict]) -> int:
     """Count the verdicts that fit no stored detection."""
-    period = reader.between(
-        max(0, min(v.time_ns for v in verdicts) - LONGEST_CALL), max(v.time_ns for v in verdicts) + 1
-    )
-    starts = {(verdict.time_ns // BLOCK - back) * BLOCK for verdict in verdicts for back in (0, 1)}
-    index = CallIndex(
-        read_blocks(period, start_ns=sorted(starts)) if len(starts) < 10_000 else read_blocks(period)
-    )
+    times_ns = [verdict.time_ns for verdict in verdicts]
+    period = reader.between(max(0, min(times_ns) - LONGEST_CALL), max(times_ns) + 1)
+    starts = sorted({(time_ns // BLOCK - back) * BLOCK for time_ns in times_ns for back in (0, 1)})
+    index = CallIndex(read_blocks(period, start_ns=starts) if len(starts) < 10_000 else read_blocks(period))
     return sum(index.find(verdict) is None for verdict in verdicts)

@@ -123,9 +123,17 @@ SERVICES = {
         streamed=["seed.sensors", "calls.searched", "removals.sensors"],
         recalled=[Stored("calls.detected", without=("calls", "pulses"), key=("site", "sensor"))],
     ),
+    "exclusions": Entry(
+        "hydrowatch.whales.locator.exclusions:Exclusions",
+        kept=["events"],
+        results=["calls.excluded"],
+        recalled=[Stored("calls.excluded", key=("channel",))],
+        settings=["detector.sites"],
+        served_with="locator",
+    ),
     "locator": Entry(
         "hydrowatch.whales.locator.service:Locator",
-        kept=["calls.verdicts", "calls.imported", "calls.detected"],
+        kept=["calls.excluded", "calls.verdicts", "calls.imported", "calls.detected"],
         results=[
             "calls.localized",
             "calls.bearings",

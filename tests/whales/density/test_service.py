@@ -11,10 +11,12 @@ from hydrowatch.core import times
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages import wire
 from hydrowatch.core.messages.calls import CallDensity, DensityMap
+from hydrowatch.core.messages.detections import BLOCK, SensorEffort
 from hydrowatch.core.messages.review import FalseShare
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
 from hydrowatch.simulate.calls import zigzag
+from hydrowatch.tables import write_table
 from hydrowatch.whales.density.table import density_table
 from hydrowatch.whales.review.shares import DRAWS
 from tests.support import Bench
@@ -135,7 +137,7 @@ def test_types_have_their_own_rows_and_maps_which_go_when_the_calls_do(tmp_path)
 def test_a_reviews_false_fixes_come_off_the_density_but_not_off_confirmed_calls(season):
     """Of the fixes of the first two days, 40% ± 20% are false. All of the second day's are confirmed."""
     bench, day = Bench("calls", Context(season.settings)), START // times.DAY
-    bench.feed(replace(c, confirmed=c.time_ns // times.DAY == day + 1 or None) for c in season.messages())
+    bench.feed(replace(c, confirmed=c.time_ns // times.DAY == day + 1) for c in season.messages())
     bench.finish()
     before = stored(bench)
     span = {"start_ns": START, "end_ns": START + 2 * times.DAY, "draws": bytes([51, 153] * (DRAWS // 2))}
@@ -144,5 +146,44 @@ def test_a_reviews_false_fixes_come_off_the_density_but_not_off_confirmed_calls(
     bench.finish()
     after = stored(bench)
     assert (after["density"] / before["density"]).tolist() == pytest.approx([0.6] * 4 + [1] * 24)
+    assert before["status"].tolist() == ["unreviewed"] * 4 + ["ok"] * 4 + ["unreviewed"] * 20
+    assert after["status"].tolist() == ["ok"] * 8 + ["unreviewed"] * 20
     widths = [(table["upper"] - table["lower"])[:4] / table["density"][:4] for table in (before, after)]
     assert widths[0].max() < 1 < 2 * 1.96 * 0.2 / 0.6 < widths[1].min()
+
+
+@pytest.mark.parametrize("noise_db", [82.0, None])
+def test_a_type_has_no_effort_where_it_was_not_searched_for(tmp_path, noise_db):
+    """Moans are sought from the third day on. Another detector's blocks have no noise level."""
+    calls = CALLS.assign(
+        call_type=np.where((CALLS.index % 2 == 0) & (CALLS["time"].dt.day > 4), "moan", "song")
+    )
+    season, blocks = Season(tmp_path, calls, zigzag()), range(7 * 288)
+    record = pd.DataFrame(
+        (START + n * BLOCK, f"S{s}", "song" if n < 2 * 288 else "moan;song")
+        for n in blocks
+        for s in range(1, 8)
+    ).set_axis(["time_ns", "sensor", "call_types"], axis=1)
+    same = {"coverage": 1.0, "noise_level_db": noise_db}
+    efforts = [
+        SensorEffort(site="default", locating=True, **same, **row) for row in record.to_dict("records")
+    ]
+    bench = Bench("calls", Context(season.settings))
+    bench.feed(season.messages() + efforts)
+    bench.finish()
+    minutes = stored(bench).groupby("call_type")["effort_minutes"].agg(list).to_dict()
+    assert minutes == {"moan": [0] * 2 + [1440] * 5, "song": [1440] * 7}
+    if noise_db:
+        write_table(
+            record.assign(time=pd.to_datetime(record["time_ns"], utc=True), **same), tmp_path / "n.csv"
+        )
+        pd.testing.assert_frame_equal(stored(bench), season.density(noise=tmp_path / "n.csv"))
+
+
+def test_a_table_says_which_of_its_fixes_may_be_false(tmp_path):
+    season = Season(tmp_path, CALLS.assign(confirmed=np.where(CALLS["time"].dt.day < 5, "False", "")))
+    assert season.density()["status"].tolist() == ["unreviewed"] * 2 + ["ok"] * 5
+    bench = Bench("calls", Context(season.settings))
+    bench.feed(season.messages())
+    bench.finish()
+    assert_same(bench, season)

@@ -15,6 +15,8 @@ from hydrowatch.core.messages.detections import BLOCK, SensorEffort
 from hydrowatch.core.service import Context
 from hydrowatch.simulate.calls import DENSITY, zigzag
 from hydrowatch.tables import write_table
+from hydrowatch.whales.distance.model import Model
+from hydrowatch.whales.distance.saved import save_models
 from hydrowatch.whales.distance.sensors import Array
 from hydrowatch.whales.distance.survey import OUT_OF_RANGE, Survey
 from tests.support import Bench
@@ -84,15 +86,10 @@ def test_a_saved_model_brings_no_map_into_another_season(tmp_path):
     assert share_ok >= 0.8
 
 
-def test_a_saved_model_that_holds_an_old_map_is_refused_with_the_way_to_refit(tmp_path):
-    model = {
-        "key": "best",
-        "slnr_edges_db": list(range(52, 91, 2)),
-        "max_range_m": 30_000,
-        "calls": [50] * 19,
-    }
-    model |= {"theta": [0] * 63, "covariance": np.eye(63).tolist(), "bumps": [[0, 0, 1, 1, 0]]}
-    (tmp_path / "model.json").write_text(json.dumps({"version": 2, "sites": {"default": model}}))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_an_earlier_release_is_refused_with_the_way_to_refit(tmp_path, version):
+    model = {"key": "best", "slnr_edges_db": list(range(52, 91, 2)), "max_range_m": 30_000, "theta": [0] * 63}
+    (tmp_path / "model.json").write_text(json.dumps({"version": version, "sites": {"default": model}}))
     with pytest.raises(InputError, match="Fit it anew with `hydrowatch calls fit`"):
         Season(tmp_path, model=str(tmp_path / "model.json")).density()
 
@@ -150,12 +147,12 @@ def test_a_lone_hydrophone_gets_neither_a_density_nor_a_complaint(tmp_path):
     assert bench.feed([effort]) + bench.finish() == []
 
 
-def test_a_model_saved_by_the_first_release_gives_the_papers_estimate(tmp_path):
+def test_a_saved_half_normal_gives_the_papers_estimate(tmp_path):
     """The oracle is n / (Pa A T), with Pa of a half-normal around one point in closed form."""
-    model = {"key": "half-normal", "rank": 1, "slnr_edges_db": list(range(52, 91, 2)), "max_range_m": 30_000}
-    model |= {"theta": [np.log(4000)] * 19, "covariance": (1e-6 * np.eye(19)).tolist(), "calls": [50] * 19}
-    model |= {"misfit": [False] * 19, "at_sensor": [1] * 19}
-    (tmp_path / "model.json").write_text(json.dumps({"version": 1, "sites": {"default": model}}))
+    theta = [*np.log([4000] * 19 + [2] * 19).tolist(), 0, 0, -30, -30, -30, 0, 0]
+    covariance = (1e-6 * np.eye(len(theta))).tolist()
+    model = Model("half-normal", list(range(52, 91, 2)), 30_000, theta, covariance, [50] * 19)
+    save_models({"default": {"": model}}, tmp_path / "model.json")
     calls = CALLS[CALLS["time"].dt.day == 3]
     (day,) = (
         Season(tmp_path, calls, "sensor,x_m,y_m\nA,0,0", model=str(tmp_path / "model.json"))

@@ -8,7 +8,6 @@ from pyproj import Geod, Proj
 from scipy.optimize import minimize
 
 from hydrowatch.whales.distance.sensors import Array
-from hydrowatch.whales.locator.arrivals import Layout
 from hydrowatch.whales.locator.solver import cross_bearings, cross_times
 from tests.simulated.array import strip
 
@@ -81,11 +80,11 @@ def test_hydrophones_on_a_line_cannot_tell_the_side():
 def test_true_north_is_found_in_a_turned_grid():
     lat, lon = np.array([70.25, 70.28, 70.44]), np.array([-143.32, -143.15, -143.32])
     utm = Proj(proj="utm", zone=7, ellps="WGS84")
-    layout = Layout(Array(list("ABC"), np.column_stack(utm(lon, lat)), np.column_stack([lat, lon])), 0)
-    assert np.degrees(layout.north_rad) == pytest.approx(
+    array = Array(list("ABC"), np.column_stack(utm(lon, lat)), np.column_stack([lat, lon]))
+    assert np.degrees(array.north_rad) == pytest.approx(
         -utm.get_factors(lon, lat).meridian_convergence, abs=0.01
     )
     far_lon, far_lat, _ = Geod(ellps="WGS84").fwd(lon[0], lat[0], 60, 30_000)
-    assert layout.array.degrees(np.array(complex(*utm(far_lon, far_lat)))) == pytest.approx(
+    assert array.degrees(np.array(complex(*utm(far_lon, far_lat)))) == pytest.approx(
         (far_lat, far_lon), abs=2e-4
     )

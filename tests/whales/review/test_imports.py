@@ -3,11 +3,13 @@
 import pandas as pd
 import pytest
 
-import hydrowatch as product
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.times import HOUR, iso, parse
 from hydrowatch.results import detections
+from hydrowatch.results.export.rates import rates as call_rates
+from hydrowatch.results.export.tables import frames
+from hydrowatch.results.reader import Reader
 from hydrowatch.whales.review.files import DetectionImport, read_searched, read_verdicts
 from tests.simulated.song import FinScene
 from tests.support import hydrowatch
@@ -118,9 +120,8 @@ def test_the_commands_at_an_array_without_its_settings(tmp_path):
         return hydrowatch(*args, cwd=tmp_path).stdout
 
     def stored():
-        with product.open(tmp_path / "hydrowatch.db") as results:
-            run("export", "calls", "-o", "fixes.csv")
-            return results.rates(), pd.read_csv(tmp_path / "fixes.csv")
+        with Reader.open(tmp_path / "hydrowatch.db") as reader:
+            return call_rates(reader), pd.concat(frames("calls", reader), ignore_index=True)
 
     assert f"Sensor A of sim: {count} calls ({count} 20-hz) in " in run(
         "replay", "data", "--config", settings
@@ -130,10 +131,10 @@ def test_the_commands_at_an_array_without_its_settings(tmp_path):
 
     run("export", "detections", "-o", "raven.txt")
     table = pd.read_csv(tmp_path / "raven.txt", sep="\t")
-    table.assign(Verdict=["n"] + [""] * (len(table) - 1)).to_csv(
+    table.assign(Verdict=["n", "y"] + [""] * (len(table) - 2)).to_csv(
         tmp_path / "raven.txt", sep="\t", index=False
     )
-    assert "0 true and 1 false, as picked calls" in run("import", "verdicts", "raven.txt")
+    assert "1 true and 1 false, as picked calls" in run("import", "verdicts", "raven.txt")
     changed, fewer = stored()
     assert (changed["rejected"].sum(), len(fewer)) == (1, count - 1)
     run("import", "undo")
@@ -146,6 +147,8 @@ def test_the_commands_at_an_array_without_its_settings(tmp_path):
     )
     changed, fewer = stored()
     assert (changed["detections"][0], len(fewer)) == (count - 2, count - 2)
+    run("events", "add", scene.channels(1)[0], "exclude", *period)
+    assert stored()[1].empty
 
 
 def test_a_preset_that_the_sample_rate_cannot_show_says_so(tmp_path):

@@ -194,11 +194,11 @@ def test_the_true_share_of_fixes_leaves_confirmed_ones_alone():
     trials = [Trial("", "x", START + n * BLOCK, false[n], 1.0, (START, START + DAY)) for n in range(200)]
     rows, times_ns = list(false_shares("s", trials)), START + np.r_[np.arange(200) * BLOCK, 5, 2 * DAY]
     groups = np.r_[np.zeros(200, int), 1, 3]
-    share, variance = true_share(rows, times_ns, np.ones(202), groups, groups == 1)
-    assert share == pytest.approx([0.75, 1, np.nan, np.nan], abs=0.01, nan_ok=True)
+    share, variance = true_share(rows, times_ns, np.ones(202), groups, groups == 1, 4)
+    assert share == pytest.approx([0.75, 1, 1, np.nan], abs=0.01, nan_ok=True)
     assert 0.8 < variance[0] / (0.25 * 0.75 / 200) < 2
     assert variance[1] == 0
-    assert np.isnan(true_share([], times_ns, np.ones(202), groups, groups > 9)).all()
+    assert np.isnan(true_share([], times_ns, np.ones(202), groups, groups > 9, 4)[0][[0, 1, 3]]).all()
 
 
 def test_a_rejected_call_leaves_the_fixes_and_comes_back(small, monkeypatch):

@@ -10,7 +10,7 @@ from hydrowatch.core.times import HOUR
 Metres = Annotated[float, Meta(ge=-1e8, le=1e8)]
 Level = Annotated[float, Meta(ge=-100, le=400)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
-Status = Literal["ok", "poor-fit", "near-range", "masked", "silent", "no-effort", "withdrawn"]
+Status = Literal["ok", "unreviewed", "poor-fit", "near-range", "masked", "silent", "no-effort", "withdrawn"]
 
 DEFAULT_SITE = "default"
 """The site of calls and sensors whose table names none."""
@@ -53,7 +53,8 @@ class LocalizedCall(Message, kw_only=True):
     call_type: str | None = None
     """That of its detection on the nearest sensor."""
     confirmed: bool | None = None
-    """True if an analyst has judged one of its detections to be a call."""
+    """True if an analyst has judged one of its detections to be a call, and false if it may be a false fix.
+    Null is for a call from elsewhere, which is taken as true."""
     block_ns: Nanoseconds | None = None
     """The start of the block of detections that it was located in. Null if it came from elsewhere."""
     retracted: bool = False

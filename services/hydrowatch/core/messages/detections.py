@@ -195,7 +195,7 @@ class SearchedBlock(Message, kw_only=True):
 
 
 class SensorEffort(Deletable, kw_only=True):
-    """How well one sensor could hear in one block, and how much it heard. A dead sensor sends nothing."""
+    """How well one sensor could hear in one block. A dead sensor sends nothing."""
 
     topic = "calls.effort"
     key_field = "site"
@@ -213,10 +213,23 @@ class SensorEffort(Deletable, kw_only=True):
     """The noise that a typical call met, in dB re 1 µPa. Null if it is unknown."""
     locating: bool = False
     """Enough sensors worked in this block for a fix, and this one could have been among them."""
-    calls: Annotated[int, Meta(ge=0, le=2000)] = 0
-    """The detections, less echoes and those that were rejected."""
-    clear_calls: Annotated[int, Meta(ge=0, le=2000)] = 0
-    """Those of the calls that would have been detected in 2 dB more noise."""
+    call_types: str = ""
+    """The types for which that holds, joined by semicolons. Empty stands for all."""
+
+
+class ExcludedTime(Deletable, kw_only=True):
+    """A span that the operator's log leaves out on one of a sensor's channels."""
+
+    topic = "calls.excluded"
+    key_field = "site"
+    table = "excluded_time"
+    identity = ("site", "sensor", "channel", "start_ns", "end_ns")
+
+    site: Name
+    sensor: Name
+    channel: Name
+    start_ns: Nanoseconds
+    end_ns: Nanoseconds
 
 
 class Detectability(Deletable, kw_only=True):

@@ -13,10 +13,10 @@ from msgspec import Struct, field
 from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.messages.stream import Condition, StreamHealth
-from hydrowatch.core.times import DAY, MINUTE, SECOND, duration, iso
+from hydrowatch.core.times import CLOCK_SLACK, DAY, MINUTE, SECOND, duration, iso
 from hydrowatch.noise.levels.rhythm import Rhythm
 
-AHEAD_NS = 2 * MINUTE
+AHEAD_NS = CLOCK_SLACK
 """Data that is dated later than its arrival by more than this says nothing of how far a channel has got."""
 _RECENT_MINUTES, _FEWEST_MINUTES, _MINUTES_TO_RECOVER = 30, 3, 10
 

@@ -18,29 +18,18 @@ from hydrowatch.whales.review.shares import true_draws
 
 SERIES = ["site", "sensor", "call_type"]
 _WINDOW = [*SERIES, "window_start_ns"]
-_NOISE = {
-    "time_ns": "int64",
-    "site": "str",
-    "sensor": "str",
-    "noise_level_db": "float64",
-    "coverage": "float64",
-}
-_WHOLE = (
-    "window_start_ns",
-    "time_ns",
-    "stretch_ns",
-    "calls",
-    "detections",
-    "rejected",
-    "confirmed",
-    "unreviewed",
-)
+_NOISE = {"time_ns": "int64", "site": "str", "sensor": "str"}
+_NOISE |= {"noise_level_db": "float64", "coverage": "float64", "call_types": "str"}
+_TIMES = ("window_start_ns", "time_ns", "stretch_ns")
+_WHOLE = (*_TIMES, "calls", "detections", "rejected", "confirmed", "unreviewed")
 
 
 def noise(reader: Reader) -> pd.DataFrame:
     """Return the record that ``--noise`` takes: a row for each block in which a sensor could help locate."""
     rows = reader.rows(SensorEffort, list(_NOISE), locating=True)
-    blocks = pd.DataFrame(map(tuple, rows), columns=list(_NOISE)).astype(_NOISE).dropna()
+    blocks = (
+        pd.DataFrame(map(tuple, rows), columns=list(_NOISE)).astype(_NOISE).dropna(subset="noise_level_db")
+    )
     blocks = blocks.sort_values(["site", "time_ns", "sensor"], ignore_index=True)
     return blocks.assign(time_ns=_utc(blocks["time_ns"])).rename(columns={"time_ns": "time"})
 
@@ -111,10 +100,8 @@ def counted_blocks(reader: Reader, **equal: str | None) -> pd.DataFrame:
 def _windows(reader: Reader, length_ns: int, origin_ns: int, equal: dict[str, str | None]) -> pd.DataFrame:
     """Return each window's sums, with the ``fewest`` and the ``most`` true calls that the sample allows."""
     chosen, values = _chosen(_widened(reader, length_ns, origin_ns), equal)
-    dialect, start = (
-        reader.database.engine.dialect.name,
-        f"time_ns - (time_ns + {-origin_ns % length_ns}) % {length_ns}",
-    )
+    dialect = reader.database.engine.dialect.name
+    start = f"time_ns - (time_ns + {-origin_ns % length_ns}) % {length_ns}"
     sums = _frame(reader, queries.windows(dialect, chosen, start), values)
     sums = sums.assign(fewest=sums["true_calls"], most=sums["true_calls"])
     stretches = reader.between().read(
@@ -134,7 +121,9 @@ def _windows(reader: Reader, length_ns: int, origin_ns: int, equal: dict[str, st
     )
     parts = parts.merge(numbered).merge(sums[_WINDOW].reset_index(names="row"))
     rows, groups = np.unique(parts["row"], return_inverse=True)
-    draws = true_draws(stretches, parts["place"].to_numpy(), parts["calls"].to_numpy(float), groups)
+    draws = true_draws(
+        stretches, parts["place"].to_numpy(), parts["calls"].to_numpy(float), groups, len(rows)
+    )
     known = (sums["confirmed"] + sums["unreviewed"]).to_numpy()[rows]
     fewest, most = known + np.quantile(draws, [0.025, 0.975], axis=1)
     sums.loc[rows, "fewest"] = np.minimum(fewest, sums["true_calls"][rows])

@@ -110,16 +110,10 @@ class Study:
     def densities(self, now_ns: int, reference_db: float | None) -> pd.DataFrame:
         """Return each window's density, and what it would be at the reference noise and without airguns."""
         windows = self.site.densities(now_ns).windows
-        columns = [
-            "window_start_ns",
-            "window_end_ns",
-            "calls",
-            "measured_density",
-            "density",
-            "lower",
-            "upper",
-        ]
-        table = windows[[*columns, "status"]].assign(reference_density=np.nan, reference_noise_db=np.nan)
+        columns = ["window_start_ns", "window_end_ns", "calls", "measured_density", "density"]
+        table = windows[[*columns, "lower", "upper", "status"]].assign(
+            reference_density=np.nan, reference_noise_db=np.nan
+        )
         if self.can_unmask and (baseline := self.regressions.get(self.density_case(False))):
             low, high = baseline.best.noise
             if reference_db is None:

@@ -16,7 +16,7 @@ from hydrowatch.whales.distance import survey as kinds
 from hydrowatch.whales.distance.calls import CONTENT, by_site, read_calls
 from hydrowatch.whales.distance.density import Densities
 from hydrowatch.whales.distance.effort import plausible
-from hydrowatch.whales.distance.noise import read_noise, site_noise
+from hydrowatch.whales.distance.noise import NoiseRecord, read_noise, site_noise
 from hydrowatch.whales.distance.sensors import Array, read_sensors
 from hydrowatch.whales.distance.site import FittedSite, fit_types
 from hydrowatch.whales.distance.survey import Survey
@@ -51,24 +51,20 @@ class CallFile:
         )
         self.calls = calls if dated.all() else calls[dated]
 
-    def sites(self, noise: Path | None = None) -> list[FittedSite]:
-        """Fit each site and type of call. A file without calls gives every site of the sensors table."""
+    def surveys(self, noise: Path | None) -> Iterator[tuple[str, Survey, pd.DataFrame, NoiseRecord | None]]:
+        """Yield each site's name, survey, calls and noise. A file without calls gives every known site."""
         if not self._arrays:
             raise InputError("name the table of sensors with --sensors, or with the setting calls.sensors")
         groups = self._by_site() or [(name, array, self.calls) for name, array in self._arrays.items()]
         records = read_noise(noise, self._arrays) if noise else {}
-        for name, _, _ in groups if noise else []:
-            if not site_noise(records, self._arrays, name):
-                log.warning(
-                    "%s has no rows for the site %r, so the sensors table gives its effort", noise, name
-                )
-        return [
-            site
-            for name, array, calls in groups
-            for site in fit_types(
-                name, Survey(array, self._settings), calls, site_noise(records, self._arrays, name)
-            )
-        ]
+        for name, array, calls in groups:
+            if not (record := site_noise(records, self._arrays, name)) and noise:
+                log.warning("%s has no rows for %r, so the sensors table gives its effort", noise, name)
+            yield name, Survey(array, self._settings), calls, record
+
+    def sites(self, noise: Path | None = None) -> list[FittedSite]:
+        """Fit each site and type of call."""
+        return [site for survey in self.surveys(noise) for site in fit_types(*survey)]
 
     def messages(self) -> Iterator[LocalizedCall]:
         """Return the calls as messages in time order. Sites are spelt as in any sensors table."""

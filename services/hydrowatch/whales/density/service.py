@@ -34,7 +34,8 @@ _LEAST_PAUSE_NS, _PAUSE_PER_ROW_NS = 2 * SECOND, SECOND // 100
 _COLUMNS: dict[type[Message], dict[str, str]] = {
     LocalizedCall: {"call_type": "str"}
     | dict.fromkeys([*CONTENT, "low_hz", "high_hz", "uncertainty_m", "confirmed"], "f8"),
-    SensorEffort: {"sensor": "str", "noise_level_db": "f8", "coverage": "f8", "locating": "bool"},
+    SensorEffort: {"sensor": "str", "call_types": "str", "locating": "bool"}
+    | dict.fromkeys(["noise_level_db", "coverage"], "f8"),
 }
 
 

@@ -9,7 +9,7 @@ from hydrowatch.core import spans
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.messages.stretches import Run
 from hydrowatch.core.state import State
-from hydrowatch.core.times import HOUR, SECOND
+from hydrowatch.core.times import CLOCK_SLACK, HOUR, SECOND
 from hydrowatch.waveform import copies, records
 from hydrowatch.waveform.copies import Beginnings
 from hydrowatch.waveform.records import Records
@@ -54,12 +54,14 @@ class Blocks:
     def add(self, data: bytes, now_ns: int) -> set[int]:
         """Take the records of this sensor's channels, and return the blocks that they went to.
 
-        Records that fail the vetting are passed over, as the levels service reports them.
+        Records that fail the vetting, or whose clock is ahead, are passed over. The levels service
+        reports them.
         """
         touched = set()
         for channel, table in records.by_channel(data, records.scan(data)).items():
             short = table["end_ns"] - table["start_ns"] <= _LONGEST_RECORD
-            table = records.with_samples(records.where(table, is_sound(table, now_ns) & short))
+            timely = table["start_ns"] <= now_ns + CLOCK_SLACK
+            table = records.with_samples(records.where(table, is_sound(table, now_ns) & short & timely))
             if channel not in self._channels or not len(table):
                 continue
             runs = copies.find_runs(table)

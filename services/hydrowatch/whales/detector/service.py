@@ -16,7 +16,7 @@ from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.names import channel_name
 from hydrowatch.core.service import Context, Service
 from hydrowatch.core.state import State
-from hydrowatch.core.times import iso
+from hydrowatch.core.times import CLOCK_SLACK, DAY, iso
 from hydrowatch.waveform.copies import precedence
 from hydrowatch.waveform.responses import responses_of
 from hydrowatch.waveform.waiting import ResponseWait
@@ -67,6 +67,7 @@ class Detector(Service):
         if not self._sensor:
             raise InputError(f"the sensor {self.key} is not in this detector's settings (detector.sites)")
         searched = [message.heard for message in messages if isinstance(message, SearchedBlock)]
+        searched = [heard for heard in searched if heard.start_ns <= now_ns + CLOCK_SLACK]
         for heard in searched:
             self._close(heard.start_ns // BLOCK)
         packets = [message for message in messages if not isinstance(message, SearchedBlock)]
@@ -74,10 +75,8 @@ class Detector(Service):
         touched = sorted(self._blocks.add(b"".join(packet.data for packet in packets), now_ns))
         for block in touched:
             self._backlog.touch(block, now_ns)
-        return [
-            *searched,
-            *self._search([block for block in touched if self._blocks.is_whole(block)], now_ns),
-        ]
+        whole = [block for block in touched if self._blocks.is_whole(block)]
+        return [*searched, *self._search(whole, now_ns)]
 
     def tick(self, now_ns: int) -> list[Message]:
         for start_ns in self._response_wait.due(responses_of(self.context), _AT_ONCE):
@@ -96,9 +95,9 @@ class Detector(Service):
 
     def _recall(self, rows: Sequence[Detections]) -> list[Message]:
         """Note how much of each stored block was searched, so that less of it cannot replace the result."""
-        for day, stored in groupby(rows, lambda row: row.start_ns // BLOCK // BLOCKS_A_DAY):
-            coverage = {row.start_ns // BLOCK: row.coverage for row in stored}
-            self.state.put(f"restored/{day}", self._restored(day) | coverage)
+        for _, day in groupby(rows, lambda row: row.start_ns // DAY):
+            coverage = {row.start_ns // BLOCK: row.coverage for row in day}
+            self._note("restored", min(coverage), self._noted("restored", min(coverage)) | coverage)
         return []
 
     def _remove(self, removal: SensorRemoval) -> list[Message]:
@@ -106,29 +105,24 @@ class Detector(Service):
         span = range(removal.start_ns // BLOCK, (removal.end_ns - 1) // BLOCK + 1)
         gone = {block for block in self._blocks.held() if block in span}
         for folder in ("closed", "restored", "copies"):
-            for day in map(int, self.state.names(folder)):
-                if span.start // BLOCKS_A_DAY <= day <= span.stop // BLOCKS_A_DAY:
-                    known: Any = self.state.get(f"{folder}/{day}", object)
-                    gone |= {block for block in known if block in span}
-                    kept = [block for block in known if block not in span]
-                    self.state.put(
-                        f"{folder}/{day}", kept if folder == "closed" else {b: known[b] for b in kept}
-                    )
+            for first in (int(day) * BLOCKS_A_DAY for day in self.state.names(folder)):
+                if span.start - BLOCKS_A_DAY < first < span.stop:
+                    noted = self._noted(folder, first)
+                    gone |= {block for block in noted if block in span}
+                    self._note(folder, first, {block: v for block, v in noted.items() if block not in span})
         for block in gone:
             self._blocks.drop(block)
             self._note_uncalibrated(block, False)
             self._backlog.waiting.pop(block, None)
         site, _, name = self.key.partition("/")
-        empty = Detections(
-            site=site, sensor=name, start_ns=0, channel=removal.channel, coverage=0
-        ).withdrawn()
-        return [replace(empty, start_ns=block * BLOCK) for block in sorted(gone)]
+        gone_row = Detections(site=site, sensor=name, start_ns=0, channel=removal.channel, coverage=0)
+        return [replace(gone_row, start_ns=block * BLOCK).withdrawn() for block in sorted(gone)]
 
     def _search(self, blocks: list[int], now_ns: int) -> list[Message]:
         results: list[Message] = []
         if self._sensor:
             # A repeat of part of a finished block must not replace what all of it gave.
-            due = [block for block in blocks if self._blocks.is_whole(block) or not self._is_closed(block)]
+            due = [b for b in blocks if self._blocks.is_whole(b) or b not in self._noted("closed", b)]
             for at in range(0, len(due), _AT_ONCE):
                 results += self._search_some(self._sensor, due[at : at + _AT_ONCE], now_ns)
         for block in blocks:
@@ -143,47 +137,38 @@ class Detector(Service):
             if isinstance(outcome, DeadLetter):
                 yield outcome
                 continue
-            if self._loses(block, outcome):
+            copy, standing = (*outcome.copy, self._replayed), self._noted("copies", block).get(block)
+            if standing and precedence(1, *copy) < precedence(1, *standing):
                 self._blocks.drop(block)
                 continue
             awaits_response = self.context.live and not outcome.calibrated
             self._note_uncalibrated(block, awaits_response)
             if self._blocks.is_whole(block) and outcome.intact and not awaits_response:
-                self._close(block, (*outcome.copy, self._replayed))
+                self._note("copies", block, self._noted("copies", block) | {block: copy})
+                self._close(block)
             else:
                 self._blocks.drop_repeats(block, contents)
-            if outcome.heard and outcome.heard.coverage >= self._restored(block // BLOCKS_A_DAY).get(
-                block, 0
-            ):
+            if outcome.heard and outcome.heard.coverage >= self._noted("restored", block).get(block, 0):
                 yield outcome.heard
 
-    def _loses(self, block: int, outcome: Outcome) -> bool:
-        """Tell whether the block was already searched in another recording, which outranks this one."""
-        standing = self._copies(block).get(block)
-        return standing is not None and precedence(1, *outcome.copy, self._replayed) < precedence(
-            1, *standing
-        )
+    def _noted(self, folder: str, block: int) -> dict[int, Any]:
+        """Return what is noted of the blocks of this block's day.
 
-    def _restored(self, day: int) -> dict[int, float]:
-        return self.state.get(f"restored/{day}", dict[int, float]) or {}
+        ``closed`` lists the finished blocks. ``copies`` has the rank of the recording that each was searched
+        in, and ``restored`` the coverage of each stored result that a rebuild gave back.
+        """
+        noted: Any = self.state.get(f"{folder}/{block // BLOCKS_A_DAY}", object) or {}
+        return dict.fromkeys(noted) if folder == "closed" else noted
 
-    def _copies(self, block: int) -> dict[int, tuple[Any, ...]]:
-        return self.state.get(f"copies/{block // BLOCKS_A_DAY}", dict[int, tuple[Any, ...]]) or {}
+    def _note(self, folder: str, block: int, noted: dict[int, Any]) -> None:
+        self.state.put(f"{folder}/{block // BLOCKS_A_DAY}", sorted(noted) if folder == "closed" else noted)
 
     def _note_uncalibrated(self, block: int, awaits: bool) -> None:
         if awaits != (block in self._uncalibrated):
             self._uncalibrated ^= {block}
             self.state.put("uncalibrated", sorted(self._uncalibrated))
 
-    def _is_closed(self, block: int) -> bool:
-        return block in self._closed(block)
-
-    def _closed(self, block: int) -> list[int]:
-        return self.state.get(f"closed/{block // BLOCKS_A_DAY}", list[int]) or []
-
-    def _close(self, block: int, copy: tuple[int, ...] | None = None) -> None:
-        if copy:
-            self.state.put(f"copies/{block // BLOCKS_A_DAY}", self._copies(block) | {block: copy})
+    def _close(self, block: int) -> None:
         self._blocks.drop(block)
         self._note_uncalibrated(block, False)
-        self.state.put(f"closed/{block // BLOCKS_A_DAY}", sorted({block, *self._closed(block)}))
+        self._note("closed", block, self._noted("closed", block) | {block: None})

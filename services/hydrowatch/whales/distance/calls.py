@@ -1,7 +1,6 @@
 """Reading a table of localized calls: CSV, or a Raven selection table with the needed columns added."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -12,20 +11,15 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.tables import Column
 from hydrowatch.tables.raven import read_selections
-from hydrowatch.whales.distance.sensors import POSITION, SITE, Array, find_site, site_key
+from hydrowatch.whales.columns import BAND, POSITION, level, text
+from hydrowatch.whales.distance.sensors import Array, find_site, refuse_mistyped_sites, site_key
 
 log = logging.getLogger(__name__)
 
-_LEVELS = ("source_level_db", "received_level_db", "csel_db")
 _COLUMNS = (
-    *POSITION,
-    *(Column(name, required=False, low=-100, high=400) for name in _LEVELS),
+    *(*POSITION, *BAND, *map(level, ("source_level_db", "received_level_db", "csel_db"))),
     Column("noise_level_db", blanks=True, low=-100, high=400),
-    Column("id", "text", required=False, aliases=("call_id", "selection")),
-    SITE,
-    Column("call_type", "text", required=False),
-    Column("low_hz", required=False, aliases=("low_freq_hz",), low=0, high=1e6),
-    Column("high_hz", required=False, aliases=("high_freq_hz",), low=0, high=1e6),
+    *(text("id", "call_id", "selection"), *map(text, ("site", "call_type", "confirmed"))),
     Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=1e6),
     Column("uncertainty_m", required=False, low=0, high=1e12),
     Column("discrepancy_db", required=False, low=0, high=500),
@@ -52,7 +46,9 @@ def read_calls(path: Path | str, start_ns: int | None = None) -> pd.DataFrame:
         raise InputError(f"{path}: no levels: it needs the column source_level_db or received_level_db")
     table["time_ns"] = table.pop("time").astype("int64")
     table["site"] = _sites(table)
-    _refuse_mistyped_sites(path, table["site"])
+    refuse_mistyped_sites(path, table["site"])
+    if "confirmed" in table:
+        table["confirmed"] = table["confirmed"].str.lower().map({"true": True, "false": False})
     calls = _drop_repeats(table)
     calls.attrs["repeats"] = len(table) - len(calls)
     return calls
@@ -93,18 +89,6 @@ def _sites(table: pd.DataFrame) -> pd.Categorical:
     codes, written = pd.factorize(table["site"]) if "site" in table else (np.zeros(len(table), np.int8), [""])
     spellings = {site_key(name): name or DEFAULT_SITE for name in sorted(written, reverse=True)}
     return pd.Categorical([spellings[site_key(name)] for name in written]).take(codes)
-
-
-def _refuse_mistyped_sites(path: Path | str, sites: pd.Series) -> None:
-    """Where the sensors table names no site, a stray full stop would make a site of its own."""
-    usual: dict[tuple[str, ...], str] = {}
-    for name in map(str, sites.value_counts().index):
-        if (
-            meant := usual.setdefault(tuple(re.findall(r"\d+|[^\W\d_]", site_key(name))) or (name,), name)
-        ) != name:
-            raise InputError(
-                f"{path}, line {(sites == name).idxmax()}: the site {name!r} looks like a mistyped {meant!r}"
-            )
 
 
 def _drop_repeats(table: pd.DataFrame) -> pd.DataFrame:

@@ -86,7 +86,11 @@ class Densities:
         self._parts = self._counts * self._with_unrated() * np.broadcast_to(factor, len(kept))[kept]
         self._total, self._squares = self._sum(self._parts), self._sum(self._parts**2)
         self._correction = np.maximum(_share(self._total, self._measured), 1)
-        true, self._review_error = self._reviewed(false)
+        rows = [row for row in false if row.call_type == site.call_type]
+        known = ~calls.may_be_false | (self._parts == 0)
+        true, variance = true_share(rows, calls.time_ns, self._parts, self._window, known, len(working))
+        self._unreviewed, true = np.isnan(true), np.nan_to_num(true, nan=1)
+        self._review_error = self._total * np.sqrt(variance)
         self._parts *= true[self._window]
         self._total *= true
         self._squares *= true
@@ -167,25 +171,6 @@ class Densities:
         plain = 1 / np.maximum(reach.area_km2, model.least_area_km2 + 1e-6)
         return weigh(self._mapped, calls), np.average(plain, 1, model.calls)
 
-    def _reviewed(self, false: FalseShares) -> tuple[np.ndarray, np.ndarray]:
-        """Return each window's share of true fixes, and the standard error that this gives its total.
-
-        Calls from a time of which no sample was judged are taken as true.
-        """
-        calls, windows = self._calls, len(self._total)
-        lost, variance = np.zeros((2, windows))
-        for number, call_type in enumerate(calls.types):
-            own = (calls.call_type == number) & (self._parts > 0)
-            if (rows := [row for row in false if row.call_type == call_type]) and own.any():
-                columns = (
-                    values[own] for values in (calls.time_ns, self._parts, self._window, calls.confirmed)
-                )
-                share, spread = (np.pad(v, (0, windows - len(v))) for v in true_share(rows, *columns))
-                total = self._sum(self._parts * own)
-                lost += np.nan_to_num(total * (1 - share))
-                variance += np.nan_to_num(total**2 * spread)
-        return 1 - _share(lost, self._total), np.sqrt(variance)
-
     def _deaf_from_db(self) -> np.ndarray:
         """Return the level of the noise record from which each layout is deaf, or −∞ if it always is."""
         calls, mapped = self._calls, self._mapped
@@ -252,6 +237,7 @@ class Densities:
                 "many calls have no type, and are not counted here",
             ),
             (poor > _POOR_SHARE * total, "poor-fit", "the model fits the ranges of these calls poorly"),
+            (self._unreviewed, "unreviewed", "some fixes may be false: judge a sample that has 20 of them"),
             (np.ones(len(total), bool), "ok", ""),
         ]
         holds, statuses, notes = zip(*cases, strict=True)

@@ -7,10 +7,9 @@ import numpy as np
 import shapely
 
 from hydrowatch.core.errors import InputError
-from hydrowatch.tables import Column, read_table
-from hydrowatch.whales.distance.sensors import POSITION, Array
-
-_COLUMNS = (*POSITION, Column("polygon", "text", required=False))
+from hydrowatch.tables import read_table
+from hydrowatch.whales.columns import POSITION, text
+from hydrowatch.whales.distance.sensors import Array
 
 
 def read_land(path: Path, array: Array) -> Callable[[np.ndarray], np.ndarray]:
@@ -48,7 +47,7 @@ def _geojson(path: Path) -> shapely.Geometry:
 
 def _corners(path: Path, array: Array) -> tuple[list[shapely.Polygon], bool]:
     """Read a table with a row for each corner. Return its polygons, and whether they are in metres."""
-    table = read_table(path, _COLUMNS)
+    table = read_table(path, (*POSITION, text("polygon")))
     in_metres = array.has_metres and {"x_m", "y_m"} <= set(table)
     columns = ["x_m", "y_m"] if in_metres else ["lon", "lat"]
     if not set(columns) <= set(table):

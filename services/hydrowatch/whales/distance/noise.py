@@ -1,7 +1,7 @@
 """The continuous noise record of a site: which sensors worked at each moment, and what noise they met."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,15 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.core.times import DAY, SECOND
 from hydrowatch.tables import Column, read_table
-from hydrowatch.whales.distance.sensors import SITE, Array, find_site
+from hydrowatch.whales.columns import text
+from hydrowatch.whales.distance.sensors import Array, find_site
 
 _COLUMNS = (
     Column("time", "time", aliases=("datetime", "timestamp")),
     Column("sensor", "text", aliases=("sensor_id", "station")),
     Column("noise_level_db", blanks=True, aliases=("noise_db",), low=-100, high=400),
     Column("coverage", required=False, low=0, high=1),
-    SITE,
+    *map(text, ("site", "call_types")),
 )
 _DEAF_DB = 12.0
 """A sensor whose noise is this far above that of the second quietest adds nothing to the array."""
@@ -33,36 +34,35 @@ class NoiseRecord:
     sensors: list[str]
     """The names of the columns, in lower case."""
     level_db: np.ndarray
-    """The noise, (steps, sensors). It is NaN where a sensor did not work."""
+    """The noise, (steps, sensors). It is NaN where it is unknown."""
     coverage: np.ndarray
     """The share of each step that each sensor recorded, (steps, sensors)."""
+    call_types: np.ndarray
+    """The types that each searched for, joined by semicolons, or empty for all: (steps, sensors)."""
 
     @classmethod
     def of(cls, rows: pd.DataFrame, step_ns: int) -> "NoiseRecord":
-        """Arrange rows of ``time_ns``, ``sensor``, ``noise_level_db`` and ``coverage``."""
+        """Arrange rows of ``time_ns``, ``sensor``, ``noise_level_db``, ``coverage`` and ``call_types``."""
         step, start_ns = pd.factorize(rows["time_ns"].to_numpy(np.int64), sort=True)
         written, spellings = pd.factorize(rows["sensor"])
         sensors, column = np.unique([name.lower() for name in spellings], return_inverse=True)
-        level_db, coverage = np.full((2, len(start_ns), len(sensors)), np.nan)
-        level_db[step, column[written]] = rows["noise_level_db"]
-        coverage[step, column[written]] = rows["coverage"]
-        works = np.isfinite(level_db) & (coverage > 0)
-        return cls(
-            start_ns,
-            step_ns,
-            sensors.tolist(),
-            np.where(works, level_db, np.nan),
-            np.where(works, coverage, 0),
-        )
+        tables = [np.full((len(start_ns), len(sensors)), v) for v in (np.nan, 0.0, None)]
+        for table, name in zip(tables, ("noise_level_db", "coverage", "call_types"), strict=True):
+            table[step, column[written]] = rows.get(name)
+        return cls(start_ns, step_ns, sensors.tolist(), *tables)
+
+    def of_type(self, call_type: str) -> "NoiseRecord":
+        """Return the record without the time in which a sensor did not search for this type."""
+        codes, lists = pd.factorize(self.call_types.ravel())
+        searched = [not (names and call_type) or call_type in names.split(";") for names in (*lists, "")]
+        return replace(self, coverage=self.coverage * np.array(searched)[codes].reshape(self.coverage.shape))
 
     def listening(self, array: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return for each step which rows of the array listened, their median noise and their mean coverage.
 
         A sensor listens if it is deployed, recorded at least half as much as the best one, and is not
-        deafened by noise of its own. The noise is NaN where none listened.
+        deafened by noise of its own. The noise is NaN where it is known for none that listened.
         """
-        if not self.sensors:
-            return np.zeros((0, len(array.names)), bool), np.zeros(0), np.zeros(0)
         column = pd.Index(self.sensors).get_indexer([name.lower() for name in array.names])
         deployed = array.working(self.start_ns + self.step_ns // 2) & (column >= 0)
         coverage = self.coverage[:, column] * deployed
@@ -70,9 +70,9 @@ class NoiseRecord:
         level_db = np.where(works, self.level_db[:, column], np.nan)
         ranked = np.sort(level_db, axis=1)
         works &= ~(level_db > ranked[:, :2][:, -1:] + _DEAF_DB)
-        count, steps = works.sum(1), np.arange(len(works))
+        count, steps = np.sum(works & np.isfinite(level_db), 1), np.arange(len(works))
         median_db = (ranked[steps, (count - 1) // 2] + ranked[steps, count // 2]) / 2
-        return works, median_db, (coverage * works).sum(1) / np.maximum(count, 1)
+        return works, median_db, (coverage * works).sum(1) / np.maximum(works.sum(1), 1)
 
     def step_at(self, time_ns: np.ndarray) -> np.ndarray:
         """Return the row that holds each time, or -1 if none does."""
@@ -90,7 +90,9 @@ def read_noise(path: Path | str, arrays: Mapping[str, Array]) -> dict[str, Noise
     if table.empty:
         raise InputError(f"{path}: the table has no rows")
     table["time_ns"] = table.pop("time").astype("int64")
-    table["coverage"] = table["coverage"].fillna(1.0) if "coverage" in table else 1.0
+    table["coverage"] = table["noise_level_db"].notna() * (
+        table["coverage"].fillna(1.0) if "coverage" in table else 1.0
+    )
     sites = _sites(path, table, arrays)
     return {str(site): _record(path, rows) for site, rows in table.groupby(sites, observed=True)}
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
@@ -17,24 +17,16 @@ from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.core.times import LATEST
 from hydrowatch.tables import Column, read_table
 from hydrowatch.tables.columns import heading_key
+from hydrowatch.whales.columns import POSITION, text
 from hydrowatch.whales.distance.availability import MAX_SENSORS
 
-Calls: TypeAlias = Mapping[str, Any] | pd.DataFrame
+CallColumns: TypeAlias = Mapping[str, Any] | pd.DataFrame
 """Columns named like the fields of LocalizedCall, with NaN for null. Only ``time_ns`` must be there."""
 
-SITE = Column("site", "text", required=False)
-POSITION = (
-    Column("x_m", required=False, aliases=("easting_m",), low=-1e8, high=1e8),
-    Column("y_m", required=False, aliases=("northing_m",), low=-1e8, high=1e8),
-    Column("lat", required=False, aliases=("latitude", "lat_deg", "latitude_deg"), low=-90, high=90),
-    Column(
-        "lon", required=False, aliases=("longitude", "long", "lon_deg", "longitude_deg"), low=-180, high=360
-    ),
-)
 _COLUMNS = (
     Column("sensor", "text", aliases=("sensor_id", "station")),
     *POSITION,
-    SITE,
+    text("site"),
     Column("depth_m", required=False, low=0, high=12_000),
     Column(
         "start", "time", required=False, aliases=("start_time", "start_date", "begin", "from", "deployed")
@@ -72,19 +64,11 @@ class Array:
         """These are the times at which a sensor starts or stops. Epoch i ends at change i."""
 
     def working(self, time_ns: ArrayLike) -> np.ndarray:
-        """Whether each row works at each time: shape (..., rows)."""
+        """Tell whether each row works at each time: shape (..., rows)."""
         at = np.asarray(time_ns)[..., None]
         return (self.start_ns <= at) & (at < self.end_ns)
 
-    def project(self, lat: ArrayLike, lon: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Metres east and north of the array's centre: conformal, and true to 0.01% within 100 km."""
-        return self._projection(np.asarray(lon, float), np.asarray(lat, float))
-
-    def unproject(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Latitude and longitude."""
-        return self._projection(np.asarray(x, float), np.asarray(y, float), inverse=True)[::-1]
-
-    def positions(self, calls: Calls) -> np.ndarray:
+    def positions(self, calls: CallColumns) -> np.ndarray:
         """Return each call's place as x + iy in the frame of ``xy``, or NaN without one like the sensors'."""
         place = np.full(len(calls["time_ns"]), np.nan, complex)
         if self.has_metres and "x_m" in calls and "y_m" in calls:
@@ -92,7 +76,7 @@ class Array:
         if self.lat_lon is not None and "lat" in calls and "lon" in calls:
             lat, lon = np.asarray(calls["lat"], float), np.asarray(calls["lon"], float)
             rest = np.isnan(place) & np.isfinite(lat + lon)
-            (x, y), (turn, shift) = self.project(lat[rest], lon[rest]), self._frame
+            (x, y), (turn, shift) = self._projection(lon[rest], lat[rest]), self._frame
             place[rest] = (x + 1j * y) * turn + shift
         return place
 
@@ -100,7 +84,7 @@ class Array:
         """Return the latitude and longitude of places that are given as by ``positions``."""
         turn, shift = self._frame
         projected = (place - shift) / turn
-        return self.unproject(projected.real, projected.imag)
+        return self._projection(projected.real, projected.imag, inverse=True)[::-1]
 
     @cached_property
     def north_rad(self) -> np.ndarray:
@@ -108,7 +92,7 @@ class Array:
         if self.lat_lon is None:
             return np.zeros(len(self.names))
         lat, lon = self.lat_lon.T
-        northward = (self._projected - np.column_stack(self.project(lat - 1e-4, lon))) @ [1, 1j]
+        northward = (self._projected - np.column_stack(self._projection(lon, lat - 1e-4))) @ [1, 1j]
         return np.pi / 2 - np.angle(northward * self._frame[0])
 
     @cached_property
@@ -123,14 +107,14 @@ class Array:
     @cached_property
     def _projected(self) -> np.ndarray:
         assert self.lat_lon is not None
-        return np.column_stack(self.project(*self.lat_lon.T))
+        return np.column_stack(self._projection(*self.lat_lon.T[::-1]))
 
     @cached_property
     def _projection(self) -> Any:
+        """It gives metres east and north of the array's centre, conformal and true to 0.01% within 100 km."""
         from pyproj import Proj
 
-        if self.lat_lon is None:
-            raise InputError("the sensors have no lat and lon")
+        assert self.lat_lon is not None
         lat, lon = np.unique(self.lat_lon, axis=0).T
         centre = np.angle(np.exp(1j * np.radians(lon)).mean(), deg=True)  # right across the date line too
         return Proj(proj="stere", lat_0=float(lat.mean()), lon_0=float(centre), ellps="WGS84")
@@ -149,7 +133,8 @@ def read_sensors(path: Path | str) -> dict[str, Array]:
     _refuse(path, table["site"] == "", "the site is empty")
     _refuse(path, table["end"] <= table["start"], "the end is not after the start")
     sites = [rows for _, rows in table.groupby(table["site"].map(site_key))]
-    _refuse_mistyped_sites(path, sites)
+    lone = [rows["site"].iloc[0] for rows in sites if rows["sensor"].nunique() == 1]
+    refuse_mistyped_sites(path, table["site"], lone)
     return {rows["site"].iloc[0]: _array(path, rows) for rows in sites}
 
 
@@ -170,25 +155,24 @@ def find_site(arrays: Mapping[str, Array], site: str) -> tuple[str, Array]:
     raise InputError(f"calls {named}, and the sensors table has the sites {', '.join(arrays)}")
 
 
-def _refuse_mistyped_sites(path: Path | str, sites: list[pd.DataFrame]) -> None:
-    """A mistyped site would take its sensor out of the array, which changes every range and area.
+def refuse_mistyped_sites(path: Path | str, sites: pd.Series, lone: Collection[str] = ()) -> None:
+    """A mistyped site would take its sensor or call out of the array, which changes every range and area.
 
-    Two names are taken for one if only punctuation parts them, or if a lone sensor's site is nearly that
-    of an array and has the same numbers in it.
+    Two names are taken for one if only punctuation parts them, or if the site of a ``lone`` sensor is nearly
+    that of an array and has the same numbers in it.
     """
-    seen: dict[tuple[str, ...], list[tuple[str, pd.DataFrame]]] = {}
-    for rows in sorted(sites, key=lambda rows: -rows["sensor"].nunique()):
-        name = rows["site"].iloc[0]
-        letters, lone = heading_key(name), rows["sensor"].nunique() == 1
+    seen: dict[tuple[str, ...], list[str]] = {}
+    for name in sorted(map(str, sites.value_counts().index), key=lambda name: name in lone):
         alike = seen.setdefault(tuple(re.findall(r"\d+", site_key(name))), [])
-        for known, others in alike:
-            near = lone and others["sensor"].nunique() > 1 and _one_slip(letters, known)
-            if letters == known or near:
+        for meant in alike:
+            keys = heading_key(name), heading_key(meant)
+            near = keys[0] == keys[1] or (name in lone and meant not in lone and _one_slip(*keys))
+            if near and site_key(name) != site_key(meant):
                 raise InputError(
-                    f"{path}, line {rows.index[0]}: the site {name!r} looks like a mistyped "
-                    f"{others['site'].iloc[0]!r}: spell them alike or, if they are two sites, less alike"
+                    f"{path}, line {(sites == name).idxmax()}: the site {name!r} looks like a mistyped "
+                    f"{meant!r}: spell them alike or, if they are two sites, less alike"
                 )
-        alike.append((letters, rows))
+        alike.append(name)
 
 
 def _one_slip(typed: str, meant: str) -> bool:

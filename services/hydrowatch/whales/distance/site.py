@@ -71,33 +71,33 @@ class FittedSite:
 
 
 def fit_types(
-    name: str, survey: Survey, table: pd.DataFrame, noise: NoiseRecord | None = None
+    site: str, survey: Survey, table: pd.DataFrame, noise: NoiseRecord | None = None
 ) -> Iterator[FittedSite]:
     """Fit each type of call by itself, or all calls together if they have none or the settings say so."""
-    calls = survey.measure(in_order(table), noise)
-    heard_ns = calls.time_ns[calls.kind > NO_POSITION]
-    number, types = (calls.call_type, calls.types) if survey.settings.by_type else (0 * calls.kind, [""])
-    untyped_ns = calls.time_ns[(number == 0) & (calls.kind > NO_POSITION) & (types[0] == "")]
-    for at, call_type in enumerate(types):
-        own = calls.take(number == at)
-        doubtful = lapsed(own)
+    table = in_order(table)
+    typed = survey.settings.by_type and "call_type" in table and len(table)
+    number, types = pd.factorize(table["call_type"], sort=True) if typed else (np.zeros(len(table)), [""])
+    calls = {
+        name: survey.measure(table[number == at] if len(types) > 1 else table, noise and noise.of_type(name))
+        for at, name in enumerate(types)
+    }
+    heard_ns = {name: own.time_ns[own.kind > NO_POSITION] for name, own in calls.items()}
+    all_ns = np.sort(np.concatenate(list(heard_ns.values())), kind="stable")
+    for call_type, own in calls.items():
+        doubtful, untyped_ns = lapsed(own), heard_ns.get("", all_ns[:0]) if call_type else all_ns[:0]
         mapped: MappedModel | NoFitError
         try:
             mapped = _mapped(
-                survey, own, saved_model(name, call_type, survey) or _model(survey, own, doubtful)
+                survey, own, saved_model(site, call_type, survey) or _model(survey, own, doubtful)
             )
         except NoFitError as reason:
             mapped = reason
-        yield FittedSite(
-            name, call_type, survey, own, doubtful, heard_ns, untyped_ns[: None if call_type else 0], mapped
-        )
+        yield FittedSite(site, call_type, survey, own, doubtful, all_ns, untyped_ns, mapped)
 
 
 def _mapped(survey: Survey, calls: ClassifiedCalls, model: Model) -> MappedModel:
-    theta, likelihood = (
-        np.array(model.theta),
-        Likelihood(survey, calls, model.key, model.noise_db, _MAP_PERIODS),
-    )
+    theta = np.array(model.theta)
+    likelihood = Likelihood(survey, calls, model.key, model.noise_db, _MAP_PERIODS)
     fit = Fit(likelihood, Prior(theta, np.zeros_like(theta)), theta, np.array(model.unevenness))
     fit.run()
     return MappedModel(model, fit)

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from hydrowatch.core.config.calls import CallsSettings
@@ -17,7 +16,7 @@ from hydrowatch.core.times import DAY, HOUR, LATEST
 from hydrowatch.whales.distance.availability import Availability
 from hydrowatch.whales.distance.cells import Cells, nearest
 from hydrowatch.whales.distance.noise import NoiseRecord
-from hydrowatch.whales.distance.sensors import Array, Calls
+from hydrowatch.whales.distance.sensors import Array, CallColumns
 
 UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
 """These are the kinds of call that are in no SLNR bin. An unrated call has no known SLNR."""
@@ -56,11 +55,8 @@ class ClassifiedCalls:
     """The number of the SLNR bin, or one of the negative kinds."""
     level_is_sound: np.ndarray
     """This marks the calls that are in an SLNR bin and pass the discrepancy rule."""
-    confirmed: np.ndarray
-    """This marks the calls that an analyst has judged to be true."""
-    call_type: np.ndarray
-    """An index into ``types``."""
-    types: list[str]
+    may_be_false: np.ndarray
+    """This marks the fixes that a detector made, and that no analyst has confirmed."""
     layouts: np.ndarray
     spans: np.ndarray
 
@@ -78,7 +74,7 @@ class ClassifiedCalls:
         """Return the calls that a mask marks."""
         if chosen.all():
             return self
-        return replace(self, **{f.name: getattr(self, f.name)[chosen] for f in fields(self)[:-3]})
+        return replace(self, **{f.name: getattr(self, f.name)[chosen] for f in fields(self)[:-2]})
 
 
 class Survey:
@@ -89,10 +85,7 @@ class Survey:
             raise InputError(f"a site's sensors may stand in {_MAX_PLACES:,} places at most")
         rows = np.arange(len(place_of_row))
         self._rows_to_places = sparse.csr_array((np.ones(len(rows), np.int16), (rows, place_of_row)))
-        steps = np.zeros((len(array.changes_ns) + 2, len(self.places)), np.int16)
-        for times, step in ((array.start_ns, 1), (array.end_ns, -1)):
-            np.add.at(steps, (np.searchsorted(np.r_[-LATEST, array.changes_ns], times), place_of_row), step)
-        working = steps.cumsum(0, np.int16)[:-1]
+        working = array.working(np.r_[-LATEST, array.changes_ns]).astype(np.int16) @ self._rows_to_places
         self._least = min(settings.min_sensors, working.sum(1).max())
         self.layouts, self.epoch_layout = self._numbered(np.zeros_like(working[:0]), working)
         """These are the layouts of the sensors table, and the number of each epoch's."""
@@ -115,17 +108,13 @@ class Survey:
         """Return the area of water within a range of each layout's sensors."""
         xy = np.column_stack([self.places.real, self.places.imag])
         areas = np.array([Availability(xy[layout > 0]).area(range_m) for layout in layouts]) / 1e6
-        return (
-            areas * [self.cells.water_share(layout, range_m) for layout in layouts]
-            if self.settings.land
-            else areas
-        )
+        return areas * [self.cells.water_share(row, range_m) if self.settings.land else 1 for row in layouts]
 
     def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
         """Return the number of the layout by the sensors table, or -1 where too few sensors work."""
         return self.epoch_layout[np.searchsorted(self.array.changes_ns, time_ns, "right")]
 
-    def measure(self, calls: Calls, noise: NoiseRecord | None = None) -> ClassifiedCalls:
+    def measure(self, calls: CallColumns, noise: NoiseRecord | None = None) -> ClassifiedCalls:
         """Classify calls that are in time order. A noise record gives the layouts on its days."""
         settings, time_ns = self.settings, np.asarray(calls["time_ns"], np.int64)
 
@@ -158,26 +147,9 @@ class Survey:
         kind[np.isnan(place)] = NO_POSITION
         kind[layout < 0] = NO_EFFORT
         sound = (kind >= 0) & ~(column("discrepancy_db") > settings.max_discrepancy_db)
-        typed = "call_type" in calls and len(time_ns)
-        call_type, types = pd.factorize(calls["call_type"], sort=True) if typed else (0 * kind, [""])
+        levels, may_be_false = (source, noise_db, slnr, ambient), column("confirmed") == 0
         return ClassifiedCalls(
-            time_ns,
-            range_m,
-            sensor,
-            blur,
-            source,
-            noise_db,
-            slnr,
-            ambient,
-            layout,
-            cell,
-            kind,
-            sound,
-            column("confirmed") == 1,
-            call_type,
-            list(types),
-            layouts,
-            spans,
+            time_ns, range_m, sensor, blur, *levels, layout, cell, kind, sound, may_be_false, layouts, spans
         )
 
     def _locate(

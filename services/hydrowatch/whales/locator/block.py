@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hydrowatch.core.messages.calls import CallBearing, LocalizedCall
+from hydrowatch.core.messages import Message
+from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.detections import (
     BLOCK,
-    CLEAR_MARGIN_DB,
     AirgunExposure,
     CallCount,
     Detection,
@@ -18,27 +18,16 @@ from hydrowatch.core.messages.detections import (
 from hydrowatch.core.messages.review import Verdict, detection_id
 from hydrowatch.core.times import SECOND
 from hydrowatch.whales.locator import echoes
-from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
+from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals, Plane
 from hydrowatch.whales.locator.detectability import BlockCalls
 from hydrowatch.whales.locator.exposure import Exposure
 from hydrowatch.whales.locator.fixes import Fix
-from hydrowatch.whales.locator.matching import Matcher, max_delay_s
-from hydrowatch.whales.locator.site import Site, first_arrival_ns
+from hydrowatch.whales.locator.matching import Matcher
 from hydrowatch.whales.review.imported import searches
 from hydrowatch.whales.review.matching import judged
 from hydrowatch.whales.review.shares import Trial
 
 _CONTEXT = 40 * SECOND
-
-
-class BlockResults(NamedTuple):
-    calls: list[LocalizedCall]
-    """These are the calls that reach their first sensor in the block, as are the bearings."""
-    bearings: list[CallBearing]
-    exposure: AirgunExposure
-    efforts: list[SensorEffort]
-    counts: list[tuple[CallCount, BlockCalls | None]]
-    trials: list[Trial]
 
 
 class _Heard(NamedTuple):
@@ -57,146 +46,136 @@ class _Heard(NamedTuple):
         return [Trial(sensor, call_type, time_ns, self.is_judged("false"), weight, sample)]
 
 
-def block_results(
-    site: Site | None,
-    start_ns: int,
-    around: list[Detections],
-    verdicts: list[Verdict],
-    channels: Mapping[str, Sequence[str]],
-) -> BlockResults:
-    """Without a site, which holds the positions, there are no calls or bearings."""
-    around, holding = sorted(around, key=lambda heard: heard.sensor), judged(around, verdicts)
-    found = [
-        _Heard(
-            block.sensor, call, holding.get(detection_id(block.site, block.sensor, call)) if holding else None
-        )
-        for block in around
-        for call in block.calls
-    ]
-    found.sort(key=lambda one: (one.call.time_ns, one.sensor))
-    sensors, table = np.array([one.sensor for one in found], str), np.zeros(len(found), ARRIVAL)
-    for name in ("time_ns", *MEASURES):
-        table[name] = np.array([getattr(one.call, name) for one in found], table[name].dtype)
-    table["low_hz"][unknown_band := table["high_hz"] == 0] = np.nan
-    table["high_hz"][unknown_band] = np.nan
-    table["row"] = site.layout.rows(sensors, table["time_ns"]) if site else np.unique_inverse(sensors)[1]
-    is_echo = echoes.repeating(table)
-    exposure = Exposure(
-        (heard.sensor, pulse.time_ns, pulse.sel_db) for heard in around for pulse in heard.pulses
-    )
-    results = BlockResults([], [], _exposure(start_ns, around, exposure), [], [], [])
-    if site:
-        _locate(site, start_ns, found, table, is_echo, exposure, results)
+class BlockResults:
+    """A call belongs to the block in which it reaches its first sensor. Without a ``plane`` there is none.
 
-    own = [heard for heard in around if heard.start_ns == start_ns]
-    deployed = [heard for heard in own if not site or site.is_deployed(heard.sensor, start_ns + BLOCK // 2)]
-    locating = _locating([heard for heard in deployed if heard.coverage], channels) if site else []
-    inside = (start_ns <= table["time_ns"]) & (table["time_ns"] < start_ns + BLOCK)
-    for heard in own:
-        if heard in deployed:
-            calls = [found[at] for at in np.flatnonzero(inside & ~is_echo & (sensors == heard.sensor))]
-            _count(heard, calls, heard.sensor in locating, results)
-        else:
-            results.efforts.append(
-                SensorEffort(site=heard.site, sensor=heard.sensor, time_ns=start_ns, coverage=0.0)
+    ``channels`` are those of each sensor in the site's settings.
+    """
+
+    def __init__(
+        self,
+        plane: Plane | None,
+        start_ns: int,
+        around: list[Detections],
+        verdicts: list[Verdict],
+        channels: Mapping[str, Sequence[str]],
+    ) -> None:
+        around, holding = sorted(around, key=lambda block: block.sensor), judged(around, verdicts)
+        found = [
+            _Heard(b.sensor, call, holding.get(detection_id(b.site, b.sensor, call)) if holding else None)
+            for b in around
+            for call in b.calls
+        ]
+        self._start_ns, self._found = start_ns, sorted(found, key=lambda one: (one.call.time_ns, one.sensor))
+        self._exposure = Exposure((b.sensor, p.time_ns, p.sel_db) for b in around for p in b.pulses)
+        self.messages: list[Message] = [_exposure(start_ns, around, self._exposure)]
+        self.trials: list[Trial] = []
+        self.parts: dict[tuple[str, str], BlockCalls] = {}
+        """What the block adds to the correction for noise, by sensor and call type."""
+
+        sensors, table = np.array([one.sensor for one in self._found], str), np.zeros(len(found), ARRIVAL)
+        for name in ("time_ns", *MEASURES):
+            table[name] = np.array([getattr(one.call, name) for one in self._found], table[name].dtype)
+        table["low_hz"][unknown_band := table["high_hz"] == 0] = np.nan
+        table["high_hz"][unknown_band] = np.nan
+        table["row"] = plane.rows(sensors, table["time_ns"]) if plane else np.unique_inverse(sensors)[1]
+        self._table, self._is_echo = table, echoes.repeating(table)
+        if plane:
+            self._locate(plane)
+
+        own, middle_ns = [block for block in around if block.start_ns == start_ns], start_ns + BLOCK // 2
+        deployed = [block for block in own if not plane or plane.rows([block.sensor], middle_ns)[0] >= 0]
+        self.messages += (_effort(block, deployed, channels, bool(plane)) for block in own)
+        counted = (start_ns <= table["time_ns"]) & (table["time_ns"] < start_ns + BLOCK) & ~self._is_echo
+        for block in deployed:
+            self._count(
+                block, [self._found[at] for at in np.flatnonzero(counted & (sensors == block.sensor))]
             )
-    return results
 
+    def _locate(self, plane: Plane) -> None:
+        margin_ns, times_ns = (
+            _CONTEXT + int(plane.max_delay_s * SECOND),
+            self._table["time_ns"] - self._start_ns,
+        )
+        near = (-margin_ns <= times_ns) & (times_ns < BLOCK + margin_ns) & (self._table["row"] >= 0)
+        made = list(self._fixes(plane, near))
+        # A sample of detections meets a fix more often the more sensors it has. The weight makes up for that.
+        for fix, members in made:
+            call_type = members[0].call.call_type if plane.settings.calls.by_type else ""
+            for one in members:
+                self.trials += one.trials("", call_type, fix.first_arrival_ns, 1 / len(members))
+        if any(one.is_judged("false") for _, members in made for one in members):
+            made = list(self._fixes(plane, near & [not one.is_judged("false") for one in self._found]))
+        for fix, members in made:
+            self.messages.append(message := fix.message(self._exposure))
+            message.block_ns = self._start_ns
+            if isinstance(message, LocalizedCall):
+                message.confirmed = any(one.is_judged("true") for one in members)
 
-def _locate(
-    site: Site,
-    start_ns: int,
-    found: list[_Heard],
-    table: np.ndarray,
-    is_echo: np.ndarray,
-    exposure: Exposure,
-    results: BlockResults,
-) -> None:
-    """Add the block's fixes to the results, and mark the echoes that they show in ``is_echo``."""
-
-    def fixes(used: np.ndarray) -> Iterator[tuple[Fix, Arrivals, list[_Heard]]]:
-        calls = [found[at].call for at in used]
-        arrivals = Arrivals(table[used], [call.clip for call in calls], [call.call_type for call in calls])
-        matcher = Matcher(arrivals, site.layout, site.settings, is_echo[used])
+    def _fixes(self, plane: Plane, used: np.ndarray) -> Iterator[tuple[Fix, list[_Heard]]]:
+        """Yield the block's fixes from the ``used`` detections, and mark the echoes that they show."""
+        heard = [self._found[at] for at in np.flatnonzero(used)]
+        call_types, clips = [one.call.call_type for one in heard], [one.call.clip for one in heard]
+        matcher = Matcher(Arrivals(plane, self._table[used], call_types, clips), self._is_echo[used])
         for fix in matcher.fixes():
-            if start_ns <= first_arrival_ns(fix, arrivals) < start_ns + BLOCK:
-                yield fix, arrivals, [found[at] for at in used[fix.members]]
-        is_echo[used] = matcher.is_echo
+            if 0 <= fix.first_arrival_ns - self._start_ns < BLOCK:
+                yield fix, [heard[at] for at in fix.members]
+        self._is_echo[used] = matcher.is_echo
 
-    margin = _CONTEXT + int(max_delay_s(site.layout, site.settings) * SECOND)
-    near = (start_ns - margin <= table["time_ns"]) & (table["time_ns"] < start_ns + BLOCK + margin)
-    near &= table["row"] >= 0
-    made = list(fixes(np.flatnonzero(near)))
-    # A sample of detections meets a fix more often the more sensors it has. The weight makes up for that.
-    for fix, arrivals, members in made:
-        for one in members:
-            time_ns = first_arrival_ns(fix, arrivals)
-            results.trials.extend(one.trials("", members[0].call.call_type, time_ns, 1 / len(members)))
-    if any(one.is_judged("false") for *_, members in made for one in members):
-        made = list(fixes(np.flatnonzero(near & [not one.is_judged("false") for one in found])))
-    for fix, arrivals, members in made:
-        if fix.direction:
-            results.bearings.append(site.bearing(fix, arrivals))
-        else:
-            results.calls.append(site.call(fix, arrivals, exposure))
-            results.calls[-1].confirmed = any(one.is_judged("true") for one in members) or None
+    def _count(self, block: Detections, calls: list[_Heard]) -> None:
+        """Add a sensor's counts of each type. ``calls`` holds no echoes."""
+        searched = searches(block)
+
+        def counted_as(call: Detection) -> str:
+            return call.call_type if call.call_type in searched else ""
+
+        for name, search in searched.items():
+            own = [one for one in calls if counted_as(one.call) == name]
+            margins_db = [one.call.margin_db or 0.0 for one in own if not one.is_judged("false")]
+            count = CallCount(
+                site=block.site,
+                sensor=block.sensor,
+                call_type=name,
+                time_ns=block.start_ns,
+                channel=block.channel,
+                coverage=search.coverage,
+                noise_level_db=search.noise_level_db,
+                calls=len(own),
+                echoes=sum(counted_as(call) == name for call in block.calls) - len(own),
+                confirmed=sum(one.is_judged("true") for one in own),
+                rejected=len(own) - len(margins_db),
+            )
+            self.messages.append(count)
+            self.trials += (t for one in own for t in one.trials(block.sensor, name, one.call.time_ns, 1.0))
+            if (noise_db := search.noise_level_db) is not None:
+                self.parts[block.sensor, name] = BlockCalls.of(noise_db, search.coverage, margins_db)
 
 
-def _locating(working: list[Detections], channels: Mapping[str, Sequence[str]]) -> list[str]:
-    """Return the sensors that could have had a part in a fix, which takes four times or two bearings."""
-    if len(working) >= 4:
-        return [heard.sensor for heard in working]
+def _effort(
+    block: Detections, deployed: list[Detections], channels: Mapping[str, Sequence[str]], placed: bool
+) -> SensorEffort:
+    """A sensor's effort holds for the types that it could help to locate in all of its time."""
+    effort = SensorEffort(site=block.site, sensor=block.sensor, time_ns=block.start_ns, coverage=0.0)
+    if block in deployed:
+        whole = [name for name, search in searches(block).items() if search.coverage >= block.coverage]
+        located = [name for name in whole if placed and block in _locating(deployed, name, channels)]
+        effort.coverage, effort.noise_level_db = block.coverage, block.noise_level_db
+        effort.locating, effort.call_types = bool(located), "" if "" in located else ";".join(sorted(located))
+    return effort
+
+
+def _locating(
+    deployed: list[Detections], call_type: str, channels: Mapping[str, Sequence[str]]
+) -> list[Detections]:
+    """Return the sensors' blocks that could have had a part in a fix: of four times, or of two bearings."""
+    working = [block for block in deployed if searches(block).keys() & {call_type, ""}]
     directional = [
-        heard.sensor
-        for heard in working
-        if any(call.bearing_deg is not None for call in heard.calls)
-        or (not heard.calls and len(channels.get(heard.sensor, ())) != 1)
+        block
+        for block in working
+        if any(call.bearing_deg is not None for call in block.calls)
+        or (not block.calls and len(channels.get(block.sensor, ())) != 1)
     ]
-    return directional if len(directional) >= 2 else []
-
-
-def _count(heard: Detections, calls: list[_Heard], locating: bool, results: BlockResults) -> None:
-    """Add a sensor's effort, and its counts of each type, to the results. ``calls`` holds no echoes."""
-
-    def margins(some: list[_Heard]) -> list[float]:
-        return [one.call.margin_db or 0.0 for one in some if not one.is_judged("false")]
-
-    results.efforts.append(
-        SensorEffort(
-            site=heard.site,
-            sensor=heard.sensor,
-            time_ns=heard.start_ns,
-            coverage=heard.coverage,
-            noise_level_db=heard.noise_level_db,
-            locating=locating,
-            calls=len(margins(calls)),
-            clear_calls=sum(margin >= CLEAR_MARGIN_DB for margin in margins(calls)),
-        )
-    )
-    searched = searches(heard)
-
-    def counted_as(call: Detection) -> str:
-        return call.call_type if call.call_type in searched else ""
-
-    for name, search in searched.items():
-        own, noise_db = [one for one in calls if counted_as(one.call) == name], search.noise_level_db
-        count = CallCount(
-            site=heard.site,
-            sensor=heard.sensor,
-            call_type=name,
-            time_ns=heard.start_ns,
-            channel=heard.channel,
-            coverage=search.coverage,
-            noise_level_db=noise_db,
-            calls=len(own),
-            echoes=sum(counted_as(call) == name for call in heard.calls) - len(own),
-            confirmed=sum(one.is_judged("true") for one in own),
-            rejected=sum(one.is_judged("false") for one in own),
-        )
-        results.counts.append(
-            (count, None if noise_db is None else BlockCalls.of(noise_db, search.coverage, margins(own)))
-        )
-        results.trials.extend(t for one in own for t in one.trials(heard.sensor, name, one.call.time_ns, 1.0))
+    return working if len(working) >= 4 else directional if len(directional) >= 2 else []
 
 
 def _exposure(time_ns: int, around: list[Detections], exposure: Exposure) -> AirgunExposure:

@@ -36,7 +36,7 @@ class BlockCalls(Struct, array_like=True):
         return cls(steps(noise_db), round(coverage * BLOCK / 1e9), len(margins_db), clear)
 
 
-class _Sums(NamedTuple):
+class _AtNoise(NamedTuple):
     """These are the sums at one step of noise."""
 
     seconds: int = 0
@@ -65,7 +65,7 @@ class DetectabilityLearner:
         self, sensor: str, call_type: str, blocks: dict[int, BlockCalls | None]
     ) -> Detectability | None:
         """Put these blocks in the place of their earlier versions, and return the new curve."""
-        sums = self._state.get(f"noise sums/{call_type}/{sensor}", dict[int, _Sums]) or {}
+        sums = self._state.get(f"noise sums/{call_type}/{sensor}", dict[int, _AtNoise]) or {}
         for day in {block // BLOCKS_A_DAY for block in blocks}:
             name = f"noise parts/{day}/{call_type}/{sensor}"
             parts = self._state.get(name, dict[int, BlockCalls]) or {}
@@ -79,7 +79,7 @@ class DetectabilityLearner:
         self._state.put(f"noise sums/{call_type}/{sensor}", sums)
         return self._curve(sensor, call_type, sums) if any(found.seconds for found in sums.values()) else None
 
-    def _curve(self, sensor: str, call_type: str, sums: dict[int, _Sums]) -> Detectability:
+    def _curve(self, sensor: str, call_type: str, sums: dict[int, _AtNoise]) -> Detectability:
         heard = [step for step, found in sums.items() if found.seconds or found.calls]
         reference_db = self._reference_db(call_type)
         chosen = [] if reference_db is None else [steps(reference_db)]
@@ -112,7 +112,9 @@ class DetectabilityLearner:
         )
 
 
-def _add(sums: dict[int, _Sums], part: BlockCalls, sign: int) -> None:
-    changes = [(part.noise, _Sums(part.seconds, part.calls, len(part.margins)))]
-    for step, change in changes + [(part.noise + margin, _Sums(lost=1)) for margin in part.margins]:
-        sums[step] = _Sums(*(a + sign * b for a, b in zip(sums.get(step, _Sums()), change, strict=True)))
+def _add(sums: dict[int, _AtNoise], part: BlockCalls, sign: int) -> None:
+    changes = [(part.noise, _AtNoise(part.seconds, part.calls, len(part.margins)))]
+    for step, change in changes + [(part.noise + margin, _AtNoise(lost=1)) for margin in part.margins]:
+        sums[step] = _AtNoise(
+            *(a + sign * b for a, b in zip(sums.get(step, _AtNoise()), change, strict=True))
+        )

@@ -7,7 +7,8 @@ Across sensors, the delays fit one longer path, whereas a second call would foll
 import numpy as np
 from numba import njit
 
-from hydrowatch.whales.locator.fixes import Fix, middles
+from hydrowatch.whales.locator.arrivals import middles
+from hydrowatch.whales.locator.fixes import Fix
 
 CONTEXT_S = 200.0
 """A delay is looked for among the calls this long before and after."""
@@ -26,9 +27,8 @@ _TIME, _LEVEL, _LOW, _HIGH, _DURATION, _BEARING = range(6)
 def features(table: np.ndarray) -> np.ndarray:
     """Return what the tests compare: a row of time, level, band, duration and bearing for each arrival."""
     level = np.where(np.isnan(table["rms_db"]), table["snr_db"], table["rms_db"])
-    times = middles(table, table["time_ns"][0] if len(table) else 0)
     shape = table["low_hz"], table["high_hz"], np.nan_to_num(table["duration_s"]), table["bearing_deg"]
-    return np.column_stack([times, level, *shape])
+    return np.column_stack([middles(table), level, *shape])
 
 
 def repeating(table: np.ndarray) -> np.ndarray:
@@ -41,14 +41,12 @@ def repeating(table: np.ndarray) -> np.ndarray:
     return marked
 
 
-def followers(
-    fix: Fix, sounds: np.ndarray, rows: np.ndarray, candidates: np.ndarray, speed_m_s: float
-) -> tuple[list[int], list[int]]:
+def followers(fix: Fix, sounds: np.ndarray, candidates: np.ndarray) -> tuple[list[int], list[int]]:
     """Sort the weaker arrivals after a located call into its echoes, and further calls of the same whale.
 
-    ``sounds`` are the ``features`` of all arrivals, and ``rows`` their sensors. An arrival that fits
-    both accounts, or neither, is in neither list.
+    ``sounds`` are the ``features`` of all arrivals. One that fits both accounts, or neither, is in no list.
     """
+    rows, speed_m_s = fix.arrivals.table["row"], fix.arrivals.plane.settings.locator.sound_speed_m_s
     member, at = np.nonzero(rows[fix.members, None] == rows[candidates])
     later = candidates[at]
     delays = sounds[later, _TIME] - sounds[fix.members[member], _TIME]

@@ -25,9 +25,8 @@ class Exposure:
             return 0, None
         times, exposures = self._pulses[sensor.lower()]
         first, last = times.searchsorted([time_ns - HALF_WINDOW, time_ns + HALF_WINDOW]).tolist()
-        return last - first, round(
-            float(10 * np.log10(exposures[first:last].sum())), 2
-        ) if last > first else None
+        energy = exposures[first:last].sum()
+        return last - first, round(float(10 * np.log10(energy)), 2) if energy else None
 
     def nearest(self, sensors: Iterable[str], time_ns: int) -> float | None:
         """Return the cSEL at the first of these sensors that received any pulse."""

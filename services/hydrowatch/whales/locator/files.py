@@ -13,37 +13,23 @@ from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.tables import Column
 from hydrowatch.tables.raven import read_selections
-from hydrowatch.whales.distance.sensors import SITE, find_site, read_sensors
+from hydrowatch.whales.columns import DETECTION, level, text
+from hydrowatch.whales.distance.sensors import find_site, read_sensors
 from hydrowatch.whales.locator import echoes
-from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals
+from hydrowatch.whales.locator.arrivals import ARRIVAL, MEASURES, Arrivals, Plane
 from hydrowatch.whales.locator.exposure import Exposure
 from hydrowatch.whales.locator.fixes import Fix, locate
 from hydrowatch.whales.locator.matching import Matcher
-from hydrowatch.whales.locator.site import Site
 from hydrowatch.whales.review.files import WORDS
 
 MAX_AT_ONCE = 1000
 """One call, or one minute of a site, may have at most this many detections."""
-
-
-def _level(name: str, *aliases: str) -> Column:
-    return Column(name, required=False, aliases=aliases, low=-100, high=400)
-
-
+_LABELS = ("site", "kind", "call_type", "verdict")
 _COLUMNS = (
     Column("sensor", "text", blanks=True, aliases=("sensor_id", "station")),
-    SITE,
-    Column("id", "text", required=False, aliases=("selection",)),
-    Column("call", "text", required=False, aliases=("call_id",)),
-    *(Column(name, "text", required=False) for name in ("kind", "call_type", "verdict")),
-    Column("bearing_deg", required=False, aliases=("bearing", "azimuth_deg", "azimuth"), low=-360, high=360),
+    *(text("id", "selection"), text("call", "call_id"), *map(text, _LABELS)),
+    *(*DETECTION, level("sel_db"), level("background_db")),
     Column("bearing_error_deg", required=False, low=0, high=180),
-    Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=600),
-    Column("low_hz", required=False, aliases=("low_freq_hz",), low=0, high=1e6),
-    Column("high_hz", required=False, aliases=("high_freq_hz",), low=0, high=1e6),
-    _level("rms_db", "received_level_db"),
-    _level("noise_db", "noise_level_db"),
-    *map(_level, ("sel_db", "snr_db", "background_db")),
     Column("partial", required=False, low=0, high=1),
 )
 _CALL_FIELDS = (
@@ -72,14 +58,10 @@ class DetectionFile:
         if "duration_s" in table:
             table["duration_s"] = table["duration_s"].clip(upper=600)
         table["time_ns"] = table.pop("time").astype("int64") if self._dated else 0
-        table["site"] = table["site"].replace("", DEFAULT_SITE) if "site" in table else DEFAULT_SITE
-        table["kind"] = table["kind"].str.lower() if "kind" in table else ""
+        table = table.assign(**{name: "" for name in _LABELS if name not in table})
+        table["site"], table["kind"] = table["site"].replace("", DEFAULT_SITE), table["kind"].str.lower()
         distinct = table.drop_duplicates()
-        self.table = (
-            distinct[distinct["verdict"].str.lower().map(WORDS) != "false"]
-            if "verdict" in table
-            else distinct
-        )
+        self.table = distinct[distinct["verdict"].str.lower().map(WORDS) != "false"]
         self.counts = Counter({"repeated rows": len(table) - len(distinct)})
         self.counts["rejected detections"] = len(distinct) - len(self.table)
 
@@ -99,16 +81,16 @@ class DetectionFile:
         unused = [name for name in ("x_m", "y_m", "lat", "lon") if len(calls) and calls[name].isna().all()]
         return calls.drop(columns=unused).sort_values("time", kind="stable")
 
-    def _sites(self) -> Iterator[tuple[Site, pd.DataFrame]]:
+    def _sites(self) -> Iterator[tuple[Plane, pd.DataFrame]]:
         try:
             found = {written: find_site(self._arrays, written) for written in self.table["site"].unique()}
         except InputError as error:
             raise InputError(f"{self._path} and {self._settings.calls.sensors}: {error}") from None
         names = self.table["site"].map({written: name for written, (name, _) in found.items()})
         for name, array in sorted(dict(found.values()).items()):
-            yield Site(name, array, self._settings), self.table[names == name]
+            yield Plane(name, array, self._settings), self.table[names == name]
 
-    def _locate(self, site: Site, table: pd.DataFrame) -> Iterator[dict[str, object]]:
+    def _locate(self, site: Plane, table: pd.DataFrame) -> Iterator[dict[str, object]]:
         airgun = table["kind"] == "airgun"
         pulses = table[airgun].reindex(columns=["sensor", "time_ns", "sel_db"]).dropna()
         exposure = Exposure(pulses.itertuples(index=False, name=None))
@@ -117,27 +99,17 @@ class DetectionFile:
         self.counts["detections outside their sensor's working periods"] += int((table["row"] < 0).sum())
         table = table[table["row"] >= 0]
         columns = table.reindex(columns=["time_ns", "row", *MEASURES])
-        arrivals = Arrivals(columns.to_records(index=False).astype(ARRIVAL).view(np.ndarray))
-        arrivals.call_types = table["call_type"].tolist() if "call_type" in table else None
-        for name, fix in (
-            self._grouped(site, table, arrivals) if self._named else self._matched(site, table, arrivals)
-        ):
-            if fix.direction:
-                bearing = site.bearing(fix, arrivals)
-                yield asdict(bearing) | {"id": name or bearing.id, "sensors": 3, "wild": 0}
-                continue
-            call = site.call(fix, arrivals, exposure)
-            residual = round(
-                float(np.sqrt(np.mean(fix.residuals[~fix.outliers] ** 2))), 4 if fix.timed else 2
-            )
-            yield asdict(call) | {
-                "id": name or call.id,
-                "residual_s" if fix.timed else "residual_deg": residual,
-                "wild": int(fix.outliers.sum()),
-            }
+        rows = columns.to_records(index=False).astype(ARRIVAL).view(np.ndarray)
+        arrivals = Arrivals(site, rows, table["call_type"].tolist())
+        for name, fix in (self._grouped if self._named else self._matched)(table, arrivals):
+            row = asdict(fix.message(exposure)) | {"sensors": len(fix.members), "wild": fix.wild}
+            if not fix.direction:
+                residual = round(float(np.sqrt(np.mean(fix.residuals**2))), 4 if fix.timed else 2)
+                row["residual_s" if fix.timed else "residual_deg"] = residual
+            yield row | {"id": name or row["id"]}
 
-    def _rows(self, site: Site, table: pd.DataFrame) -> np.ndarray:
-        known = [name.lower() for name in site.layout.array.names]
+    def _rows(self, site: Plane, table: pd.DataFrame) -> np.ndarray:
+        known = [name.lower() for name in site.array.names]
         sensors = table["sensor"].str.lower()
         if (unknown := ~sensors.isin(known)).any():
             line = unknown.idxmax()
@@ -146,29 +118,29 @@ class DetectionFile:
                 f"is not in {self._settings.calls.sensors}"
             )
         if self._dated:
-            return site.layout.rows(sensors, table["time_ns"].to_numpy())
-        if len(set(zip(known, site.layout.places, strict=True))) > len(set(known)):
+            return site.rows(sensors, table["time_ns"].to_numpy())
+        if len(set(zip(known, site.places, strict=True))) > len(set(known)):
             raise InputError(f"{self._path}: the sensors have moved, so the detections need a time")
         return sensors.map(known.index).to_numpy(int)
 
-    def _matched(self, site: Site, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
+    def _matched(self, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
         self._limit(table, table["time_ns"] // (60 * 10**9), "in one minute")
-        matcher = Matcher(arrivals, site.layout, self._settings, echoes.repeating(arrivals.table))
+        matcher = Matcher(arrivals, echoes.repeating(arrivals.table))
         unmatched = len(table)
         for fix in matcher.fixes():
-            unmatched -= len(fix.residuals)
+            unmatched -= len(fix.members) + fix.wild
             yield "", fix
         self.counts["echoes"] += int(matcher.is_echo.sum())
         self.counts["detections matched with no other"] += unmatched - int(matcher.is_echo.sum())
 
-    def _grouped(self, site: Site, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
+    def _grouped(self, table: pd.DataFrame, arrivals: Arrivals) -> Iterator[tuple[str, Fix]]:
         if (unnamed := table["call"] == "").any():
             raise InputError(f"{self._path}, line {unnamed.idxmax()}: call has no value")
         self._limit(table, table["call"], "of one call")
         if (twice := table.duplicated(["call", "row"])).any():
             raise InputError(f"{self._path}, line {twice.idxmax()}: the sensor is listed twice for this call")
         for name, members in table.groupby("call", sort=False).indices.items():
-            if fix := locate(arrivals, members, site.layout, self._settings, undated=not self._dated):
+            if fix := locate(arrivals, members, undated=not self._dated):
                 yield name, fix
             else:
                 self.counts["calls without a fix"] += 1

@@ -4,23 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hydrowatch.core.config import Settings
 from hydrowatch.whales.locator import echoes
-from hydrowatch.whales.locator.arrivals import Arrivals, Layout
-from hydrowatch.whales.locator.fixes import Fix, locate, middles
+from hydrowatch.whales.locator.arrivals import SPEED_ERROR, Arrivals
+from hydrowatch.whales.locator.fixes import Fix, locate
 
 _MAX_COST = 20.0
 """A detection is no match once the sum of its squared standard scores reaches this."""
 _RANGES, _AZIMUTHS = 60, 120
 _BEARING_STEPS = np.linspace(-3, 3, 9)
-_SPEED_ERROR = 0.015
 _LEVEL_ERROR_DB = 5.0
-
-
-def max_delay_s(layout: Layout, settings: Settings) -> float:
-    """Return the longest time that a call can take from one sensor to another."""
-    baseline = np.abs(layout.places[:, None] - layout.places).max()
-    return float(1.05 * baseline / settings.locator.sound_speed_m_s + 5 * settings.locator.timing_error_s + 1)
 
 
 class Matcher:
@@ -29,26 +21,16 @@ class Matcher:
     confirm, and groups the anchor with the detections that confirm it.
     """
 
-    def __init__(self, arrivals: Arrivals, layout: Layout, settings: Settings, is_echo: np.ndarray) -> None:
+    def __init__(self, arrivals: Arrivals, is_echo: np.ndarray) -> None:
         """The arrivals must be in order of time. ``is_echo`` marks those whose delay repeats."""
         self.is_echo = is_echo.copy()
         """Each fix corrects this, by how the arrivals after it fit across the sensors."""
         self._reflected = np.zeros(len(is_echo), bool)
         self._sounds = echoes.features(arrivals.table)
-        self._arrivals, self._layout, self._settings = arrivals, layout, settings
-        table = self._table = arrivals.table
-        self._times = middles(table, table["time_ns"][0] if len(table) else 0)
-        self._places = layout.places[table["row"]]
-        self._below_call_m = layout.below_call_m[table["row"]]
-        self._bearings = np.radians(table["bearing_deg"]) + layout.north_rad[table["row"]]
-        locator = settings.locator
-        self._bearing_errors = np.radians(
-            np.hypot(locator.bearing_error_deg, np.nan_to_num(table["bearing_error_deg"]))
-        )
-        self._partial = table["partial"] > 0
-        durations = np.nan_to_num(table["duration_s"])
-        self._time_errors = locator.timing_error_s + 0.05 + np.where(self._partial, 0.4, 0.06) * durations
-        self._max_delay_ns = int((max_delay_s(layout, settings) + durations.max(initial=0)) * 1e9)
+        table, locator, durations = arrivals.table, arrivals.plane.settings.locator, arrivals.durations
+        self._arrivals, self._table, self._speed_m_s = arrivals, table, locator.sound_speed_m_s
+        self._time_errors = locator.timing_error_s + 0.05 + np.where(arrivals.partial, 0.4, 0.06) * durations
+        self._max_delay_ns = int((arrivals.plane.max_delay_s + durations.max(initial=0)) * 1e9)
         self._starts = table["time_ns"].copy()
         self._listening = np.unique(table["row"])
         self._unused = np.ones(len(table), bool)
@@ -57,7 +39,7 @@ class Matcher:
 
     def fixes(self) -> Iterator[Fix]:
         clarity = np.where(np.isnan(self._table["snr_db"]), self._table["rms_db"], self._table["snr_db"])
-        anchors = np.lexsort((-np.nan_to_num(clarity), self._partial)).tolist()
+        anchors = np.lexsort((-np.nan_to_num(clarity), self._arrivals.partial)).tolist()
         # Four arrival times of different calls and echoes fit some place by chance, but five hardly do.
         # So where more sensors listen, fixes from four wait until the others have taken their detections.
         for last_turn in (False, True) if len(self._listening) > 4 else (True,):
@@ -87,13 +69,13 @@ class Matcher:
         others = near[self._table["row"][near] != self._table["row"][anchor]]
         shape_cost = self._shape_cost(anchor, others)
         members = self._partners(anchor, others[shape_cost < _MAX_COST], shape_cost[shape_cost < _MAX_COST])
-        fix = locate(self._arrivals, members, self._layout, self._settings) if len(members) > 1 else None
+        fix = locate(self._arrivals, members) if len(members) > 1 else None
         # A fix needs two detections that no other call explains.
         return fix if fix and np.count_nonzero(~self._explained[fix.members]) >= 2 else None
 
     def _rests_on_echoes(self, fix: Fix) -> bool:
         """Say whether two detections are suspect: they misfit, or follow a stronger one that no call has."""
-        rows, count = self._table["row"], int(fix.outliers.sum())
+        rows, count = self._table["row"], fix.wild
         for member in fix.members:
             first = self._starts.searchsorted(self._starts[member] - int(echoes.LONGEST_STEP_S * 1e9))
             earlier = first + np.flatnonzero(
@@ -107,18 +89,16 @@ class Matcher:
             return
         starts = self._starts[fix.members]
         first, last = self._starts.searchsorted([starts.min(), starts.max() + int(echoes.LATEST_S * 1e9)])
-        later, speed = (
-            first + np.flatnonzero(self._unused[first:last]),
-            self._settings.locator.sound_speed_m_s,
+        reflected, calls = echoes.followers(
+            fix, self._sounds, first + np.flatnonzero(self._unused[first:last])
         )
-        reflected, calls = echoes.followers(fix, self._sounds, self._table["row"], later, speed)
         self._reflected[reflected] = self.is_echo[reflected] = True
         self.is_echo[calls] = self._reflected[calls]
 
     def _shape_cost(self, anchor: int, others: np.ndarray) -> np.ndarray:
         """Return how far each differs from the anchor in band and duration, in squared standard scores."""
         a, b = self._table[anchor], self._table[others]
-        looseness = np.where(self._partial[others] | self._partial[anchor], 2.5, 1.0)
+        looseness = np.where(self._arrivals.partial[others] | self._arrivals.partial[anchor], 2.5, 1.0)
         width = np.maximum(a["high_hz"] - a["low_hz"], b["high_hz"] - b["low_hz"])
         with np.errstate(divide="ignore", invalid="ignore"):
             scores = np.array(
@@ -134,31 +114,31 @@ class Matcher:
     def _partners(self, anchor: int, others: np.ndarray, shape_cost: np.ndarray) -> np.ndarray:
         if not len(others):
             return others
-        if np.isnan(self._bearings[anchor]):
+        heard = self._arrivals
+        if np.isnan(heard.bearings[anchor]):
             azimuths, prior = np.arange(_AZIMUTHS) * (2 * np.pi / _AZIMUTHS), np.zeros(_AZIMUTHS)
         else:
-            azimuths = self._bearings[anchor] + _BEARING_STEPS * self._bearing_errors[anchor]
+            azimuths = heard.bearings[anchor] + _BEARING_STEPS * heard.bearing_errors[anchor]
             prior = _BEARING_STEPS**2
-        trials = (self._places[anchor] + self._grid * np.exp(1j * (np.pi / 2 - azimuths))).ravel()
-        own = np.hypot(self._grid, self._below_call_m[anchor]).repeat(len(azimuths))
-        rows, of_row = np.unique(self._table["row"][others], return_inverse=True)
-        offsets = trials - self._layout.places[rows, None]
-        ranges = np.hypot(np.abs(offsets), self._layout.below_call_m[rows, None]) + 1
+        trials = (heard.places[anchor] + self._grid * np.exp(1j * (np.pi / 2 - azimuths))).ravel()
+        own = np.hypot(self._grid, heard.below_call_m[anchor]).repeat(len(azimuths))
+        rows, first, of_row = np.unique(self._table["row"][others], return_index=True, return_inverse=True)
+        offsets = trials - heard.places[others[first], None]
+        ranges = np.hypot(np.abs(offsets), heard.below_call_m[others[first], None]) + 1
 
-        speed = self._settings.locator.sound_speed_m_s
-        late = (self._times[others] - self._times[anchor])[:, None] - (ranges - own)[of_row] / speed
+        late = (heard.times[others] - heard.times[anchor])[:, None] - (ranges - own)[of_row] / self._speed_m_s
         costs = shape_cost[:, None] + (late / self._lateness_error(anchor, others)[:, None]) ** 2
-        loss = self._settings.calls.transmission_loss_db
+        loss = heard.plane.settings.calls.transmission_loss_db
         louder = (self._table["rms_db"][others] - self._table["rms_db"][anchor])[:, None]
         if np.isfinite(louder).all():
             costs += ((louder + (loss(ranges) - loss(own))[of_row]) / _LEVEL_ERROR_DB) ** 2
-        if (aimed := np.isfinite(self._bearings[others])).any():
-            off = np.angle(
-                offsets[of_row[aimed]] * np.exp(1j * (self._bearings[others[aimed], None] - np.pi / 2))
-            )
+        if (aimed := np.isfinite(heard.bearings[others])).any():
+            turns = np.exp(1j * (heard.bearings[others[aimed], None] - np.pi / 2))
             # Beside a sensor, the step between trial places is a wide angle.
-            coarse = (0.04 * own / ranges)[of_row[aimed]]
-            costs[aimed] += off**2 / (self._bearing_errors[others[aimed], None] ** 2 + coarse**2)
+            variance = (
+                heard.bearing_errors[others[aimed], None] ** 2 + (0.04 * own / ranges)[of_row[aimed]] ** 2
+            )
+            costs[aimed] += np.angle(offsets[of_row[aimed]] * turns) ** 2 / variance
 
         support = sum((_MAX_COST - costs[of_row == row].min(axis=0)).clip(0) for row in range(len(rows)))
         best = costs[:, np.argmax(support - np.tile(prior, _RANGES))]
@@ -167,25 +147,26 @@ class Matcher:
         return np.r_[anchor, others[chosen[best[chosen] < _MAX_COST]]]
 
     def _lateness_error(self, anchor: int, others: np.ndarray) -> np.ndarray:
-        crossing = (
-            np.abs(self._places[others] - self._places[anchor]) / self._settings.locator.sound_speed_m_s
-        )
-        return np.hypot(self._time_errors[anchor], self._time_errors[others]) + _SPEED_ERROR * crossing
+        crossing_s = np.abs(self._arrivals.places[others] - self._arrivals.places[anchor]) / self._speed_m_s
+        return np.hypot(self._time_errors[anchor], self._time_errors[others]) + SPEED_ERROR * crossing_s
 
     def _lateness(self, fix: Fix, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return how many seconds later each detection came than the fix predicts, with standard errors."""
-        nearest, locator = fix.members[0], self._settings.locator
-        offsets = fix.place - self._places[np.r_[nearest, others]]
-        ranges = np.hypot(np.abs(offsets), self._below_call_m[np.r_[nearest, others]]) + 1e-3
-        late = self._times[others] - self._times[nearest] - (ranges[1:] - ranges[0]) / locator.sound_speed_m_s
-        slope = np.abs(offsets[1:] / ranges[1:] - offsets[0] / ranges[0]) / locator.sound_speed_m_s
+        nearest, heard = fix.members[0], self._arrivals
+        offsets = fix.place - heard.places[np.r_[nearest, others]]
+        ranges = np.hypot(np.abs(offsets), heard.below_call_m[np.r_[nearest, others]]) + 1e-3
+        late = heard.times[others] - heard.times[nearest] - (ranges[1:] - ranges[0]) / self._speed_m_s
+        slope = np.abs(offsets[1:] / ranges[1:] - offsets[0] / ranges[0]) / self._speed_m_s
         return late, np.hypot(self._lateness_error(nearest, others), slope * fix.uncertainty_m)
 
     def _overlapping(self, fix: Fix, near: np.ndarray) -> np.ndarray:
         """Return the detections that this call may have caused or spoilt: its fragments, those with outlying
         bearings, and its blends with other calls. They can support another call, but cannot start one.
         """
-        call, table = self._table[fix.members[np.argmin(self._partial[fix.members])]], self._table[near]
+        call, table = (
+            self._table[fix.members[np.argmin(self._arrivals.partial[fix.members])]],
+            self._table[near],
+        )
         late, error = self._lateness(fix, near)
         together = np.maximum(np.nan_to_num(call["duration_s"]), np.nan_to_num(table["duration_s"])) / 2
         apart = (table["low_hz"] > call["high_hz"]) | (table["high_hz"] < call["low_hz"])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from hydrowatch.core.errors import InputError
@@ -15,6 +16,7 @@ from hydrowatch.core.messages.detections import (
     CallCount,
     Detectability,
     Detections,
+    ExcludedTime,
     ImportedDetections,
     SensorEffort,
 )
@@ -28,9 +30,9 @@ from hydrowatch.core.times import LATEST
 from hydrowatch.waveform.responses import responses_of
 from hydrowatch.whales.backlog import Backlog
 from hydrowatch.whales.distance.sensors import Array, find_site, read_sensors
-from hydrowatch.whales.locator.block import BlockResults, block_results
-from hydrowatch.whales.locator.detectability import BlockCalls, DetectabilityLearner
-from hydrowatch.whales.locator.site import Site
+from hydrowatch.whales.locator.arrivals import Plane
+from hydrowatch.whales.locator.block import BlockResults
+from hydrowatch.whales.locator.detectability import DetectabilityLearner
 from hydrowatch.whales.review.imported import standing
 from hydrowatch.whales.review.shares import Trial, false_shares
 
@@ -54,11 +56,14 @@ class Locator(Service):
         self._trials = state.get("trials", dict[int, list[Trial]]) or {}
         self._learner = DetectabilityLearner(key, state, settings.calls.spreading_db, reference_db)
 
-    def handle(self, messages: Sequence[Detections | ImportedDetections | Verdict], now_ns: int) -> Results:
-        """Nothing more is waited for in a block that an import or a verdict has changed."""
+    def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
+        """Nothing more is waited for in a block that an import, a verdict or the log has changed."""
         touched: dict[int, bool] = {}
         for message in messages:
-            for block in (message.dated_ns // BLOCK + step for step in (-1, 0, 1)):
+            changed: Sequence[Message] = [message]
+            if isinstance(message, ExcludedTime):
+                changed = self.rows.read(SensorEffort, self.key, message.start_ns - BLOCK + 1, message.end_ns)
+            for block in {row.dated_ns // BLOCK + step for row in changed for step in (-1, 0, 1)}:
                 touched[block] = touched.get(block, False) or not isinstance(message, Detections)
         for block in touched:
             self._backlog.touch(block, now_ns)
@@ -83,7 +88,7 @@ class Locator(Service):
         self._backlog.save()
 
     @cached_property
-    def _site(self) -> Site | str | None:
+    def _site(self) -> Plane | str | None:
         """Return the site, or the reason why it lacks positions, or None if it has no use for them."""
         settings = self.context.settings
         hydrophones = all(len(channels) == 1 for channels in self._sensors.values())
@@ -96,11 +101,11 @@ class Locator(Service):
             array, problem = "", str(error)
         if not array:
             described = self._array_from_inventory() if hydrophones and len(self._sensors) == 3 else None
-            return Site(self.key, described, settings) if described else problem
+            return Plane(self.key, described, settings) if described else problem
         known = {name.lower() for name in array.names}
         if unknown := [name for name in self._sensors if name.lower() not in known]:
             return f"{settings.calls.sensors} lacks the sensors {', '.join(unknown)} of the site {self.key}"
-        return Site(self.key, array, settings)
+        return Plane(self.key, array, settings)
 
     def _array_from_inventory(self) -> Array | None:
         """Return the sensors as the inventory places them, or None unless each has a place of its own."""
@@ -121,20 +126,26 @@ class Locator(Service):
         return Array(names, None, lat_lon, start_ns, end_ns, depth_m)
 
     def _block_detections(self, block: int, blocks: dict[int, BySensor]) -> BySensor:
+        """A block that touches its sensor's excluded time counts as not searched."""
         if block not in blocks:
             span = self.key, block * BLOCK, (block + 1) * BLOCK
             found = standing(self.rows.read(Detections, *span), self.rows.read(ImportedDetections, *span))
             blocks[block] = {heard.sensor: heard for heard in found}
+            for row in self.rows.read(ExcludedTime, self.key):
+                if (
+                    row.start_ns < span[2]
+                    and row.end_ns > span[1]
+                    and (heard := blocks[block].get(row.sensor))
+                ):
+                    blocks[block][row.sensor] = replace(heard, coverage=0.0, searched={}, calls=[], pulses=[])
         return blocks[block]
 
     def _is_complete(self, block: int, blocks: dict[int, BySensor]) -> bool:
         """A sensor outside its working periods is not waited for."""
         expected = list(self._sensors)
-        if isinstance(site := self._site, Site):
-            middle_ns = block * BLOCK + BLOCK // 2
-            expected = [
-                name for name in expected or site.layout.array.names if site.is_deployed(name, middle_ns)
-            ]
+        if isinstance(site := self._site, Plane):
+            names = np.array(expected or site.array.names)
+            expected = names[site.rows(names, block * BLOCK + BLOCK // 2) >= 0].tolist()
         return all(
             name in self._block_detections(block + step, blocks) for step in (1, 0, -1) for name in expected
         )
@@ -142,24 +153,20 @@ class Locator(Service):
     def _locate_blocks(self, due: list[int], now_ns: int, blocks: dict[int, BySensor]) -> Results:
         if not due:
             return []
-        site, worked = self._site if isinstance(self._site, Site) else None, {}
+        site, worked = self._site if isinstance(self._site, Plane) else None, {}
         for block in due:
             blocks.pop(block - 2, None)
-            around = [
-                heard
-                for step in (-1, 0, 1)
-                for heard in self._block_detections(block + step, blocks).values()
-            ]
+            near = [self._block_detections(block + step, blocks) for step in (-1, 0, 1)]
+            around = [heard for by_sensor in near for heard in by_sensor.values()]
             if blocks[block]:
                 verdicts = self.rows.read(Verdict, self.key, (block - 1) * BLOCK, (block + 3) * BLOCK)
-                worked[block] = block_results(site, block * BLOCK, around, verdicts, self._sensors)
+                worked[block] = BlockResults(site, block * BLOCK, around, verdicts, self._sensors)
         # The state changes only now, so that a failure above leaves it as it was.
         results = self._complete(due, worked)
         for block in due:
             del self._backlog.waiting[block]
-        if isinstance(self._site, str) and any(
-            self._sensors or len(one.efforts) > 1 for one in worked.values()
-        ):
+        several = any(sum(isinstance(m, SensorEffort) for m in one.messages) > 1 for one in worked.values())
+        if isinstance(self._site, str) and worked and (self._sensors or several):
             problem = DeadLetter.of("locator", self.key, self._site, b"", now_ns)
             del self._site  # the positions may have come by the next block
             return [*results, problem]
@@ -181,29 +188,30 @@ class Locator(Service):
 
     def _complete(self, due: list[int], worked: dict[int, BlockResults]) -> list[Complete]:
         """Return all results of the due blocks. Those that were not worked on have no detections."""
-        starts_ns, found = {block * BLOCK for block in due}, worked.values()
+        starts_ns = {block * BLOCK for block in due}
         span = (min(due) - 1) * BLOCK, (max(due) + 1) * BLOCK  # A call may be made in the block before.
-        parts: dict[tuple[str, str], dict[int, BlockCalls | None]] = {}
-        before = [
-            (old, None) for old in self.rows.read(CallCount, self.key, *span) if old.time_ns in starts_ns
-        ]
-        for count, part in (*before, *(pair for one in found for pair in one.counts)):
-            parts.setdefault((count.sensor, count.call_type), {})[count.time_ns // BLOCK] = part
-        curves = [curve for series, own in parts.items() if (curve := self._learner.update(*series, own))]
-        calls = [replace(c, block_ns=block * BLOCK) for block, one in worked.items() for c in one.calls]
-        bearings = [replace(b, block_ns=block * BLOCK) for block, one in worked.items() for b in one.bearings]
+        made = [message for one in worked.values() for message in one.messages]
+        counts = [*self.rows.read(CallCount, self.key, *span), *(m for m in made if isinstance(m, CallCount))]
+        curves = {
+            series: self._learner.update(
+                *series,
+                {block: worked[block].parts.get(series) if block in worked else None for block in due},
+            )
+            for series in sorted({(count.sensor, count.call_type) for count in counts})
+        }
 
         def is_due(row: Any) -> bool:
             return getattr(row, "block_ns", row.time_ns) in starts_ns
 
-        results = [
-            Complete(AirgunExposure, self.key, [one.exposure for one in found], *span, is_due),
-            Complete(SensorEffort, self.key, [e for one in found for e in one.efforts], *span, is_due),
-            Complete(CallCount, self.key, [c for one in found for c, _ in one.counts], *span, is_due),
-            Complete(Detectability, self.key, curves, where=lambda curve: curve.identifier[1:] in parts),
+        kinds: list[type[Message]] = [AirgunExposure, SensorEffort, CallCount]
+        if isinstance(self._site, Plane):  # Without positions, the calls that were located before stay.
+            kinds += [LocalizedCall, CallBearing]
+        learned = [curve for curve in curves.values() if curve]
+        return [
+            *(
+                Complete(kind, self.key, [m for m in made if type(m) is kind], *span, is_due)
+                for kind in kinds
+            ),
+            Complete(Detectability, self.key, learned, where=lambda curve: curve.identifier[1:] in curves),
             *self._false_shares(due, worked),
         ]
-        if isinstance(self._site, Site):  # Without positions, the calls that were located before stay.
-            results.append(Complete(LocalizedCall, self.key, calls, *span, is_due))
-            results.append(Complete(CallBearing, self.key, bearings, *span, is_due))
-        return results

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hydrowatch.core.config import Settings
+from hydrowatch.whales.locator.arrivals import SPEED_ERROR
 
 _AZIMUTHS = np.radians(np.arange(360))
 _RANGES, _FARTHEST_M = 12, 300_000
-_SPEED_ERROR = 0.015
 _LEVEL_ERROR_DB = 1.0
 _MAX_MISFIT, _MAX_ERROR_DEG = 16.0, 20.0
 
@@ -40,7 +40,7 @@ def direction(
     trials = centre + distances[:, None] * 1j * np.exp(-1j * _AZIMUTHS)
     ranges = np.hypot(np.abs(trials - places[:, None, None]), below_call_m[:, None, None])
 
-    weights = 1 / (errors**2 + (_SPEED_ERROR * radius / speed) ** 2)
+    weights = 1 / (errors**2 + (SPEED_ERROR * radius / speed) ** 2)
     late = times[:, None, None] - ranges / speed
     misfit = np.tensordot(weights, (late - np.average(late, 0, weights)) ** 2, 1)
     if not misfit.min() < _MAX_MISFIT:

@@ -17,6 +17,7 @@ from hydrowatch.core.spans import Span, union
 from hydrowatch.core.times import DAY, LATEST, iso
 from hydrowatch.tables import Column, read_table
 from hydrowatch.tables.raven import read_selections
+from hydrowatch.whales.columns import DETECTION, text
 
 WORDS: dict[str, Judgement] = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "tp", "accept", "accepted", "confirmed"), "true"),
@@ -25,21 +26,10 @@ WORDS: dict[str, Judgement] = {
 }
 _UNSURE = ("", "?", "unsure")
 _MOST_TYPES, _MOST_DAYS = 20, 3660
-_MEASURES = (
-    Column("duration_s", required=False, aliases=("delta_time_s",), low=0, high=600),
-    Column("low_hz", required=False, aliases=("low_freq_hz",), low=0, high=1e6),
-    Column("high_hz", required=False, aliases=("high_freq_hz",), low=0, high=1e6),
-    Column("score", required=False, aliases=("confidence", "probability")),
-    Column("bearing_deg", required=False, aliases=("bearing",), low=0, high=360),
-    Column("rms_db", required=False, aliases=("received_level_db",), low=-100, high=400),
-    Column("noise_db", required=False, aliases=("noise_level_db",), low=-100, high=400),
-    Column("snr_db", required=False, low=-100, high=400),
-)
+_MEASURES = (*DETECTION, Column("score", required=False, aliases=("confidence", "probability")))
 _LABELS = (
-    Column("id", "text", required=False, aliases=("selection",)),
-    Column("call_type", "text", required=False, aliases=("type", "label", "class", "annotation", "species")),
-    Column("kind", "text", required=False),
-    Column("sensor", "text", required=False),
+    *(text("id", "selection"), text("kind"), text("sensor")),
+    text("call_type", "type", "label", "class", "annotation", "species"),
     Column("start", "time", required=False, aliases=("start_time",)),
     Column("end", "time", required=False, aliases=("end_time",)),
 )
@@ -164,12 +154,13 @@ class DetectionImport:
         return calls.assign(
             call_type=names.replace("", self._named[0] if self._named else "call"),
             duration_s=calls["duration_s"].clip(lower=0.001),
+            bearing_deg=calls["bearing_deg"] % 360,
         )
 
 
 def _type_names(written: pd.Series) -> pd.Series:
     """Write `Fin 20 Hz` as `fin-20-hz`."""
     names = {
-        text: "-".join(re.findall(r"\w+", normalize("NFKC", text).lower()))[:40] for text in set(written)
+        name: "-".join(re.findall(r"\w+", normalize("NFKC", name).lower()))[:40] for name in set(written)
     }
     return written.map(names).astype("str")

@@ -62,15 +62,14 @@ def false_shares(site: str, trials: Iterable[Trial]) -> Iterator[FalseShare]:
 
 
 def true_draws(
-    rows: Sequence[FalseShare], places: np.ndarray, amounts: np.ndarray, groups: np.ndarray
+    rows: Sequence[FalseShare], places: np.ndarray, amounts: np.ndarray, groups: np.ndarray, count: int
 ) -> np.ndarray:
-    """Return, for each group and draw, how much of the group's amounts is true.
+    """Return, for each of ``count`` groups and each draw, how much of the group's amounts is true.
 
     Amount i lies in the stretch ``rows[places[i]]``, and belongs to the group numbered ``groups[i]``.
     """
     draws = np.frombuffer(b"".join(row.draws for row in rows), np.uint8).reshape(-1, DRAWS)
-    sums = sparse.csr_array((amounts, (groups, places)), (groups.max(initial=-1) + 1, len(rows)))
-    return sums @ (1 - draws / 255)
+    return sparse.csr_array((amounts, (groups, places)), (count, len(rows))) @ (1 - draws / 255)
 
 
 def true_share(
@@ -78,24 +77,21 @@ def true_share(
     times_ns: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray,
-    confirmed: np.ndarray,
+    certain: np.ndarray,
+    count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted share of true calls in each group, and its variance.
+    """Return the weighted share of true calls in each of ``count`` groups, and its variance.
 
-    ``rows`` are the stretches of one sensor and type in order of time. Both results are NaN for a group
-    without calls, and for one with a call that is neither ``confirmed`` nor in a stretch.
+    ``rows`` are the stretches of one sensor and type in order of time. The share is NaN for a group with
+    a call that is neither ``certain`` to be true nor in a stretch.
     """
+    parts = weights[~certain] / np.bincount(groups, weights)[groups[~certain]]
+    times_ns, groups = times_ns[~certain], groups[~certain]
     places = np.searchsorted([row.start_ns for row in rows], times_ns, "right") - 1
     known = times_ns < np.array([*(row.end_ns for row in rows), 0])[places]
-    shares = np.where(known, 1 - np.array([*(row.share for row in rows), 0])[places], np.nan)
-    shares[confirmed] = 1
-    with np.errstate(invalid="ignore"):
-        parts = weights / np.bincount(groups, weights)[groups]
-        share = np.bincount(groups, parts * shares) / (np.bincount(groups) > 0)
-    variance = (
-        true_draws(rows, places.clip(0), parts * (known & ~confirmed), groups).var(axis=1) if rows else 0
-    )
-    return share, np.where(np.isnan(share), np.nan, variance)
+    false = np.where(known, np.array([*(row.share for row in rows), 0])[places], np.nan)
+    draws = true_draws(rows, places[known], parts[known], groups[known], count) if rows else [[0]]
+    return 1.0 - np.bincount(groups, parts * false, count), np.var(draws, axis=1)
 
 
 def _stretches(
@@ -113,18 +109,11 @@ def _stretches(
     mixed = (before + (after - before) * rng.random(before.shape)).clip(1e-6, 1 - 1e-6)
     draws = rng.beta(_CONCENTRATION * mixed, _CONCENTRATION * (1 - mixed))
     # The prior pulls every share towards a half. Scaling them to the sample's own share takes that out.
-    shares, mean, seen = (
-        (before + after).mean(axis=1) / 2,
-        np.average(fitted.mean(axis=1), weights=weights),
-        np.average(false, weights=weights),
-    )
+    shares = (before + after).mean(axis=1) / 2
+    mean, seen = np.average([fitted.mean(axis=1), false], axis=1, weights=weights)
     shares = shares * seen / mean if seen < mean else 1 - (1 - shares) * (1 - seen) / (1 - mean)
     edges = [start_ns, *(blocks * BLOCK).tolist(), end_ns]
-    return (
-        stretch
-        for stretch in zip(edges, edges[1:], shares.tolist(), draws, strict=False)
-        if stretch[0] < stretch[1]
-    )
+    return (own for own in zip(edges, edges[1:], shares.tolist(), draws, strict=False) if own[0] < own[1])
 
 
 @kernel

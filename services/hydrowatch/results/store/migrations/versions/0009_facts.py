@@ -160,6 +160,8 @@ def _call_counts() -> None:
         "FROM sensor_effort e LEFT JOIN detections d "
         "ON (d.site, d.sensor, d.start_ns) = (e.site, e.sensor, e.time_ns) WHERE e.coverage > 0"
     )
+    for column in ("calls", "clear_calls"):
+        op.drop_column("sensor_effort", column)
 
 
 def _located_calls() -> None:
