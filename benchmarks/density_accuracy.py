@@ -23,7 +23,8 @@ def report(name, weeks):
         covered = f"  coverage {coverage(weeks):.1%}" * (estimate == "corrected")
         print(f"  {estimate:10} bias quiet {quiet:+6.1%}  loud {loud:+6.1%}  RMSE {rmse:5.1%}{covered}")
     if len(sound := weeks[weeks["status"] == "ok"]) < len(weeks):
-        print(f"  ok weeks alone: RMSE {score(sound, 'corrected')[2]:.1%}  coverage {coverage(sound):.1%}")
+        _, loud, rmse = score(sound, "corrected")
+        print(f"  ok weeks alone: bias loud {loud:+.1%}  RMSE {rmse:.1%}  coverage {coverage(sound):.1%}")
 
 
 def main():

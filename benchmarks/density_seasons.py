@@ -2,7 +2,8 @@
 
     python -m benchmarks.density_seasons [--first-seed 0] [--seeds 5] [--only NAME,NAME] [--without-noise]
 
-Each season runs once for each seed and array, and the forms of detection take turns.
+A name may join several traits, as in "half dead+few calls". Each season runs once for each seed and array,
+and the forms of detection take turns.
 """
 
 import argparse

@@ -19,7 +19,7 @@ STEP_S = 600
 SEASONS = (
     *("even", "all dead", "half dead", "storm", "short storms", "corridor", "offshore", "bend", "coast"),
     *("bouts", "bearings", "false fixes", "louder in noise", "corridor+bouts+short storms+false fixes"),
-    *("as received", "moves 22 km+as received", "moves 12 km+as received", "drifts"),
+    *("as received", "moves 22 km+as received", "moves 12 km+as received", "drifts", "5% false"),
 )
 ARRAYS = {
     "strip": lambda _: 3500 * (np.arange(7) % 2 * 3**0.5 + 1j * np.arange(7)),
@@ -90,6 +90,7 @@ def relative_density(traits, place, day, sensors):
 def simulate(folder, season, array, form, seed):
     """Write a season's files. Return each day's true density and noise, and whether the array could hear."""
     traits, random = set(season.split("+")), np.random.default_rng(seed)
+    density = DENSITY / 10 if "few calls" in traits else DENSITY
     sensors = ARRAYS[array](random)
     sensors -= sensors.mean()
     names = np.array([f"S{n}" for n in range(len(sensors))])
@@ -104,9 +105,9 @@ def simulate(folder, season, array, form, seed):
     grid = anywhere(60_000)
     grid = grid[np.abs(grid[:, None] - sensors).min(1) <= 30e3]
     grid = grid[relative_density(traits, grid, 0, sensors) > 0]
-    truth = [DENSITY * relative_density(traits, grid, day + 0.5, sensors).mean() for day in range(DAYS)]
+    truth = [density * relative_density(traits, grid, day + 0.5, sensors).mean() for day in range(DAYS)]
     size = 20 if "bouts" in traits else 1
-    count = random.poisson(DENSITY * (2 * half / 1e3) ** 2 * DAYS * 1440 / size)
+    count = random.poisson(density * (2 * half / 1e3) ** 2 * DAYS * 1440 / size)
     lengths = random.geometric(1 / size, count)
     bout = np.repeat(np.arange(count), lengths)
     later = np.arange(len(bout)) - (lengths.cumsum() - lengths)[bout]
@@ -152,8 +153,8 @@ def simulate(folder, season, array, form, seed):
         calls = DetectionFile(folder / "detections.parquet", settings).calls()
     else:
         seconds, place, source, noise = (values[heard.any(1)] for values in (seconds, place, source, noise))
-        if "false fixes" in traits:  # faint sounds, placed at random near the sensors
-            count = len(seconds) // 100
+        if traits & {"false fixes", "5% false"}:  # faint sounds, placed at random near the sensors
+            count = len(seconds) // (20 if "5% false" in traits else 100)
             when = random.uniform(0, DAYS * 86_400, count)
             where = random.choice(sensors, count) + random.exponential(6e3, count) * 1j ** random.uniform(
                 0, 4, count

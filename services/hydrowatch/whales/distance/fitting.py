@@ -16,7 +16,7 @@ from hydrowatch.whales.distance.chain import Chain
 from hydrowatch.whales.distance.joint import FLEXIBLE, Parameters
 from hydrowatch.whales.distance.keys import KEYS
 from hydrowatch.whales.distance.likelihood import Likelihood
-from hydrowatch.whales.distance.survey import Survey
+from hydrowatch.whales.distance.survey import FAINT_SHARE, Survey
 
 _ROUNDS, _SETTLED = 14, 0.05
 """The penalties are updated after each of the first `_ROUNDS` steps. The fit has converged when a step
@@ -177,35 +177,25 @@ def prior(survey: Survey) -> Prior:
     elif fixed := KEYS[settings.key].shape:
         mean.log_steepness[:], spread.log_steepness[:] = np.log(fixed), 0
     if settings.limiting_sensor:
-        mean.logits[:], spread.logits[:] = rank_logits(settings.limiting_sensor), 0
+        logits = 30.0 * (np.arange(1, RANKS + 1) == settings.limiting_sensor)
+        mean.logits[:], spread.logits[:] = logits[1:] - logits[0], 0
     beyond = np.arange(2, RANKS + 1) > survey.layouts.sum(1).max()
     mean.logits[beyond], spread.logits[beyond] = -60, 0
     return found
 
 
-def rank_logits(rank: int, margin: float = 30.0) -> np.ndarray:
-    """Return the logits that put the weight on the range to one sensor, where 1 is the nearest."""
-    logits = margin * (np.arange(RANKS) == rank - 1)
-    return logits[1:] - logits[0]
-
-
 def start(likelihood: Likelihood, prior: Prior) -> np.ndarray:
-    """Return a first θ for an even density, with the sensor whose range explains most.
+    """Return a first θ for an even density.
 
     σ starts on a straight line through the faint calls' mean range. Starting it from the loud calls' ranges,
     which Rmax cuts off, would lead to a false optimum with a density that rises away from the sensors.
     """
-    survey, counts, starts = likelihood.survey, likelihood.counts[0], []
-    calls = counts.by_cell.sum(1)
-    faint = calls.cumsum() - calls <= calls.sum() / 6
+    survey, counts = likelihood.survey, likelihood.counts[0]
+    at, calls = Parameters.of(theta := prior.mean.copy(), survey.bins), counts.by_cell.sum(1)
+    faint = calls.cumsum() - calls <= FAINT_SHARE * calls.sum()
     middle = np.average(counts.kind[faint], weights=calls[faint])
+    log_range = np.log(at.range_weights @ counts.view.ranges_m)
     slope = np.log(10) * survey.settings.slnr_bin_db / 18  # between cylindrical and spherical spreading
-    for rank in range(1, RANKS + 1):
-        at = Parameters.of(theta := prior.mean.copy(), survey.bins)
-        np.copyto(at.logits, rank_logits(rank, 3), where=Parameters.of(prior.spread, survey.bins).logits > 0)
-        log_range = np.log(at.range_weights @ counts.view.ranges_m)
-        mean_log = np.average(log_range, weights=counts.by_cell[faint].sum(0))
-        at.log_scale[:] = mean_log + 0.3 + slope * (np.arange(survey.bins) - middle)
-        starts.append(theta)
-    even = np.zeros((len(likelihood.by_patch), len(likelihood.family)))
-    return max(starts, key=lambda theta: likelihood.value(likelihood.curves(theta), even))
+    at.log_scale[:] = np.average(log_range, weights=counts.by_cell[faint].sum(0))
+    at.log_scale[:] += slope * (np.arange(survey.bins) - middle)
+    return theta

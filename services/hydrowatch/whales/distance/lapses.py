@@ -13,15 +13,15 @@ from scipy.special import rel_entr
 from hydrowatch.core.times import HOUR
 from hydrowatch.whales.distance.bouts import bout_size
 from hydrowatch.whales.distance.effort import Effort
-from hydrowatch.whales.distance.survey import ClassifiedCalls
+from hydrowatch.whales.distance.survey import FAINT_SHARE, ClassifiedCalls
 
-_EVIDENCE = 11.0
-"""A fall in the rate is not chance if its log-likelihood ratio, in bouts, is over this."""
+_EVIDENCE, _HINT = 11.0, 2.0
+"""A fall in the rate is not chance if its log-likelihood ratio, in bouts, is over `_EVIDENCE`. Where the
+stretch was not searched for but known beforehand, `_HINT` is enough."""
 _NEIGHBOURS = 30
 """A silence is held against so many bouts before it, and after it."""
-_FAINT_SHARE, _DEPTH = 0.1, 0.75
-"""The faintest `_FAINT_SHARE` of calls are watched. A sensor may have stopped if their rate falls under
-`_DEPTH` times the usual."""
+_DEPTH = 0.75
+"""A sensor may have stopped if a rate falls under this share of the usual."""
 
 
 def evidence(calls: np.ndarray, exposure: np.ndarray) -> np.ndarray:
@@ -55,18 +55,29 @@ def lapsed(calls: ClassifiedCalls) -> np.ndarray:
 
     Calls are compared with others from the same place and noise, so whales that move change nothing. The
     faintest of them grow rare beside a sensor that has stopped, or everywhere if the sensors stand close.
+    Where calls are few, it shows first that a sensor's share of all calls falls. Moving whales cause that
+    too, so the faintest calls must hint at the same.
     """
     marked, tested = np.zeros(len(calls.kind), bool), (calls.kind >= 0) & np.isnan(calls.ambient)
     for layout in np.unique(calls.layout[tested]):
         own = calls.take(tested & (calls.layout == layout))
         (every_hour, hour), bout = np.unique_inverse(own.time_ns // HOUR), bout_size(own.time_ns)
         at, shape = (own.sensor, hour), (calls.layouts.shape[1], len(every_hour))
-        by_sensor = [sparse.coo_array((v, at), shape).toarray() for v in (_faint(own), np.ones(len(hour)))]
+        by_sensor = [
+            sparse.coo_array((v, at), shape).toarray() / bout for v in (_faint(own), np.ones(len(hour)))
+        ]
+        suspects = [
+            every_hour[rare]
+            for faint, heard in zip(*by_sensor, strict=True)
+            if (rare := _lapse(heard, by_sensor[1].sum(0))) and _fall(faint, heard, rare, _HINT)
+        ]
         for counts in (np.sum(by_sensor, 1), *np.swapaxes(by_sensor, 0, 1)):
-            hours, counts = every_hour[counts[1] > 0], counts[:, counts[1] > 0] / bout
+            hours, counts = every_hour[counts[1] > 0], counts[:, counts[1] > 0]
             while len(hours) and (lapse := _lapse(*counts)):
-                marked[slice(*calls.time_ns.searchsorted(HOUR * (hours[lapse][[0, -1]] + [0, 1])))] = True
+                suspects.append(hours[lapse])
                 hours, counts = np.delete(hours, lapse), np.delete(counts, lapse, 1)
+        for hours in suspects:
+            marked[slice(*calls.time_ns.searchsorted(HOUR * (hours[[0, -1]] + [0, 1])))] = True
     return marked
 
 
@@ -76,7 +87,7 @@ def _faint(calls: ClassifiedCalls) -> np.ndarray:
     alike = pd.DataFrame({0: calls.sensor, 1: ring, 2: calls.noise_db // 2}).groupby([0, 1, 2]).ngroup()
     at = alike.to_numpy(), calls.kind
     counts = sparse.coo_array((np.ones(len(alike)), at)).toarray()
-    wanted = _FAINT_SHARE * counts.sum(1, keepdims=True) - (counts.cumsum(1) - counts)
+    wanted = FAINT_SHARE * counts.sum(1, keepdims=True) - (counts.cumsum(1) - counts)
     return np.clip(wanted / counts.clip(1), 0, 1)[at]
 
 
@@ -84,7 +95,18 @@ def _lapse(calls: np.ndarray, exposure: np.ndarray) -> slice | None:
     """Find the stretch in which the rate of calls falls most clearly, if that is not chance."""
     deficit = np.r_[0, np.cumsum((1 + _DEPTH) / 2 * calls.sum() / exposure.sum() * exposure - calls)]
     stop = int(np.argmax(deficit - np.minimum.accumulate(deficit)))
-    stretch = slice(int(np.argmin(deficit[: stop + 1])), stop)
+    start = int(np.argmin(deficit[: stop + 1]))
+    if not (fall := _fall(calls, exposure, slice(start, stop), _EVIDENCE)):
+        return None
+    # Its ends are uncertain, so it takes in the hours beside them that fit it nearly as well.
+    before = np.sum(np.maximum.accumulate(deficit[:start][::-1]) < deficit[start] + _HINT / fall)
+    after = np.sum(np.minimum.accumulate(deficit[stop + 1 :]) > deficit[stop] - _HINT / fall)
+    return slice(start - before, stop + after)
+
+
+def _fall(calls: np.ndarray, exposure: np.ndarray, stretch: slice, least_evidence: float) -> float:
+    """Return how far the log of the rate falls in a stretch, or 0 if the fall is slight or may be chance."""
     seen, time = (np.array([v[stretch].sum(), np.delete(v, stretch).sum()]) for v in (calls, exposure))
-    deep = seen[0] * time[1] < _DEPTH * seen[1] * time[0]
-    return stretch if deep and evidence(seen, time) > _EVIDENCE else None
+    if seen[0] * time[1] < _DEPTH * seen[1] * time[0] and evidence(seen, time) > least_evidence:
+        return -float(np.log(max(seen[0] * time[1] / (seen[1] * time[0]), 1e-9)))
+    return 0.0

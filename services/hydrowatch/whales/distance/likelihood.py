@@ -68,7 +68,7 @@ class Likelihood:
         self.counts: list[Counts] = []
         self.by_patch = np.zeros((periods, len(cells.patch_km2)))
         loud = calls.kind >= (np.quantile(calls.kind, 1 - _LOUD_SHARE) if len(louder) else 0)
-        loud_calls = _table(period[loud], cells.patch[calls.cell[loud]], self.by_patch.shape)
+        loud_calls = cross_table(period[loud], cells.patch[calls.cell[loud]], self.by_patch.shape)
         busy = np.bincount(calls.layout)
         for number in np.argsort(-busy, kind="stable")[: min(most, np.count_nonzero(busy))]:
             view = LayoutView(cells, calls.layouts[number], survey.settings.max_range_m)
@@ -80,11 +80,11 @@ class Likelihood:
                     view,
                     groups // _NOISE_CLASSES,
                     np.bincount(member, louder[own]) / sizes[groups],
-                    _table(member, calls.cell[own], (len(groups), len(cells))),
-                    _table(period[own], member, (periods, len(groups))),
+                    cross_table(member, calls.cell[own], (len(groups), len(cells))),
+                    cross_table(period[own], member, (periods, len(groups))),
                 )
             )
-            self.by_patch += _table(period[own], cells.patch[calls.cell[own]], self.by_patch.shape)
+            self.by_patch += cross_table(period[own], cells.patch[calls.cell[own]], self.by_patch.shape)
         families = surface.bump_families(cells, loud_calls) if key == FLEXIBLE else []
         self.bumps = np.hstack([np.zeros((len(cells.patch_km2), 0)), *families])
         self.family = np.repeat(np.arange(len(families)), [own.shape[1] for own in families])
@@ -160,5 +160,6 @@ class Likelihood:
         return max(1.0, float(np.sum((seen - due) ** 2 / (due + 1)) / max(degrees - fitted, degrees / 2, 1)))
 
 
-def _table(row: np.ndarray, column: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def cross_table(row: np.ndarray, column: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Count how often each pair of a row and a column occurs."""
     return np.bincount(row * shape[1] + column, minlength=shape[0] * shape[1]).reshape(shape).astype(float)

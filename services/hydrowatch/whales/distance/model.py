@@ -41,6 +41,8 @@ class Model(Struct, frozen=True):
     """A call with a smaller effective area is weighted as if it had this one."""
     sources: SourceLevels | None = None
     """Without them, nothing makes up for the calls that are too faint."""
+    floor: int = 0
+    """The calls of the SLNR bins below this one are not trusted, and count as under the floor."""
 
     @property
     def parameters(self) -> Parameters:
@@ -54,7 +56,8 @@ class Model(Struct, frozen=True):
     @property
     def description(self) -> str:
         form = "fitted with an uneven density" if self.key == FLEXIBLE else f"{self.key} with an even density"
-        return f"{form}, mainly by the range to the {_ORDINALS[self.sensors_needed - 1]} sensor"
+        raised = f"; calls under an SLNR of {self.slnr_edges_db[self.floor]:g} dB misfit" * bool(self.floor)
+        return f"{form}, mainly by the range to the {_ORDINALS[self.sensors_needed - 1]} sensor{raised}"
 
     def g(self, range_m: np.ndarray) -> np.ndarray:
         """Return the chance of localization: (bins, ranges)."""

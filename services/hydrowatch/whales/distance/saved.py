@@ -9,7 +9,6 @@ from hydrowatch.tables import replacing
 from hydrowatch.whales.distance.joint import FLEXIBLE, Parameters
 from hydrowatch.whales.distance.keys import KEYS
 from hydrowatch.whales.distance.model import Model, NoFitError
-from hydrowatch.whales.distance.sources import TERMS
 from hydrowatch.whales.distance.surface import FAMILIES
 from hydrowatch.whales.distance.survey import Survey
 
@@ -74,6 +73,6 @@ def _is_intact(model: Model, bins: int) -> bool:
         and min(model.calls) >= 0 < sum(model.calls)
         and max(map(abs, [*model.theta, *model.unevenness])) < 100
         and [len(row) for row in model.covariance] == [size] * size
-        and (not sources or (len(sources.terms) == TERMS and 0 < sources.spread_db < 100))
-        and (not sources or model.least_area_km2 > 0)
+        and (not sources or (sources.spread_db > 0 and model.least_area_km2 > 0))
+        and 0 <= model.floor < bins
     )

@@ -1,7 +1,7 @@
 """One site's calls, classified and fitted, with a model for each type of call."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,12 @@ from hydrowatch.whales.distance.density import Densities, FalseShares
 from hydrowatch.whales.distance.fitting import Fit, Prior
 from hydrowatch.whales.distance.joint import FLEXIBLE
 from hydrowatch.whales.distance.lapses import lapsed
-from hydrowatch.whales.distance.likelihood import Likelihood
+from hydrowatch.whales.distance.likelihood import Likelihood, cross_table
 from hydrowatch.whales.distance.model import MappedModel, Model, NoFitError
 from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.saved import saved_model
 from hydrowatch.whales.distance.sources import fit_source_levels
-from hydrowatch.whales.distance.survey import NO_POSITION, ClassifiedCalls, Survey
+from hydrowatch.whales.distance.survey import FAINT_SHARE, NO_POSITION, UNDER_FLOOR, ClassifiedCalls, Survey
 from hydrowatch.whales.distance.weights import Situations
 
 _MODEL_PERIODS, _MAP_PERIODS = 8, 100
@@ -87,9 +87,11 @@ def fit_types(
         doubtful, untyped_ns = lapsed(own), heard_ns.get("", all_ns[:0]) if call_type else all_ns[:0]
         mapped: MappedModel | NoFitError
         try:
-            mapped = _mapped(
-                survey, own, saved_model(site, call_type, survey) or _model(survey, own, doubtful)
+            model = saved_model(site, call_type, survey) or _model(survey, own, doubtful)
+            own = replace(
+                own, kind=np.where((own.kind >= 0) & (own.kind < model.floor), UNDER_FLOOR, own.kind)
             )
+            mapped = _mapped(survey, own, model)
         except NoFitError as reason:
             mapped = reason
         yield FittedSite(site, call_type, survey, own, doubtful, all_ns, untyped_ns, mapped)
@@ -128,7 +130,7 @@ def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray) -> Mode
         noise_db=noise_db,
         unevenness=fit.spreads[0].tolist(),
     )
-    found = Situations.of(MappedModel(model, fit), calls)
+    found = Situations.of(mapped := MappedModel(model, fit), calls)
     areas = found.areas_km2(survey, model)[0]
     own = areas[found.of_call, calls.kind]
     least = float(np.median(own)) / _MAX_WEIGHT_IN_SEASON * (settings.key == FLEXIBLE)
@@ -138,7 +140,11 @@ def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray) -> Mode
         raise NoFitError(f"the fit is not identified: it leaves the density uncertain by {cv:.0%}")
     if not least:
         return model
-    sound = own > least
-    chance = areas * (areas > least)
-    sources = fit_source_levels(survey, calls.slnr_db[sound], found.of_call[sound], found.noise_db, chance)
-    return structs.replace(model, least_area_km2=least, sources=sources)
+    # False fixes are faint, and lie where no call so faint is heard. So their bins misfit, and are left out.
+    faint = np.cumsum(model.calls) <= FAINT_SHARE * len(own)
+    floor = int(np.flatnonzero(mapped.poor & faint).max(initial=-1)) + 1
+    chance = areas * (areas > least) * (np.arange(survey.bins) >= floor)
+    sound = chance[found.of_call, calls.kind] > 0
+    counts = cross_table(found.of_call[sound], calls.kind[sound], chance.shape)
+    sources = fit_source_levels(survey, calls.source_level_db[sound], counts, found.noise_db, chance)
+    return structs.replace(model, least_area_km2=least, sources=sources, floor=floor)

@@ -27,6 +27,8 @@ SPAN = np.dtype(
 
 Its noise is NaN where there is no record.
 """
+FAINT_SHARE = 1 / 6
+"""This share of a set of calls, those with the lowest SLNR, counts as its faint ones."""
 _MAX_PLACES, _MAX_LAYOUTS = 2000, 500
 _VAGUE, _NEAR_M = 2.0, 250.0
 """An error of position of this many times the range leaves a call's source level unknown."""

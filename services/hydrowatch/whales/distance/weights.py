@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hydrowatch.whales.distance.likelihood import cross_table
 from hydrowatch.whales.distance.model import MappedModel, Model, Reach
 from hydrowatch.whales.distance.survey import ClassifiedCalls, Survey
 
@@ -44,16 +45,18 @@ class Situations(NamedTuple):
         return np.exp(log_area[at] + slope * (position - below)), slope * louder
 
     def limited(self, survey: Survey, model: Model) -> tuple[np.ndarray, np.ndarray]:
-        """Return those areas as they are used, and the share of all calls that they restore.
+        """Return those areas as they are used, and the share of all calls that each bin restores.
 
-        The rest are under the SLNR floor, or so faint that their weight is limited.
+        The rest are under the SLNR floor, or so faint that their weight is limited. Without source levels,
+        the shares are unknown, and equal.
         """
         areas = self.areas_km2(survey, model)[0]
         if not model.sources:
-            return areas, np.ones(len(areas))
+            return areas, np.full(areas.shape, 1 / survey.bins)
         shares = model.sources.shares(survey, self.noise_db)
         least = np.maximum((areas * shares).sum(1, keepdims=True) / _MAX_WEIGHT, model.least_area_km2)
-        return np.maximum(areas, least), (np.minimum(areas / least, 1) * shares).sum(1)
+        shares[:, : model.floor] = 0
+        return np.maximum(areas, least), np.minimum(areas / least, 1) * shares
 
 
 def counted_by_noise(mapped: MappedModel, layouts: np.ndarray) -> np.ndarray:
@@ -61,7 +64,7 @@ def counted_by_noise(mapped: MappedModel, layouts: np.ndarray) -> np.ndarray:
     reach, found = mapped.reach(layouts, np.arange(len(layouts))), []
     for case in range(len(layouts)):
         levels = Situations(np.arange(0), reach, np.full(len(LEVELS_DB), case), LEVELS_DB)
-        found.append(levels.limited(mapped.survey, mapped.model)[1])
+        found.append(levels.limited(mapped.survey, mapped.model)[1].sum(1))
     return np.array(found)
 
 
@@ -79,13 +82,14 @@ class Weights(NamedTuple):
 def weigh(mapped: MappedModel, calls: ClassifiedCalls) -> Weights:
     survey, model, rated = mapped.survey, mapped.model, calls.take(calls.kind >= 0)
     found = Situations.of(mapped, rated)
-    areas, counted = found.limited(survey, model)
+    areas, shares = found.limited(survey, model)
     # Limit the weights in very loud noise. A window of such calls is masked, and gives only a lower bound.
-    counted = np.maximum(counted, (1 - survey.settings.max_masked_share) / 2 + 1e-6)
+    counted = np.maximum(shares.sum(1), (1 - survey.settings.max_masked_share) / 2 + 1e-6)
     table = 1 / areas / counted[:, None] / (1 + strays(survey, rated))
     per_call = table[found.of_call, rated.kind]
-    mix = np.bincount(found.of_call * survey.bins + rated.kind, per_call, table.size).reshape(table.shape)
-    mix = mix / (mix.sum(1, keepdims=True) + np.finfo(float).tiny)
+    # Where it can be, the error is that of the calls to be expected, so that chance decides no status.
+    mix = shares if model.sources else table * cross_table(found.of_call, rated.kind, table.shape)
+    mix = mix / mix.sum(1, keepdims=True)
     errors = (mix[:, None] @ found.reach.errors[found.case])[:, 0]
     errors += np.outer((mix * found.areas_km2(survey, model)[1]).sum(1), mapped.theta_errors[-1])
 
