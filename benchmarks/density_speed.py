@@ -25,7 +25,7 @@ from hydrowatch.simulate.calls import DENSITY, simulate_calls, zigzag
 from hydrowatch.tables import write_table
 from hydrowatch.whales.density.files import CallFile
 from hydrowatch.whales.distance.calls import read_calls
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 from tests.support import NOW, Bench, command
 
 START = times.parse("2020-01-06")
@@ -87,7 +87,7 @@ def main():
     noise_db = 86 + 8 * np.sin(np.arange(52))
     sensors = zigzag()
     calls = simulate_calls(sensors, START, noise_db, 0, density=DENSITY * count / 100_000)[:count]
-    projection = Array(["centre"], lat_lon=[(70.3, -143.2)])
+    projection = SensorArray(["centre"], lat_lon=[(70.3, -143.2)])
 
     def in_degrees(table):
         lat, lon = projection.degrees((table["x_m"] + 1j * table["y_m"]).to_numpy())

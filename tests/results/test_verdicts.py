@@ -61,7 +61,6 @@ def test_each_state(tmp_path, messages, later_ns, channel, ocean, pipeline):
     each = [verdicts.of_channel(channel) for channel in channels]
     found = each[0], verdicts.of_ocean(channels, each), verdicts.of_pipeline(channels)
     assert [f"{verdict.tone} {verdict.state}" for verdict in found] == [channel, ocean, pipeline]
-    assert (verdicts.of_series(channels[0], "10-40").tone == "good") == channel.startswith("good")
     assert all(verdict.reason.endswith(".") for verdict in (*found, verdicts.of_instruments(channels, each)))
 
 

@@ -74,19 +74,14 @@ def latest(
     counts = whole.query(CallCount, ["time_ns", "calls", "echoes"], **typed).subquery()
     heard = sql.func.sum(counts.c.calls + counts.c.echoes)
     total = int(reader.database.rows(sql.select(heard))[0][0] or 0)
-    newest = (
-        sql.select(counts.c.time_ns, heard)
-        .where(counts.c.calls + counts.c.echoes > 0)
-        .group_by(counts.c.time_ns)
+    newest = sql.select(counts.c.time_ns, heard).group_by(counts.c.time_ns).having(heard > 0)
+    rows = reader.database.rows(newest.order_by(counts.c.time_ns.desc()).limit(count + offset))
+    times_ns, calls = np.array(list(map(tuple, rows)), np.int64).reshape(-1, 2).T
+    passed = calls.cumsum() <= offset
+    starts, skipped = (
+        times_ns[~passed & (calls.cumsum() - calls < offset + count)].tolist(),
+        calls[passed].sum(),
     )
-    starts, later, skipped = [], 0, 0
-    newest = newest.order_by(counts.c.time_ns.desc()).limit(count + offset)
-    for time_ns, calls in map(tuple, reader.database.rows(newest)):
-        if later + calls <= offset:
-            skipped += int(calls)
-        elif later < offset + count:
-            starts.append(time_ns)
-        later += calls
     table = detections(whole, call_type, start_ns=starts, **equal).query("kind == 'call'")
     return table.iloc[::-1].iloc[offset - skipped :][:count].iloc[::-1], total
 

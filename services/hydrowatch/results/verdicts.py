@@ -10,14 +10,14 @@ from hydrowatch.core.messages.alerts import FEED_PATTERNS, Alert
 from hydrowatch.core.times import DAY, WEEK, duration, iso, iso_date
 from hydrowatch.results.fleet import Channel
 
-Tone = Literal["fault", "ocean", "quiet", "good"]
-WORST_FIRST: dict[Tone, int] = {"fault": 0, "ocean": 1, "quiet": 2, "good": 3}
+Severity = Literal["fault", "ocean", "quiet", "good"]
+WORST_FIRST: dict[Severity, int] = {"fault": 0, "ocean": 1, "quiet": 2, "good": 3}
 
 RECENT_NS = WEEK + 3 * DAY
 """The last full week ended at most seven days ago, and its data may take a few more to come."""
 _ACCEPTED_NS = 365 * DAY
 
-FEEDS: dict[str, tuple[Tone, str]] = {
+FEEDS: dict[str, tuple[Severity, str]] = {
     "ok": ("good", "Working"),
     "starting": ("quiet", "Starting"),
     "catching-up": ("quiet", "Catching up"),
@@ -32,8 +32,8 @@ ACUTE = {"limit": "Limit passed", "pulses": "Pulses", "tone": "New tone", "loud"
 """What acute events in the ocean are called, the most telling first."""
 
 
-class Verdict(NamedTuple):
-    tone: Tone
+class Assessment(NamedTuple):
+    tone: Severity
     state: str
     """A fixed word for programs and styles."""
     label: str
@@ -41,48 +41,40 @@ class Verdict(NamedTuple):
     """One or two whole sentences."""
 
 
-def of_feed(channel: Channel) -> Verdict:
+def of_feed(channel: Channel) -> Assessment:
     """Say whether usable data is coming in."""
     health, condition = channel.health, channel.condition
     if not health or condition == "history":
         until = f" Its data ends on {iso_date(end_ns - 1)}." if (end_ns := channel.data_end_ns) else ""
-        return Verdict("quiet", "history", "Not live", f"{channel.name} has no live feed.{until}")
+        return Assessment("quiet", "history", "Not live", f"{channel.name} has no live feed.{until}")
     if condition == "unchecked":
         since = iso(health.checked_ns or health.received_ns or 0)
         reason = f"Nothing has checked {channel.name} since {since}: the pipeline has stopped or is behind."
-        return Verdict("fault", condition, "Not checked", reason)
+        return Assessment("fault", condition, "Not checked", reason)
     tone, label = FEEDS[condition]
     alerted = (alert.summary for alert in channel.alerts if alert.pattern == condition)
     found = health.reason if health.condition == condition else next(alerted)
-    return Verdict(tone, condition, label, found or f"{label}.")
+    return Assessment(tone, condition, label, found or f"{label}.")
 
 
-def of_series(channel: Channel, band: str) -> Verdict:
-    """Say what the baseline makes of one band. While the feed is at fault, that is not the present."""
-    verdict = _of_weeks(channel, band)
-    if verdict.tone == "good" and (feed := of_feed(channel)).tone == "fault":
-        return Verdict("quiet", "not-judged", "Not judged now", feed.reason)
-    return verdict
-
-
-def why_not_judged(channel: Channel, band: str) -> Verdict | None:
+def why_not_judged(channel: Channel, band: str) -> Assessment | None:
     """Say why a band's last closed week was not compared with a baseline, however long ago that was."""
     if thin := channel.thin.get(band):
         cause = thin.reason or "it has too few usable minutes"
-        return Verdict(
+        return Assessment(
             "quiet", "not-judged", "Not judged", f"The week of {iso_date(thin.week_ns)} has no P10: {cause}."
         )
     if not (week := channel.weeks.get(band)):
-        return Verdict("quiet", "learning", "Learning", f"{band} Hz has no full week yet.")
+        return Assessment("quiet", "learning", "Learning", f"{band} Hz has no full week yet.")
     if week.status == "excluded":
         reason = f"The week of {iso_date(week.week_ns)} spans two sensors or deployments."
-        return Verdict("quiet", "not-judged", "Week left out", reason)
+        return Assessment("quiet", "not-judged", "Week left out", reason)
     if week.status != "scored":
-        return Verdict("quiet", "learning", "Learning", f"{band} Hz has too few weeks for a baseline.")
+        return Assessment("quiet", "learning", "Learning", f"{band} Hz has too few weeks for a baseline.")
     return None
 
 
-def _of_weeks(channel: Channel, band: str) -> Verdict:
+def _of_weeks(channel: Channel, band: str) -> Assessment:
     if alerts := [alert for alert in channel.alerts if alert.band == band]:
         return _of_alerts(alerts)
     week, unjudged = channel.weeks.get(band), why_not_judged(channel, band)
@@ -93,16 +85,18 @@ def _of_weeks(channel: Channel, band: str) -> Verdict:
     if channel.now_ns - week.week_ns - WEEK > RECENT_NS:
         if channel.live:
             reason = f"{band} Hz has had no week with enough usable minutes since that of {date}."
-            return Verdict("quiet", "not-judged", "No recent week", reason)
+            return Assessment("quiet", "not-judged", "No recent week", reason)
         label = f"Ended {iso_date((channel.data_end_ns or week.week_ns + WEEK) - 1)}"
-        return Verdict("quiet", "ended", label, f"The last full week is that of {date}, and no feed is live.")
+        return Assessment(
+            "quiet", "ended", label, f"The last full week is that of {date}, and no feed is live."
+        )
     if unjudged:
         return unjudged
     accepted = channel.accepted.get(band)
     if accepted and channel.now_ns - (accepted.accepted_ns or accepted.updated_ns) < _ACCEPTED_NS:
         reason = f"The week of {date} is as expected only since {_acceptance(accepted)}."
-        return Verdict("good", "accepted", "Shift accepted", reason)
-    return Verdict("good", "expected", "As expected", f"The week of {date} raised no alert.")
+        return Assessment("good", "accepted", "Shift accepted", reason)
+    return Assessment("good", "expected", "As expected", f"The week of {date} raised no alert.")
 
 
 def _acceptance(alert: Alert) -> str:
@@ -111,32 +105,32 @@ def _acceptance(alert: Alert) -> str:
     return f"the shift{size} at {alert.band} Hz that began on {iso_date(alert.onset_ns)} was accepted{when}"
 
 
-def _of_alerts(alerts: Sequence[Alert]) -> Verdict:
+def _of_alerts(alerts: Sequence[Alert]) -> Assessment:
     """Instrument trouble comes first: it makes what the channel says of the ocean doubtful."""
     worst = max(
         alerts, key=lambda a: (a.kind == "instrument", a.pattern != "early-warning", abs(a.shift_db or 0))
     )
     if worst.kind == "instrument":
-        return Verdict("fault", "sensor-fault", "Sensor fault", worst.summary)
+        return Assessment("fault", "sensor-fault", "Sensor fault", worst.summary)
     if acute := _acute(alerts):
         return acute
     if worst.pattern == "early-warning":
-        return Verdict("ocean", "early-warning", "Early warning", worst.summary)
-    return Verdict("ocean", "ocean-change", "Ocean change", worst.summary)
+        return Assessment("ocean", "early-warning", "Early warning", worst.summary)
+    return Assessment("ocean", "ocean-change", "Ocean change", worst.summary)
 
 
-def _acute(alerts: Sequence[Alert]) -> Verdict | None:
+def _acute(alerts: Sequence[Alert]) -> Assessment | None:
     found = (alert for pattern in ACUTE for alert in alerts if alert.pattern == pattern)
-    return next((Verdict("ocean", "acute", ACUTE[alert.pattern], alert.summary) for alert in found), None)
+    return next((Assessment("ocean", "acute", ACUTE[alert.pattern], alert.summary) for alert in found), None)
 
 
-def of_channel(channel: Channel) -> Verdict:
+def of_channel(channel: Channel) -> Assessment:
     """Give the most important thing that there is to say of a channel."""
     if event := channel.maintenance:
         reason = (
             f"{channel.name} is under maintenance since {iso(event.start_ns)}, and its alerts go to nobody."
         )
-        return Verdict("quiet", "maintenance", "Maintenance", reason)
+        return Assessment("quiet", "maintenance", "Maintenance", reason)
     feed = of_feed(channel)
     if feed.tone == "fault":
         return feed
@@ -152,17 +146,17 @@ def of_channel(channel: Channel) -> Verdict:
             not channel.live
             and channel.now_ns - (end_ns := channel.data_end_ns or channel.now_ns) > RECENT_NS
         ):
-            return Verdict("quiet", "ended", f"Ended {iso_date(end_ns - 1)}", feed.reason)
-        learning = Verdict("quiet", "learning", "Learning", f"{channel.name} has no baseline yet.")
+            return Assessment("quiet", "ended", f"Ended {iso_date(end_ns - 1)}", feed.reason)
+        learning = Assessment("quiet", "learning", "Learning", f"{channel.name} has no baseline yet.")
         return next((verdict for verdict in unjudged if verdict.state != "learning"), learning)
     best = min(judged.values(), key=lambda verdict: verdict.state != "accepted")
     if unjudged:
         reason = f"Only {', '.join(judged)} Hz can be judged. {best.reason} {unjudged[0].reason}"
-        return Verdict("quiet", "partly-judged", "Partly judged", reason)
+        return Assessment("quiet", "partly-judged", "Partly judged", reason)
     return best
 
 
-def of_ocean(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> Verdict:
+def of_ocean(channels: Sequence[Channel], verdicts: Sequence[Assessment]) -> Assessment:
     """Answer whether the ocean has changed. ``verdicts`` holds ``of_channel`` of each channel."""
     pairs = list(zip(channels, verdicts, strict=True))
     changed = [channel for channel, verdict in pairs if verdict.tone == "ocean"]
@@ -176,77 +170,85 @@ def of_ocean(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> Verdic
             label = f"{label}; {acute.label.lower()}" if ways else acute.label
             return acute._replace(label=label, reason=f"{reason}. {acute.reason}")
         if not ways:
-            return Verdict("ocean", "early-warning", "Early warning", f"{reason}.")
-        return Verdict("ocean", "ocean-change", label, f"{reason}.")
+            return Assessment("ocean", "early-warning", "Early warning", f"{reason}.")
+        return Assessment("ocean", "ocean-change", label, f"{reason}.")
     if doubtful := {c.name: v.label.lower() for c, v in pairs if any(a.kind == "ocean" for a in c.alerts)}:
         causes = ", ".join(sorted(set(doubtful.values())))
         reason = f"An ocean alert is open on {_some(list(doubtful))}, which cannot confirm it ({causes})."
-        return Verdict("ocean", "unconfirmed", "Unconfirmed change", reason)
+        return Assessment("ocean", "unconfirmed", "Unconfirmed change", reason)
     states = [verdict.state for verdict in verdicts]
     if good := sum(verdict.tone == "good" for verdict in verdicts):
         reason = f"Checked on {good:,} of {_count(len(channels), 'channel')}"
         if accepted := states.count("accepted"):
-            return Verdict("good", "accepted", "Shift accepted", f"{reason}, {accepted:,} at a new normal.")
-        return Verdict("good", "expected", "As expected", f"{reason}.")
+            return Assessment(
+                "good", "accepted", "Shift accepted", f"{reason}, {accepted:,} at a new normal."
+            )
+        return Assessment("good", "expected", "As expected", f"{reason}.")
     if partly := states.count("partly-judged"):
         reason = f"Only some bands of {_count(partly, 'channel')} can be judged. They raised no alert."
-        return Verdict("quiet", "partly-judged", "Partly judged", reason)
+        return Assessment("quiet", "partly-judged", "Partly judged", reason)
     if set(states) <= {"learning", "starting"}:
-        return Verdict("quiet", "learning", "Learning", "No channel has a baseline yet.")
-    return Verdict("quiet", "unknown", "Cannot tell", "No working channel has a recent week that was judged.")
+        return Assessment("quiet", "learning", "Learning", "No channel has a baseline yet.")
+    return Assessment(
+        "quiet", "unknown", "Cannot tell", "No working channel has a recent week that was judged."
+    )
 
 
-def of_instruments(channels: Sequence[Channel], verdicts: Sequence[Verdict]) -> Verdict:
+def of_instruments(channels: Sequence[Channel], verdicts: Sequence[Assessment]) -> Assessment:
     """Answer whether every hydrophone works. ``verdicts`` holds ``of_channel`` of each channel."""
     pairs = zip(channels, verdicts, strict=True)
     if faulty := [c.name for c, verdict in pairs if verdict.tone == "fault" and verdict.state != "unchecked"]:
         reason = f"{_some(faulty)}, of {_count(len(channels), 'channel')}."
-        return Verdict("fault", "trouble", f"{len(faulty):,} in trouble", reason)
+        return Assessment("fault", "trouble", f"{len(faulty):,} in trouble", reason)
     live = [channel.condition for channel in channels if channel.live]
     if not live:
-        return Verdict("quiet", "history", "No open fault", "No channel has a live feed.")
+        return Assessment("quiet", "history", "No open fault", "No channel has a live feed.")
     working = live.count("ok")
     reason = f"Usable data is known to come from {working:,} of {_count(len(live), 'live channel')}."
     if working == len(live):
-        return Verdict("good", "ok", "All working", reason)
-    return Verdict("quiet", "unknown", f"{working:,} working" if working else "Cannot tell", reason)
+        return Assessment("good", "ok", "All working", reason)
+    return Assessment("quiet", "unknown", f"{working:,} working" if working else "Cannot tell", reason)
 
 
 def of_pipeline(
     channels: Sequence[Channel], obstacle: str | None = None, stalled: Mapping[str, int] | None = None
-) -> Verdict:
+) -> Assessment:
     """Answer whether results keep up.
 
     ``obstacle`` is why the asking process cannot work, if it cannot. ``stalled`` is from ``read_stalled``.
     """
     if obstacle:
-        return Verdict("fault", "blocked", "Not running", f"{obstacle[0].upper()}{obstacle[1:].rstrip('.')}.")
+        return Assessment(
+            "fault", "blocked", "Not running", f"{obstacle[0].upper()}{obstacle[1:].rstrip('.')}."
+        )
     if stalled:
         since = iso(min(stalled.values()))
         reason = f"Input has waited for {', '.join(stalled)} since {since}. A worker has stopped or is stuck."
-        return Verdict("fault", "stalled", "Stalled", reason)
+        return Assessment("fault", "stalled", "Stalled", reason)
     live = [channel for channel in channels if channel.live]
     if not live:
         if last_ns := max((channel.data_end_ns or 0 for channel in channels), default=0):
-            return Verdict("quiet", "history", "No live feed", f"Results go up to {iso_date(last_ns - 1)}.")
-        return Verdict("quiet", "empty", "No data yet", "The first packets have not come.")
+            return Assessment(
+                "quiet", "history", "No live feed", f"Results go up to {iso_date(last_ns - 1)}."
+            )
+        return Assessment("quiet", "empty", "No data yet", "The first packets have not come.")
     if unchecked := [c.health for c in live if c.health and c.condition == "unchecked"]:
         since = iso(max(health.checked_ns or health.received_ns or 0 for health in unchecked))
         which = "any channel" if len(unchecked) == len(live) else _some([h.channel for h in unchecked])
         reason = f"The pipeline has not reported on {which} since {since}. It has stopped or is far behind."
-        return Verdict("fault", "stalled", "Stalled", reason)
+        return Assessment("fault", "stalled", "Stalled", reason)
     ends = [end_ns for channel in live if (end_ns := channel.data_end_ns)]
     age = f"The newest data is {duration(live[0].now_ns - max(ends))} old." if ends else "No data is usable."
     conditions = {channel.condition for channel in live if not channel.maintenance}
     if not conditions:
-        return Verdict(
+        return Assessment(
             "quiet", "maintenance", "Maintenance", f"Every live channel is under maintenance. {age}"
         )
     if conditions <= {"silence", "stuck", "clock", "late"}:
-        return Verdict("fault", "starved", "No fresh data", f"No channel delivers on time. {age}")
+        return Assessment("fault", "starved", "No fresh data", f"No channel delivers on time. {age}")
     if not ends or not conditions & {"ok", "starting", "doubtful", "unusable"}:
-        return Verdict("quiet", "catching-up", "Catching up", age)
-    return Verdict("good", "ok", "Up to date", age)
+        return Assessment("quiet", "catching-up", "Catching up", age)
+    return Assessment("good", "ok", "Up to date", age)
 
 
 def _level_alerts(channel: Channel) -> list[Alert]:

@@ -148,7 +148,7 @@ SERVICES = {
         serves=lambda settings, site: site in settings.detector.sites,
     ),
     "calls": Entry(
-        "hydrowatch.whales.density.service:Calls",
+        "hydrowatch.whales.density.service:DensityService",
         kept=["calls.localized", "calls.effort", "calls.false"],
         results=["calls.density", "calls.maps"],
         settings=["calls"],

@@ -51,7 +51,7 @@ class Views:
             "Pipeline": verdicts.of_pipeline(channels, self.probe.obstacle, read_stalled(self.reader)),
         }
         if failing := read_failing(self.reader):
-            answers["Notifications"] = verdicts.Verdict(
+            answers["Notifications"] = verdicts.Assessment(
                 "fault", "failing", "Not delivered", " ".join(failing)
             )
         sites = {

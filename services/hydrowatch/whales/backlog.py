@@ -7,7 +7,7 @@ from hydrowatch.core.times import DAY, SECOND
 BLOCKS_A_DAY = DAY // BLOCK
 
 
-class Backlog:
+class BlockBacklog:
     """A block is overdue ``wait_s`` after its last message, and a day expires ``keep_days`` after its last
     message. Both are measured on the runner's clock, so an old archive is treated like live data.
     """

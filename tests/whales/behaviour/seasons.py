@@ -10,7 +10,7 @@ from hydrowatch.core.times import MINUTE, parse
 from hydrowatch.simulate.calls import hazard_rate, zigzag
 from hydrowatch.whales.behaviour.study import Study
 from hydrowatch.whales.distance.noise import NoiseRecord
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 from hydrowatch.whales.distance.survey import Survey
 
 START_NS = parse("2025-09-01")
@@ -110,6 +110,6 @@ SEASONS = {
 
 
 def study(calls, sensors, record=None, **settings):
-    array = Array(sensors["sensor"], sensors[["x_m", "y_m"]])
+    array = SensorArray(sensors["sensor"], sensors[["x_m", "y_m"]])
     noise = None if record is None else NoiseRecord.of(record, STEP_MINUTES * MINUTE)
     return Study("simulated", Survey(array, CallsSettings(**settings)), calls, noise)

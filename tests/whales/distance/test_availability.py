@@ -9,7 +9,7 @@ from scipy.stats import qmc
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.simulate.calls import zigzag
 from hydrowatch.whales.distance.availability import Availability
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 from hydrowatch.whales.distance.survey import Survey
 
 LAYOUTS = {
@@ -44,7 +44,7 @@ def test_ring_areas_equal_a_monte_carlo_estimate(points):
     expected = np.diff(layout.area(edges)) / each
     assert np.histogram(ranges[:, 0], edges)[0] == pytest.approx(expected, rel=0.01)
 
-    cells = Survey(Array(range(len(points)), points), CallsSettings(max_range_m=12_000)).cells
+    cells = Survey(SensorArray(range(len(points)), points), CallsSettings(max_range_m=12_000)).cells
     second = cells.ranges_m(np.unique(points @ [1, 1j], return_counts=True)[1])[1]
     assert cells.area_km2.sum() == pytest.approx(layout.area(12_000) / 1e6, rel=0.005)
     assert np.average(second, weights=cells.area_km2) == pytest.approx(
@@ -66,23 +66,23 @@ def test_ranges_from_degrees_are_geodesic(lat, lon):
     earth, bearings = Geod(ellps="WGS84"), np.arange(0.0, 360, 30)
     lons, lats, _ = earth.fwd([lon] * 12, [lat] * 12, bearings, [30_000] * 12)
     east = earth.fwd(lon, lat, 90, 7000)
-    array = Array(["A", "B"], lat_lon=[(lat, lon), (east[1], east[0])])
+    array = SensorArray(["A", "B"], lat_lon=[(lat, lon), (east[1], east[0])])
     expected = np.minimum(30_000, earth.inv(lons, lats, [east[0]] * 12, [east[1]] * 12)[2])
     found = Survey(array, CallsSettings()).measure({"time_ns": np.zeros(12), "lat": lats, "lon": lons})
     assert found.range_m == pytest.approx(expected, abs=1)
 
 
 def test_range_goes_to_the_nearest_sensor_that_works():
-    array = Array(["A", "B"], [(0, 0), (7000, 0)], start_ns=[0, 0], end_ns=[10, 20])
+    array = SensorArray(["A", "B"], [(0, 0), (7000, 0)], start_ns=[0, 0], end_ns=[10, 20])
     calls = {"time_ns": [20, 9, 10], "x_m": [1000] * 3, "y_m": [0] * 3}
     found = Survey(array, CallsSettings(min_sensors=1)).measure(calls)
     assert found.range_m == pytest.approx([np.nan, 1000, 6000], nan_ok=True)
 
 
 def test_calls_in_degrees_meet_sensors_on_a_turned_map_grid():
-    in_degrees = Array(["A", "B"], lat_lon=[(70.3, -143.2), (70.35, -143.1)])
+    in_degrees = SensorArray(["A", "B"], lat_lon=[(70.3, -143.2), (70.35, -143.1)])
     grid = (in_degrees.xy @ [1, 1j]) * np.exp(0.05j) + 4e5 + 7.8e6j
-    both = Array(["A", "B"], np.column_stack([grid.real, grid.imag]), in_degrees.lat_lon)
+    both = SensorArray(["A", "B"], np.column_stack([grid.real, grid.imag]), in_degrees.lat_lon)
     calls = {"time_ns": [0, 0], "lat": [70.35, 70.1], "lon": [-143.1, -143.5]}
     assert both.positions(calls)[0] == pytest.approx(grid[1], abs=0.01)
     assert np.array(both.degrees(both.positions(calls))) == pytest.approx(

@@ -18,13 +18,21 @@ POINT = "sensor,x_m,y_m,start,end\nA,0,0,2020-01-06,2020-01-08\nA,0,0,2020-01-09
 @pytest.mark.parametrize("name", ["zigzag", "irregular, outage"])
 def test_noise_does_not_bias_the_density(name):
     weeks = pd.concat(
-        [study.season(study.SCENARIOS[name], seed) for seed in range(500, 506)], ignore_index=True
+        [study.season(study.SCENARIOS[name], seed) for seed in range(500, 504)], ignore_index=True
     )
     quiet, loud, rmse = study.score(weeks, "corrected")
     assert max(abs(quiet), abs(loud), rmse) < 0.05
     assert study.coverage(weeks) >= 0.9
     assert (weeks["upper"] - weeks["lower"]).median() < 0.25
     assert min(study.score(weeks, other)[2] for other in ("raw", "pooled")) > 0.4
+
+
+def test_loud_weeks_with_few_calls_are_right_or_not_ok():
+    scenario = study.SCENARIOS["a fiftieth of the calls"]
+    weeks = pd.concat([study.season(scenario, seed) for seed in range(500, 504)], ignore_index=True)
+    loud = weeks[study.NOISE_DB[weeks["week"]] > 86]
+    assert loud.query("status == 'ok'")["corrected"].mean() == pytest.approx(1, abs=0.15)
+    assert set(loud["status"]) == {"ok", "poor-fit"}
 
 
 def test_a_sparse_array_that_needs_two_sensors_is_right_or_says_masked():

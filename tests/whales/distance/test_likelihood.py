@@ -9,7 +9,7 @@ from hydrowatch.simulate.calls import zigzag
 from hydrowatch.whales.distance import fitting
 from hydrowatch.whales.distance.chain import Chain
 from hydrowatch.whales.distance.likelihood import Likelihood
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 from hydrowatch.whales.distance.survey import Survey
 from tests.whales.distance.season import CALLS
 
@@ -34,7 +34,7 @@ def test_a_chain_equals_its_dense_matrix(length):
 def test_the_gradient_and_the_information_are_those_of_the_likelihood():
     """Where the counts are those that the model expects, the information is the negative curvature."""
     sensors, random = zigzag(), np.random.default_rng(0)
-    survey = Survey(Array(sensors["sensor"], sensors[["x_m", "y_m"]]), CallsSettings())
+    survey = Survey(SensorArray(sensors["sensor"], sensors[["x_m", "y_m"]]), CallsSettings())
     calls = survey.measure(CALLS.assign(time_ns=CALLS["time"].astype("int64")))
     likelihood = Likelihood(survey, calls, "best", 85, 3)
     theta = fitting.start(likelihood, fitting.prior(survey))

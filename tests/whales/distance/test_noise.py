@@ -4,9 +4,9 @@ import pytest
 from hydrowatch.core import times
 from hydrowatch.core.errors import InputError
 from hydrowatch.whales.distance.noise import read_noise, site_noise
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 
-ARRAY = Array(["A", "B", "C"], [(0, 0), (1, 0), (0, 1)])
+ARRAY = SensorArray(["A", "B", "C"], [(0, 0), (1, 0), (0, 1)])
 START = times.parse("2020-01-06")
 
 
@@ -36,7 +36,10 @@ def test_missing_rows_blank_cells_and_a_roaring_sensor_do_not_listen(tmp_path):
 
 def test_names_tell_the_site_unless_two_sites_share_them(tmp_path):
     rows = [f"2020-01-06T0{hour}:00,{name},80" for hour in (0, 1) for name in "AZ"]
-    assert set(read(tmp_path, rows, {"north": ARRAY, "south": Array(["Z"], [(0, 0)])})) == {"north", "south"}
+    assert set(read(tmp_path, rows, {"north": ARRAY, "south": SensorArray(["Z"], [(0, 0)])})) == {
+        "north",
+        "south",
+    }
     with pytest.raises(InputError, match="line 2: the sensor 'A' is at several sites"):
         read(tmp_path, rows, {"north": ARRAY, "south": ARRAY})
 

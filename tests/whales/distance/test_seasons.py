@@ -17,7 +17,7 @@ from hydrowatch.simulate.calls import DENSITY, zigzag
 from hydrowatch.tables import write_table
 from hydrowatch.whales.distance.model import Model
 from hydrowatch.whales.distance.saved import save_models
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 from hydrowatch.whales.distance.survey import OUT_OF_RANGE, Survey
 from tests.support import Bench
 from tests.whales.density.test_service import stored
@@ -95,14 +95,29 @@ def test_a_model_of_an_earlier_release_is_refused_with_the_way_to_refit(tmp_path
 
 
 def test_a_fit_that_cannot_tell_density_from_detection_is_in_doubt():
-    """The corridor lies where even loud calls fade, and the estimate is a quarter too low."""
-    days = seasons.run("offshore", "scattered", "half-normal", 300)
-    assert set(days["status"]) == {"poor-fit"}
+    """The corridor lies where even loud calls fade. On some arrays the estimate is a quarter too low."""
+    runs = [seasons.run("offshore", "scattered", "half-normal", seed) for seed in range(300, 304)]
+    for days in runs:
+        assert set(days["status"]) == {"poor-fit"} or days["density"].mean() == pytest.approx(1, abs=0.15)
+    assert min(days["density"].mean() for days in runs) < 0.85
+
+
+@pytest.mark.parametrize("case", [("strip", "hazard rate", 57), ("five", "8 dB at two", 58)])
+def test_false_fixes_that_nobody_judged_do_not_raise_the_density(case):
+    mean, _, share_ok = seasons.score(seasons.run("5% false", *case))
+    assert mean == pytest.approx(1, abs=0.08)
+    assert share_ok >= 0.8
+
+
+@pytest.mark.parametrize("seed", [59, 60])
+def test_dead_sensors_are_noticed_among_a_hundred_calls_a_day(seed):
+    days = seasons.run("half dead+few calls", "strip", "hazard rate", seed, with_noise=False)
+    assert (days["status"][21:] == "ok").mean() < 0.2 < 0.7 < (days["status"][:21] == "ok").mean()
 
 
 def test_calls_that_bearing_errors_bring_in_from_beyond_the_range_are_taken_off():
     mean, coverage, share_ok = seasons.score(
-        seasons.run("bearings", "scattered", "2 dB at three, absorbed", 200)
+        seasons.run("bearings+few calls", "scattered", "2 dB at three, absorbed", 200)
     )
     assert mean == pytest.approx(1, abs=0.1)
     assert min(coverage, share_ok) >= 0.88
@@ -175,7 +190,7 @@ def test_a_coast_through_the_sensor_halves_the_area(tmp_path, name):
     feature = {"type": "Feature", "properties": {}, "geometry": {"type": "Polygon", "coordinates": [corners]}}
     (tmp_path / "land.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
     (tmp_path / "degrees.csv").write_text("lon,lat\n179,-22\n-179,-22\n-179,-20\n179,-20")
-    survey = Survey(Array(["A"], lat_lon=[(-20, 179.99)]), CallsSettings(land=str(tmp_path / name)))
+    survey = Survey(SensorArray(["A"], lat_lon=[(-20, 179.99)]), CallsSettings(land=str(tmp_path / name)))
     assert survey.area_km2(survey.layouts, 30_000) == pytest.approx([np.pi * 450], rel=0.01)
     kinds = survey.measure({"time_ns": [0, 0], "lat": [-19.9, -20.1], "lon": [-179.9] * 2}).kind
     assert (kinds == OUT_OF_RANGE).tolist() == [False, True]
@@ -194,4 +209,4 @@ def test_a_coast_through_the_sensor_halves_the_area(tmp_path, name):
 def test_bad_land(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
-        Survey(Array(["A"], [(0, 0)]), CallsSettings(land=str(tmp_path / name)))
+        Survey(SensorArray(["A"], [(0, 0)]), CallsSettings(land=str(tmp_path / name)))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pyproj import Geod, Proj
 from scipy.optimize import minimize
 
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 from hydrowatch.whales.locator.solver import cross_bearings, cross_times
 from tests.simulated.array import strip
 
@@ -80,7 +80,7 @@ def test_hydrophones_on_a_line_cannot_tell_the_side():
 def test_true_north_is_found_in_a_turned_grid():
     lat, lon = np.array([70.25, 70.28, 70.44]), np.array([-143.32, -143.15, -143.32])
     utm = Proj(proj="utm", zone=7, ellps="WGS84")
-    array = Array(list("ABC"), np.column_stack(utm(lon, lat)), np.column_stack([lat, lon]))
+    array = SensorArray(list("ABC"), np.column_stack(utm(lon, lat)), np.column_stack([lat, lon]))
     assert np.degrees(array.north_rad) == pytest.approx(
         -utm.get_factors(lon, lat).meridian_convergence, abs=0.01
     )

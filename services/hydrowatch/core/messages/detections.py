@@ -32,7 +32,7 @@ class SensorPacket(RawMessage, kw_only=True):
     """As ``site/sensor``."""
 
 
-class Clip(Struct):
+class Snippet(Struct):
     """A call's waveform within its band, kept to measure arrival-time differences."""
 
     start_ns: Nanoseconds
@@ -76,7 +76,7 @@ class Detection(Struct, kw_only=True):
     """How well it follows its type's contour, from 0 to 1, or the score that another detector gave it."""
     margin_db: Level | None = None
     """The noise could have been this much louder before the call fell under the threshold."""
-    clip: Clip | None = None
+    clip: Snippet | None = None
     """Only without a bearing."""
 
     @property

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 
-class Finding(NamedTuple):
+class Conclusion(NamedTuple):
     answer: str
     evidence: str
 
 
-class _Quantity(NamedTuple):
+class _Wording(NamedTuple):
     name: str
     subject: str
     rises: str
@@ -22,7 +22,7 @@ class _Quantity(NamedTuple):
 
 
 _QUANTITIES = (
-    _Quantity(
+    _Wording(
         "source_level",
         "Source level",
         "louder",
@@ -30,13 +30,13 @@ _QUANTITIES = (
         "how loud",
         lambda x: f"{10 * x:+z.1f} dB",
     ),
-    _Quantity(
+    _Wording(
         "log_density", "Call density", "more", "less", "how much", lambda x: f"{expm1(min(10 * x, 9)):+z,.0%}"
     ),
 )
 
 
-def findings(slopes: pd.DataFrame) -> Iterator[Finding]:
+def findings(slopes: pd.DataFrame) -> Iterator[Conclusion]:
     """Answer whether the whales called louder or more in noise, and then under airguns."""
     for quantity in _QUANTITIES:
         # The best row is unmasked, free of airguns, and takes in the widest range.
@@ -44,7 +44,7 @@ def findings(slopes: pd.DataFrame) -> Iterator[Finding]:
         calm, exposed = (list(rows[rows["airguns"] == airguns].itertuples()) for airguns in (False, True))
         row: Any
         if not calm + exposed:
-            yield Finding(
+            yield Conclusion(
                 f"It is unknown whether noise changed {quantity.either} the whales called.",
                 "There are too few calls near the sensors, or too few hours of known noise.",
             )
@@ -56,10 +56,12 @@ def findings(slopes: pd.DataFrame) -> Iterator[Finding]:
             )
 
 
-def _finding(quantity: _Quantity, cause: str, found: str, slope: float, error: float, calls: int) -> Finding:
+def _finding(
+    quantity: _Wording, cause: str, found: str, slope: float, error: float, calls: int
+) -> Conclusion:
     unknown = f"It is unknown whether {cause} changed {quantity.either} the whales called."
     if not found:
-        return Finding(unknown, f"The {cause} hardly varied.")
+        return Conclusion(unknown, f"The {cause} hardly varied.")
     change, low, high = (quantity.per_10_db(slope + errors * error) for errors in (0, -2, 2))
     size = f"{quantity.subject} changed by {change} for each 10 dB "
     size += f"(95% interval {low} to {high}; {calls:,} calls)."
@@ -70,4 +72,4 @@ def _finding(quantity: _Quantity, cause: str, found: str, slope: float, error: f
         "may-be-masking": (unknown, " That is within the doubt of the correction for masking."),
         "masked": (unknown, " Masking could not be removed, and may explain all of that."),
     }[found]
-    return Finding(answer, size + caveat)
+    return Conclusion(answer, size + caveat)

@@ -17,7 +17,7 @@ from hydrowatch.whales.distance.calls import CONTENT, by_site, read_calls
 from hydrowatch.whales.distance.density import Densities
 from hydrowatch.whales.distance.effort import plausible
 from hydrowatch.whales.distance.noise import NoiseRecord, read_noise, site_noise
-from hydrowatch.whales.distance.sensors import Array, read_sensors
+from hydrowatch.whales.distance.sensors import SensorArray, read_sensors
 from hydrowatch.whales.distance.site import FittedSite, fit_types
 from hydrowatch.whales.distance.survey import Survey
 
@@ -80,7 +80,7 @@ class CallFile:
                 )
         return (LocalizedCall(**fields) for fields in records(calls.sort_values("time_ns", kind="stable")))
 
-    def _by_site(self) -> list[tuple[str, Array, pd.DataFrame]]:
+    def _by_site(self) -> list[tuple[str, SensorArray, pd.DataFrame]]:
         try:
             return list(by_site(self.calls, self._arrays))
         except InputError as error:

@@ -39,7 +39,7 @@ _COLUMNS: dict[type[Message], dict[str, str]] = {
 }
 
 
-class Calls(Service):
+class DensityService(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
         settings, self._problem, self._due_ns = context.settings.calls, "", 0

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from hydrowatch.whales.distance.joint import LayoutView
 from hydrowatch.whales.distance.model import MappedModel
 from hydrowatch.whales.distance.site import FittedSite
 from hydrowatch.whales.distance.weights import LEVELS_DB, counted_by_noise
@@ -18,7 +17,7 @@ def bins_table(site: FittedSite, mapped: MappedModel) -> pd.DataFrame:
     """Describe each SLNR bin. Pa is for the main layout and mean map, and ``p`` from a chi-square test."""
     survey, layout, model = site.survey, main_layout(site), mapped.model
     at, reach = model.parameters, mapped.reach(layout, np.zeros(1, int))
-    pa = reach.area_km2[0] / LayoutView(survey.cells, layout[0], survey.settings.max_range_m).area_km2.sum()
+    pa = reach.area_km2[0] / survey.cells.area_within(layout[0], survey.settings.max_range_m).sum()
     sigma, b = np.exp([at.log_scale, at.log_steepness])
     sigma_cv, b_cv = np.sqrt(np.diag(model.covariance)[: 2 * survey.bins]).reshape(2, -1)
     faint = reach.area_km2[0] < model.least_area_km2

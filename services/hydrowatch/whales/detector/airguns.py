@@ -10,7 +10,7 @@ from scipy import fft
 from hydrowatch.waveform import pulses
 from hydrowatch.whales.detector import kernels
 from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, overlapping
-from hydrowatch.whales.detector.spectrogram import Spectrogram
+from hydrowatch.whales.detector.spectrogram import Sonogram
 
 _ROW_S, _OVERLAP_S = 60.0, 10.0
 """The recording is searched a minute at a time, and each pulse lies whole in one of these."""
@@ -29,7 +29,7 @@ class Train(NamedTuple):
     high_hz: float
 
 
-def find_trains(recording: Recording, spectrogram: Spectrogram) -> list[Train]:
+def find_trains(recording: Recording, spectrogram: Sonogram) -> list[Train]:
     """The whole search takes as long as that for calls, so it is left out where nothing hints at pulses."""
     size = _plan(recording.rate_hz)[0]
     hop, last = size - round(_OVERLAP_S * recording.rate_hz), max(len(recording.steps) - size, 0)
@@ -46,7 +46,7 @@ def find_trains(recording: Recording, spectrogram: Spectrogram) -> list[Train]:
     ]
 
 
-def _raised_frames(spectrogram: Spectrogram) -> int:
+def _raised_frames(spectrogram: Sonogram) -> int:
     """Count the frames in which a wide band stands five standard deviations above the background."""
     frames, hz = spectrogram.usable.nonzero()[0], spectrogram.frequencies
     ratio = kernels.normalise(spectrogram.power, spectrogram.background, spectrogram.tiles, frames, len(hz))

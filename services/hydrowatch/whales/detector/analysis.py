@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hydrowatch.core.config.presets import CallType, Preset
-from hydrowatch.core.messages.detections import CLEAR_MARGIN_DB, Clip, Detection, Pulse
+from hydrowatch.core.messages.detections import CLEAR_MARGIN_DB, Detection, Pulse, Snippet
 from hydrowatch.whales.detector import contours, splitting
 from hydrowatch.whales.detector.airguns import find_trains
 from hydrowatch.whales.detector.bearings import bearing
-from hydrowatch.whales.detector.events import Event, find_events
+from hydrowatch.whales.detector.events import Candidate, find_events
 from hydrowatch.whales.detector.levels import (
     NOISE_LEAD_S,
     PAD_HOPS,
@@ -20,8 +20,8 @@ from hydrowatch.whales.detector.levels import (
     measure_pulses,
     noise_before,
 )
-from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, Span, overlapping
-from hydrowatch.whales.detector.spectrogram import Spectrogram
+from hydrowatch.whales.detector.recording import USABLE_BAND, Interval, Recording, overlapping
+from hydrowatch.whales.detector.spectrogram import Sonogram
 
 _FLANK_ALLOWANCE = 10**-0.2
 _PULSE_BLUR_DB = 0.6
@@ -44,8 +44,8 @@ class _Call(NamedTuple):
     sound: MeasuredCall
     kind: CallType
     score: float
-    event: Event
-    neighbours: list[Event]
+    event: Candidate
+    neighbours: list[Candidate]
     """These are all the events of the search that found it."""
 
 
@@ -72,7 +72,7 @@ def analyse(
     low_hz = min(kind.low_hz for kind in preset)
     within = (start_ns - pressure.start_ns) / 1e9, (end_ns - pressure.start_ns) / 1e9
     spectrograms = {
-        frame_s: Spectrogram(pressure, frame_s, min(10, low_hz / 2), top_hz)
+        frame_s: Sonogram(pressure, frame_s, min(10, low_hz / 2), top_hz)
         for frame_s in {kind.frame_s for kind in preset}
     }
     main, finest = spectrograms[preset[0].frame_s], spectrograms[min(spectrograms)]
@@ -110,9 +110,9 @@ def analyse(
 def _search(
     pressure: Recording,
     preset: Preset,
-    spectrograms: dict[float, Spectrogram],
-    within: Span,
-    hidden: list[Span],
+    spectrograms: dict[float, Sonogram],
+    within: Interval,
+    hidden: list[Interval],
 ) -> Iterator[_Call]:
     """Yield the sounds that fit a call type. Types with the same spectrogram settings share one search."""
     searches: dict[tuple[float, tuple[int, int]], list[CallType]] = {}
@@ -138,7 +138,7 @@ def _search(
 
 
 def _sounds(
-    pressure: Recording, spectrogram: Spectrogram, event: Event, hidden: list[Span], pulse: bool
+    pressure: Recording, spectrogram: Sonogram, event: Candidate, hidden: list[Interval], pulse: bool
 ) -> list[MeasuredCall]:
     """Measure an event, or each of its pulses if it is a pulse that runs into echoes or other pulses."""
     whole = measure(pressure, spectrogram, event, hidden)
@@ -154,7 +154,7 @@ def _sounds(
 
 
 def _noise_level_db(
-    pressure: Recording, spectrogram: Spectrogram, kind: CallType, within: Span
+    pressure: Recording, spectrogram: Sonogram, kind: CallType, within: Interval
 ) -> float | None:
     """Return the mean spectral level of the background in the type's band, over a typical call's width.
 
@@ -172,7 +172,7 @@ def _noise_level_db(
     return decibels(np.exp(total / count) * width_hz) if count else None
 
 
-def _plausible(event: Event, kind: CallType) -> bool:
+def _plausible(event: Candidate, kind: CallType) -> bool:
     """Apply a loose test to the box, which spares most events their measurement."""
     duration, longest = event.end - event.start, (3 if kind.pulse else 1.5) * kind.max_duration_s
     return (
@@ -182,7 +182,7 @@ def _plausible(event: Event, kind: CallType) -> bool:
     )
 
 
-def _fits_limits(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -> bool:
+def _fits_limits(call: MeasuredCall, kind: CallType, spectrogram: Sonogram) -> bool:
     threshold, slack_hz = 10 ** (kind.threshold_db / 10), spectrogram.bin_hz / 2
     width_hz = call.high_hz - call.low_hz
     return (
@@ -196,7 +196,7 @@ def _fits_limits(call: MeasuredCall, kind: CallType, spectrogram: Spectrogram) -
     )
 
 
-def _flanks(call: MeasuredCall, spectrogram: Spectrogram) -> float:
+def _flanks(call: MeasuredCall, spectrogram: Sonogram) -> float:
     """Return how far the bands on either side rose with a call, as they do in an earthquake."""
     near_hz = 2 * spectrogram.bin_hz + 0.1 * (call.high_hz - call.low_hz)
     far_hz = near_hz + max(6 * spectrogram.bin_hz, (call.high_hz - call.low_hz) / 2)
@@ -244,7 +244,7 @@ def _is_harmonic(call: MeasuredCall, other: MeasuredCall) -> bool:
 
 
 def _detection(
-    pressure: Recording, found: _Call, velocity: Sequence[Recording], hidden: list[Span]
+    pressure: Recording, found: _Call, velocity: Sequence[Recording], hidden: list[Interval]
 ) -> Detection:
     call, kind, score, _, neighbours = found
     duration = call.end - call.start
@@ -286,10 +286,10 @@ def _margin_db(found: _Call) -> float:
     return round(decibels(margin) - _PULSE_BLUR_DB * kind.pulse * well_clear, 2)
 
 
-def _clip(pressure: Recording, call: MeasuredCall) -> Clip:
+def _clip(pressure: Recording, call: MeasuredCall) -> Snippet:
     cut = call.excerpt
     pairs = cut.spectrum.view(np.float64)
-    return Clip(
+    return Snippet(
         start_ns=pressure.time_ns(cut.start),
         length_s=cut.length_s,
         first_bin=round(cut.frequencies[0] * cut.length_s),

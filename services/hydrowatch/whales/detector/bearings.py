@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hydrowatch.whales.detector.excerpt import Excerpt, excerpt, squared
+from hydrowatch.whales.detector.excerpt import BandCut, excerpt, squared
 from hydrowatch.whales.detector.levels import MeasuredCall
-from hydrowatch.whales.detector.recording import Recording, Span, overlapping
+from hydrowatch.whales.detector.recording import Interval, Recording, overlapping
 from hydrowatch.whales.detector.spectrogram import hann
 
 _OVER_NOISE = 3.0
@@ -30,7 +30,7 @@ def bearing(
     pressure: Recording,
     velocity: Sequence[Recording],
     frame_s: float,
-    hidden: Sequence[Span],
+    hidden: Sequence[Interval],
 ) -> Bearing | None:
     """Return the direction of a call, or None if a velocity channel lacks it.
 
@@ -80,7 +80,7 @@ def bearing(
     return Bearing(float(np.angle(-flow, deg=True) % 360), float(min(np.degrees(error), 180)), mixed)
 
 
-def _cells(cuts: list[Excerpt], frame_s: float) -> np.ndarray:
+def _cells(cuts: list[BandCut], frame_s: float) -> np.ndarray:
     """Return spectrograms of the excerpts, scaled so that a cell's square is a spectral density."""
     waveforms = np.array([cut.envelope() for cut in cuts])
     step_s = cuts[0].length_s / waveforms.shape[1]

@@ -20,8 +20,8 @@ from hydrowatch.core.compiled import inner, summing_kernel
 from hydrowatch.core.config.presets import CallType
 from hydrowatch.whales.detector.excerpt import excerpt
 from hydrowatch.whales.detector.levels import MeasuredCall
-from hydrowatch.whales.detector.recording import Recording, Span
-from hydrowatch.whales.detector.spectrogram import Spectrogram
+from hydrowatch.whales.detector.recording import Interval, Recording
+from hydrowatch.whales.detector.spectrogram import Sonogram
 
 _STRETCHES = (0.7, 1.0, 1.4)
 _CELL = 0.7
@@ -38,8 +38,8 @@ def score(
     sound: MeasuredCall,
     kind: CallType,
     recording: Recording,
-    spectrogram: Spectrogram,
-    hidden: Sequence[Span],
+    spectrogram: Sonogram,
+    hidden: Sequence[Interval],
 ) -> float:
     """Return the best score of the type's contours, each stretched, and moved in time and frequency."""
     blur_s, pad_hz = 1 / (2 * np.pi * kind.blur_hz), (_BESIDE + _REACH) * kind.blur_hz

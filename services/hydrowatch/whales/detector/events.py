@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hydrowatch.whales.detector import kernels
-from hydrowatch.whales.detector.recording import Span
-from hydrowatch.whales.detector.spectrogram import Spectrogram
+from hydrowatch.whales.detector.recording import Interval
+from hydrowatch.whales.detector.spectrogram import Sonogram
 
 _DEPTH = 10**-2.5
 _BRIDGE_S = 4.0
 
 
-class Event(NamedTuple):
+class Candidate(NamedTuple):
     """Times are those of frames, in seconds from the start of the recording."""
 
     start: float
@@ -25,12 +25,12 @@ class Event(NamedTuple):
 
 
 def find_events(
-    spectrogram: Spectrogram,
+    spectrogram: Sonogram,
     smoothing: tuple[int, int],
     threshold_db: float,
-    within: Span = (0, np.inf),
+    within: Interval = (0, np.inf),
     top_hz: float = np.inf,
-) -> list[Event]:
+) -> list[Candidate]:
     """Return events in time order. A call continues across a short unusable stretch."""
     first, last = spectrogram.times.searchsorted(within)
     frames = first + np.flatnonzero(spectrogram.usable[first:last])
@@ -45,4 +45,4 @@ def find_events(
     rows = np.flatnonzero(frames >= 0)
     table[:, :3] = np.interp(table[:, :3], rows, spectrogram.times[frames[rows]])
     table[:, 3:5] = table[:, 3:5] * spectrogram.bin_hz + spectrogram.frequencies[0]
-    return sorted(map(Event._make, table.tolist()))
+    return sorted(map(Candidate._make, table.tolist()))

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from hydrowatch.whales.detector.recording import Calibration, Recording, Span, overlapping
+from hydrowatch.whales.detector.recording import Calibration, Interval, Recording, overlapping
 
 _RAMP_S = 0.06
 
 
-class Excerpt(NamedTuple):
+class BandCut(NamedTuple):
     start: float
     length_s: float
     frequencies: np.ndarray
@@ -27,8 +27,8 @@ class Excerpt(NamedTuple):
 
 
 def excerpt(
-    recording: Recording, span: Span, low_hz: float, high_hz: float, hidden: Sequence[Span] = ()
-) -> Excerpt | None:
+    recording: Recording, span: Interval, low_hz: float, high_hz: float, hidden: Sequence[Interval] = ()
+) -> BandCut | None:
     """Cut out ``span`` at full weight, with ramps outside it. Returns None without a response."""
     if (calibration := recording.calibration(span[0])) is None:
         return None
@@ -45,7 +45,7 @@ def excerpt(
     frequencies, scale = _scale(calibration, rate, count)
     bins = slice(lowest, beyond)
     spectrum = fft.rfft(recording.cut(first, count) * weights, overwrite_x=True)[bins] * scale[bins]
-    return Excerpt(first / rate, count / rate, frequencies[bins], spectrum, weights)
+    return BandCut(first / rate, count / rate, frequencies[bins], spectrum, weights)
 
 
 @lru_cache(maxsize=64)

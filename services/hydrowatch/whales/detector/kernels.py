@@ -85,7 +85,7 @@ def smooth(ratio: np.ndarray, frames: int, bins: int) -> np.ndarray:
 def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth: float) -> np.ndarray:
     """Find connected cells over ``edge`` that include one over ``seed``.
 
-    The result has a row for each region, with the fields of an Event in frames and bins. Its bounds
+    The result has a row for each region, with the fields of a Candidate in frames and bins. Its bounds
     leave out cells weaker than ``depth`` times its strongest.
     """
     count, width = mean.shape
@@ -116,11 +116,7 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
         if last >= 0:
             margin = (top - 1) / (seed - 1)
             found.append((float(first), float(last), moment / energy, float(low), float(high), margin))
-    table = np.empty((len(found), 6))
-    for row, values in enumerate(found):
-        for column in range(6):
-            table[row, column] = values[column]
-    return table
+    return np.array(found).reshape(-1, 6)
 
 
 @njit(cache=True, nogil=True)

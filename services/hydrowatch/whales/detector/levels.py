@@ -11,10 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hydrowatch.core.messages.detections import Pulse
 from hydrowatch.whales.detector import kernels
 from hydrowatch.whales.detector.airguns import Train
-from hydrowatch.whales.detector.events import Event
-from hydrowatch.whales.detector.excerpt import Excerpt, energies, excerpt
-from hydrowatch.whales.detector.recording import USABLE_BAND, Recording, Span, overlapping
-from hydrowatch.whales.detector.spectrogram import Spectrogram
+from hydrowatch.whales.detector.events import Candidate
+from hydrowatch.whales.detector.excerpt import BandCut, energies, excerpt
+from hydrowatch.whales.detector.recording import USABLE_BAND, Interval, Recording, overlapping
+from hydrowatch.whales.detector.spectrogram import Sonogram
 
 NOISE_LEAD_S = 3.0
 UNSTEADY_DB = 3.0
@@ -36,8 +36,8 @@ class MeasuredCall(NamedTuple):
     background: float
     peak_density: float
     partial: bool
-    excerpt: Excerpt
-    request: tuple[Span, float, float]
+    excerpt: BandCut
+    request: tuple[Interval, float, float]
     """The span and band of the excerpt, to cut other channels alike."""
 
     @property
@@ -50,7 +50,7 @@ def decibels(power: float) -> float:
 
 
 def measure(
-    recording: Recording, spectrogram: Spectrogram, event: Event, hidden: Sequence[Span]
+    recording: Recording, spectrogram: Sonogram, event: Candidate, hidden: Sequence[Interval]
 ) -> MeasuredCall | None:
     """Find the interval and band with the middle 90% of an event's energy, once the background is taken
     out. Neither then grows with the signal-to-noise ratio, as a threshold's box does."""
@@ -96,7 +96,7 @@ def measure(
     )
 
 
-def noise_before(recording: Recording, call: MeasuredCall, taken: Sequence[Span]) -> float | None:
+def noise_before(recording: Recording, call: MeasuredCall, taken: Sequence[Interval]) -> float | None:
     """Return the mean square in the call's band and duration, from at least 3 s before it.
 
     None if its halves differ by over 3 dB, or if it meets one of the ``taken`` stretches.
@@ -118,7 +118,9 @@ def noise_before(recording: Recording, call: MeasuredCall, taken: Sequence[Span]
     return (weaker + stronger) / duration * (call.high_hz - call.low_hz) / whole_bins_hz
 
 
-def measure_pulses(recording: Recording, train: Train, gaps: Sequence[Span], within: Span) -> list[Pulse]:
+def measure_pulses(
+    recording: Recording, train: Train, gaps: Sequence[Interval], within: Interval
+) -> list[Pulse]:
     """Return each shot's exposure, less that of the noise between the shots."""
     low_hz, high_hz = EXPOSURE_BAND_HZ[0], min(EXPOSURE_BAND_HZ[1], USABLE_BAND * recording.rate_hz)
 

@@ -12,7 +12,7 @@ from hydrowatch.whales.detector import kernels
 USABLE_BAND = 0.45
 """The share of the sample rate above which an anti-alias filter leaves nothing to detect."""
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 """A span runs from and to these seconds, counted from the start of a recording."""
 
 
@@ -38,9 +38,9 @@ class Recording:
     rate_hz: float
     steps: np.ndarray
     """Differences of successive counts. They keep an offset and the microseism out of every spectrum."""
-    gaps: list[Span] = field(default_factory=list)
-    calibrations: list[tuple[Span, Calibration]] = field(default_factory=list)
-    present: list[Span] = field(default_factory=list)
+    gaps: list[Interval] = field(default_factory=list)
+    calibrations: list[tuple[Interval, Calibration]] = field(default_factory=list)
+    present: list[Interval] = field(default_factory=list)
     """Where it has samples, usable or not."""
 
     @classmethod
@@ -94,5 +94,5 @@ class Recording:
         return part
 
 
-def overlapping(spans: Sequence[Span], start: float, end: float) -> list[Span]:
+def overlapping(spans: Sequence[Interval], start: float, end: float) -> list[Interval]:
     return [span for span in spans if span[0] < end and span[1] > start]

@@ -21,7 +21,7 @@ _AZIMUTHS = {"N": 0.0, "E": 90.0}
 """Where the inventory gives no azimuth, the last letter of a channel's code may."""
 
 
-class Outcome(NamedTuple):
+class Searched(NamedTuple):
     heard: Detections | None
     """This is None if the pressure channel has no sample in the block."""
     intact: bool
@@ -46,7 +46,7 @@ class Sensor(NamedTuple):
     channels: list[str]
     preset: Preset
 
-    def search(self, block: int, read: Callable[[str], Series | None], responses: Responses) -> Outcome:
+    def search(self, block: int, read: Callable[[str], Series | None], responses: Responses) -> Searched:
         """``read`` gives a channel's series over the block's window. Velocity is read only for a call."""
         start_ns, end_ns = block * BLOCK, (block + 1) * BLOCK
         problems: list[str] = []
@@ -67,7 +67,7 @@ class Sensor(NamedTuple):
         series = read(self.channels[0])
         pressure = recording(self.channels[0], series)
         if series is None or pressure is None or not pressure.has_samples(start_ns, end_ns):
-            return Outcome(None, False, True)
+            return Searched(None, False, True)
         copy = int(series.pieces["rank"].max()), int(series.pieces["began_ns"].min())
         del series
         heard = Detections(
@@ -86,7 +86,7 @@ class Sensor(NamedTuple):
         calibrated = not problems
         problems += [f"{self.channels[0]}: {too_slow}"] if too_slow else []
         heard.problem = "; ".join(dict.fromkeys(problems)) or None
-        return Outcome(heard, all(intact), calibrated, copy)
+        return Searched(heard, all(intact), calibrated, copy)
 
     def _recording(
         self, channel: str, series: Series | None, block: int, responses: Responses, problems: list[str]

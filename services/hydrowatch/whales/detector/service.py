@@ -20,9 +20,9 @@ from hydrowatch.core.times import CLOCK_SLACK, DAY, iso
 from hydrowatch.waveform.copies import precedence
 from hydrowatch.waveform.responses import responses_of
 from hydrowatch.waveform.waiting import ResponseWait
-from hydrowatch.whales.backlog import BLOCKS_A_DAY, Backlog
+from hydrowatch.whales.backlog import BLOCKS_A_DAY, BlockBacklog
 from hydrowatch.whales.detector.blocks import Blocks, Contents
-from hydrowatch.whales.detector.sensor import Outcome, Sensor, decode
+from hydrowatch.whales.detector.sensor import Searched, Sensor, decode
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _AT_ONCE = 32
 
 def _search_block(
     sensor: Sensor, block: int, contents: dict[str, Contents], now_ns: int, context: Context
-) -> Outcome | DeadLetter:
+) -> Searched | DeadLetter:
     try:
         return sensor.search(block, lambda channel: decode(contents.get(channel)), responses_of(context))
     except MemoryError:
@@ -54,7 +54,7 @@ class Detector(Service):
         channels = [channel_name(channel) for channel in site.sensors.get(name, ())] if site else []
         self._sensor = Sensor(site_name, name, channels, site.sought) if site and channels else None
         self._blocks = Blocks(state, channels)
-        self._backlog = Backlog(state, settings.wait_s, settings.keep_days)
+        self._backlog = BlockBacklog(state, settings.wait_s, settings.keep_days)
         self._uncalibrated = state.get("uncalibrated", set[int]) or set()
         self._response_wait = ResponseWait(channels, BLOCK, lambda: (b * BLOCK for b in self._uncalibrated))
         self._replayed = not context.live

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from hydrowatch.whales.detector import kernels
-from hydrowatch.whales.detector.recording import Calibration, Recording, Span
+from hydrowatch.whales.detector.recording import Calibration, Interval, Recording
 
 _SAMPLES_AT_ONCE = 2**16
 _TILE_S = 15.0
@@ -22,7 +22,7 @@ def hann(length: int) -> np.ndarray:
     return (np.sin(np.pi * np.arange(length) / length) ** 2).astype(np.float32)
 
 
-class Spectrogram:
+class Sonogram:
     """Power of a recording's steps, by frame and bin. Frames and tiles are fixed in absolute time, so
     that two blocks see an event at their boundary alike."""
 
@@ -58,7 +58,7 @@ class Spectrogram:
         self.background = self._background()
         """The mean power of the noise, by tile and bin. Infinite where too little of it is known."""
 
-    def touching(self, spans: Sequence[Span], reach: float = 1.0) -> np.ndarray:
+    def touching(self, spans: Sequence[Interval], reach: float = 1.0) -> np.ndarray:
         """Tell which frames have their middle within ``reach`` hops of a span."""
         edges = np.reshape(spans, (-1, 2)) + np.array([-reach, reach]) * self.hop_s
         touched = np.zeros(len(self.times), bool)
@@ -66,7 +66,7 @@ class Spectrogram:
             touched[first:last] = True
         return touched
 
-    def leave_out(self, spans: Sequence[Span]) -> None:
+    def leave_out(self, spans: Sequence[Interval]) -> None:
         """Keep airgun pulses out of the background and the search."""
         self.usable &= ~self.touching(spans, reach=0.5)
         self.background = self._background()
@@ -98,7 +98,7 @@ class Spectrogram:
     def _frame(self, seconds: float) -> int:
         return round((seconds - self._first_time) / self.hop_s)
 
-    def _spans(self, frames: np.ndarray) -> list[Span]:
+    def _spans(self, frames: np.ndarray) -> list[Interval]:
         edges = np.flatnonzero(np.diff(frames, prepend=False, append=False)).reshape(-1, 2)
         return [
             (float(self.times[a]) - 2 * self.hop_s, float(self.times[b - 1]) + 2 * self.hop_s)

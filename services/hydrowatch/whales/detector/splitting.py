@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hydrowatch.whales.detector.events import Event
+from hydrowatch.whales.detector.events import Candidate
 from hydrowatch.whales.detector.excerpt import squared
 from hydrowatch.whales.detector.levels import MeasuredCall
 
@@ -12,7 +12,7 @@ _PULSE_SMOOTHING_S = 0.25
 _VALLEY, _WEAKER = 10**-0.7, 10**-0.2
 
 
-def pulses(sound: MeasuredCall, event: Event, pad_s: float) -> list[Event]:
+def pulses(sound: MeasuredCall, event: Candidate, pad_s: float) -> list[Candidate]:
     """Cut an event at the deep valleys between its pulses, and drop pulses that follow a stronger one.
 
     The list is empty if the event is a single pulse. ``pad_s`` is what measuring will add at each end.

@@ -12,7 +12,7 @@ from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.tables import Column
 from hydrowatch.tables.raven import read_selections
 from hydrowatch.whales.columns import BAND, POSITION, level, text
-from hydrowatch.whales.distance.sensors import Array, find_site, refuse_mistyped_sites, site_key
+from hydrowatch.whales.distance.sensors import SensorArray, find_site, refuse_mistyped_sites, site_key
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,11 @@ def in_order(calls: pd.DataFrame) -> pd.DataFrame:
     return calls.iloc[order]
 
 
-def by_site(calls: pd.DataFrame, arrays: Mapping[str, Array]) -> Iterator[tuple[str, Array, pd.DataFrame]]:
+def by_site(
+    calls: pd.DataFrame, arrays: Mapping[str, SensorArray]
+) -> Iterator[tuple[str, SensorArray, pd.DataFrame]]:
     """Yield the name, the sensors and the calls of each site that has calls."""
-    sites: dict[str, tuple[Array, list[str]]] = {}
+    sites: dict[str, tuple[SensorArray, list[str]]] = {}
     for written in calls["site"].unique():
         name, array = find_site(arrays, written)
         sites.setdefault(name, (array, []))[1].append(written)
@@ -93,15 +95,7 @@ def _sites(table: pd.DataFrame) -> pd.Categorical:
 
 def _drop_repeats(table: pd.DataFrame) -> pd.DataFrame:
     """Drop repeats. Of the rows that share a site, time and id, the last one is kept."""
-    time = table["time_ns"].to_numpy()
-    order = np.argsort(time, kind="stable")
-    ties = np.flatnonzero(np.diff(time[order]) == 0)
-    alike = table.iloc[np.unique(order[np.r_[ties, ties + 1]])]
-    named = alike["id"] != "" if "id" in table else pd.Series(False, alike.index)
-    content = [name for name in CONTENT if name in table]
-    repeats = [
-        rows.index[rows.duplicated(["site", "time_ns", *identity], keep="last")]
-        for rows, identity in ((alike[named], ["id"]), (alike[~named], content))
-        if len(rows)
-    ]
-    return table.drop(index=np.concatenate(repeats)) if sum(map(len, repeats)) else table
+    keys = table[table["time_ns"].duplicated(keep=False)].reindex(columns=["site", "time_ns", "id", *CONTENT])
+    keys.loc[keys["id"].fillna("") != "", list(CONTENT)] = np.nan
+    repeats = keys.index[keys.duplicated(keep="last")]
+    return table.drop(index=repeats) if len(repeats) else table

@@ -36,7 +36,7 @@ def nearest(place: np.ndarray, sensors: np.ndarray) -> tuple[np.ndarray, np.ndar
     return number, np.sqrt(least, out=least)
 
 
-class Cells:
+class SeaCells:
     def __init__(
         self, sensors: np.ndarray, settings: CallsSettings, on_land: Callable[[np.ndarray], np.ndarray]
     ) -> None:
@@ -55,8 +55,7 @@ class Cells:
         own = nearest(samples.ravel(), sensors)[0].reshape(samples.shape) == sensor
         area = own * np.abs(samples - sensors[sensor]) * widths[ring]
         area *= 2 * np.pi / self._sectors / len(_ACROSS_RING) / 1e6
-        whole = area.sum(3)
-        middles = place(0.5, (area @ _ACROSS_SECTOR / np.maximum(whole, 1e-30))[..., None])[..., 0]
+        middles = place(0.5, (area @ _ACROSS_SECTOR / np.maximum(area.sum(3), 1e-30))[..., None])[..., 0]
         area[own] *= ~on_land(samples[own])
         water = area.sum(3)
         if not (kept := water > 0).any():
@@ -65,7 +64,6 @@ class Cells:
         self.place, self._width_m = middles[kept], widths[kept.nonzero()[1]]
         self.area_km2 = water[kept]
         """The area of water in each cell."""
-        self._with_land = middles[whole > 0], whole[whole > 0], water[whole > 0]
         self.patch_m = settings.max_range_m / _PATCHES_PER_RMAX
         self.patch = np.unique_inverse(np.round((self.place - sensors[0]) / self.patch_m)).inverse_indices
         self._patches = sparse.csr_array((np.ones(len(self)), (self.patch, np.arange(len(self)))))
@@ -87,20 +85,12 @@ class Cells:
     def ranges_m(self, layout: np.ndarray) -> np.ndarray:
         """Return the ranges to the nearest few working sensors, (RANKS, cells). The furthest may repeat."""
         working = self._sensors.repeat(layout)
-        ranges = np.sort(np.abs(self.place[:, None] - working))[
-            :, np.minimum(np.arange(RANKS), len(working) - 1)
-        ]
-        return np.maximum(ranges.T.copy(), 1.0)
+        ranges = np.sort(np.abs(working[:, None] - self.place), axis=0)
+        return np.maximum(ranges[np.minimum(np.arange(RANKS), len(working) - 1)], 1.0)
 
-    def area_within(self, nearest_m: np.ndarray, limit_m: float) -> np.ndarray:
-        """Return the km² of each cell that lie within a limit of range, given the range of its middle."""
-        return self.area_km2 * np.clip((limit_m - nearest_m) / self._width_m + 0.5, 0, 1)
-
-    def water_share(self, layout: np.ndarray, limit_m: float) -> float:
-        """Return the share of the area within a range of the working sensors that is not land."""
-        place, whole, water = self._with_land
-        inside = nearest(place, self._sensors[layout > 0])[1] <= limit_m
-        return max(float(water[inside].sum() / whole[inside].sum()), 1e-3)
+    def area_within(self, layout: np.ndarray, limit_m: float) -> np.ndarray:
+        """Return the km² of each cell that lie within a limit of range from the working sensors."""
+        return self.area_km2 * np.clip((limit_m - self.ranges_m(layout)[0]) / self._width_m + 0.5, 0, 1)
 
 
 def _ring_edges(settings: CallsSettings) -> np.ndarray:

@@ -164,9 +164,8 @@ class Densities:
         calls, layouts = self._calls, self._calls.layouts
         if not self._mapped:
             none = np.zeros(len(calls.kind), int)
-            return Weights(
-                self._near / self._near_km2[calls.layout], none, none, np.zeros((1, 0))
-            ), 1 / self._near_km2
+            weights = Weights(self._near / self._near_km2[calls.layout], none, none, np.zeros((1, 0)))
+            return weights, 1 / self._near_km2
         model, reach = self._mapped.model, self._mapped.reach(layouts, np.arange(len(layouts)))
         plain = 1 / np.maximum(reach.area_km2, model.least_area_km2 + 1e-6)
         return weigh(self._mapped, calls), np.average(plain, 1, model.calls)
@@ -203,45 +202,25 @@ class Densities:
         untyped, heard = (
             np.diff(ns.searchsorted(edges), axis=0)[0] for ns in (self.site.untyped_ns, self.site.heard_ns)
         )
+        no_effort, masked = np.isnan(self._minutes), self._deaf | self._too_faint()
+        silent = self._silent_minutes > _MOST_MISSING * self._minutes
+        lapsed, typeless = self._number(self._lapsed) > 0, untyped > _MOST_MISSING * heard
+        vague, confounded = self._fit_variance + self._form**2 > (_POOR_CV * total) ** 2, self._confounded()
         cases = [
-            (np.isnan(self._minutes), "no-effort", "too few sensors were working"),
-            (
-                self._deaf | self._too_faint(),
-                "masked",
-                "the noise made too many calls too faint to be localized",
-            ),
-            (
-                self._silent_minutes > _MOST_MISSING * self._minutes,
-                "silent",
-                "there is a silence that could be deafness, and no noise record to tell",
-            ),
-            (np.full(len(total), not mapped), "near-range", "" if mapped else str(self.site.model)),
-            (
-                self._number(self._lapsed) > 0,
-                "poor-fit",
-                "the faintest calls grow rare: a sensor may be dead, or the whales have grown louder",
-            ),
-            (
-                self._fit_variance + self._form**2 > (_POOR_CV * total) ** 2,
-                "poor-fit",
-                "the calls leave it very uncertain how many others were missed",
-            ),
-            (
-                np.full(len(total), self._confounded()),
-                "poor-fit",
-                "the calls hardly tell how many whales are far away from how well they are heard there",
-            ),
-            (
-                untyped > _MOST_MISSING * heard,
-                "poor-fit",
-                "many calls have no type, and are not counted here",
-            ),
+            (no_effort, "no-effort", "too few sensors were working"),
+            (masked, "masked", "the noise made too many calls too faint to be localized"),
+            (silent, "silent", "there is a silence that could be deafness, and no noise record to tell"),
+            (not mapped, "near-range", "" if mapped else str(self.site.model)),
+            (lapsed, "poor-fit", "the faintest calls grow rare: a sensor may be dead, or the whales louder"),
+            (vague, "poor-fit", "the calls leave it very uncertain how many others were missed"),
+            (confounded, "poor-fit", "the calls cannot tell few distant whales from poorly heard ones"),
+            (typeless, "poor-fit", "many calls have no type, and are not counted here"),
             (poor > _POOR_SHARE * total, "poor-fit", "the model fits the ranges of these calls poorly"),
             (self._unreviewed, "unreviewed", "some fixes may be false: judge a sample that has 20 of them"),
-            (np.ones(len(total), bool), "ok", ""),
+            (True, "ok", ""),
         ]
         holds, statuses, notes = zip(*cases, strict=True)
-        first = np.argmax(holds, axis=0)
+        first = np.argmax(np.broadcast_arrays(*holds), axis=0)
         return np.array(statuses, object)[first], np.array(notes, object)[first]
 
     def _confounded(self) -> bool:

@@ -56,7 +56,7 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Fit:
+class JointFit:
     """A fit in progress, from a first ``theta``. If the prior fixes all of that, only the map is fitted."""
 
     likelihood: Likelihood

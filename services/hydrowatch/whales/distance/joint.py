@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-from hydrowatch.whales.distance.cells import RANKS, Cells
+from hydrowatch.whales.distance.cells import RANKS, SeaCells
 from hydrowatch.whales.distance.keys import KEYS
 
 FLEXIBLE = "best"
@@ -85,9 +85,9 @@ class Rates(NamedTuple):
 class LayoutView:
     """The cells as one layout of working sensors sees them, out to a limit of range."""
 
-    def __init__(self, cells: Cells, layout: np.ndarray, limit_m: float) -> None:
+    def __init__(self, cells: SeaCells, layout: np.ndarray, limit_m: float) -> None:
         self.ranges_m, self._sensors = cells.ranges_m(layout), layout.sum()
-        self.area_km2 = cells.area_within(self.ranges_m[0], limit_m)
+        self.area_km2 = cells.area_within(layout, limit_m)
 
     def rates(self, key: str, at: Parameters, kind: np.ndarray, louder: np.ndarray) -> Rates:
         """Each group has an SLNR bin, and a noise that is ``louder`` than the mean by so many bin widths."""

@@ -9,10 +9,10 @@ import shapely
 from hydrowatch.core.errors import InputError
 from hydrowatch.tables import read_table
 from hydrowatch.whales.columns import POSITION, text
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.whales.distance.sensors import SensorArray
 
 
-def read_land(path: Path, array: Array) -> Callable[[np.ndarray], np.ndarray]:
+def read_land(path: Path, array: SensorArray) -> Callable[[np.ndarray], np.ndarray]:
     """Return a test of which places, given as x + iy in the array's frame, are on land."""
     is_geojson = path.suffix.lower() in (".geojson", ".json")
     shapes, in_metres = (_geojson(path), False) if is_geojson else _corners(path, array)
@@ -45,7 +45,7 @@ def _geojson(path: Path) -> shapely.Geometry:
     return shapes
 
 
-def _corners(path: Path, array: Array) -> tuple[list[shapely.Polygon], bool]:
+def _corners(path: Path, array: SensorArray) -> tuple[list[shapely.Polygon], bool]:
     """Read a table with a row for each corner. Return its polygons, and whether they are in metres."""
     table = read_table(path, (*POSITION, text("polygon")))
     in_metres = array.has_metres and {"x_m", "y_m"} <= set(table)

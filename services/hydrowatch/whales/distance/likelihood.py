@@ -17,7 +17,7 @@ _LOUD_SHARE = 0.3
 """This share of the calls, the loudest, sets the direction of the map's strips."""
 
 
-class Counts(NamedTuple):
+class LayoutCounts(NamedTuple):
     """The calls under one layout, in groups of one SLNR bin and one class of noise."""
 
     view: LayoutView
@@ -60,12 +60,12 @@ class Likelihood:
     def __init__(self, survey: Survey, calls: ClassifiedCalls, key: str, noise_db: float, most: int) -> None:
         self.survey, self.key, cells = survey, key, survey.cells
         calls = calls.take((calls.kind >= 0) & (calls.cell >= 0))
-        self.periods = surface.Periods.of(calls.time_ns, most if key == FLEXIBLE else 1)
+        self.periods = surface.MapPeriods.of(calls.time_ns, most if key == FLEXIBLE else 1)
         period, periods = self.periods.at(calls.time_ns), len(self.periods.number)
         louder = (calls.hour_db - noise_db) / survey.settings.slnr_bin_db * (key == FLEXIBLE)
         limits = np.quantile(louder, np.arange(1, _NOISE_CLASSES) / _NOISE_CLASSES) if len(louder) else []
         group = calls.kind * _NOISE_CLASSES + np.searchsorted(limits, louder)
-        self.counts: list[Counts] = []
+        self.counts: list[LayoutCounts] = []
         self.by_patch = np.zeros((periods, len(cells.patch_km2)))
         loud = calls.kind >= (np.quantile(calls.kind, 1 - _LOUD_SHARE) if len(louder) else 0)
         loud_calls = cross_table(period[loud], cells.patch[calls.cell[loud]], self.by_patch.shape)
@@ -76,7 +76,7 @@ class Likelihood:
             sizes = np.bincount(group[own])
             groups, member = np.flatnonzero(sizes), np.cumsum(sizes > 0)[group[own]] - 1
             self.counts.append(
-                Counts(
+                LayoutCounts(
                     view,
                     groups // _NOISE_CLASSES,
                     np.bincount(member, louder[own]) / sizes[groups],

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from hydrowatch.whales.distance import joint
-from hydrowatch.whales.distance.fitting import Fit
+from hydrowatch.whales.distance.fitting import JointFit
 from hydrowatch.whales.distance.goodness import Goodness, goodness_of_fit
 from hydrowatch.whales.distance.joint import FLEXIBLE, LayoutView, Parameters
 from hydrowatch.whales.distance.sources import SourceLevels
@@ -88,7 +88,7 @@ class RangeCounts(NamedTuple):
 class MappedModel:
     """A model with the map of each period. The period −1 stands for the mean of all maps."""
 
-    def __init__(self, model: Model, fit: Fit) -> None:
+    def __init__(self, model: Model, fit: JointFit) -> None:
         self.model, self._fit, self.survey = model, fit, fit.likelihood.survey
         self.periods, self._bumps = fit.likelihood.periods, fit.likelihood.bumps
         density = np.exp(fit.heights @ self._bumps.T)
@@ -110,7 +110,7 @@ class MappedModel:
         """Each case has a row of ``layouts`` and a period. ``limit_m`` narrows the study area."""
         cells, bins, period = self.survey.cells, self.survey.bins, np.broadcast_to(period, len(layout))
         limit_m = limit_m or self.survey.settings.max_range_m
-        study_km2 = cells.by_patch(LayoutView(cells, np.ones_like(layouts[0]), limit_m).area_km2)
+        study_km2 = cells.by_patch(cells.area_within(np.ones_like(layouts[0]), limit_m))
         shape = len(layout), bins
         found = Reach(np.zeros(shape), np.zeros((*shape, _DRAWS)))
         for number in np.unique(layout):

@@ -12,7 +12,7 @@ from hydrowatch.core.messages.calls import DEFAULT_SITE
 from hydrowatch.core.times import DAY, SECOND
 from hydrowatch.tables import Column, read_table
 from hydrowatch.whales.columns import text
-from hydrowatch.whales.distance.sensors import Array, find_site
+from hydrowatch.whales.distance.sensors import SensorArray, find_site
 
 _COLUMNS = (
     Column("time", "time", aliases=("datetime", "timestamp")),
@@ -57,7 +57,7 @@ class NoiseRecord:
         searched = [not (names and call_type) or call_type in names.split(";") for names in (*lists, "")]
         return replace(self, coverage=self.coverage * np.array(searched)[codes].reshape(self.coverage.shape))
 
-    def listening(self, array: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def listening(self, array: SensorArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return for each step which rows of the array listened, their median noise and their mean coverage.
 
         A sensor listens if it is deployed, recorded at least half as much as the best one, and is not
@@ -80,7 +80,7 @@ class NoiseRecord:
         return np.where(time_ns < np.r_[self.start_ns + self.step_ns, 0][step], step, -1)
 
 
-def read_noise(path: Path | str, arrays: Mapping[str, Array]) -> dict[str, NoiseRecord]:
+def read_noise(path: Path | str, arrays: Mapping[str, SensorArray]) -> dict[str, NoiseRecord]:
     """Read a noise table into a record for each site, under the site's name in ``arrays``.
 
     A row stands for the step that begins at its time. Without a ``site`` column, the sensors' names tell
@@ -98,18 +98,18 @@ def read_noise(path: Path | str, arrays: Mapping[str, Array]) -> dict[str, Noise
 
 
 def site_noise(
-    records: Mapping[str, NoiseRecord], arrays: Mapping[str, Array], site: str
+    records: Mapping[str, NoiseRecord], arrays: Mapping[str, SensorArray], site: str
 ) -> NoiseRecord | None:
     """Return the record of the site that calls name ``site``, if there is one."""
     return records.get(_table_name(arrays, site))
 
 
-def _table_name(arrays: Mapping[str, Array], site: str) -> str:
+def _table_name(arrays: Mapping[str, SensorArray], site: str) -> str:
     name = find_site(arrays, site)[0]
     return name if name in arrays else DEFAULT_SITE
 
 
-def _sites(path: Path | str, table: pd.DataFrame, arrays: Mapping[str, Array]) -> pd.Categorical:
+def _sites(path: Path | str, table: pd.DataFrame, arrays: Mapping[str, SensorArray]) -> pd.Categorical:
     pairs = table.reindex(columns=["site", "sensor"], fill_value="").groupby(["site", "sensor"], sort=False)
     names = {name: {sensor.lower() for sensor in array.names} for name, array in arrays.items()}
     found = []

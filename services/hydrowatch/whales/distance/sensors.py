@@ -37,7 +37,7 @@ _COLUMNS = (
 )
 
 
-class Array:
+class SensorArray:
     """One site's sensors. A sensor has one row per working period [start, end), and may move between them.
 
     Positions ``xy`` are metres east and north: as given, or else projected from ``lat_lon``.
@@ -120,7 +120,7 @@ class Array:
         return Proj(proj="stere", lat_0=float(lat.mean()), lon_0=float(centre), ellps="WGS84")
 
 
-def read_sensors(path: Path | str) -> dict[str, Array]:
+def read_sensors(path: Path | str) -> dict[str, SensorArray]:
     """The arrays by site. A table without sites has the one site ``default``."""
     table = read_table(path, _COLUMNS)
     if table.empty:
@@ -143,7 +143,7 @@ def site_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def find_site(arrays: Mapping[str, Array], site: str) -> tuple[str, Array]:
+def find_site(arrays: Mapping[str, SensorArray], site: str) -> tuple[str, SensorArray]:
     """Find a site's name and array. If only the calls or only the sensors name a site, that name is used."""
     for name, array in arrays.items():
         if site_key(name) == site_key(site):
@@ -183,7 +183,7 @@ def _one_slip(typed: str, meant: str) -> bool:
     )
 
 
-def _array(path: Path | str, rows: pd.DataFrame) -> Array:
+def _array(path: Path | str, rows: pd.DataFrame) -> SensorArray:
     pairs = [rows.reindex(columns=pair) for pair in (["x_m", "y_m"], ["lat", "lon"])]
     xy, lat_lon = (pair if pair.notna().all(axis=None) else None for pair in pairs)
     if xy is None and lat_lon is None:
@@ -197,7 +197,7 @@ def _array(path: Path | str, rows: pd.DataFrame) -> Array:
     kept = periods.index.sort_values()
     xy, lat_lon = (None if pair is None else pair.loc[kept] for pair in (xy, lat_lon))
     rows = rows.loc[kept]
-    return Array(rows["sensor"], xy, lat_lon, rows["start"], rows["end"], rows.get("depth_m", np.nan))
+    return SensorArray(rows["sensor"], xy, lat_lon, rows["start"], rows["end"], rows.get("depth_m", np.nan))
 
 
 def _refuse(path: Path | str, wrong: pd.Series, cause: str) -> None:

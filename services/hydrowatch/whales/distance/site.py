@@ -11,7 +11,7 @@ from hydrowatch.whales.distance import fitting
 from hydrowatch.whales.distance.calls import in_order
 from hydrowatch.whales.distance.cells import RANKS
 from hydrowatch.whales.distance.density import Densities, FalseShares
-from hydrowatch.whales.distance.fitting import Fit, Prior
+from hydrowatch.whales.distance.fitting import JointFit, Prior
 from hydrowatch.whales.distance.joint import FLEXIBLE
 from hydrowatch.whales.distance.lapses import lapsed
 from hydrowatch.whales.distance.likelihood import Likelihood, cross_table
@@ -100,7 +100,7 @@ def fit_types(
 def _mapped(survey: Survey, calls: ClassifiedCalls, model: Model) -> MappedModel:
     theta = np.array(model.theta)
     likelihood = Likelihood(survey, calls, model.key, model.noise_db, _MAP_PERIODS)
-    fit = Fit(likelihood, Prior(theta, np.zeros_like(theta)), theta, np.array(model.unevenness))
+    fit = JointFit(likelihood, Prior(theta, np.zeros_like(theta)), theta, np.array(model.unevenness))
     fit.run()
     return MappedModel(model, fit)
 
@@ -117,7 +117,7 @@ def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray) -> Mode
         raise NoFitError(f"limiting_sensor is {settings.limiting_sensor}, but at most {most} sensors work")
     noise_db, prior = float(calls.hour_db.mean()), fitting.prior(survey)
     likelihood = Likelihood(survey, calls, settings.key, noise_db, _MODEL_PERIODS)
-    fit = Fit(likelihood, prior, fitting.start(likelihood, prior))
+    fit = JointFit(likelihood, prior, fitting.start(likelihood, prior))
     if not (step := fit.run()).gain < 5:
         raise NoFitError("the fit did not converge")
     model = Model(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from hydrowatch.core.times import DAY
-from hydrowatch.whales.distance.cells import Cells
+from hydrowatch.whales.distance.cells import SeaCells
 
 _BROAD, _FINE = 2 / 3, 1 / 3
 """Bumps are these shares of Rmax apart, and as wide. On a large array they move apart."""
@@ -19,14 +19,14 @@ _MOST_BUMPS = 80
 _DIRECTIONS = 60
 
 
-class Periods(NamedTuple):
+class MapPeriods(NamedTuple):
     """Runs of whole days, each of which has one map. Only those that have calls are kept."""
 
     number: np.ndarray
     length_ns: int
 
     @classmethod
-    def of(cls, time_ns: np.ndarray, most: int) -> "Periods":
+    def of(cls, time_ns: np.ndarray, most: int) -> "MapPeriods":
         """Choose the shortest periods of which no more than ``most`` hold the given times."""
         days, length = np.unique(time_ns // DAY), 1
         while len(np.unique(days // length)) > most:
@@ -38,7 +38,7 @@ class Periods(NamedTuple):
         return np.searchsorted((self.number[1:] + self.number[:-1]) / 2, time_ns // self.length_ns)
 
 
-def bump_families(cells: Cells, loud_calls: np.ndarray) -> list[np.ndarray]:
+def bump_families(cells: SeaCells, loud_calls: np.ndarray) -> list[np.ndarray]:
     """Return the value of each family's bumps on the patches, (patches, bumps).
 
     The strips follow the loudest calls, which are counted by period and patch.

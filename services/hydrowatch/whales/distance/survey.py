@@ -8,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from hydrowatch.core.config.calls import CallsSettings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.times import DAY, HOUR, LATEST
 from hydrowatch.whales.distance.availability import Availability
-from hydrowatch.whales.distance.cells import Cells, nearest
+from hydrowatch.whales.distance.cells import SeaCells, nearest
 from hydrowatch.whales.distance.noise import NoiseRecord
-from hydrowatch.whales.distance.sensors import Array, CallColumns
+from hydrowatch.whales.distance.sensors import CallColumns, SensorArray
 
 UNDER_FLOOR, UNRATED, OUT_OF_RANGE, OUT_OF_BAND, NO_POSITION, NO_EFFORT = range(-1, -7, -1)
 """These are the kinds of call that are in no SLNR bin. An unrated call has no known SLNR."""
@@ -80,7 +81,7 @@ class ClassifiedCalls:
 
 
 class Survey:
-    def __init__(self, array: Array, settings: CallsSettings) -> None:
+    def __init__(self, array: SensorArray, settings: CallsSettings) -> None:
         self.array, self.settings = array, settings
         self.places, place_of_row = np.unique(array.xy @ [1, 1j], return_inverse=True)
         if len(self.places) > _MAX_PLACES:
@@ -104,13 +105,14 @@ class Survey:
             from hydrowatch.whales.distance.land import read_land
 
             self.on_land = read_land(Path(settings.land), array)
-        self.cells = Cells(self.places, settings, self.on_land)
+        self.cells = SeaCells(self.places, settings, self.on_land)
 
     def area_km2(self, layouts: np.ndarray, range_m: float) -> np.ndarray:
         """Return the area of water within a range of each layout's sensors."""
+        if self.settings.land:
+            return np.array([max(self.cells.area_within(layout, range_m).sum(), 1e-3) for layout in layouts])
         xy = np.column_stack([self.places.real, self.places.imag])
-        areas = np.array([Availability(xy[layout > 0]).area(range_m) for layout in layouts]) / 1e6
-        return areas * [self.cells.water_share(row, range_m) if self.settings.land else 1 for row in layouts]
+        return np.array([Availability(xy[layout > 0]).area(range_m) for layout in layouts]) / 1e6
 
     def layout_at(self, time_ns: np.ndarray) -> np.ndarray:
         """Return the number of the layout by the sensors table, or -1 where too few sensors work."""
@@ -163,9 +165,7 @@ class Survey:
         sensor, range_m = nearest(place, self.places)
         cell = self.cells.of(place, sensor, range_m)
         beside_idle = np.flatnonzero((layouts[layout, sensor] == 0) & (layout >= 0))
-        beside_idle = beside_idle[np.argsort(layout[beside_idle], kind="stable")]
-        numbers, firsts = np.unique(layout[beside_idle], return_index=True)
-        for number, rows in zip(numbers, np.split(beside_idle, firsts)[1:], strict=True):
+        for number, rows in pd.Index(beside_idle).groupby(layout[beside_idle]).items():
             working = np.flatnonzero(layouts[number])
             own, range_m[rows] = nearest(place[rows], self.places[working])
             sensor[rows] = working[own]

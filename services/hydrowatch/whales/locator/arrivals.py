@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from hydrowatch.core.config import Settings
-from hydrowatch.core.messages.detections import Clip
-from hydrowatch.whales.distance.sensors import Array
+from hydrowatch.core.messages.detections import Snippet
+from hydrowatch.whales.distance.sensors import SensorArray
 
 MEASURES = (
     *("duration_s", "low_hz", "high_hz", "rms_db", "snr_db", "noise_db", "background_db"),
@@ -22,7 +22,7 @@ SPEED_ERROR = 0.015
 class Plane:
     """A site's calls are located in the plane of its array's ``xy``. A place is east + i north, in metres."""
 
-    def __init__(self, site: str, array: Array, settings: Settings) -> None:
+    def __init__(self, site: str, array: SensorArray, settings: Settings) -> None:
         self.site, self.array, self.settings = site, array, settings
         self.places = array.xy @ np.array([1, 1j])
         self.is_triplet = len({name.lower() for name in array.names}) == 3
@@ -44,7 +44,7 @@ class Arrivals:
     """A site's detections. ``table`` has a row of type ``ARRIVAL`` for each, and so has every array here."""
 
     def __init__(
-        self, plane: Plane, table: np.ndarray, call_types: Sequence[str], clips: Sequence[Clip | None] = ()
+        self, plane: Plane, table: np.ndarray, call_types: Sequence[str], clips: Sequence[Snippet | None] = ()
     ) -> None:
         self.plane, self.table, self.call_types, self.clips = plane, table, call_types, clips
         rows, locator = table["row"], plane.settings.locator

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from hydrowatch.core.messages.detections import Clip
+from hydrowatch.core.messages.detections import Snippet
 
 _LEAST_CORRELATION = 0.5
 
 
-def lags(reference: Clip, others: Sequence[Clip | None]) -> np.ndarray:
+def lags(reference: Snippet, others: Sequence[Snippet | None]) -> np.ndarray:
     """Return the seconds by which each clip follows the reference, or NaN where they do not correlate."""
     return np.array([np.nan if other is None else _lag(reference, other) for other in others])
 
 
-def _lag(a: Clip, b: Clip) -> float:
+def _lag(a: Snippet, b: Snippet) -> float:
     """The lag is read at the peak of the correlation's envelope, as different paths change the phase."""
     if not (a.spectrum and b.spectrum):
         return np.nan
@@ -37,7 +37,7 @@ def _lag(a: Clip, b: Clip) -> float:
     return float((b.start_ns - a.start_ns) / 1e9 + shift / rate)
 
 
-def _waveform(clip: Clip, low_hz: float, rate: float) -> np.ndarray:
+def _waveform(clip: Snippet, low_hz: float, rate: float) -> np.ndarray:
     """Return the clip as complex samples at ``rate``, shifted down in frequency by ``low_hz``."""
     spectrum = np.frombuffer(clip.spectrum, np.int8, len(clip.spectrum) // 2 * 2).astype(float).view(complex)
     fine = fft.ifft(spectrum, fft.next_fast_len(8 * len(spectrum) + 8))

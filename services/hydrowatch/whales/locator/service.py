@@ -28,8 +28,8 @@ from hydrowatch.core.service import Context, Results, Service
 from hydrowatch.core.state import State
 from hydrowatch.core.times import LATEST
 from hydrowatch.waveform.responses import responses_of
-from hydrowatch.whales.backlog import Backlog
-from hydrowatch.whales.distance.sensors import Array, find_site, read_sensors
+from hydrowatch.whales.backlog import BlockBacklog
+from hydrowatch.whales.distance.sensors import SensorArray, find_site, read_sensors
 from hydrowatch.whales.locator.arrivals import Plane
 from hydrowatch.whales.locator.block import BlockResults
 from hydrowatch.whales.locator.detectability import DetectabilityLearner
@@ -49,16 +49,18 @@ class Locator(Service):
     def __init__(self, key: str, state: State, context: Context) -> None:
         super().__init__(key, state, context)
         settings = context.settings
-        self._backlog = Backlog(state, settings.locator.wait_s, settings.detector.keep_days)
+        self._backlog = BlockBacklog(state, settings.locator.wait_s, settings.detector.keep_days)
         site = settings.detector.sites.get(key)
         self._sensors = site.sensors if site else {}
         reference_db = site.reference_db if site else lambda call_type: None
+        self._excluded = self.rows.read(ExcludedTime, key)
         self._trials = state.get("trials", dict[int, list[Trial]]) or {}
         self._learner = DetectabilityLearner(key, state, settings.calls.spreading_db, reference_db)
 
     def handle(self, messages: Sequence[Message], now_ns: int) -> Results:
         """Nothing more is waited for in a block that an import, a verdict or the log has changed."""
         touched: dict[int, bool] = {}
+        self._excluded = self.rows.read(ExcludedTime, self.key)
         for message in messages:
             changed: Sequence[Message] = [message]
             if isinstance(message, ExcludedTime):
@@ -107,7 +109,7 @@ class Locator(Service):
             return f"{settings.calls.sensors} lacks the sensors {', '.join(unknown)} of the site {self.key}"
         return Plane(self.key, array, settings)
 
-    def _array_from_inventory(self) -> Array | None:
+    def _array_from_inventory(self) -> SensorArray | None:
         """Return the sensors as the inventory places them, or None unless each has a place of its own."""
         rows = {
             (
@@ -123,7 +125,7 @@ class Locator(Service):
         if min(len({row[field] for row in rows}) for field in (0, 1)) < len(self._sensors):
             return None
         names, lat_lon, start_ns, end_ns, depth_m = zip(*sorted(rows), strict=True)
-        return Array(names, None, lat_lon, start_ns, end_ns, depth_m)
+        return SensorArray(names, None, lat_lon, start_ns, end_ns, depth_m)
 
     def _block_detections(self, block: int, blocks: dict[int, BySensor]) -> BySensor:
         """A block that touches its sensor's excluded time counts as not searched."""
@@ -131,7 +133,7 @@ class Locator(Service):
             span = self.key, block * BLOCK, (block + 1) * BLOCK
             found = standing(self.rows.read(Detections, *span), self.rows.read(ImportedDetections, *span))
             blocks[block] = {heard.sensor: heard for heard in found}
-            for row in self.rows.read(ExcludedTime, self.key):
+            for row in self._excluded:
                 if (
                     row.start_ns < span[2]
                     and row.end_ns > span[1]
