@@ -4,11 +4,12 @@ import pandas as pd
 import pytest
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.times import HOUR, iso, parse
 from hydrowatch.results import detections
 from hydrowatch.results.export.rates import rates as call_rates
-from hydrowatch.results.export.tables import frames
+from hydrowatch.results.export.tables import as_stored
 from hydrowatch.results.reader import Reader
 from hydrowatch.whales.review.files import DetectionImport, read_searched, read_verdicts
 from tests.simulated.song import FinScene
@@ -121,7 +122,7 @@ def test_the_commands_at_an_array_without_its_settings(tmp_path):
 
     def stored():
         with Reader.open(tmp_path / "hydrowatch.db") as reader:
-            return call_rates(reader), pd.concat(frames("calls", reader), ignore_index=True)
+            return call_rates(reader), pd.concat(as_stored(reader, LocalizedCall), ignore_index=True)
 
     assert f"Sensor A of sim: {count} calls ({count} 20-hz) in " in run(
         "replay", "data", "--config", settings

@@ -116,7 +116,11 @@ def regions(mean: np.ndarray, ratio: np.ndarray, seed: float, edge: float, depth
         if last >= 0:
             margin = (top - 1) / (seed - 1)
             found.append((float(first), float(last), moment / energy, float(low), float(high), margin))
-    return np.array(found).reshape(-1, 6)
+    table = np.empty((len(found), 6))
+    for row, values in enumerate(found):
+        for column in range(6):
+            table[row, column] = values[column]
+    return table
 
 
 @njit(cache=True, nogil=True)

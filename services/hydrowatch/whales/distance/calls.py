@@ -96,6 +96,6 @@ def _sites(table: pd.DataFrame) -> pd.Categorical:
 def _drop_repeats(table: pd.DataFrame) -> pd.DataFrame:
     """Drop repeats. Of the rows that share a site, time and id, the last one is kept."""
     keys = table[table["time_ns"].duplicated(keep=False)].reindex(columns=["site", "time_ns", "id", *CONTENT])
-    keys.loc[keys["id"].fillna("") != "", list(CONTENT)] = np.nan
+    keys.loc[keys["id"].notna() & keys["id"].ne(""), list(CONTENT)] = np.nan
     repeats = keys.index[keys.duplicated(keep="last")]
     return table.drop(index=repeats) if len(repeats) else table
