@@ -18,13 +18,13 @@ from hydrowatch.noise.episodes.sentences import Cause
 from hydrowatch.noise.incidents.differences import UsualOffset
 from hydrowatch.noise.incidents.site_levels import SiteLevels
 
-_SHARE_OF_FALSE_ALERTS = 0.05
+_SHARE_OF_FALSE_ALERTS = 0.2
 """The comparison aims at this share of the allowed false alerts. It errs more where offsets wander."""
 _TAIL_WEIGHT = 1 / 7
 """Too few weeks are shared to learn the tails from, so they are those of Student's t(7)."""
 _PASSING_DB = 1.5
 """A smaller departure that passes may be a season of its own, so the reference learns from it."""
-_RECENT_SHARE = 0.4
+_RECENT_SHARE = 0.25
 """This share of the weeks may hold a change not yet found. A reference does not learn from them."""
 
 

@@ -49,7 +49,7 @@ class UsualOffset(NamedTuple):
         values = offsets_db[weeks].clip(-limit_db, limit_db)
         total, white = values.var(ddof=1), np.mean(np.diff(values) ** 2) / 2
         # In a few weeks, white noise alone seems to wander.
-        wander = max(total - white * (1 + 1 / np.sqrt(len(weeks))), 0)
+        wander = max(total - white * (1 + 1.5 / np.sqrt(len(weeks))), 0)
         return cls(
             centres_db, weeks, values, max(total - wander, _LEAST_SCATTER_DB**2), wander * _WANDER_AHEAD
         )
