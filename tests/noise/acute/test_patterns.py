@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hydrowatch.core.config.acute import Limit
 from hydrowatch.core.config.forecaster import ForecasterSettings
 from hydrowatch.core.names import band_edges
-from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK
+from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK, duration
 from hydrowatch.noise.incidents.records import Hydrophone
 from hydrowatch.noise.incidents.review import review_site
 from tests.noise.acute import ocean as sea
@@ -73,6 +73,9 @@ def test_a_survey_with_pauses_is_one_incident_across_its_hydrophones_and_pattern
     assert sorted(finding.pattern for finding in findings) == ["loud"] * 6 + ["pulses"] * 6
     (incident,) = incidents(findings)
     assert (incident.pattern, incident.channels, span(incident)[::2]) == ("pulses", [*CHANNELS], (0, 220))
+    assert (
+        f"The whole incident lasted {duration(220 * MINUTE)} from 2025-03-04T01:00:00Z." in incident.summary
+    )
     assert incident.summary.endswith("It showed on 3 hydrophones. It also showed as loud sound.")
 
 

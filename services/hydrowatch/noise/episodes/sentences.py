@@ -56,8 +56,8 @@ def incident_sentence(incident: Incident, lead: Alert, alerts: Sequence[Alert], 
         _change(lead, subject, dated),
         not dated and f"The incident {span}.",
         count > 1 and f"It {'shows' if still_open else 'showed'} on {count} hydrophones.",
-        bands and f"It also shows at {_listed(bands)} Hz.",
-        ended and f"{'Earlier it' if going_on else 'It'} also showed at {_listed(ended)} Hz.",
+        bands and f"It also shows at {_bands(bands)}.",
+        ended and f"{'Earlier it' if going_on else 'It'} also showed at {_bands(ended)}.",
         *_remarks(lead, cause),
     )
 
@@ -117,6 +117,12 @@ def _span(news: Alert | Incident) -> str:
 
 def _joined(*sentences: object) -> str:
     return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def _bands(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        return f"{', '.join(names[: _MOST_NAMES - 1])} Hz and in {len(names) - _MOST_NAMES + 1} more bands"
+    return f"{_listed(names)} Hz"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hydrowatch.core.messages.alerts import PAUSE_NS, Alert
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import band_edges, band_order
-from hydrowatch.core.times import HOUR, MINUTE, iso, iso_date
+from hydrowatch.core.times import HOUR, MINUTE, duration, iso, iso_date
 from hydrowatch.noise.incidents.grouping import incident_of
 
 _CROSSING_NS = 15 * MINUTE
@@ -132,6 +132,11 @@ def _incident(name: str, site: str, alerts: list[Alert]) -> Incident:
     for alert in alerts:
         alert.kind = main.kind
     incident, patterns = incident_of(name, site, alerts, main), {alert.pattern for alert in alerts}
+    if main.onset_ns - incident.onset_ns > _CROSSING_NS or _end_ns(incident) - _end_ns(main) > _CROSSING_NS:
+        length = (
+            f"lasted {duration(incident.cleared_ns - incident.onset_ns)} from" if incident.cleared_ns else ""
+        )
+        incident.summary += f" The whole incident {length or 'began at'} {iso(incident.onset_ns)}."
     shows = "showed" if incident.cleared_ns else "shows"
     if len(incident.channels) > 1:
         incident.summary += f" It {shows} on {len(incident.channels)} hydrophones."
