@@ -21,7 +21,7 @@ from hydrowatch.runtime import intake
 from hydrowatch.runtime.intake import Intake
 from hydrowatch.simulate.station import miniseed
 from hydrowatch.sources import folder_reader, growing, split, watch
-from hydrowatch.sources.seedlink import SeedLinkSource
+from hydrowatch.sources.seedlink import REFETCH, SeedLinkSource
 from tests.runtime.harness import until
 from tests.sources.seedlink_server import SeedLinkServer
 
@@ -142,6 +142,22 @@ def test_seedlink_recovers_a_station_whose_first_packets_no_checkpoint_covered(s
         until(lambda: server.sessions == 2)
         server.add(sent[-1:])
         until(lambda: all(record in data for data in [tap.data()] for record in sent[:1] + sent[-1:]))
+
+
+def test_a_late_feed_that_is_fetched_again_loses_nothing_in_a_crash_before_its_first_live_record(server):
+    sent = recording("XX.ONE..HDH")
+    server.add(sent[:10])
+    with connected(server, idle_s=1) as tap:
+        tap.saved = {f"{REFETCH}XX.ONE..HDH": b"%d" % START}
+        tap.restart()
+        tap.expect_set(sent[:10])
+        tap.checkpoint()
+        tap.intake.close()
+        server.add(sent[10:20])
+        tap.restart()
+        server.hang_up()
+        more = iter(sent[20:])
+        until(lambda: server.add([next(more, sent[-1])]) or all(one in tap.data() for one in sent[10:20]), 20)
 
 
 def test_seedlink_sends_only_the_chosen_streams_and_survives_a_broken_record(server):

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Event
 from typing import Any
@@ -66,10 +66,15 @@ class _Station(msgspec.Struct, array_like=True):
 class _Attempt:
     """How one request for a gap went."""
 
-    reached_ns: int
-    """The end of the latest record that came."""
+    start_ns: int
+    ends_ns: dict[str, int] = field(default_factory=dict)
+    """For each channel, the end of the latest record that came."""
     failure: Exception | None = None
     fell_silent: bool = False
+
+    @property
+    def reached_ns(self) -> int:
+        return max([self.start_ns, *self.ends_ns.values()])
 
 
 class SeedLinkSource:
@@ -185,7 +190,7 @@ class SeedLinkSource:
             station = stations.setdefault(name := _station_of(channel), _Station())
             if not any(gap.end_ns == now_ns for gap in station.gaps):
                 station.gaps.append(_Gap(refetch[channel], now_ns))
-            station.ends_ns[channel] = now_ns
+            station.ends_ns[channel] = refetch[channel]
             found += _reported(channel, refetch[channel], now_ns)
             positions |= self._position(name, station)
         refetch.clear()
@@ -195,9 +200,9 @@ class SeedLinkSource:
     def _session(
         self, client: SeedLink, stations: dict[str, _Station], since_ns: int | None
     ) -> Iterator[Batch]:
+        yield from self._fill_gaps(stations)
         unchecked = {name: dict(station.ends_ns) for name, station in stations.items()}
         newest_ns = {channel: end for ends_ns in unchecked.values() for channel, end in ends_ns.items()}
-        yield from self._fill_gaps(stations)
         for packet in packets(client, self._idle_s):
             message, record = self._unpack(packet)
             if not isinstance(message, Packet):
@@ -234,6 +239,9 @@ class SeedLinkSource:
             station = stations[name := min(waiting, key=lambda name: stations[name].gaps[0].failures)]
             attempt = yield from self._ask(name, station.gaps[0])
             station.gaps[:1] = _left_of(station.gaps[0], attempt)
+            if station.number is None:  # Only these times can show what its first live record has skipped.
+                for channel in station.ends_ns.keys() & attempt.ends_ns.keys():
+                    station.ends_ns[channel] = max(station.ends_ns[channel], attempt.ends_ns[channel])
             unreadable = attempt.failure and _is_unreadable_record(attempt.failure)
             letters: list[Message] = [_letter(self._server, str(attempt.failure))] if unreadable else []
             yield Batch(letters, self._position(name, station))
@@ -267,7 +275,8 @@ class SeedLinkSource:
                         yield Batch([message] if message else [], {})
                         continue
                     if record["end_ns"] >= gap.start_ns - times.MINUTE and record["start_ns"] <= until_ns:
-                        attempt.reached_ns = max(attempt.reached_ns, int(record["end_ns"]))
+                        before_ns = attempt.ends_ns.get(message.channel, 0)
+                        attempt.ends_ns[message.channel] = max(before_ns, int(record["end_ns"]))
                         yield Batch([message], {})
                     if may_not_end and (message.channel, record["start_ns"]) == gap.next_record:
                         break
