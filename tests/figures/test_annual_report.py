@@ -58,9 +58,9 @@ def test_the_real_hours_of_nrs11(data, tmp_path):
             mean_db(levels[f"{y}-01" : f"{y}-09"].resample("MS").apply(mean_db)) for y in (2020, 2021)
         )
         assert f"changed by {now - before:+.1f} dB, in the 9 months" in words(page).replace("−", "-")
-    assert f"passed for {(hours.loc['2021', 'TOL_63'] > 100.005).sum():,}.0 hours" in words(page)
-    assert re.search(r"The trend at 63 Hz: 10\d weeks are too few", words(page))
-    assert "Hours of pulses: no stored minute" in words(page)
+    assert f"63 Hz, for {(hours.loc['2021', 'TOL_63'] > 100.005).sum():,}.0 hours" in words(page)
+    assert re.search(r"The trend at 63 Hz: it needs about three years, and has 10\d", words(page))
+    assert "Hours of pulses: less than an hour" in words(page)
 
 
 def test_the_real_days_of_mars(data, tmp_path):
@@ -128,3 +128,35 @@ def test_days_with_calls_stand_beside_the_days_that_were_searched(tmp_path):
     week = WeeklyLevels(channel="A", band="10-40", week_ns=week_start(START), status="imported", p10=80)
     store(station.reader.database, [week])
     assert table(report(tmp_path / "a.db", start.year), "data-calls")[f"{start:%b}"].tolist() == ["1/2"]
+
+
+def test_the_wind_figure_leaves_out_seasons_and_sensors_and_the_last_limits_hold(tmp_path):
+    rng, db = np.random.default_rng(1), tmp_path / "a.db"
+    days = pd.date_range("2019-01-01", "2022-08-31", name="time")
+    wind = rng.gamma(4, 2, len(days)).repeat(7)[: len(days)]
+    levels = 80 + 10 * np.log10(1 + (wind / 6) ** 2) + 3 * np.sin(2 * np.pi * days.day_of_year / 365)
+    levels += 6 * (days >= "2020-01-06") + 1.5 * (days.year == 2022) + rng.normal(0, 0.2, len(days))
+    pd.DataFrame({"TOL_125": levels, "wind_m_s": wind}, days).round(2).to_csv(tmp_path / "a.csv")
+    (config := tmp_path / "a.toml").write_text("[acute.limits.permit]\nband = 125\nover_db = 95.005\n")
+    hydrowatch("import", "levels", tmp_path / "a.csv", "--as", "A", "--db", db, "--config", config)
+    hydrowatch("events", "add", "A", "new-sensor", "--from", "2020-01-06", "--db", db)
+    hydrowatch("report", "--year", 2022, "--db", db, "-o", tmp_path / "a.html")
+    said = words((tmp_path / "a.html").read_text("utf-8").partition("<noscript>")[0])
+    # The year stands 1.5 dB over this sensor's other two, and so 1 dB over the mean of all three.
+    assert float(re.search(r"P10 was (\S+) dB above what the wind", said)[1]) == pytest.approx(1, abs=0.25)
+    assert f"for {24 * (levels[days.year == 2022] > 95.005).sum():,.1f} hours" in said
+
+
+def test_imported_spectra_give_the_decidecades_that_were_not_imported(tmp_path):
+    days, db = pd.date_range("2020-01-01", "2023-12-31", name="time"), tmp_path / "a.db"
+    density = 70 + 0.5 * np.arange(len(days)) / 365.25
+    pd.DataFrame({f"PSD_{hz}": density for hz in range(8, 150)}, days).round(2).to_csv(tmp_path / "a.csv")
+    pd.DataFrame({"TOL_63": 100}, days[days.year == 2020]).to_csv(tmp_path / "b.csv")
+    for name in ("a.csv", "b.csv"):
+        hydrowatch("import", "levels", tmp_path / name, "--as", "A", "--db", db)
+    page, means = report(db, 2023), pd.Series(density, days).groupby(days.year).apply(mean_db)
+    low, high = (table(page, f'data-levels="{band}"') for band in ("56.2-70.8", "112-141"))
+    np.testing.assert_allclose(high["Mean"].astype(float), means + 10 * np.log10(29.05), atol=0.06)
+    np.testing.assert_allclose(low["Mean"].astype(float), [100, *means[1:] + 10 * np.log10(14.56)], atol=0.06)
+    assert set(low["Coverage"]) == {"100.0%"}
+    assert float(table(page, "data-trends").loc["125 Hz", "dB a decade"]) == pytest.approx(5, abs=0.3)

@@ -108,3 +108,17 @@ def test_the_real_sensor_that_lost_11_db_before_it_was_replaced_sets_no_trend(da
     found = fit_trend(weeks[weeks["week"] != "2017-06-12"])
     assert (found.status, set(found.weeks["sensor"])) == ("unclear", {True})
     assert abs(found.db_per_decade) < 3
+
+
+def test_a_huge_step_that_nobody_logged_is_no_trend_and_a_step_in_the_last_weeks_is_shown(tmp_path):
+    levels = [70 + 15 * (n >= 150) - 3 * (n >= 398) + 0.1 * (n % 2) for n in range(400)]
+    weeks = [
+        WeeklyLevels(channel="A", band="10-40", week_ns=START + n * WEEK, status="final", p10=level)
+        for n, level in enumerate(levels)
+    ]
+    span = {"onset_ns": START + 150 * WEEK, "cleared_ns": START + 190 * WEEK}
+    with Database(tmp_path / "a.db", create=True) as database, hydrowatch.open(database.path) as results:
+        store(database, [*weeks, alert("A", kind="ocean", status="accepted", shift_db=15, **span)])
+        (found,) = results.trend().itertuples()
+    assert (found.sensors, found.end) == (2, pd.Timestamp(START + 400 * WEEK))
+    assert found.db_per_decade == pytest.approx(0, abs=0.1)

@@ -400,11 +400,11 @@ def test_a_frequency_zoom_enters_the_address_and_tabs_keep_the_period(browser, u
 
 def test_the_calls_view_opens_on_its_data_and_a_window_keeps_its_value_and_name(browser, tmp_path):
     hour_ns = NOW // DAY * DAY - 9 * DAY + 3 * HOUR
-    where = {"site": "bay", "sensor": "A", "coverage": 1}
+    where, song = {"site": "bay", "sensor": "A", "coverage": 1}, {"call_type": "song", "channel": "XX.A..HDH"}
     blocks = [
-        kind(**where, **more, time_ns=hour_ns + 55 * MINUTE + i * BLOCK, calls=calls)
+        kind(**where, **more, time_ns=hour_ns + 55 * MINUTE + i * BLOCK)
         for i, calls in enumerate([7, 1])
-        for kind, more in ((SensorEffort, {}), (CallCount, {"call_type": "song", "channel": "XX.A..HDH"}))
+        for kind, more in ((SensorEffort, {}), (CallCount, song | {"calls": calls}))
     ]
     with serving(tmp_path / "a.db", blocks) as (probe, _), visit(browser, probe.url) as page:
         page.get_by_role("link", name="Calls").click()
@@ -418,6 +418,21 @@ def test_the_calls_view_opens_on_its_data_and_a_window_keeps_its_value_and_name(
         expect(page.locator(".hovertext")).to_contain_text(
             "03:00 to 04:00 UTC0.08 h searchedsong: 84.0 an hour (33.8 to 173.1), corrected –, unreviewed"
         )
+
+
+def test_imported_rows_are_drawn_as_minutes_and_are_not_called_unusable(tmp_path):
+    hours = pd.date_range("2021-03-01", periods=120, freq="h", name="time")
+    table = pd.DataFrame({f"TOL_{hz}": 90.0 + hours.day for hz in (40, 50, 63, 80, 100)}, hours)
+    table.to_csv(tmp_path / "a.csv")
+    hydrowatch("import", "levels", tmp_path / "a.csv", "--as", "A", "--db", tmp_path / "a.db")
+    with serving(tmp_path / "a.db", []) as (probe, _):
+        assert 'data-until="2021-03-06T00:00Z"' in get(f"{probe.url}station/minutes?channel=A")[1]
+        for until, count in (("2021-03-03T02:00", 120), ("2021-03-06", 72), ("2021-09-01", 3)):
+            asked = {"channel": "A", "band": "63", "from": "2021-03-03", "until": until}
+            rows = pd.read_csv(StringIO(get(f"{probe.url}data/levels.csv?{urlencode(asked)}")[1]))
+            first = rows.filter(regex="spsdl_db|p50").iloc[0, 0]
+            assert (len(rows), first) == (count, pytest.approx(93 - 11.63, abs=0.01))
+            assert "unusable" not in json.dumps(figure(probe.url, "spectrogram", **asked))
 
 
 def test_a_channel_may_be_named_like_a_column(tmp_path):

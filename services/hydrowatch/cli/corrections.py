@@ -86,7 +86,7 @@ def rename(
     with open_results(settings.db) as reader, reader.database.sole_replay():
         old = _stored_name(reader, old)
         if new == old or not 0 < len(new) <= 200 or not new.isprintable() or set(new) & set("*?["):
-            raise InputError(f"{new!r} cannot be the new name of {old}")
+            raise InputError(f"{new!r} cannot be the new name of {old}: give another, without * ? or [")
         if new.casefold() != old.casefold():
             refuse_other_spellings(reader, [new])
         if clash_ns := first_clash(reader, old, new):

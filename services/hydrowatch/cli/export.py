@@ -133,10 +133,17 @@ def export(
         say(f"Wrote {counted(rows, 'row')} to {output}.")
         if caution := not_comparable(getattr(frames, "averaging", [])):
             say(f"note: {caution} See the column `averaging`.", err=True)
-        if not rows and table == "decidecades" and not period:
+        if not rows and (period or above is not None):
+            say(
+                "note: No period of this selection has minute, hourly or daily levels in these bands.",
+                err=True,
+            )
+        elif not rows and table == "decidecades":
             say("note: Without --period, this table has only measured minutes.", err=True)
-        if not rows and table in ("levels", "weekly", "forecast", "baselines", "alerts"):
-            _say_unknown_bands(everything, reader.bands, from_spectra=table in ("levels", "weekly"))
+        if not rows and table == "chorus":
+            say("note: No spectrum of this selection holds a song's band and both its sides.", err=True)
+        if not rows and table in ("levels", "weekly", "forecast", "baselines", "alerts", "trend"):
+            _say_unknown_bands(everything, reader.bands, from_spectra=table in ("levels", "weekly", "trend"))
 
 
 def _say_pruned(reader: "Reader") -> None:

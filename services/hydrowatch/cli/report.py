@@ -24,12 +24,14 @@ def report(
 ) -> None:
     """Write the annual report, as one file that can be printed or sent."""
     from hydrowatch.figures.annual_report import annual_report
+    from hydrowatch.runtime.embedded.judging import as_last_judged
     from hydrowatch.tables import replacing
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: the report is an .html file. Print that from a browser to get a PDF")
     settings = load(config, db=db)
     with open_results(settings.db) as reader:
+        settings = as_last_judged(reader.database, settings)  # the limits that raised the incidents
         page = annual_report(reader.select(site or [], band or [], None, None), year, settings)
     with replacing(output) as draft:
         draft.write_text(page, "utf-8")

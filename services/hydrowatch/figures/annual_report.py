@@ -8,6 +8,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from hydrowatch.core.config import Settings
+from hydrowatch.core.messages.alerts import SENSOR_CHANGE_DB
 from hydrowatch.core.names import matches
 from hydrowatch.figures import years
 from hydrowatch.figures.report import render
@@ -33,6 +34,7 @@ def annual_report(reader: Reader, year: int, settings: Settings) -> str:
         presence=(heard.sum().astype(str) + "/" + heard.size().astype(str)).unstack(),
         unreviewed=(days["status"] == "unreviewed").any(),
         settings=settings,
+        sensor_change_db=SENSOR_CHANGE_DB,
         charts=years,
         not_comparable=not_comparable,
         nominal=REPORTED_BANDS,

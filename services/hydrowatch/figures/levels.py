@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hydrowatch.core.messages.levels import USABLE
 from hydrowatch.core.times import HOUR, MINUTE
 from hydrowatch.figures.chart import BLUE, GREY, LEVEL_UNIT, ORANGE, RED, Chart, axis, faint, steps, time_axis
-from hydrowatch.results.minutes import Steps
+from hydrowatch.results.minutes import WITH_LEVEL, Steps
 
 LISTEN = "<br>Click to listen."
 
@@ -59,4 +58,4 @@ def mark_coverage(chart: Chart, found: Steps) -> None:
 
     mark("no data", GREY, {"missing": missing * (present == 0)})
     mark("some missing", faint(GREY, 0.4), {"missing": missing * (present > 0)})
-    mark("unusable", RED, {name: minutes for name, minutes in counts.items() if name not in USABLE})
+    mark("unusable", RED, {name: minutes for name, minutes in counts.items() if name not in WITH_LEVEL})

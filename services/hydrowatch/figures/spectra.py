@@ -72,7 +72,9 @@ def spectrogram(spectra: Steps, show: str, pixels: int, span_hz: tuple[float, fl
 
 def spectrogram_chart(image: Spectrogram, spectra: Steps, show: str) -> Chart:
     """The colours reach up to the loudest cell, so that no tone shares its colour with speckle."""
-    chart = Chart(time_axis(spectra.start_ns, spectra.end_ns), frequency_axis(*image.edges_hz[[0, -1]]), 440)
+    known = np.flatnonzero(np.isfinite(image.cells).any(axis=0))
+    span_hz = image.edges_hz[[known[0], known[-1] + 1]]
+    chart = Chart(time_axis(spectra.start_ns, spectra.end_ns), frequency_axis(*span_hz), 440)
     half_ms = int(np.median(np.diff(image.edges_ns))) // 2_000_000
     short = half_ms <= 5 * 60_000
     hover = "%{x} UTC<br>%{y} Hz<br><b>%{z:.2f} dB</b>" + (LISTEN if short else "<br>Click to zoom in.")

@@ -15,6 +15,7 @@ from hydrowatch.core.messages.alerts import Alert
 from hydrowatch.core.messages.imported import IMPORTED
 from hydrowatch.core.messages.incidents import Incident, SiteMember
 from hydrowatch.core.messages.levels import OWN_LEVEL, MinuteLevels, WeeklyLevels
+from hydrowatch.core.messages.weather import Wind
 from hydrowatch.core.names import band_order, matches, read_band
 from hydrowatch.core.times import HOUR, LATEST, WEEK, parse
 from hydrowatch.results.chorus import chorus_days
@@ -23,7 +24,7 @@ from hydrowatch.results.incidents import read_events, read_incidents
 from hydrowatch.results.periods import Period, summarize
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.record import LevelRows, read_record
-from hydrowatch.results.trend import REPORTED_BANDS, read_p10, trend_of
+from hydrowatch.results.trend import REPORTED_BANDS, by_sensor, fit_trend, read_p10
 from hydrowatch.results.wind import above_wind
 
 _FEWEST_SHARED_MONTHS = 6
@@ -62,17 +63,23 @@ class ChannelYear:
         kept = {week.band for week in self._so_far.newest(WeeklyLevels, channel=name)}
         self._p10 = {band: read_p10(reader.between(), name, band) for band in {*kept, *bands}}
         series = sorted((band for band in self._p10 if band in kept or len(self.p10(band))), key=band_order)
-        self.trends = {band: trend_of(self.p10(band), reader, name, band) for band in series}
+        self.trends = {band: fit_trend(by_sensor(self.p10(band), reader, name, band)) for band in series}
         self.bands = self._read_bands(bands)
         self.lacking = [band for band in bands if band not in self.bands]
         self.main_series = [band for band in bands if band in series]
-        """The series that get charts and findings. If all are too short, the highest kept band is added."""
-        if all(self.trends[band].status == "too-short" for band in self.main_series):
-            self.main_series += [band for band in sorted(kept, key=band_order)[-1:] if band not in bands]
-        self.bands = self.bands or self._read_bands(self.main_series)
+        """The series that get charts and findings. If none has a trend, the highest kept band stands in."""
+        with_trend = [band for band in series if self.trends[band].status != "too-short"]
+        stand_in = (with_trend or [band for band in series if len(self.p10(band))])[-1:]
+        if not set(self.main_series) & set(with_trend) and (with_trend or not self.main_series):
+            self.main_series += stand_in
+        if not any(
+            found.of(pd.Timestamp(reader.start_ns).year)["has_levels"] for found in self.bands.values()
+        ):
+            self.bands |= self._read_bands([band for band in self.main_series if band not in bands])
         self.weeks = reader.between(reader.start_ns - WEEK + 1, reader.end_ns).read(
             WeeklyLevels, channel=name
         )
+        self.has_wind = reader.count(Wind, channel=name) > 0
         self.events = read_events(reader, channel=name)
         self._alerts = [alert for alert in reader.between().read(Alert, channel=name) if not alert.is_passing]
 
@@ -100,20 +107,20 @@ class ChannelYear:
         return (minutes - unsearched) / 60
 
     def sensor_changed(self, year: int) -> bool:
-        """Tell whether the sensor was replaced or at fault in that year."""
+        """Tell whether the sensor was replaced or in doubt in that year."""
         within = year_of(self._year, year)
         return bool(read_events(within, channel=self.name, kind="new-sensor")) or any(
             alert.onset_ns < within.end_ns and (alert.cleared_ns or LATEST) > within.start_ns
             for alert in self._alerts
-            if alert.kind == "instrument" and alert.shift_db
+            if alert.doubts_sensor and alert.shift_db
         )
 
     @cached_property
     def weeks_with_hours(self) -> int:
-        """How many weeks have levels that are averages over an hour or less."""
+        """How many weeks have a P10 from levels that are averages over an hour or less."""
         imports = {name for name in self.calibrations if name.startswith(IMPORTED)}
         fine = {name for name in imports if pd.Timedelta(name.rpartition("/")[2]).value <= HOUR}
-        return len({week.week_ns for week in self.weeks if week.is_measured or fine & {*week.calibrations}})
+        return len({w.week_ns for w in self.weeks if w.p10 and (w.is_measured or fine & {*w.calibrations})})
 
     @cached_property
     def hours_without_response(self) -> float:
@@ -129,12 +136,14 @@ class ChannelYear:
         return {name: (firsts[name], week_ns) for week_ns, name in used}
 
     @cached_property
-    def above_wind(self) -> dict[str, float | None]:
+    def above_wind(self) -> dict[str, float]:
         """By band, the year's mean level above what its wind explains. It needs half a year of wind."""
-        weeks = {
-            band: above_wind(self._year, self.name, self._p10[band])["above_wind_db"] for band in self.trends
-        }
-        return {band: own.mean() if len(own) >= 26 else None for band, own in weeks.items()}
+        found = {}
+        for band in self.trends if self.has_wind else ():
+            weeks = by_sensor(self._p10[band], self._year, self.name, band)
+            if len(own := above_wind(self._year, self.name, weeks)) >= 26:
+                found[band] = own["above_wind_db"].mean()
+        return found
 
     @cached_property
     def limits(self) -> dict[str, dict[str, Any] | None]:

@@ -33,7 +33,7 @@ def imported_hours(reader: Reader, channel: str) -> Hours:
     found, rows, taken = reader.rows(ImportedSpectrum, fields, channel=channel), [], set[int]()
     left_out = reader.left_out(channel) if found else []
     for row in sorted(found, key=lambda row: (row.bands == "millidecade", row.revision), reverse=True):
-        hours = range(row.time_ns, row.time_ns + _lengths_ns(row.minutes), HOUR)
+        hours = range(row.time_ns, row.time_ns + lengths_ns(row.minutes), HOUR)
         if taken.isdisjoint(hours) and not any(a < hours.stop and b > hours.start for a, b in left_out):
             taken.update(hours)
             rows.append(row)
@@ -55,7 +55,7 @@ def by_step(
     hours: Hours, step_ns: int, statistic: str
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], Spectra]:
     """Return the start, the minutes and the ``mean`` or ``max`` spectrum of each step that the rows reach."""
-    counts = np.maximum(_lengths_ns(hours.minutes) // step_ns, 1)
+    counts = np.maximum(lengths_ns(hours.minutes) // step_ns, 1)
     rows = np.repeat(np.arange(len(counts)), counts)
     steps = hours.times_ns[rows] // step_ns + np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
     minutes, spectra = np.maximum(hours.minutes // counts, 1)[rows], hours.spectra[rows]
@@ -73,7 +73,7 @@ def imported_extent(reader: Reader, channel: str) -> tuple[int, int] | None:
     return span and (span[0], span[1] // DAY * DAY + DAY)
 
 
-def _lengths_ns(minutes: Any) -> Any:
+def lengths_ns(minutes: Any) -> Any:
     """Return how long imported rows of so many minutes last, in whole hours."""
     return np.maximum(minutes * MINUTE // HOUR, 1) * HOUR
 

@@ -1,7 +1,7 @@
 """Queries on minutes. A long period is read from summaries, so that every minute counts and few are read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,11 +16,13 @@ from hydrowatch.core.times import DAY, HOUR, MINUTE
 from hydrowatch.results.hours import by_step, imported_extent, imported_hours, widened
 from hydrowatch.results.level_counts import LevelCounts
 from hydrowatch.results.reader import EXCLUDED, Reader
+from hydrowatch.results.record import clear_of, imported_rows, span_edges
 from hydrowatch.results.store.schema import TABLES, summaries
 from hydrowatch.results.summary import BLOCK, MINUTE_FIELDS, STATISTICS, MinuteArrays, Summary
 
 IMPORTED = "imported"
-"""The quality of the minutes that an imported spectrum stands for."""
+"""The quality of the minutes that an imported row stands for."""
+WITH_LEVEL = (*USABLE, IMPORTED)
 _LONGEST = {MINUTE: 2 * DAY, HOUR: 62 * DAY}
 """The longest period that is read in minutes, and in hours. Longer ones are read in days."""
 _TABLE = TABLES[MinuteLevels]
@@ -41,13 +43,32 @@ class Steps:
 
     @property
     def usable(self) -> NDArray[np.int64]:
-        return np.array(
-            [sum(counts.get(name, 0) for name in (*USABLE, IMPORTED)) for counts in self.qualities], np.int64
-        )
+        return np.array([sum(own.get(name, 0) for name in WITH_LEVEL) for own in self.qualities], np.int64)
 
 
 def read_levels(reader: Reader, channel: str, band: str) -> Steps:
-    """The values are a band's ``STATISTICS``, and then the time of the loudest minute."""
+    """The values are a band's ``STATISTICS``, and then the time of the loudest minute.
+
+    Imported rows fill the steps in which no minute was measured.
+    """
+    found, parts = _measured_levels(reader, channel, band), []
+    step_ns, left_out = found.step_ns, span_edges(reader.left_out(channel))
+    for _, rows in imported_rows(replace(_from_day_before(reader), bands=[band]), channel):
+        rows, piece_ns = rows.where(clear_of(left_out, rows)), min(rows.step_ns, step_ns)
+        times_ns = np.add.outer(rows.starts_ns, np.arange(0, rows.step_ns, piece_ns))
+        pieces = np.broadcast_arrays(times_ns // MINUTE, rows.db[:, None], piece_ns // MINUTE)
+        parts.append(np.column_stack([column.ravel() for column in pieces]))
+    table = np.vstack([np.zeros((0, 3)), *parts])
+    table = table[(table[:, 0] >= reader.start_ns // MINUTE) & (table[:, 0] < reader.end_ns // MINUTE)]
+    table = table[table[:, 0].argsort()]
+    steps, firsts = np.unique(table[:, 0].astype(np.int64) * MINUTE // step_ns, return_index=True)
+    groups = [own.T for own in np.split(table, firsts)[1:]]
+    values = [[*np.percentile(db, [0, 10, 50, 90, 100]), at[db.argmax()] * MINUTE] for at, db, _ in groups]
+    minutes = np.array([counts.sum() for *_, counts in groups], np.int64)
+    return _filled(found, [(steps * step_ns, minutes, np.reshape(values, (-1, found.values.shape[1])))])
+
+
+def _measured_levels(reader: Reader, channel: str, band: str) -> Steps:
     absent = [np.nan] * (len(STATISTICS) + 1)
     if minutes := _few_minutes(reader, channel, spectra=False):
         levels = minutes.levels[:, minutes.bands.index(band)] if band in minutes.bands else np.nan
@@ -64,17 +85,22 @@ def read_spectra(reader: Reader, channel: str, statistic: Literal["mean", "max"]
     Imported spectra fill the steps in which no minute was measured.
     """
     found = measured_spectra(reader, channel, statistic)
-    step_ns, parts = found.step_ns, [(found.times_ns, found.qualities, found.values)]
-    # An imported row may have begun up to a day before the period.
-    earlier = reader.between(max(reader.start_ns - DAY, 0) // DAY * DAY, reader.end_ns)
-    for page in earlier.parts(imported_extent(reader, channel)):
-        times_ns, minutes, spectra = by_step(imported_hours(page, channel), step_ns, statistic)
-        new = (
-            (times_ns + step_ns > reader.start_ns)
-            & (times_ns < reader.end_ns)
-            & ~np.isin(times_ns, found.times_ns)
-        )
-        parts.append((times_ns[new], [{IMPORTED: count} for count in minutes[new].tolist()], spectra[new]))
+    pages = _from_day_before(reader).parts(imported_extent(reader, channel))
+    return _filled(found, (by_step(imported_hours(p, channel), found.step_ns, statistic) for p in pages))
+
+
+def _from_day_before(reader: Reader) -> Reader:
+    """An imported row may have begun up to a day before the period."""
+    return reader.between(max(reader.start_ns - DAY, 0) // DAY * DAY, reader.end_ns)
+
+
+def _filled(found: Steps, imported: Iterable[tuple[NDArray[Any], ...]]) -> Steps:
+    """Add the steps that ``found`` lacks. Each part of ``imported`` has starts, minutes and values."""
+    parts = [(found.times_ns, found.qualities, found.values)]
+    for times_ns, minutes, values in imported:
+        inside = (times_ns + found.step_ns > found.start_ns) & (times_ns < found.end_ns)
+        new = inside & ~np.isin(times_ns, found.times_ns)
+        parts.append((times_ns[new], [{IMPORTED: count} for count in minutes[new].tolist()], values[new]))
     if len(parts) > 1:
         times_ns, bands = np.concatenate([part[0] for part in parts]), max(part[2].shape[1] for part in parts)
         order, qualities = times_ns.argsort(), [counts for part in parts for counts in part[1]]

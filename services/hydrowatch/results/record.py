@@ -1,5 +1,6 @@
 """All the levels that are known of a channel: its minutes, its pruned hours, and what was imported."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -12,10 +13,11 @@ from numpy.typing import NDArray
 from hydrowatch.core import spans
 from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.levels import USABLE, MinuteLevels
-from hydrowatch.core.spectra import DECIDECADES, Floats
+from hydrowatch.core.spectra import DECIDECADES, Floats, pack_each
 from hydrowatch.core.times import HOUR, MINUTE, SECOND, week_start
 from hydrowatch.noise.percentiles.imported import standing_rows
 from hydrowatch.results.decidecades import decidecade_levels
+from hydrowatch.results.hours import imported_extent, imported_hours, lengths_ns
 from hydrowatch.results.reader import EXCLUDED, Reader
 from hydrowatch.results.store.schema import TABLES, summaries
 from hydrowatch.results.summary import MINUTE_FIELDS
@@ -45,6 +47,12 @@ class LevelRows(NamedTuple):
             *self[:3], self.starts_ns[kept], self.db[kept], self.minutes[kept], self.approximate[kept]
         )
 
+    def runs(self) -> Integers:
+        """Return the start and the end of each unbroken run of rows."""
+        ends_ns = self.starts_ns + self.step_ns
+        firsts = self.starts_ns != np.r_[-1, ends_ns][:-1]
+        return np.column_stack([self.starts_ns[firsts], ends_ns[np.roll(firsts, -1)]])
+
     def by_hour(self) -> "LevelRows":
         """Average the power of shorter rows within each hour."""
         if self.step_ns >= HOUR:
@@ -55,23 +63,26 @@ class LevelRows(NamedTuple):
         return LevelRows(*self[:2], HOUR, hours * HOUR, db, minutes, np.bincount(hour, self.approximate) > 0)
 
 
-def read_record(reader: Reader, channel: str, hourly: bool = False) -> Iterator[LevelRows]:
+def read_record(
+    reader: Reader, channel: str, hourly: bool = False, spectra: bool = True
+) -> Iterator[LevelRows]:
     """Yield the usable rows that start in the selection. No time counts twice, and none that is excluded.
 
     An hour whose minutes were pruned is one row. With ``hourly`` every hour is, which is far quicker.
-    An imported row counts only where nothing was measured.
+    An imported row counts only where nothing was measured. With ``spectra``, imported spectra give the
+    selected decidecades for the time that is then left.
     """
     left_out = reader.left_out(channel)
-    imported = reader.between().rows(ImportedLevels, ["band"], channel=channel)
-    taken: dict[str, list[Any]] = {row.band: [left_out] for row in imported}
-    for part in _measured(reader, channel, left_out, hourly):
-        if part.band in taken:
-            taken[part.band].append(np.column_stack([part.starts_ns, part.starts_ns + part.step_ns]))
-        yield part.by_hour() if hourly and part.band != UNUSABLE else part
-    covered = {band: span_edges(*parts) for band, parts in taken.items()}
-    for _, part in imported_rows(reader, channel):
-        part = part.where(clear_of(covered.get(part.band, span_edges(left_out)), part))
-        yield part.by_hour() if hourly else part
+    taken: dict[str, list[Any]] = defaultdict(lambda: [left_out])
+    imported = (part for _, part in imported_rows(reader, channel))
+    derived = _of_imported_spectra(reader, channel) if spectra else ()
+    for source in (_measured(reader, channel, left_out, hourly), imported, derived):
+        covered = {band: span_edges(*parts) for band, parts in taken.items()}
+        for part in source:
+            if part.source == "imported":
+                part = part.where(clear_of(covered.get(part.band, span_edges(left_out)), part))
+            taken[part.band].append(part.runs())
+            yield part.by_hour() if hourly and part.band != UNUSABLE else part
 
 
 def imported_rows(reader: Reader, channel: str) -> Iterator[tuple[str, LevelRows]]:
@@ -87,6 +98,20 @@ def imported_rows(reader: Reader, channel: str) -> Iterator[tuple[str, LevelRows
                 yield (
                     message.calibration,
                     part.where((starts_ns >= reader.start_ns) & (starts_ns < reader.end_ns)),
+                )
+
+
+def _of_imported_spectra(reader: Reader, channel: str) -> Iterator[LevelRows]:
+    bands = [band for band in reader.bands if band in DECIDECADES]
+    for page in reader.parts(imported_extent(reader, channel)) if bands else ():
+        hours = imported_hours(page, channel)
+        steps_ns = np.where(hours.coarse, 0, lengths_ns(hours.minutes))  # A table's decidecades have rows.
+        for step_ns in np.unique(steps_ns[steps_ns > 0]).tolist():
+            starts_ns, minutes, spectra, _ = (column[steps_ns == step_ns] for column in hours)
+            levels, rough = decidecade_levels(pack_each(spectra), [None] * len(spectra), bands)
+            for band, db, approximate in zip(bands, levels.T, rough.T, strict=True):
+                yield LevelRows(band, "imported", step_ns, starts_ns, db, minutes, approximate).where(
+                    ~np.isnan(db)
                 )
 
 

@@ -24,6 +24,7 @@ from hydrowatch.results.record import read_record
 
 REPORTED_BANDS = {read_band(hz).name: hz for hz in ("63", "125")}
 """The decidecades that the EU's Marine Strategy Framework Directive asks for, with their nominal centres."""
+_CLOSED = ("final", "imported")
 _SPARE_MONTHS = 12
 """A fit needs this many more months than it has terms."""
 _SHORTEST_NS = 150 * WEEK
@@ -41,10 +42,13 @@ class Trend:
     db_per_decade: float = np.nan
     u_db_per_decade: float = np.nan
     """The 95% interval reaches twice this to either side."""
+    disputed: bool = False
+    """A sensor was left out, as its slope differs from that of the others."""
 
     @property
     def status(self) -> str:
-        if np.isnan(self.db_per_decade) or np.ptp(self.weeks["week_ns"]) < _SHORTEST_NS:
+        served = self.weeks.groupby("sensor")["week_ns"]  # The time between two sensors tells nothing.
+        if np.isnan(self.db_per_decade) or (served.max() - served.min() + WEEK).sum() < _SHORTEST_NS:
             return "too-short"
         if abs(self.db_per_decade) <= 2 * self.u_db_per_decade:
             return "unclear"
@@ -54,10 +58,11 @@ class Trend:
     def finding(self) -> str:
         """The rest of a sentence that begins with "The weekly P10"."""
         if self.status == "too-short":
-            return f"has {len(self.weeks)} weeks, and a trend needs about three years"
+            return "is too short a record, as a trend needs about three years"
         size = f"{self.db_per_decade:+z.1f} ± {2 * self.u_db_per_decade:.1f}".replace("-", "−")
         verdict = "shows no clear trend" if self.status == "unclear" else f"is {self.status}"
-        return f"{verdict}: {size} dB a decade (95%) since {iso_date(self.weeks['week_ns'].min())}"
+        doubt = ", without a sensor whose slope disagrees" * self.disputed
+        return f"{verdict}: {size} dB a decade (95%) since {iso_date(self.weeks['week_ns'].min())}{doubt}"
 
 
 def trends(reader: Reader) -> pd.DataFrame:
@@ -69,7 +74,7 @@ def trends(reader: Reader) -> pd.DataFrame:
         weeks = read_p10(reader, channel, band)
         if weeks.empty and (channel, band) not in series:
             continue
-        found = trend_of(weeks, reader, channel, band)
+        found = fit_trend(by_sensor(weeks, reader, channel, band))
         weeks_ns, sensors = found.weeks["week_ns"], found.weeks["sensor"].nunique()
         span = pd.to_datetime([weeks_ns.min(), weeks_ns.max() + WEEK], unit="ns").date
         slope = round(found.db_per_decade, 3), round(found.u_db_per_decade, 3)
@@ -86,33 +91,32 @@ def read_p10(reader: Reader, channel: str, band: str) -> pd.DataFrame:
     A decidecade has them also where only other bands were kept by the week. Those weeks are marked
     ``of_hours``, as their P10 is that of hourly means, which outlive pruning and are quick to read.
     """
-    fields, reader = ["week_ns", "p10", "calibrations"], replace(reader, patterns=(), bands=())
-    rows = reader.rows(WeeklyLevels, fields, channel=channel, band=band, status=("final", "imported"))
-    weeks = {
-        row.week_ns: (row.week_ns, row.p10, row.calibrations, False) for row in rows if row.p10 is not None
-    }
-    others = reader.rows(WeeklyLevels, fields, channel=channel, status="final") if band in DECIDECADES else []
-    if lacking := {row.week_ns: row.calibrations for row in others if row.week_ns not in weeks}:
+    fields, reader = ["week_ns", "p10", "calibrations", "status"], replace(reader, patterns=(), bands=())
+    rows = reader.rows(WeeklyLevels, fields, channel=channel, band=band)
+    closed = (row for row in rows if row.status in _CLOSED and row.p10 is not None)
+    weeks = {row.week_ns: (row.week_ns, row.p10, row.calibrations, False) for row in closed}
+    others = reader.rows(WeeklyLevels, fields, channel=channel, status=_CLOSED) if band in DECIDECADES else []
+    own = {row.week_ns for row in rows}
+    if lacking := {row.week_ns: row for row in others if row.week_ns not in own}:
         hours = replace(reader, bands=[band]).between(min(lacking), max(lacking) + WEEK)
-        record = (rows for rows in read_record(hours, channel, hourly=True) if rows.source == "measured")
+        record = read_record(hours, channel, hourly=True)
         for week in summarize(record, "week", min_coverage=0):  # The other bands had enough data.
-            if (week_ns := week["week"]) in lacking:
-                weeks[week_ns] = week_ns, week.get("p10"), lacking[week_ns], True
-    return pd.DataFrame([weeks[at] for at in sorted(weeks)], columns=[*fields, "of_hours"]).dropna(
-        subset="p10"
-    )
+            other = lacking.get(week["week"])
+            if other and (other.status == "final") == ("measured" in week["source"]):
+                weeks[other.week_ns] = other.week_ns, week.get("p10"), other.calibrations, True
+    frame = pd.DataFrame([weeks[at] for at in sorted(weeks)], columns=[*fields[:3], "of_hours"])
+    return frame.dropna(subset="p10")
 
 
-def trend_of(weeks: pd.DataFrame, reader: Reader, channel: str, band: str) -> Trend:
-    """Fit weeks from ``read_p10``, without those in which the instrument was at fault or was changed."""
+def by_sensor(weeks: pd.DataFrame, reader: Reader, channel: str, band: str) -> pd.DataFrame:
+    """Give weeks from ``read_p10`` their ``sensor``. Leave out those in which it was in doubt or changed."""
     always = Reader(reader.database)
     changes_ns = [event.start_ns for event in always.read(Event, channel=channel, kind="new-sensor")]
     faults = []
-    for alert in always.read(Alert, kind="instrument", channel=channel):
+    for alert in always.read(Alert, channel=channel):
         # Nothing watches a band that is not kept by the week, so a fault in any other counts for it.
-        if alert.pattern not in ACUTE_PATTERNS and (
-            alert.band == band or (alert.band and weeks["of_hours"].any())
-        ):
+        in_band = alert.band == band or (alert.band and weeks["of_hours"].any())
+        if in_band and alert.doubts_sensor and alert.pattern not in ACUTE_PATTERNS:
             faults.append((alert.onset_ns, alert.cleared_ns or LATEST))
             changes_ns += [alert.onset_ns] * (alert.status == "accepted")
     rows = []
@@ -123,18 +127,22 @@ def trend_of(weeks: pd.DataFrame, reader: Reader, channel: str, band: str) -> Tr
             rows.append(
                 (week_ns, p10, f"{sum(at <= week_ns for at in changes_ns)} {of_hours} {sources.pop()}")
             )
-    return fit_trend(pd.DataFrame(rows, columns=["week_ns", "p10", "sensor"]))
+    return pd.DataFrame(rows, columns=["week_ns", "p10", "sensor"])
+
+
+def hampel(levels_db: pd.Series, sensors: pd.Series) -> pd.Series:
+    """Put the median of nine weeks in place of a week that lies far from it, such as one on deck."""
+    around = levels_db.groupby(sensors).transform(lambda own: own.rolling(9, 1, center=True).median())
+    away_db = (levels_db - around).abs()
+    return levels_db.where(away_db <= max(8 * away_db.median(), 1), around)
 
 
 def fit_trend(weeks: pd.DataFrame) -> Trend:
     """``weeks`` has ``week_ns`` in rising order, ``p10``, and a ``sensor`` for each level of its own."""
     if len(weeks) <= _SPARE_MONTHS:
         return Trend(weeks)
-    # A lone week far from its neighbours, such as one on deck, would tilt the line.
-    around = weeks.groupby("sensor")["p10"].transform(lambda p10: p10.rolling(9, 1, center=True).median())
-    away_db = (weeks["p10"] - around).abs()
-    weeks = weeks[away_db <= max(8 * away_db.median(), 1)]
-    # So would a failing sensor. All but the longest-serving one are held against the slope of the rest.
+    measured_db, weeks = weeks["p10"], weeks.assign(p10=hampel(weeks["p10"], weeks["sensor"]))
+    # A failing sensor would tilt the line. All but the longest-serving one are held against the rest.
     for sensor in weeks["sensor"].value_counts().index[1:]:
         own = weeks["sensor"] == sensor
         difference, half_width = _regress(weeks, own)
@@ -142,7 +150,8 @@ def fit_trend(weeks: pd.DataFrame) -> Trend:
             weeks = weeks[~own]
     (slope, half_width), years = _regress(weeks), _years(weeks)
     level_db = (weeks["p10"] - slope * years).groupby(weeks["sensor"]).transform("mean")
-    return Trend(weeks.assign(line_db=level_db + slope * years), 10 * slope, 10 * half_width / 2)
+    weeks = weeks.assign(p10=measured_db, line_db=level_db + slope * years)
+    return Trend(weeks, 10 * slope, 10 * half_width / 2, len(weeks) < len(measured_db))
 
 
 def _years(weeks: pd.DataFrame) -> Floats:

@@ -28,7 +28,7 @@ FEEDS: dict[str, tuple[Severity, str]] = {
     "late": ("fault", "Late"),
     "unusable": ("fault", "Unusable"),
 }
-ACUTE = {"limit": "Limit passed", "pulses": "Pulses", "tone": "New tone", "loud": "Loud"}
+ACUTE = {"limit": "Limit passed", "pulses": "Pulses", "tone": "New tone", "loud": "Loud sound"}
 """What acute events in the ocean are called, the most telling first."""
 
 

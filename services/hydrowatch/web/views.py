@@ -12,7 +12,9 @@ from hydrowatch.core.config import Settings
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.alerts import ACUTE_PATTERNS, Alert
 from hydrowatch.core.messages.baselines import Baseline, Forecast
+from hydrowatch.core.messages.imported import ImportedLevels
 from hydrowatch.core.messages.incidents import Incident
+from hydrowatch.core.messages.levels import USABLE, MinuteLevels
 from hydrowatch.core.names import channel_name, matches
 from hydrowatch.core.times import DAY, HOUR, MINUTE, WEEK
 from hydrowatch.results import minutes, verdicts
@@ -111,10 +113,10 @@ class Views:
         )
 
     def listen(self) -> str:
-        """Open on the channel's newest minute, unless the address names a time."""
+        """Open on the channel's newest usable minute, unless the address names a time."""
         name = channel_name(argument("channel"))
-        _, end_ns = minutes.extent(self.reader, name) or (0, time.time_ns())
-        period = shown_period("minute", (end_ns - MINUTE, end_ns))
+        _, last_ns = self.reader.span(MinuteLevels, channel=name, quality=USABLE) or (0, time.time_ns())
+        period = shown_period("minute", (last_ns, last_ns + MINUTE))
         around = ShownPeriod(max(period.start_ns - 30 * MINUTE, 0), period.end_ns + 30 * MINUTE)
         return flask.render_template("listen.html", channel=name, period=period, around=around)
 
@@ -147,6 +149,11 @@ class Views:
             values["past"] = sorted(past, key=lambda alert: -alert.raised_ns)
         else:
             stored = minutes.extent(self.reader, channel.name)
+            if imported := self.reader.span(ImportedLevels, channel=channel.name):
+                last_ns = (
+                    stored[1] if stored and channel.minute else channel.data_end_ns or imported[1] + WEEK
+                )
+                stored = min(imported[0], (stored or imported)[0]), last_ns
         verdict, now_ns = verdicts.of_channel(channel), time.time_ns() // MINUTE * MINUTE
         first_ns, end_ns = stored or (now_ns - DAY, now_ns)
         if channel.live and verdict.tone == "fault":  # so that the silence shows
@@ -156,7 +163,7 @@ class Views:
         incidents = [i for i in read_incidents(self.reader, cleared_ns=None) if channel.name in i.channels]
         return flask.render_template(
             f"{tab}.html",
-            news=[*incidents, *_alone(channel.alerts, incidents)],
+            news=[*worst_first(incidents), *_alone(channel.alerts, incidents)],
             tab=tab,
             channel=channel,
             verdict=verdict,

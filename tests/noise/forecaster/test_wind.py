@@ -13,7 +13,7 @@ from hydrowatch.core.times import FIRST_MONDAY, HOUR, parse
 from hydrowatch.noise.forecaster.backtest import run_live
 from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.trend import read_p10
+from hydrowatch.results.trend import by_sensor, read_p10
 from hydrowatch.results.wind import above_wind
 from hydrowatch.simulate.series import as_weeks
 from hydrowatch.sources.weather import wind_messages
@@ -88,7 +88,9 @@ def test_the_wind_column_of_nrs11_narrows_its_baseline(data, tmp_path):
         weeks = results.forecast().query("status == 'scored'")
     with Reader.open(db) as reader:
         (band,) = set(weeks.band)
-        calmed = above_wind(reader, "NRS11", read_p10(reader, "NRS11", band))
+        calmed = above_wind(
+            reader, "NRS11", by_sensor(read_p10(reader, "NRS11", band), reader, "NRS11", band)
+        )
     plain = judged(as_weeks(weeks.set_index("week").observed_db, "A"), []).forecasts
     assert weeks.u_db.median() < 0.7 * np.median([row.u_db for row in plain if row.u_db])
     assert ((weeks.observed_db - weeks.expected_db).abs() <= 2 * weeks.u_db).mean() >= 0.9

@@ -14,6 +14,8 @@ ACUTE_PATTERNS: tuple[AcutePattern, ...] = get_args(AcutePattern)
 PAUSE_NS = 12 * HOUR
 """An acute event that comes back within this time, as a survey does after a turn, is the same incident."""
 Ending = Literal["returned", "overtaken", "accepted", "lasted", "replaced", "retired", "lapsed"]
+SENSOR_CHANGE_DB = 10
+"""A lasting shift of this size is more often the sensor than the sea."""
 
 
 class Finding(Message, kw_only=True):
@@ -68,6 +70,12 @@ class Finding(Message, kw_only=True):
     def is_passing(self) -> bool:
         """Whether it is an acute event that is still too short to tell anybody of, as a passing ship is."""
         return self.pattern in ACUTE_PATTERNS and self.confirmed_ns is None
+
+    @property
+    def doubts_sensor(self) -> bool:
+        """Whether it is an instrument's fault, or a shift too large for the sea that has not gone back."""
+        lasting = self.pattern not in ACUTE_PATTERNS and self.status != "cleared"
+        return self.kind == "instrument" or (lasting and abs(self.shift_db or 0) >= SENSOR_CHANGE_DB)
 
     def withdrawn(self) -> Self:
         ended_ns, summary = self.cleared_ns or self.updated_ns, f"Withdrawn: {self.summary}"

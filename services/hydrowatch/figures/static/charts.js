@@ -12,7 +12,8 @@ function drawChart(element, { data, layout }) {
     }
   }
   if (layout.xaxis.type === "date") {
-    layout.xaxis.nticks = Math.max(4, Math.floor(element.clientWidth / 120));
+    const years = (layout.xaxis.range[1] - layout.xaxis.range[0]) / 3.156e10; // a year's label is short
+    layout.xaxis.nticks = Math.max(years > 4 ? 6 : 4, Math.floor(element.clientWidth / 120));
     // Plotly would take a number for a time on the viewer's own clock.
     const utc = (ms) => (typeof ms === "number" ? new Date(ms).toISOString().slice(0, -1) : ms);
     layout.xaxis.range = layout.xaxis.range.map(utc);

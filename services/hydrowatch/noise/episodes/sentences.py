@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from hydrowatch.core.messages.alerts import Alert, Ending
+from hydrowatch.core.messages.alerts import SENSOR_CHANGE_DB, Alert, Ending
 from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.names import band_order
 from hydrowatch.core.times import WEEK, iso_date
 
-_SENSOR_CHANGE_DB = 10
-"""A lasting shift of this size is more often the sensor than the sea."""
 _MOST_NAMES = 5
 _ENDINGS: dict[Ending | None, str] = {
     "overtaken": "A larger shift then took over.",
@@ -90,7 +88,7 @@ def _change(alert: Alert, subject: str, dated: bool) -> str:
 
 
 def _remarks(alert: Alert, cause: Cause | None) -> list[object]:
-    warning, large = alert.pattern == "early-warning", abs(alert.shift_db or 0) >= _SENSOR_CHANGE_DB
+    warning, large = alert.pattern == "early-warning", abs(alert.shift_db or 0) >= SENSOR_CHANGE_DB
     # The weeks up to the one that raised it were forecast by a baseline that was following the drift.
     followed = alert.pattern == "drift" and not alert.compared_with and alert.status == "raised"
     return [

@@ -38,12 +38,13 @@ def write_ices(reader: Reader, path: Path, metadata: Mapping[str, object]) -> in
     given = _checked({name: str(value).strip() for name, value in metadata.items()})
     if len(channels := reader.keys(MinuteLevels, ImportedLevels)) != 1:
         raise InputError(f"an ICES file holds one channel: name it with --channel ({', '.join(channels)})")
-    record = read_record(selected_decidecades(reader), channels[0])
-    every = [
-        (rows.band, rows.step_ns, rows.starts_ns, rows.db.astype(np.float32))
-        for rows in record
-        if rows.band in WIDTHS_DB and len(rows.db)
-    ]
+    for spectra in (False, True):  # Imported spectra are kept by the hour, and would not fit finer rows.
+        if every := [
+            (rows.band, rows.step_ns, rows.starts_ns, rows.db.astype(np.float32))
+            for rows in read_record(selected_decidecades(reader), channels[0], spectra=spectra)
+            if rows.band in WIDTHS_DB and len(rows.db)
+        ]:
+            break
     step_ns, known = _one_step(every), {band for band, *_ in every}
     bands = [band for band in WIDTHS_DB if band in known]
     # The bands of one page of rows mostly have the same times.

@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from hydrowatch.core.messages.levels import USABLE
 from hydrowatch.core.spectra import band_centres_hz
 from hydrowatch.core.times import DAY, HOUR, MINUTE, to_datetime
 from hydrowatch.figures import spectra as charts
@@ -13,7 +12,14 @@ from hydrowatch.figures.chart import frequency_axis
 from hydrowatch.figures.levels import levels_chart
 from hydrowatch.figures.weekly import mark_events
 from hydrowatch.results.incidents import read_events
-from hydrowatch.results.minutes import IMPORTED, Steps, read_distribution, read_levels, read_spectra
+from hydrowatch.results.minutes import (
+    IMPORTED,
+    WITH_LEVEL,
+    Steps,
+    read_distribution,
+    read_levels,
+    read_spectra,
+)
 from hydrowatch.results.spectra import mean_levels, percentiles
 from hydrowatch.results.summary import STATISTICS
 from hydrowatch.web.address import argument, read_pixels, read_span_hz
@@ -36,7 +42,7 @@ def levels(asked: Asked) -> Figure:
     if np.isfinite(statistics[-1]).any():
         top = np.nanargmax(statistics[-1])
         when = f"{to_datetime(round(loudest_ns[top] / MINUTE) * MINUTE):%Y-%m-%d %H:%M}"
-        caption += f" The loudest minute, at {when} UTC, had {statistics[-1][top]:.2f} dB."
+        caption += f" The highest level, at {when} UTC, was {statistics[-1][top]:.2f} dB."
     elif found.qualities:
         caption += " None has a usable level in this band."
 
@@ -114,10 +120,8 @@ def _account(found: Steps) -> str:
     step = {MINUTE: "", HOUR: ", summarized by hour", DAY: ", summarized by day"}[found.step_ns]
     sentences = [f"This rests on {_minutes(counts.total(), 'stored')}{step}."]
     if counts[IMPORTED]:
-        sentences.append(f"Imported, and kept as means of an hour or more: {counts[IMPORTED]:,}.")
-    if unusable := [
-        f"{count:,} {name}" for name, count in counts.most_common() if name not in (*USABLE, IMPORTED)
-    ]:
+        sentences.append(f"Of these, {counts[IMPORTED]:,} were imported, and may be means of a longer time.")
+    if unusable := [f"{count:,} {name}" for name, count in counts.most_common() if name not in WITH_LEVEL]:
         sentences.append(f"Unusable: {', '.join(unusable)}.")
     if (missing := (found.end_ns - found.start_ns) // MINUTE - counts.total()) > 0:
         sentences.append(f"Missing: {missing:,}.")

@@ -14,7 +14,7 @@ from hydrowatch.figures.chart import LEVEL_UNIT, Chart, time_axis
 from hydrowatch.results.export.messages import forecast_frame
 from hydrowatch.results.incidents import read_events
 from hydrowatch.results.reader import Reader
-from hydrowatch.results.trend import read_p10, trend_of
+from hydrowatch.results.trend import by_sensor, fit_trend, read_p10
 from hydrowatch.web.data.figure import Asked, Figure, utc
 
 _PERCENTILES = ("p1", "p10", "p50", "p90", "p99")
@@ -44,13 +44,13 @@ def percentiles(asked: Asked) -> Figure:
     columns = {name: [getattr(week, name) for week in weeks] for name in (*_PERCENTILES, "status")}
     return Figure(
         _dated(weekly.percentile_chart(weeks), asked, asked.channel),
-        "From every usable minute or imported row. The open week's are provisional. A lone P10 is not shown.",
+        "From every usable minute or imported row. Those of a week that is not over are provisional.",
         partial(pd.DataFrame, {"week": utc([week.week_ns for week in weeks]).date, **columns}),
     )
 
 
 def trend(asked: Asked) -> Figure:
-    found = trend_of(read_p10(_weeks(asked), **_series(asked)), asked.reader, **_series(asked))
+    found = fit_trend(by_sensor(read_p10(_weeks(asked), **_series(asked)), asked.reader, **_series(asked)))
     caption = f"In the period that is shown, the weekly P10 {found.finding}."
     if found.status == "too-short":
         return Figure(caption=caption)
