@@ -8,8 +8,8 @@ from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.detections import BLOCK
 from hydrowatch.core.times import HOUR, iso, parse
 from hydrowatch.results import detections
+from hydrowatch.results.export.messages import as_stored
 from hydrowatch.results.export.rates import rates as call_rates
-from hydrowatch.results.export.tables import as_stored
 from hydrowatch.results.reader import Reader
 from hydrowatch.whales.review.files import DetectionImport, read_searched, read_verdicts
 from tests.simulated.song import FinScene
