@@ -1,7 +1,7 @@
 """One site's calls, classified and fitted, with a model for each type of call."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from hydrowatch.whales.distance.model import MappedModel, Model, NoFitError
 from hydrowatch.whales.distance.noise import NoiseRecord
 from hydrowatch.whales.distance.saved import saved_model
 from hydrowatch.whales.distance.sources import fit_source_levels
-from hydrowatch.whales.distance.survey import FAINT_SHARE, NO_POSITION, UNDER_FLOOR, ClassifiedCalls, Survey
+from hydrowatch.whales.distance.survey import FAINT_SHARE, NO_POSITION, ClassifiedCalls, Survey
 from hydrowatch.whales.distance.weights import Situations
 
 _MODEL_PERIODS, _MAP_PERIODS = 8, 100
@@ -88,10 +88,7 @@ def fit_types(
         mapped: MappedModel | NoFitError
         try:
             model = saved_model(site, call_type, survey) or _model(survey, own, doubtful)
-            own = replace(
-                own, kind=np.where((own.kind >= 0) & (own.kind < model.floor), UNDER_FLOOR, own.kind)
-            )
-            mapped = _mapped(survey, own, model)
+            mapped = _mapped(survey, own := own.above(model.floor), model)
         except NoFitError as reason:
             mapped = reason
         yield FittedSite(site, call_type, survey, own, doubtful, all_ns, untyped_ns, mapped)
@@ -105,7 +102,7 @@ def _mapped(survey: Survey, calls: ClassifiedCalls, model: Model) -> MappedModel
     return MappedModel(model, fit)
 
 
-def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray) -> Model:
+def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray, floor: int = 0) -> Model:
     """Fit to the calls that are not ``doubtful`` if they are enough, as a stopped sensor distorts the fit."""
     settings, usable = survey.settings, (calls.kind >= 0) & (calls.cell >= 0)
     calls = calls.take(usable & ~doubtful if np.sum(usable & ~doubtful) >= settings.min_calls else usable)
@@ -130,7 +127,12 @@ def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray) -> Mode
         noise_db=noise_db,
         unevenness=fit.spreads[0].tolist(),
     )
-    found = Situations.of(mapped := MappedModel(model, fit), calls)
+    # False fixes are faint, and lie where no call so faint is heard. So their bins misfit, and are left out.
+    mapped, faint = MappedModel(model, fit), np.cumsum(model.calls) <= FAINT_SHARE * len(calls.kind)
+    if settings.key == FLEXIBLE and not floor and (spoilt := np.flatnonzero(mapped.poor & faint)).size:
+        floor = int(spoilt[-1]) + 1
+        return _model(survey, calls.above(floor), np.zeros(len(calls.kind), bool), floor)
+    found = Situations.of(mapped, calls)
     areas = found.areas_km2(survey, model)[0]
     own = areas[found.of_call, calls.kind]
     least = float(np.median(own)) / _MAX_WEIGHT_IN_SEASON * (settings.key == FLEXIBLE)
@@ -140,9 +142,6 @@ def _model(survey: Survey, calls: ClassifiedCalls, doubtful: np.ndarray) -> Mode
         raise NoFitError(f"the fit is not identified: it leaves the density uncertain by {cv:.0%}")
     if not least:
         return model
-    # False fixes are faint, and lie where no call so faint is heard. So their bins misfit, and are left out.
-    faint = np.cumsum(model.calls) <= FAINT_SHARE * len(own)
-    floor = int(np.flatnonzero(mapped.poor & faint).max(initial=-1)) + 1
     chance = areas * (areas > least) * (np.arange(survey.bins) >= floor)
     sound = chance[found.of_call, calls.kind] > 0
     counts = cross_table(found.of_call[sound], calls.kind[sound], chance.shape)

@@ -73,6 +73,10 @@ class ClassifiedCalls:
         mean_db = np.bincount(hour, np.where(known, self.noise_db, 0)) / np.bincount(hour, known).clip(1)
         return np.round(2 * mean_db)[hour] / 2
 
+    def above(self, floor: int) -> "ClassifiedCalls":
+        """Return the same calls, with those of the SLNR bins below this one put under the floor."""
+        return replace(self, kind=np.where((self.kind >= 0) & (self.kind < floor), UNDER_FLOOR, self.kind))
+
     def take(self, chosen: np.ndarray) -> "ClassifiedCalls":
         """Return the calls that a mask marks."""
         if chosen.all():
