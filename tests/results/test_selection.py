@@ -69,7 +69,7 @@ def test_a_table_without_its_pruned_minutes_says_so(db, tmp_path, capsys):
 def test_calls_that_were_all_faint_are_not_corrected_to_none(db):
     sensor, where = {"site": "north", "sensor": "A", "call_type": ""}, {"time_ns": START, "channel": "A"}
     block = CallCount(**sensor, **where, coverage=1, noise_level_db=80, calls=2, confirmed=2)
-    curve = {"reference_noise_db": 80, "first_db": 80, "shares": [1], "calls_per_clear": 1, "clear_calls": 0}
+    curve = {"reference_noise_db": 80, "first_db": 80, "shares": [1], "clear_calls": 0}
     with Database(db) as database:
         store(database, [block, Detectability(**sensor, **curve)])
     with hydrowatch.open(db) as results:

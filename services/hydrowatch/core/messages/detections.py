@@ -248,8 +248,6 @@ class Detectability(Deletable, kw_only=True):
     """The noise level at which ``shares`` begin."""
     shares: list[float]
     """For each 0.2 dB of noise, the calls that are heard for each one at the reference noise."""
-    calls_per_clear: float
-    """At the reference noise, the number of calls for each clear one."""
     clear_calls: int
     """How many clear calls the shares rest on."""
 

@@ -107,7 +107,6 @@ class DetectabilityLearner:
             reference_noise_db=reference_db or round((first + reference + 0.5) * NOISE_STEP_DB, 2),
             first_db=round(first * NOISE_STEP_DB, 2),
             shares=[float(f"{share:.4g}") for share in shares],
-            calls_per_clear=round(float(per_clear[reference]), 4),
             clear_calls=int(clear.sum()),
         )
 
