@@ -49,6 +49,7 @@ def manta(date):
         ("4/7/2020", "A_20200407_MinRes", "2020-04-07"),
         ("04/07/2020", "A_2020-07-04", "2020-07-04"),
         ("4/17/2020", "A", "2020-04-17"),
+        ("4/7/2020", "A", "2020-04-07"),
     ],
 )
 def test_manta_after_excel_has_its_date_and_a_short_minute_is_left_out(levels, tmp_path, date, name, day):
@@ -57,11 +58,16 @@ def test_manta_after_excel_has_its_date_and_a_short_minute_is_left_out(levels, t
 
 
 def test_manta_with_a_date_that_nothing_settles_is_refused(imported):  # noqa: F811
-    assert "could have its day or its month first" in imported(manta("4/7/2020"), "--as", "C", ok=False)
+    assert "could have its day or its month first" in imported(manta("04/07/2020"), "--as", "C", ok=False)
+
+
+def test_one_minute_of_manta_from_10_hz_with_a_silent_bin(levels):
+    rows = [["2020-04-07", 0, *range(10, 80)], ["2020-04-07", 60, "-Inf", *[80] * 69]]
+    assert levels("\n".join(",".join(map(str, row)) for row in rows), "40-70") == {"2020-04-07 00:00": 80}
 
 
 def test_tritons_padding_and_sanctsounds_kilohertz(levels):
-    table = "yyyy-mm-ddTHH:MM:SSZ, TOL_1.25k, BB_20-1.02k\n"
+    table = "yyyy-mm-ddTHH:MM:SSZ, TOL_1.25k\u200b, BB_20-1.02k\n"
     table += "2019-01-01T00:00:00.000Z, 90.0, NaN\n2019-01-01T01:00:00.000Z, NaN, 95.0\n"
     assert levels(table, "1120-1410") == {"2019-01-01 00:00": 65.37}
     assert levels(table, "20-1020") == {"2019-01-01 01:00": 65}
@@ -88,7 +94,7 @@ def test_pamguide_tables_that_are_no_dated_levels_in_water_are_refused(imported,
 
 @pytest.mark.parametrize(
     ("hz", "band", "level"),
-    [(range(20, 200), "40-70", 90), ([50, 63, 80], "56.2-70.8", 78.37), ([31.5, 63], "22.4-44.7", 76.52)],
+    [(range(20, 200), "40-70", 90), ([50, 63, 80], "56.2-70.8", 78.37), ([63, 31.5], "22.4-44.7", 76.52)],
     ids=["PSD", "TOL", "OL"],
 )
 def test_sanctsounds_netcdf(levels, tmp_path, hz, band, level):

@@ -2,9 +2,10 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from pathlib import PurePosixPath, PureWindowsPath
+from urllib.parse import unquote
 
 from dateutil import parser
 
@@ -19,18 +20,26 @@ _YEAR_FIRST = re.compile(
     re.IGNORECASE,
 )
 SOUNDTRAP = re.compile(r"(?<!\d)(\d{3,10})([._])(\d{12})(?!\d)")
-_OFFSET = r"(?P<sign>[+-])(?P<hours>0?\d|1[0-4])(?:(?P<mark>[:_.h-]?)(?P<minutes>00|30|45))?(?![^\W_]|\.\d)"
+_LOOKALIKES = str.maketrans("\u2010\u2011\u2013\u2014\u2212\uff0d\uff0b\ua789\u2236\uf022", "------+:::")
+"""What typesetters and file systems put in place of a sign or a colon."""
+_OFFSET = (
+    r"(?P<sign>[+-])(?P<hours>0?\d|1[0-4])(?:(?P<mark>[:_.h-]?)(?P<minutes>00|30|45))?(?![^\W_]|[.,:]\d|.db)"
+)
 _OFFSET_NEXT = re.compile(
-    rf"(?P<fraction>[._,]?\d{{2,9}})?(?P<lead>[_. (]*(?:utc|gmt)?){_OFFSET}", re.IGNORECASE
+    rf"(?i)(?:\d\d)*(?:[._,]?\d{{2,9}})?(?P<lead>[-_. (\[]*?(?:utc|gmt)?[_ ]?){_OFFSET}"
 )
-_OFFSET_APART = re.compile(rf"(?:utc|gmt|(?=\+\d\d:?\d\d)|[_ ](?=-\d\d:?\d\d)){_OFFSET}", re.IGNORECASE)
-_ZONE_NAME = re.compile(
-    r"[-_. (]*((?:[ECMPAH]|AK|NZ|A[ECW])[SD]T|[CE]ES?T|[BIJK]ST|local|(?:utc|gmt)[+-][\d.]*\d)(?![^\W_])",
-    re.IGNORECASE,
+_OFFSET_APART = re.compile(rf"(?i)(?:utc|gmt|(?=\+\d\d:?\d\d)|[_ ](?=-\d\d:?\d\d)){_OFFSET}")
+_ZONE_LIKE = re.compile(
+    r"""(?ix) (?<![a-z]) (?: (?: (?:[ECMPAHN]|AK|NZ|A[ECW])[SD]T | [CE]ES?T | (?:[BIJK]|SA)ST | MES?Z | MSK
+        | (?:SG|HK|BR|CL|L)T | local(?:time)? | (?:p|m|plus|minus) _? (?:0\d|1[0-4]) (?:00|30|45) ) (?![^\W_])
+        | (?:utc|gmt|tz) (?:[\W_]* (?:[+-]|p|m|plus|minus) _?)? [01]?\d (?:[.,:]?\d\d?)? (?!\d) )
+    | (?:(?<!\d)|(?=\+\d\d)) \+ \d[\d.,:]*+ (?!.?db)
+    | (?: (?<=_) -0\d | (?<=[^\W_]) -0[1-9]00 ) (?![^\W_])"""
 )
+"""After the time in a name, any of these may state a zone, though not in a way that can be relied on."""
 _LEAST_ZONE_NS = 15 * MINUTE
 """A smaller clock offset is an error of the clock, and a larger one includes its zone."""
-_FIELDS = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}", "z": r"Z|[+-]\d\d(?::?\d\d)?"}
+_FIELDS = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}", "z": r"Z|[+-]\d\d?(?:.?\d\d)??"}
 _FIELDS |= dict.fromkeys("ymdHMS", r"\d\d")
 _DOUBTFUL = {
     r"\d{6}(\D)\d{6}": "%y%m%d{}%H%M%S",
@@ -60,7 +69,7 @@ def start_time_ns(url: str, pattern: str = "", clock_offset_s: float = 0, logged
     UTC as the recorder's log spells it, if there is one. A zone that two of these give counts once.
     """
     name = PurePosixPath(url).name
-    text = (url if "/" in pattern else name).replace("\N{MINUS SIGN}", "-")
+    text = unquote(url if "/" in pattern else name).translate(_LOOKALIKES)
     found = _by_pattern(text, pattern) if pattern else _by_custom(text)
     if pattern and not found:
         raise InputError(f"its name has no time that is spelled {pattern}")
@@ -85,14 +94,12 @@ def start_time_ns(url: str, pattern: str = "", clock_offset_s: float = 0, logged
 
 def _zone_ns(text: str, end: int, pattern: str, zone_is_given: bool) -> int:
     """Return the UTC offset that a name states, whose time ends at ``end``, or 0 if it states none."""
+    found, is_number = _OFFSET_NEXT.match(text, end), "-*" in pattern.rpartition("%")[2]
     if "%z" in pattern:
-        stated = next(pattern_regex(pattern).finditer(text))["z"]
-        digits = stated[1:].replace(":", "").ljust(4, "0")
-        return _offset_ns(stated[0], digits[:2], digits[2:])
-    found = _OFFSET_NEXT.match(text, end)
-    if found and found["sign"] == "-" and not (found["lead"] or found["mark"] == ":"):
+        found = re.compile(_OFFSET).match(text, next(pattern_regex(pattern).finditer(text)).start("z"))
+    elif found and found["sign"] == "-" and not (found["lead"] or found["mark"] == ":"):
         is_iso = re.search(r"(?i)(t[\d:.-]{6,}|_\d\d_\d{6})$", text[: found.start("sign")])
-        if "-*" in pattern.rpartition("%")[2] or not (found["minutes"] or len(found["hours"]) == 2):
+        if is_number or not int(found["hours"]) or not (found["minutes"] or len(found["hours"]) == 2):
             found = None
         elif not (is_iso and found["minutes"]):
             if zone_is_given:
@@ -103,23 +110,20 @@ def _zone_ns(text: str, end: int, pattern: str, zone_is_given: bool) -> int:
                 f"number. Say which with --time-pattern: '{spelled}%z' or '{spelled}-*'"
             )
     if found := found or _OFFSET_APART.search(text):
-        return _offset_ns(*found.group("sign", "hours", "minutes"))
-    if not zone_is_given and (named := _ZONE_NAME.match(text, end)):
+        return int(found["sign"] + "1") * (int(found["hours"]) * HOUR + int(found["minutes"] or 0) * MINUTE)
+    named = _ZONE_LIKE.search(text[end:])
+    if named and not zone_is_given and not (is_number and named[0].startswith("-")):
         raise InputError(
-            f"its name has the zone {named[1]}. Say how far that is ahead of UTC, with --clock-offset or the "
-            "recorders table's clock_offset_s"
+            f"its name seems to have the zone {named[0]}. Say how far that is ahead of UTC, with "
+            "--clock-offset or the recorders table's clock_offset_s, or take it out of the name"
         )
     return 0
-
-
-def _offset_ns(sign: str, hours: str, minutes: str | None) -> int:
-    return (int(hours) * HOUR + int(minutes or 0) * MINUTE) * (-1 if sign == "-" else 1)
 
 
 def _logged_zone_ns(logged: str, clock_ns: int) -> int:
     """Older logs write the date as their computer did, so the order of day and month follows the name."""
     with suppress(ValueError, OverflowError):
-        readings = (parser.parse(logged, dayfirst=first).replace(tzinfo=UTC) for first in (False, True))
+        readings = (parser.parse(logged, dayfirst=first) for first in (False, True))
         zone_ns = min((clock_ns - times.from_datetime(reading) for reading in readings), key=abs)
         if abs(zone_ns) < 15 * HOUR:
             return zone_ns

@@ -13,6 +13,7 @@ from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.names import visible
 from hydrowatch.tables.columns import MISSING, Column, heading_key
 from hydrowatch.tables.quotes import first_swallowing_line
 
@@ -45,7 +46,7 @@ def find_columns(
                 raise InputError(f"{path}{where}: the column {column.name} is there twice")
             places[column] = found[0]
     for place in sorted(set(range(len(header))) - set(places.values())):
-        if (other := further(header[place].strip())) and places.setdefault(other, place) != place:
+        if (other := further(visible(header[place]))) and places.setdefault(other, place) != place:
             raise InputError(f"{path}{where}: the column {other.name} is there twice")
     if absent := [column.name for column in columns if column.required and column not in places]:
         names = ", ".join(name.strip() for name in header)

@@ -106,6 +106,25 @@ def test_bytes_after_a_closed_file_are_not_sound(tmp_path, subtype, junk):
     assert "500,000 bytes after its stated end" in said
 
 
+@pytest.mark.parametrize(("kind", "header_bytes"), [("WAV", 0), ("WAV", 44), ("W64", 44)])
+def test_other_sound_after_a_closed_file_is_not_its_own(tmp_path, kind, header_bytes):
+    other = write(tmp_path / "b", SAMPLES * (1.5 if header_bytes else 1)).read_bytes()
+    file = write(tmp_path / "a", SAMPLES, format=kind)
+    file.write_bytes(file.read_bytes() + other[header_bytes:])
+    minutes, said = replay(tmp_path / "a")
+    assert len(minutes) == 3
+    assert "bytes after its stated end" in said
+
+
+@pytest.mark.parametrize("name", ["20210610_053000.WAV", "corrected_20210610_030000.wav"])
+def test_an_audiomoths_header_gives_the_zone_of_the_name_that_it_wrote(tmp_path, name):
+    (tmp_path / "a").mkdir()
+    with soundfile.SoundFile(tmp_path / "a" / name, "w", 2000, 1) as sound:
+        sound.comment = "Recorded at 05:30:00 10/06/2021 (UTC+2:30) by AudioMoth 24F319055FDF2F5B"
+        sound.write(SAMPLES)
+    assert replay(tmp_path / "a")[0][0].time_ns == START
+
+
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_an_rf64_file_that_states_exabytes(tmp_path):
     file = write(tmp_path / "a", SAMPLES, format="RF64")

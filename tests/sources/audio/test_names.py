@@ -38,6 +38,12 @@ TIME = times.parse("2021-06-10T03:36:55")
         "20210609_203655-07:00.wav",
         "20210609_203655 (UTC\N{MINUS SIGN}7).wav",
         "20210610_053655_ch1_+0200.wav",
+        "20210610_090655+05\ua78930.wav",
+        "20210610T053655%2B02%3A00.wav",
+        "20210609_203655[\N{EN DASH}0700].wav",
+        "20210609_203655_UTC_-7.wav",
+        "20210610_033655_+12_dB.wav",
+        "20210610_033655-0000.wav",
         "GMT+2_20210610_053655.wav",
         "20200101_000000/20190101_20210610_033655.wav",
     ],
@@ -87,11 +93,19 @@ def test_an_offset_that_could_be_a_running_number_is_refused_with_a_pattern_for_
         ("210610_053655.000+02.wav", "%y%m%d_%H%M%S*.wav"),
         ("a_20210609T203655-0700_20210609T204155-0700.wav", "a_%Y%m%dT%H%M%S*."),
         ("2021_06_09_20_36_55_000000-0700.wav", "%Y_%m_%d_%H_%M_%S"),
+        ("210610_090655+05_30.wav", "%y%m%d_%H%M%S%z"),
         ("210610_033655Z.wav", "%y%m%d_%H%M%S%z"),
     ],
 )
 def test_no_pattern_passes_over_an_offset(name, pattern):
     assert start_time_ns(name, pattern) == TIME
+
+
+@pytest.mark.parametrize("zone", ["p0200", "_UTCplus2", "+02h", "+020000", "_ch1_+02", "_ch1_CEST", "_SAST"])
+def test_a_zone_in_another_spelling_needs_a_clock_offset(zone):
+    with pytest.raises(InputError, match="seems to have the zone"):
+        start_time_ns(name := f"20210610_053655{zone}.wav")
+    assert start_time_ns(name, clock_offset_s=7200) == TIME
 
 
 def test_a_zone_counts_once_whoever_gives_it():

@@ -144,6 +144,8 @@ def test_netcdf_of_miniseed_carries_the_inventory_s_position(data, tmp_path):
         "10;-176,5\r\n2000;-170\r\n",
         "  10   -176.5\n2000   -170\n",
         "Hydrophone 5\n# 20 C, 1 m\n10,-176.5\n2000,-170\n",
+        "Frequency,Sensitivity\nkHz,dB\n0.01,-176.5\n2,-170\n",
+        "f/Hz,M/dB\n10,-176.5\n2000,-170\n",
         "10;G:-176.5\n2000;G:-170\n",
     ],
 )
@@ -161,7 +163,8 @@ def test_a_real_curve_without_headings(data):
     ("given", "text", "cause"),
     [
         ("a.csv", "1,-176\n200,-170\n", "Hz or kHz"),
-        ("a.csv", "In kHz\n1,-176\n600,-170\n", "no column named"),
+        ("a.csv", "Up to 600 kHz\n1,-176\n600,-170\n", "no column named"),
+        ("a.csv", "# Hz, dB re 1 V/Pa\n1,-56\n600,-50\n", "no column named"),
         ("a.csv", "1,-176\n2000,x\n", "line 2: sensitivity 'x'"),
         ("-56 dB re 1 V/Pa", "", "neither a number in dB re 1 V/µPa"),
     ],

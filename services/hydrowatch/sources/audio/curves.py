@@ -18,13 +18,14 @@ _HIGHEST_KHZ = 500
 """A curve without headings that ends below this many could be in hertz or in kilohertz."""
 _SENSITIVITIES = (
     "sens", "analog_sensitivity", "receive_sensitivity", "receiving_sensitivity", "hydrophone_sensitivity",
-    "rvs", "rvr", "ocv", "ocrr", "ffvs", "db",
+    "rvs", "rvr", "ocv", "ocrr", "ffvs", "magnitude", "response", "db",
 )  # fmt: skip
 _COLUMNS = [
     Column("frequency", required=False, aliases=("freq", "f", "hz"), unit="hz", low=0, high=1e7),
     Column("frequency_khz", required=False, aliases=("freq_khz", "f_khz", "khz"), low=0, high=1e4),
     Column("sensitivity", blanks=True, aliases=_SENSITIVITIES, unit="sensitivity", low=-400, high=400),
 ]
+_OTHER_UNIT = re.compile(r"(?i)(/|per|re|1)[ _]?k?pa\b|[uµμ]bar|mv ?/")
 _BARE_POINT = re.compile(r'\s*"?\d[\d.,eE+]*"?\s*?([,;\t ])\s*"?[-−]?\d[\d.,eE+]*"?[\s,;]*')
 
 
@@ -67,18 +68,21 @@ def _table_points(path: Path) -> np.ndarray:
     bare = False
 
     def with_headings(text: str) -> str:
-        """Put headings over two bare columns of numbers, and drop the letter of a level such as G:-181.4."""
+        """Head two columns of numbers with the unit above them, and drop the letter of G:-181.4."""
         nonlocal bare
         text = re.sub(r"(?<=[;,\t])[A-Z]:(?=-\d)", "", text)
         lines = text.split("\n")
         at = next((at for at, line in enumerate(lines[:100]) if _BARE_POINT.fullmatch(line)), None)
         above = "\n".join(lines[:at]).strip()
-        if not (bare := at is not None and not re.search(r"(?i)khz|(^|\n)[^#\n]+[,;\t|].*\w.*$", above)):
+        last = above.rpartition("\n")[2]
+        units = set(re.findall(r"(?<![a-z\d])(?<!\d )k?hz", last.lower()))
+        unheaded = not re.search(r"(?i)khz|(^|\n)[^#\n]+[,;\t|].*\w.*$", above)
+        if at is None or not (unheaded or len(units) == 1) or _OTHER_UNIT.search(above):
             return text
-        first, text = lines[at or 0], "\n" * (at or 0) + "\n".join(lines[at:])
+        first, text, bare = lines[at], "\n" * at + "\n".join(lines[at:]), not units
         separator = next((mark for mark in ";\t" if mark in first), "," if first.count(",") else "")
         text = text if separator else re.sub(r"(?<=\d) +(?=[-−\d])", "\t", text)
-        return f"frequency{separator or chr(9)}sensitivity\n{text}"
+        return f"{min(units, default='hz')}{separator or chr(9)}sensitivity\n{text}"
 
     table = read_table(path, _COLUMNS, rewrite=with_headings)
     if not {"frequency", "frequency_khz"} & set(table):

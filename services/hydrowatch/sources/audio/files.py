@@ -35,9 +35,11 @@ _SMALLEST_BLOCK = 4096
 _MOST_CHUNKS = 1000
 _UNKNOWN_LENGTH = 2**36
 """FLAC cannot state this many frames."""
-_SEAM_FRAMES = 512
+_SEAM_FRAMES = 2048
 _TRIGGERED = re.compile(rb"Amplitude threshold was|Frequency trigger \(|(?:\x01\x00|\xff\xff){32}\x00{448}")
 """An AudioMoth's note in the header, or the block that it writes in place of a quiet stretch."""
+_AUDIOMOTH_START = re.compile(r"Recorded at (\d\d):(\d\d):(\d\d) (\d\d)/(\d\d)/(\d{4}) \(UTC([-+:\d]*)\)")
+_WAVE64_DATA = re.compile(rb"data\xf3\xac\xd3\x11.{8}(.{8})", re.DOTALL)
 _MOST_LOG_BYTES = 2**24
 
 
@@ -54,7 +56,7 @@ class Header(NamedTuple):
     unused_bytes: int = 0
     """How much follows the stated end that is not taken for sound."""
     logged_start: str = ""
-    """The start in UTC, as a SoundTrap's log beside the file spells it."""
+    """The start, as a SoundTrap's log beside the file or an AudioMoth's header spells it."""
 
     @property
     def full_count(self) -> int:
@@ -65,8 +67,11 @@ class Header(NamedTuple):
 def read_header(file: File) -> Header:
     """Raises InputError if the file is not audio that can be used, and OSError if it cannot be read."""
     with file.open(_HEADER_BYTES) as stream:
+        head = stream.read(_HEADER_BYTES)
+        stream.seek(closed := int.from_bytes(head[4:8], "little") + 8)
+        joined = head[:4] == stream.read(4) == b"RIFF"  # libsndfile refuses a WAV file that another follows.
         try:
-            with soundfile.SoundFile(_View(stream)) as sound:
+            with soundfile.SoundFile(_View(stream, size=closed * joined)) as sound:
                 header = Header(sound.samplerate, sound.channels, sound.frames, sound.subtype, None, False)
                 is_flac = sound.format == "FLAC"
         except soundfile.LibsndfileError as error:
@@ -76,34 +81,36 @@ def read_header(file: File) -> Header:
             raise InputError(f"its {header.rate_hz:,} samples a second are over the limit of {FASTEST_HZ:,}")
         if not header.encoding.startswith("PCM") and header.encoding not in _PLAIN:
             raise InputError(f"its encoding, {header.encoding}, is lossy and would give wrong levels")
-        header = header._replace(logged_start=_logged_start(file))
+        if re.search(r"(?i)_\d{6}T(?![^\W_])", file.name) or (not is_flac and _TRIGGERED.search(head)):
+            raise InputError("it is an AudioMoth's triggered recording, which lacks the quiet parts")
+        header = header._replace(logged_start=_logged_start(file, head))
         if is_flac:
             return _with_flac_length(stream, header)
-        stream.seek(0)
-        if re.search(r"(?i)\d{6}T\.wav$", file.name) or _TRIGGERED.search(stream.read(_HEADER_BYTES)):
-            raise InputError("it is an AudioMoth's triggered recording, which lacks the quiet parts")
-        return _with_wav_length(stream, header, file.size) if header.encoding in _PLAIN else header
+        return _with_wav_length(stream, header, head, file.size) if header.encoding in _PLAIN else header
 
 
-def _logged_start(file: File) -> str:
+def _logged_start(file: File, head: bytes) -> str:
+    note = _AUDIOMOTH_START.search(head.decode("latin-1"))
+    if note and note.expand(r"\6\5\4_\1\2\3") in file.name:  # Otherwise it has been cut or corrected.
+        return note.expand(r"\6-\5-\4T\1:\2:\3\7")
     if file.in_bucket and not SOUNDTRAP.search(file.name):  # each look costs a request
         return ""
     with (
         suppress(FileNotFoundError),
         replace(file, url=f"{file.url.rpartition('.')[0]}.log.xml").open() as log,
     ):
-        if found := re.search(
-            rb"""SamplingStartTimeUTC\s*=\s*["']([^"']{1,50})""", log.read(_MOST_LOG_BYTES)
-        ):
+        text = log.read(_MOST_LOG_BYTES).replace(b"\0", b"")  # It may be UTF-16.
+        if found := re.search(rb"""SamplingStartTimeUTC\W+([^"'<]{1,50})""", text):
             return found[1].decode(errors="replace")
     return ""
 
 
-def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
+def _with_wav_length(stream: IO[bytes], header: Header, head: bytes, size: int) -> Header:
     """A recorder writes the length last, so after a power loss it is zero, stale or too large."""
-    stream.seek(0)
     at, frame_bytes = 12, _PLAIN[header.encoding][0] * header.tracks
-    if stream.read(4) not in (b"RIFF", b"RF64"):
+    if not head.startswith((b"RIFF", b"RF64")):
+        if (data := _WAVE64_DATA.search(head)) and (length := int.from_bytes(data[1], "little") - 24) > 0:
+            header = header._replace(frames=min(header.frames, length // frame_bytes))
         spare = size - header.frames * frame_bytes
         return header._replace(unused_bytes=spare if spare > _SMALLEST_BLOCK else 0)
     for _ in range(_MOST_CHUNKS):
@@ -115,11 +122,16 @@ def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
             end = at + header.frames * frame_bytes
             following = [_chunk_at(stream, place) for place in (end, end + end % 2)]
             ends_well = size - end < 8 + frame_bytes or any(
-                re.fullmatch(rb"[\w ]{4}|ID3.|TAG.", name, re.DOTALL)
+                re.fullmatch(rb"(?!RIFF)[\w ]{4}|ID3.|TAG.", name, re.DOTALL)
                 and (count <= size - end or size - end < 4096)
                 for name, count in following
             )
-            if not (ends_well or _sound_goes_on(stream, header._replace(offset=at), size - end)):
+            # Where the whole file's length is stated rightly, more sound is likelier than something appended.
+            most = 2 if int.from_bytes(head[4:8], "little") + 8 == size else 1.25
+            if not ends_well and (
+                following[0][0] == b"RIFF"
+                or not _goes_on(stream, header._replace(offset=at), size - end, most)
+            ):
                 return header._replace(offset=at, unused_bytes=size - end)
             frames = header.frames if ends_well else (size - at) // frame_bytes
             stated = header.frames if length == 2**32 - 1 else length // frame_bytes  # RF64 has it elsewhere
@@ -128,8 +140,8 @@ def _with_wav_length(stream: IO[bytes], header: Header, size: int) -> Header:
     return header
 
 
-def _sound_goes_on(stream: IO[bytes], header: Header, spare_bytes: int) -> bool:
-    """Tell whether the bytes after the stated end are as rough as the samples before it, within 6 dB.
+def _goes_on(stream: IO[bytes], header: Header, spare_bytes: int, most: float) -> bool:
+    """Tell whether the bytes after the stated end are as rough as the samples, within the factor ``most``.
 
     A header alone cannot tell a stale length from a closed file to which something was appended.
     """
@@ -141,7 +153,7 @@ def _sound_goes_on(stream: IO[bytes], header: Header, spare_bytes: int) -> bool:
         Track(stream, header, 0, 1).read(header.frames - count, samples)
         steps = np.quantile(np.abs(np.diff(samples.reshape(2, count))), 0.75, axis=1)
     one_count = 2.0 ** (1 - 8 * _PLAIN[header.encoding][0])
-    return bool(steps.max() <= 2 * steps.min() + one_count)
+    return bool(steps.max() <= most * steps.min() + one_count)
 
 
 def _chunk_at(stream: IO[bytes], at: int) -> tuple[bytes, int]:
@@ -169,10 +181,15 @@ class _View(io.RawIOBase):
     """A file for libsndfile, which believes any stated length. No seek leaves the file.
 
     With ``flac_frames``, a FLAC file seems to state that length, where 0 means that it is unknown.
+    With ``size``, the file seems to end there.
     """
 
-    def __init__(self, stream: IO[bytes], flac_frames: int | None = None) -> None:
-        self._stream, self._size, self._changes = stream, stream.seek(0, io.SEEK_END), dict[int, int]()
+    def __init__(self, stream: IO[bytes], flac_frames: int | None = None, size: int = 0) -> None:
+        self._stream, self._size, self._changes = (
+            stream,
+            size or stream.seek(0, io.SEEK_END),
+            dict[int, int](),
+        )
         stream.seek(0)
         if flac_frames is not None:
             tag = stream.read(10)  # An ID3 tag may come first. Its length has 7 bits to a byte.

@@ -23,21 +23,30 @@ _MINUTE_S = 60
 
 def read_rows(path: Path, choices: Choices, notes: list[str]) -> list[FileLevels]:
     with open_netcdf(path) as file:
-        if "sound_pressure_levels" in file and "psd" not in file:
-            return _sanctsound_rows(file, choices, notes)
-        return list(_series(file, choices, notes))
+        name = "psd" if "psd" in file or "sound_pressure_levels" not in file else "sound_pressure_levels"
+        if not {name, "time", "frequency"} <= set(file.variables):
+            raise InputError(
+                f"it needs psd, time and frequency, and has {', '.join(map(str, file.variables))}"
+            )
+        if "db" not in (unit := str(file[name].attrs.get("units", "dB"))).lower():
+            raise InputError(f"{name} is in {unit}, and must be in dB re 1 µPa²/Hz")
+        if (unit := str(file["frequency"].attrs.get("units", "Hz"))).lower() not in ("hz", "hertz", "s-1"):
+            raise InputError(f"frequency is in {unit}, and must be in Hz")
+        hz, levels = file["frequency"].to_numpy(), file.rename({name: "psd"})
+        if (hz[1:] < hz[:-1]).any():
+            hz, levels = np.sort(hz), levels.sortby("frequency")
+        # NCEI gives spectra and band levels one name and unit, so only their frequencies tell them apart.
+        if name == "psd" or (len(hz) > 1 and np.median(hz[1:] / hz[:-1].clip(1)) < 1.2):
+            return list(_series(levels, choices, notes))
+        return _band_rows(levels, hz, choices, notes)
 
 
-def _sanctsound_rows(file: xr.Dataset, choices: Choices, notes: list[str]) -> list[FileLevels]:
-    """NCEI gives spectra and band levels one name and unit, so only their frequencies tell them apart."""
-    levels, hz = file["sound_pressure_levels"], file["frequency"].to_numpy()
-    if len(hz) > 1 and np.median(hz[1:] / hz[:-1].clip(1)) < 1.2:
-        return list(_series(file.rename(sound_pressure_levels="psd"), choices, notes))
+def _band_rows(file: xr.Dataset, hz: Floats, choices: Choices, notes: list[str]) -> list[FileLevels]:
     if len(hz) < 2:
         raise InputError("it has one level a time and no edges for it: import the TOL, OL or PSD file")
     prefix = "OL" if hz[1] > 1.9 * hz[0] else "TOL"
-    table = levels.transpose("time", "frequency").to_pandas().rename(columns=lambda f: f"{prefix}_{f:g}")
-    table = table.where(table.abs() <= 300).set_axis(_times(file)).reset_index(names="time")
+    levels = np.concatenate([block for _, block in _blocks(file, 0, notes)])
+    table = pd.DataFrame(levels, _times(file), [f"{prefix}_{f:g}" for f in hz]).reset_index(names="time")
     return list(table_series(table.rename_axis("line"), choices, notes, {}))
 
 
@@ -47,14 +56,6 @@ def _times(file: xr.Dataset) -> pd.DatetimeIndex:
 
 
 def _series(file: xr.Dataset, choices: Choices, notes: list[str]) -> Iterator[FileLevels]:
-    if not {"psd", "time", "frequency"} <= set(file.variables):
-        raise InputError(f"it needs psd, time and frequency, and has {', '.join(map(str, file.variables))}")
-    if "db" not in (unit := str(file["psd"].attrs.get("units", "dB"))).lower():
-        raise InputError(f"psd is in {unit}, and must be in dB re 1 µPa²/Hz")
-    if (unit := str(file["frequency"].attrs.get("units", "Hz"))).lower() not in ("hz", "hertz", "s-1"):
-        raise InputError(f"frequency is in {unit}, and must be in Hz")
-    if not file.indexes["frequency"].is_monotonic_increasing:
-        file = file.sortby("frequency")
     if (bounds := file["frequency"].attrs.get("bounds")) in file:
         bins = Parts(*file[bounds].to_numpy().astype(float).T)
     else:

@@ -106,7 +106,11 @@ def table_series(
             channel,
             exported[1] if exported else origin or "table",
             _densities(channel, wide, meaning, choices, notes),
-            int(exported[2]) if exported else None,
+            int(exported[2])
+            if exported
+            else 60
+            if "effort_s" in part and part["effort_s"].max() == 60
+            else None,
         )
 
 
