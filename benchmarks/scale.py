@@ -221,7 +221,11 @@ CASES = {
     "import-undo": (after(hourly_history, "import undo", changes=True), 1, "years"),
     "import-weather": (after(hourly_history, f"import weather IN/buoy.txt --as {CHANNEL}", True), 1, "years"),
     "import-detections": (detections, 30, "days"),
-    "import-verdicts": (after(imported_calls, "import verdicts IN/verdicts.csv", changes=True), 30, "days"),
+    "import-verdicts": (
+        after(imported_calls, "import verdicts IN/verdicts.csv --sample", changes=True),
+        30,
+        "days",
+    ),
     "export-presence": (after(imported_calls, "export presence -o OUT.csv"), 30, "days"),
     "export-trend": (after(stored_weeks, "export trend -o OUT.csv"), 52, "weeks"),
     "export-chorus": (after(stored_weeks, "export chorus -o OUT.csv"), 52, "weeks"),

@@ -90,7 +90,7 @@ class Analyst:
         verdicts = [f"{cells[header.index('id')]},{self.dice.random() < 0.7}" for cells in lines]
         file.write_text("\n".join(["id,verdict", *verdicts]))
         if verdicts:
-            self.run("import", "verdicts", file)
+            self.run("import", "verdicts", file, "--sample")
 
     def import_calls(self):
         at_ns, file = self.dice.choice(SLOTS), self.folder / "model.csv"
