@@ -76,6 +76,7 @@ def test_the_real_days_of_mars(data, tmp_path):
     fin = 10 * np.log10((power["f20"] + power["f21"]) / 2) - (days["f12"] + days["f34"]) / 2
     shown = table(page, "data-songs").loc["fin"].astype(float)
     np.testing.assert_allclose(shown, fin.resample("MS").median(), atol=0.07)
+    assert "so whale song is the likely cause" in words(report(db, 2019))
     for absent in ("Means at 63 Hz", "The change since 2017 at 10-40 Hz: the sensor", "Hours of loud events"):
         assert absent in words(page)
 

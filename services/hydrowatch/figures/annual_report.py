@@ -3,6 +3,7 @@
 import glob
 import time
 from calendar import month_name
+from functools import partial
 from importlib.metadata import version
 
 import pandas as pd
@@ -13,6 +14,7 @@ from hydrowatch.core.names import matches
 from hydrowatch.figures import years
 from hydrowatch.figures.report import render
 from hydrowatch.results.annual import read_year, year_of
+from hydrowatch.results.explanation import explain
 from hydrowatch.results.export.rates import SERIES, presence
 from hydrowatch.results.periods import not_comparable
 from hydrowatch.results.reader import Reader
@@ -35,6 +37,7 @@ def annual_report(reader: Reader, year: int, settings: Settings) -> str:
         unreviewed=(days["status"] == "unreviewed").any(),
         settings=settings,
         sensor_change_db=SENSOR_CHANGE_DB,
+        explain=partial(explain, reader),
         charts=years,
         not_comparable=not_comparable,
         nominal=REPORTED_BANDS,

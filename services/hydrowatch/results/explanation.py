@@ -162,7 +162,7 @@ def _by_band(reader: Reader, incident: Incident, during: Span, before: list[Span
         deviations.setdefault(week.band, []).append((week.observed_db or 0) - (week.expected_db or 0))
     sentences = ["No spectra are stored from both before and after its onset."]
     changes = {band: fmean(deviations[band]) for band in sorted(deviations, key=band_order)}
-    listed = ", ".join(f"{change_db:+.1f} dB at {band} Hz" for band, change_db in changes.items())
+    listed = ", ".join(f"{change_db:+z.1f} dB at {band} Hz" for band, change_db in changes.items())
     if len(changes) >= _FEWEST_BANDS and is_even(np.array([*changes.values()]), np.ones(len(changes))):
         return f"{sentences[0]} By band, the change is {listed}, which resembles {GAIN}."
     sentences += [f"By band, the change is {listed}."] * (len(changes) > 1)
