@@ -39,8 +39,7 @@ class CallType(Section, frozen=True):
     max_duration_s: Duration
     """The longest such time."""
     contours: Annotated[tuple[Contour, ...], Meta(min_length=1, max_length=20)]
-    """The lines that a call draws in a spectrogram, each as `{ seconds = 1.4, hz = [82, 50, 34] }`: its
-    length, and its frequencies at even steps of time. A call must follow one of them."""
+    """A call must follow one of these lines in a spectrogram, such as `{ seconds = 1.4, hz = [82, 50] }`."""
     min_score: Annotated[float, Meta(ge=0, le=1)] = 0.45
     """How well a call must follow a contour, from 0 to 1."""
     slide_hz: Annotated[float, Meta(ge=0, le=20_000)] = 20_000

@@ -29,7 +29,7 @@ ALL_TIME = 0, LATEST
 _PAGE_DAYS = 32
 
 
-class _Place(Struct):
+class _Point(Struct):
     """A point of the walk."""
 
     day: int = -1
@@ -55,7 +55,7 @@ class Walk(ABC):
         self._name, self._service, self.settings = name, service, service.context.settings.acute
         self.histories = {history.channel: history for history in histories}
         self._mornings = Pages[_Morning](service.state, f"mornings/{name}", _Morning, _PAGE_DAYS)
-        self.head = service.state.get(f"head/{name}", _Place) or _Place()
+        self.head = service.state.get(f"head/{name}", _Point) or _Point()
 
     @abstractmethod
     def load(self, start_ns: int, end_ns: int) -> dict[Subject, Readings]:
@@ -93,7 +93,7 @@ class Walk(ABC):
         days, start = self.days(), self.head
         if again := stale[0] < start.at_ns or stale == ALL_TIME:
             before = map(morning_of, sorted((d for d in days if d <= stale[0] // DAY), reverse=True))
-            start = next((_Place(one.day, one.day * DAY, one.memory) for one in before if one), _Place())
+            start = next((_Point(one.day, one.day * DAY, one.memory) for one in before if one), _Point())
         day, at_ns, usual = start.day, start.at_ns, start.usual
         memory, found = msgpack.decode(start.memory, type=self.memory_kind), list[Finding]()
         told = [] if again else self._open(memory)
@@ -115,7 +115,7 @@ class Walk(ABC):
             if rows := self.load(at_ns, end_ns) if at_ns < end_ns else {}:
                 self.judge(memory, rows, usual, found)
             whole, at_ns = rows if at_ns == day * DAY else None, end_ns
-        self._service.state.put(f"head/{self._name}", _Place(day, at_ns, msgpack.encode(memory), usual))
+        self._service.state.put(f"head/{self._name}", _Point(day, at_ns, msgpack.encode(memory), usual))
         found += [finding for finding in self._open(memory) if finding not in told]
         return self._in_place_of(found, start.at_ns, LATEST) if again else found
 
