@@ -151,13 +151,11 @@ def test_a_late_feed_that_is_fetched_again_loses_nothing_in_a_crash_before_its_f
         tap.saved = {f"{REFETCH}XX.ONE..HDH": b"%d" % START}
         tap.restart()
         tap.expect_set(sent[:10])
-        tap.checkpoint()
+        until(lambda: tap.data() and not tap.gaps())
         tap.intake.close()
         server.add(sent[10:20])
         tap.restart()
-        server.hang_up()
-        more = iter(sent[20:])
-        until(lambda: server.add([next(more, sent[-1])]) or all(one in tap.data() for one in sent[10:20]), 20)
+        until(lambda: all(record in tap.data() for record in sent[10:20]), 20)
 
 
 def test_seedlink_sends_only_the_chosen_streams_and_survives_a_broken_record(server):

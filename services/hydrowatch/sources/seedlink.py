@@ -138,7 +138,6 @@ class SeedLinkSource:
                 if subscribed and _is_unreadable_record(error):  # Resuming by number would meet it again.
                     yield Batch([_letter(self._server, reason)], {})
                     for station in stations.values():
-                        refetch = _recent(station.ends_ns) | refetch
                         station.number = None
                 elif not subscribed or not isinstance(error, SeedLinkTimeout):
                     self.problem = f"{self._server}: {reason}"
@@ -180,12 +179,15 @@ class SeedLinkSource:
         return names, f". The server has {', '.join(names[:10])}{' and more' * (len(names) > 10)}"
 
     def _refetch(self, stations: dict[str, _Station], refetch: dict[str, int]) -> Iterator[Batch]:
-        """Turn these channels' times into gaps. The main connection is open, so they can end at present."""
-        now_ns, positions = (
-            time.time_ns(),
-            dict[str, bytes | None]({REFETCH + name: None for name in refetch}),
-        )
-        found: list[Message] = []
+        """Turn these channels' times into gaps, and those of the stations that have no number to resume by.
+
+        The main connection is open, so the gaps can end at present.
+        """
+        positions: dict[str, bytes | None] = {REFETCH + name: None for name in refetch}
+        for station in stations.values():
+            if station.number is None and not station.gaps:
+                refetch |= _recent(station.ends_ns) | refetch
+        now_ns, found = time.time_ns(), list[Message]()
         for channel in sorted(filter(self._wants, refetch), key=refetch.__getitem__):
             station = stations.setdefault(name := _station_of(channel), _Station())
             if not any(gap.end_ns == now_ns for gap in station.gaps):

@@ -41,7 +41,7 @@ class Feeder:
         self._name = SOURCE + sha256(source.name.encode()).hexdigest()[:12]
         self._intake: Intake | None = None
         self._saved: dict[str, bytes | None] = {}
-        """The positions that the intake has moved to, and that the bus has acknowledged."""
+        """The positions that the intake began from or has moved to, and that the bus has acknowledged."""
 
     def run(self, status: LoopStatus) -> None:
         with connect(self._settings.kafka) as bus:
@@ -65,7 +65,7 @@ class Feeder:
     def _close_intake(self) -> None:
         if self._intake:
             self._intake.close()
-            self._intake, self._saved = None, {}
+            self._intake = None
 
     def _feed(self, bus: Bus, checkpoints: CheckpointLog, group: Membership, status: LoopStatus) -> None:
         saved = checkpoints.values(OWN_KEY)
@@ -75,7 +75,9 @@ class Feeder:
             checkpoints.commit({_UNRESTORED: b""})
         stored = _StoredMinutes(bus, self._name) if checkpoints.read(*_UNRESTORED) is not None else None
         # After an outage the intake still holds what the bus never acknowledged.
-        intake = self._intake = self._intake or Intake([self._source], saved)
+        if not self._intake:
+            self._intake, self._saved = Intake([self._source], saved), dict(saved)
+        intake = self._intake
         intake.rewind()
         status.probe.measure_lag(status.name, intake.lag)
         publisher, saved_at, leaving, again = Publisher(bus), time.monotonic(), False, False
