@@ -3,7 +3,9 @@
 import resource
 
 import h5netcdf
+import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from hydrowatch.core.errors import InputError
@@ -36,6 +38,8 @@ def test_each_is_named_and_the_good_file_is_imported(tmp_path):
     (folder := tmp_path / "in").mkdir()
     netcdf(folder / "long.nc", time=2 * 10**9, frequency=200)
     netcdf(folder / "large.nc", time=10**6, frequency=10**5)
+    netcdf(folder / "chunks.nc", time=2000, frequency=700)
+    pd.DataFrame({"time": np.zeros(3_000_000, "M8[s]"), "TOL_63": 90}).to_parquet(folder / "rows.parquet")
     workbook(folder / "far.xlsx", "CQ1048576")
     workbook(folder / "down.xlsx", "D1048576")
     (folder / "z.csv").write_text(GOOD)
@@ -45,6 +49,8 @@ def test_each_is_named_and_the_good_file_is_imported(tmp_path):
     for name, cause in {
         "long": "declares",
         "large": "declares",
+        "chunks": "declares",
+        "rows": "declares",
         "far": "stray cell",
         "down": "stray cell",
     }.items():

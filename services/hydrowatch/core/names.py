@@ -12,7 +12,9 @@ from hydrowatch.core.errors import InputError
 
 _BAND = re.compile(r"(\d+(?:\.\d+)?)\s*(?:-|–|to)\s*(\d+(?:\.\d+)?)\s*(?:hz)?", re.IGNORECASE)
 _CENTRE = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(k?)(?:hz)?", re.IGNORECASE)
-_BLANK = re.compile("[\u034f\u115f\u1160\u180b-\u180d\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 """Fillers and variation selectors, which show nothing although Unicode does not class them as format."""
 
 

@@ -66,7 +66,10 @@ def _parquet_cells(path: Path, data: bytes, columns: Sequence[Column], further: 
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(pa.BufferReader(data)).read()
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        if file.metadata.num_rows > 2**20 + 10 * len(data):
+            raise InputError(f"{path}: it declares more rows than a file of its size can hold")
+        table = file.read()
         places = find_columns(path, "", table.column_names, columns, further)
         text = {column: _as_text(column, table[place].combine_chunks()) for column, place in places.items()}
     except (pa.ArrowException, OSError) as error:

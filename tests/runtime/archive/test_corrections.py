@@ -161,6 +161,18 @@ def test_corrected_coordinates_are_not_unchanged(site):
         station.inventory([epoch], site.root / "station.xml")
         site.replay()
         assert [row.latitude for row in rows(site.db, Position)] == [latitude]
+    epoch[-1].latitude = epoch[-1].longitude = 0.0
+    station.inventory([epoch], site.root / "station.xml")
+    site.replay()
+    assert rows(site.db, Position) == []
+
+
+def test_a_corrected_deployment_leaves_no_earlier_position(site):
+    write(site.folder, sea(120))
+    for latitude, more in (1, {}), (2, {"sensitivity": -160, "clock_offset_s": 7200}), (1, {}), ("", {}):
+        site.recorder(latitude=latitude, longitude=latitude, **more)
+        site.replay()
+        assert [row.latitude for row in rows(site.db, Position)] == [latitude] * bool(latitude)
 
 
 RECORDERS = st.fixed_dictionaries(

@@ -298,10 +298,17 @@ class Levels(Service):
         if (responses := responses_of(self.context)) is self._placed_by:
             return []
         self._placed_by, found = responses, responses.positions([self.key])
-        if found == (self.state.get("positions", list[Position]) or []):
+        if found == (before := self.state.get("positions", list[Position]) or []):
             return []
         self.state.put("positions", found)
-        return [*found]
+        # An inventory that does not reach back to a position says nothing against it.
+        dropped = [
+            one.withdrawn()
+            for one in before
+            if one.identifier not in {new.identifier for new in found}
+            and not responses.epochs(self.key, one.time_ns, one.time_ns + 1)[0].problem
+        ]
+        return [*dropped, *found]
 
     def _trim(self, room: int = 1) -> None:
         if expired := self._held.trim(room * self._settings.keep_mb * 1e6):

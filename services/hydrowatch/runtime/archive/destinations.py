@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from time import time_ns
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from hydrowatch.core.messages import Message
 from hydrowatch.core.messages.corrections import Removal, RemovedMinutes
 from hydrowatch.core.messages.incidents import Position
-from hydrowatch.core.messages.levels import MinuteLevels
+from hydrowatch.core.messages.levels import MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.messages.stream import DeadLetter, Packet
 from hydrowatch.core.messages.stretches import FinishedMinute, MeasuredStretch
@@ -29,6 +29,7 @@ from hydrowatch.runtime.registry import SERVICES
 
 if TYPE_CHECKING:
     from hydrowatch.runtime.kafka.publisher import Publisher
+    from hydrowatch.sources.audio.recorders import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,10 @@ class Destination(ABC):
         """Tell whether a minute is stored with samples missing."""
         return False
 
+    def stale_positions(self, recorders: Collection["Recorder"]) -> list[Message]:
+        """Take back the positions of their channels' deployments that these recorders have corrected."""
+        return []
+
 
 class _InDatabase(Destination):
     _database: Database
@@ -67,6 +72,17 @@ class _InDatabase(Destination):
     def is_incomplete(self, channel: str, minute_ns: int) -> bool:
         stored = Reader(self._database).read(MinuteLevels, channel=channel, time_ns=minute_ns)
         return any(minute.coverage < 1 for minute in stored)
+
+    def stale_positions(self, recorders: Collection["Recorder"]) -> list[Message]:
+        reader, channels = Reader(self._database), sorted({one.channel for one in recorders})
+        weeks = reader.rows(WeeklyLevels, ["channel", "calibrations"], channel=channels)
+        placed = {(channel, name): True for channel, names in weeks for name in names or ()}
+        placed |= {(one.channel, one.calibration): one.latitude is not None for one in recorders}
+        return [
+            one.withdrawn()
+            for one in reader.read(Position, channel=channels)
+            if one.calibration.startswith("deployment:") and not placed.get((one.channel, one.calibration))
+        ]
 
 
 class OwnServices(_InDatabase):

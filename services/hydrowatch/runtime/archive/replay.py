@@ -138,6 +138,9 @@ class _Replay:
     def finish(self) -> None:
         self._destination.push(self._memory.take_unsaved())
         self.tally.note(self._destination.finish())
+        if self.tally.recorders and (stale := self._destination.stale_positions(self.tally.recorders)):
+            self._destination.push(stale)
+            self._destination.finish()
 
     def _record_jobs(self, files: list[File]) -> list[Job]:
         from hydrowatch.runtime.archive import miniseed
