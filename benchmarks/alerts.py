@@ -7,7 +7,7 @@ import argparse
 import os
 from collections import Counter, defaultdict
 
-from tests.simulated.oceans import drawn_kernel, whale_season
+from hydrowatch.simulate.series import drawn_kernel, whale_season
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from hydrowatch.core import config
-from tests.simulated.array import Scene, strip
+from hydrowatch.simulate.array import Scene, strip
 from tests.whales.scoring import (
     play,
     score,

@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hydrowatch.simulate.series import weekly_series
-from tests.simulated.oceans import drawn_kernel
+from hydrowatch.simulate.series import drawn_kernel, weekly_series
 
 
 def table(series):

@@ -20,7 +20,7 @@ from hydrowatch.core import config
 from hydrowatch.core.config.presets import PRESETS
 from hydrowatch.core.messages.detections import Detections, SensorPacket
 from hydrowatch.core.service import Context
-from tests.simulated.array import Scene
+from hydrowatch.simulate.array import Scene
 from tests.support import Bench
 
 RECORD_BYTES = 512

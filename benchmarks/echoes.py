@@ -9,7 +9,7 @@ run without its echoes, and "kept" compares the true fixes of the two runs.
 import argparse
 from dataclasses import replace
 
-from tests.simulated.song import FinScene
+from hydrowatch.simulate.song import FinScene
 from tests.whales.locator.deep_water import SCENES, SQUARE, true_and_ghost
 
 

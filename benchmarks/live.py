@@ -22,11 +22,11 @@ from hydrowatch.core.times import MINUTE, SECOND
 from hydrowatch.runtime.deliver import subscribe
 from hydrowatch.runtime.kafka.client import BusError
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from hydrowatch.waveform import records
 from tests.runtime import scenario
 from tests.runtime.harness import Cluster, until
 from tests.servers import Postgres, new_broker
-from tests.simulated.oceans import ocean_noise
 
 PACKETS = "hydrowatch.seed.packets"
 BACKLOG_MINUTES = 10

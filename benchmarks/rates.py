@@ -9,8 +9,8 @@ import argparse
 
 import numpy as np
 
-from tests.simulated.array import Scene
-from tests.simulated.song import FinScene
+from hydrowatch.simulate.array import Scene
+from hydrowatch.simulate.song import FinScene
 from tests.whales.detector.scenes import TRIPLET, bearing_errors, rates
 
 SCENES = {

@@ -19,8 +19,8 @@ from benchmarks.commands import measure
 from hydrowatch.core import times
 from hydrowatch.results.store.database import Database
 from hydrowatch.simulate import observatory, series, station
+from hydrowatch.simulate.station import ocean_noise
 from tests.results.test_periods import METADATA
-from tests.simulated.oceans import ocean_noise
 from tests.web.stored import BANDS, THIS_WEEK, minute, packed, store, weeks
 
 START_NS = times.parse("2020-01-06")

@@ -16,7 +16,7 @@ from hydrowatch.noise.forecaster.backtest import run_live
 from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.simulate.series import weekly_series
-from tests.simulated.site import as_site_weeks, site_levels
+from hydrowatch.simulate.site import as_site_weeks, site_levels
 
 SETTINGS = Settings()
 YEAR = 365.25 / 7

@@ -14,11 +14,11 @@ from pathlib import Path
 from hydrowatch.core import config
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.runtime.kafka.serve import NAMES
+from hydrowatch.simulate.array import Scene, strip
 from tests.runtime import scenario
 from tests.runtime.harness import validate_topics
 from tests.runtime.kafka.drill import drill
 from tests.servers import Postgres, new_broker
-from tests.simulated.array import Scene, strip
 
 
 def observatory(folder):

@@ -25,8 +25,8 @@ from hydrowatch.results.store.recorder import record
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.notifier.news import Newsdesk, Outbox
 from hydrowatch.simulate.series import weekly_series
+from hydrowatch.simulate.site import as_site_weeks, site_levels
 from hydrowatch.web.gauges import StoredGauges
-from tests.simulated.site import as_site_weeks, site_levels
 
 WEEKS, LONE = 150, "XX.LONE..EDH"
 

@@ -21,9 +21,9 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from hydrowatch.core import times
 from hydrowatch.simulate import calls, series, station
+from hydrowatch.simulate.array import Scene, strip
 from tests.runtime import scenario
 from tests.servers import new_broker
-from tests.simulated.array import Scene, strip
 from tests.support import command
 
 CHANNEL = "XX.SIM..EDH"

@@ -16,8 +16,7 @@ from hydrowatch.figures.annual_report import annual_report
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.trend import fit_trend
-from hydrowatch.simulate.series import weekly_series
-from tests.simulated.oceans import drawn_kernel, whale_season
+from hydrowatch.simulate.series import drawn_kernel, weekly_series, whale_season
 from tests.web.stored import alert, minute, packed, store
 
 START = parse("2010-01-04")

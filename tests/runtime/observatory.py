@@ -23,8 +23,8 @@ from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.schema import summaries
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from tests.runtime import scenario
-from tests.simulated.oceans import ocean_noise
 
 NAMES = [f"XX.H{number}..HDH" for number in range(6)]
 WEEKS = [scenario.MONDAY + number * WEEK for number in range(26)]

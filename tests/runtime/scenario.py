@@ -15,8 +15,8 @@ from hydrowatch.results.store.schema import TABLES
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
 from hydrowatch.simulate import station
 from hydrowatch.simulate.series import weekly_series
+from hydrowatch.simulate.station import ocean_noise
 from tests.runtime.harness import until
-from tests.simulated.oceans import ocean_noise
 
 MONDAY = times.parse("2024-01-08")
 RESULTS = [kind for kind in TABLES if kind not in (StreamHealth, DeadLetter, FeedGap)]

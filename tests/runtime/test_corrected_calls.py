@@ -22,9 +22,9 @@ from hydrowatch.results.store.schema import state
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.registry import SERVICES
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from tests.runtime import scenario
 from tests.runtime.archive.simulated import rows, run
-from tests.simulated.oceans import ocean_noise
 
 FIRST_SEED, SEEDS = (int(number) for number in os.environ.get("CORRECTION_SEEDS", "0 2").split())
 CHANNEL, LENGTH_NS = "XX.BAY..HDH", 10 * MINUTE

@@ -14,10 +14,10 @@ from playwright.sync_api import expect
 from hydrowatch.core import config
 from hydrowatch.core.times import HOUR, MINUTE, iso
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from hydrowatch.web.server import monitored
 from tests.runtime.archive.simulated import MIDNIGHT
 from tests.runtime.sound.test_kept import CHANNEL, keep
-from tests.simulated.oceans import ocean_noise
 from tests.web.browser import PHONE, chromium
 from tests.web.stored import alert, incident, minute
 from tests.web.test_page import cells, point, visit

@@ -3,7 +3,7 @@ import pytest
 from hydrowatch.core import config
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
-from tests.simulated.array import Scene, strip
+from hydrowatch.simulate.array import Scene, strip
 from tests.whales.chain import Chain
 
 

@@ -9,10 +9,10 @@ from hydrowatch.core import config
 from hydrowatch.core.errors import InputError
 from hydrowatch.core.messages.calls import LocalizedCall
 from hydrowatch.core.messages.recordings import RecordedFile
+from hydrowatch.simulate.array import Scene, strip
 from hydrowatch.tables import write_table
 from hydrowatch.whales.detector.export import detections_table, raven_table
 from hydrowatch.whales.locator.files import DetectionFile
-from tests.simulated.array import Scene, strip
 from tests.support import hydrowatch
 from tests.whales.review.spells import block
 from tests.whales.scoring import frame, play, score

@@ -1,1 +1,1 @@
-"""This package simulates data for the demo and for the manual's examples."""
+"""This package simulates data for the demo, the tests and the benchmarks."""

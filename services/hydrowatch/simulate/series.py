@@ -1,4 +1,4 @@
-"""This module draws weekly P10 from the process that the baseline assumes."""
+"""This module draws weekly P10 from the process that the baseline assumes, and departures from it."""
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,24 @@ def weekly_series(
     levels = mean_db + trend_db_per_year * grid / WEEKS_PER_YEAR + signal + kernel.noise_db * noise
     series = pd.Series(levels, pd.date_range(start, periods=weeks, freq="W-MON", name="week"), name="p10")
     return series[random.random(weeks) >= missing]
+
+
+def drawn_kernel(random: np.random.Generator) -> Kernel:
+    """Draw each parameter log-uniformly, over a range of three to ten times."""
+    low, high = (
+        Kernel(0.3, 2, 0.5, 5, 0.5, 0.15, 0.02, 0.5, 0.15),
+        Kernel(1.2, 10, 3, 40, 2, 0.5, 0.08, 5, 0.5),
+    )
+    return Kernel(*np.exp(random.uniform(np.log(low), np.log(high))).tolist())
+
+
+def whale_season(index: pd.DatetimeIndex, random: np.random.Generator, wander_weeks: float = 3) -> np.ndarray:
+    """Return a yearly peak of 3 to 8 dB that comes up to ``wander_weeks`` early or late."""
+    weeks = (index - index[0]).days.to_numpy() / 7
+    years = np.arange(-1, weeks[-1] / WEEKS_PER_YEAR + 1)
+    peaks = (years + random.random()) * WEEKS_PER_YEAR + random.uniform(-1, 1, len(years)) * wander_weeks
+    bells = np.exp(-0.5 * ((weeks[:, None] - peaks) / random.uniform(3, 7)) ** 2)
+    return np.asarray(random.uniform(3, 8) * bells.sum(axis=1))
 
 
 def as_weeks(levels: pd.Series, channel: str = "XX.SIM..EDH", band: str = "10-40") -> list[ImportedWeek]:

@@ -9,10 +9,12 @@ import pymseed
 from numpy.typing import NDArray
 from obspy import UTCDateTime
 from obspy.core import inventory as stationxml
+from scipy import fft
 
 SENSITIVITY = 1800.0
 """The sensitivity is in counts per pascal at 10 Hz, and is about that of an IMS hydrophone."""
 _ZEROS, _POLES = [0j, 0j], [-2 * np.pi * 0.3 + 0j, -2 * np.pi * 6.0 + 0j]
+_MICROSEISM_HZ = 0.2
 
 
 def _shape(frequencies_hz: Any) -> Any:
@@ -63,6 +65,22 @@ def inventory(epochs: Iterable[tuple[str, Any]], file: Path | None = None) -> An
     if file:
         result.write(str(file), format="STATIONXML")
     return result
+
+
+def ocean_noise(
+    seconds: float, level_db: float, rng: np.random.Generator, rate_hz: float = 250, microseism_db: float = 60
+) -> NDArray[np.float64]:
+    """Give the counts that ``gain`` makes of white noise and a microseism ``microseism_db`` above it.
+
+    The result is periodic, so copies of it join without a click.
+    """
+    count = round(seconds * rate_hz)
+    hz = fft.rfftfreq(count, 1 / rate_hz)
+    microseism = 10 ** (microseism_db / 10) * np.exp(-0.5 * ((hz - _MICROSEISM_HZ) / 0.05) ** 2)
+    density = 10 ** (level_db / 10) * (1 + microseism)
+    spectrum = fft.rfft(rng.standard_normal(count)) * np.sqrt(density * rate_hz / 2) * gain(hz)
+    counts: NDArray[np.float64] = fft.irfft(spectrum, count)
+    return counts
 
 
 def miniseed(

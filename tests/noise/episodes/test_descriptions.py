@@ -13,9 +13,9 @@ from hydrowatch.noise.forecaster.history import histories
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.results.export.messages import forecast_frame
 from hydrowatch.simulate.series import as_weeks, weekly_series
+from hydrowatch.simulate.site import as_site_weeks, site_levels
 from hydrowatch.tables.weekly import read_weekly
 from tests.noise.forecaster.series import SEED
-from tests.simulated.site import as_site_weeks, site_levels
 
 DATE = r"\d{4}-\d\d-\d\d"
 

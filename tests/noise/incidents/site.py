@@ -9,8 +9,8 @@ from hydrowatch.core.messages.levels import WeeklyLevels
 from hydrowatch.core.times import WEEK
 from hydrowatch.noise.incidents.backtest import review_history
 from hydrowatch.simulate.series import weekly_series
+from hydrowatch.simulate.site import as_site_weeks, site_levels
 from tests.noise.forecaster.series import SEED
-from tests.simulated.site import as_site_weeks, site_levels
 
 H1, H2, H3 = (f"XX.H{n}..EDH" for n in (1, 2, 3))
 OCEAN = weekly_series(120, 3)

@@ -9,9 +9,9 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.results.incidents import alerts_of, why_withdrawn
 from hydrowatch.results.reader import Reader
 from hydrowatch.runtime.deliver import deliver
+from hydrowatch.simulate.site import as_site_weeks, site_levels
 from hydrowatch.web.advice import commands
 from tests.noise.forecaster.series import shifted
-from tests.simulated.site import as_site_weeks, site_levels
 from tests.support import hydrowatch
 
 LEVELS = site_levels(shifted(70, 80, 5)[:80], own_db=0.03)

@@ -11,9 +11,9 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.times import iso_date
 from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
+from hydrowatch.simulate.site import as_site_weeks
 from tests.noise.incidents.site import H1, H2, H3, monday, triplet
 from tests.runtime.harness import Cluster, until
-from tests.simulated.site import as_site_weeks
 from tests.support import hydrowatch
 
 LEVELS = triplet(80, [([H1, H2, H3], 74, 80, 4), (H3, 62, 80, -6)])

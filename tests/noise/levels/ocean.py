@@ -10,8 +10,8 @@ from hydrowatch.core.messages.levels import MinuteLevels
 from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.service import Context
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from hydrowatch.waveform.responses import Responses
-from tests.simulated.oceans import ocean_noise
 from tests.support import Bench
 
 CHANNEL = "XX.SIM..EDH"

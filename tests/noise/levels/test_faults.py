@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hydrowatch.core import times
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from tests.noise.levels.ocean import (
     CHANNEL,
     START,
@@ -21,7 +22,6 @@ from tests.noise.levels.ocean import (
     records_of,
     run,
 )
-from tests.simulated.oceans import ocean_noise
 
 COUNTS = noise(5)
 RECORDS = records_of(COUNTS)

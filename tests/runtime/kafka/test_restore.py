@@ -16,10 +16,10 @@ from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.database import Database
 from hydrowatch.results.store.recorder import record
 from hydrowatch.runtime.deliver import deliver
+from hydrowatch.simulate.array import Scene, strip
 from tests.runtime import scenario
 from tests.runtime.harness import until
 from tests.runtime.kafka.in_process import lose_topics, services
-from tests.simulated.array import Scene, strip
 
 NAMES = scenario.channels(3)
 CHANNEL = NAMES[0]

@@ -15,10 +15,10 @@ from hydrowatch.results.store.database import Database
 from hydrowatch.runtime.deliver import deliver
 from hydrowatch.runtime.sound.kept import KeptSound
 from hydrowatch.simulate import station
+from hydrowatch.simulate.station import ocean_noise
 from tests.runtime.archive.simulated import MIDNIGHT, rows
 from tests.runtime.harness import Cluster, until
 from tests.runtime.sound.clips import clip, differences, level, refusal
-from tests.simulated.oceans import ocean_noise
 from tests.sources.seedlink_server import SeedLinkServer
 from tests.web.stored import alert, store
 

@@ -13,9 +13,9 @@ from hydrowatch.core.messages.stream import Packet
 from hydrowatch.core.times import HOUR
 from hydrowatch.figures.rates import rate_chart
 from hydrowatch.results.store.database import Database
+from hydrowatch.simulate.array import Scene
+from hydrowatch.simulate.song import FinScene
 from hydrowatch.whales.locator.triplet import direction
-from tests.simulated.array import Scene
-from tests.simulated.song import FinScene
 from tests.support import hydrowatch
 from tests.web.stored import store
 from tests.whales.chain import Chain, detected, located, lone_locator

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from hydrowatch.simulate.song import FinScene
 from hydrowatch.whales.locator.arrivals import ARRIVAL
 from hydrowatch.whales.locator.echoes import repeating
-from tests.simulated.song import FinScene
 from tests.whales.locator.deep_water import SCENES, SQUARE, true_and_ghost
 
 

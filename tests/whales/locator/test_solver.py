@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from pyproj import Geod, Proj
 from scipy.optimize import minimize
 
+from hydrowatch.simulate.array import strip
 from hydrowatch.whales.distance.sensors import SensorArray
 from hydrowatch.whales.locator.solver import cross_bearings, cross_times
-from tests.simulated.array import strip
 
 SIGMA = np.radians(2)
 

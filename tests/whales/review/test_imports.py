@@ -11,8 +11,8 @@ from hydrowatch.results import detections
 from hydrowatch.results.export.messages import as_stored
 from hydrowatch.results.export.rates import rates as call_rates
 from hydrowatch.results.reader import Reader
+from hydrowatch.simulate.song import FinScene
 from hydrowatch.whales.review.files import DetectionImport, read_searched, read_verdicts
-from tests.simulated.song import FinScene
 from tests.support import hydrowatch
 from tests.whales.locator.deep_water import SQUARE
 from tests.whales.review.spells import START, Station, block

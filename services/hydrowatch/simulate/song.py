@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from tests.simulated.array import SOUND_SPEED_M_S, Scene
+from hydrowatch.simulate.array import SOUND_SPEED_M_S, Scene
 
 _CALL_DEPTH_M = 20.0
 
