@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 import pytest
 import sqlalchemy as sql
@@ -26,6 +27,7 @@ from hydrowatch.core.messages.incidents import Incident
 from hydrowatch.core.messages.levels import ImportedWeek, MinuteLevels, WeeklyLevels
 from hydrowatch.core.messages.stream import DeadLetter
 from hydrowatch.core.service import Context
+from hydrowatch.core.storage import digest
 from hydrowatch.results.fleet import read_feeds
 from hydrowatch.results.reader import Reader
 from hydrowatch.results.store.address import database_url
@@ -37,6 +39,7 @@ from hydrowatch.runtime.notifier.news import Newsdesk, Outbox
 from hydrowatch.simulate import calls, series, station
 from hydrowatch.web.gauges import StoredGauges
 from tests.noise.levels.ocean import CHANNEL, START, packets, records_of
+from tests.sources.audio import recordings as audio
 from tests.web.stored import health, store
 
 HERE = Path(__file__).parent
@@ -117,6 +120,24 @@ def test_a_released_database_gets_the_current_tables_on_either_server(tmp_path, 
         for kind, table in TABLES.items():
             assert keys[None, table.name]["constrained_columns"] == list(kind.identity)
             assert len(database.read(kind)) == len(original.rows(table.select()))
+
+
+def test_a_corrected_clock_takes_back_the_minutes_of_audio_that_0_2_0_replayed(tmp_path):
+    file = audio.write(tmp_path / "a", audio.sea(120))
+    audio.replay(file, db=tmp_path / "new.db")
+    spans, starts_ns = {audio.CHANNEL: (0, 1)}, {digest(audio.CHANNEL, str(file)): audio.START}
+    with closing(sqlite3.connect(tmp_path / "a.db")) as old, old:
+        old.executescript(gzip.decompress((HERE / "0.2.0.sql.gz").read_bytes()).decode())
+        job = msgspec.msgpack.encode([*"abcde", 1, spans, [], starts_ns])
+        old.execute("INSERT INTO state (service, key, name, value) VALUES ('archive', 'jobs', 'a', ?)", [job])
+        columns = ", ".join(row[1] for row in old.execute("PRAGMA table_info(minutes)"))
+        old.execute("ATTACH ? AS new", [str(tmp_path / "new.db")])
+        old.execute(f"INSERT INTO minutes SELECT {columns} FROM new.minutes")
+    for is_first in True, False:
+        minutes, said = audio.replay(tmp_path / "a", "--clock-offset", -3600)
+        starts = [one.time_ns - audio.START for one in minutes if one.channel == audio.CHANNEL]
+        assert starts == [60 * times.MINUTE, 61 * times.MINUTE]
+        assert ("took the place of 2" in said) == is_first
 
 
 def test_an_open_alert_of_0_1_0_keeps_its_id_pages_nobody_and_can_be_accepted_as_an_incident(tmp_path):

@@ -159,6 +159,8 @@ class FolderReader:
                 status = place.resume(file)
                 place.pass_over(file, clips[0][1].file.size)
             place.settled = is_quiet(status) or (seen == place.seen and not header.unfinished)
+            if place.recordings is None and not header.unfinished:
+                self._recheck_at[_name(path)] = 0  # It may be corrected before the next look.
         for recorder, clip in clips:
             end_ns = clip.end_ns if place.settled else clip.end_ns // MINUTE * MINUTE
             done = place.measured.setdefault(recorder.method, (header.rate_hz, clip.start_ns, clip.start_ns))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hydrowatch.core import config
 from hydrowatch.core.messages.detections import Detections
+from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.messages.stream import DeadLetter, StreamHealth
 from hydrowatch.core.service import Context
 from hydrowatch.runtime.embedded.pipeline import open_pipeline
@@ -21,8 +22,8 @@ SITE = {"bay": {"sensors": {"M": [CHANNEL]}}}
 class Looks:
     """Stands in for the event that stops a source, and does so after a few looks at the folder."""
 
-    def __init__(self):
-        self.left = 6
+    def __init__(self, left):
+        self.left = left
 
     def is_set(self):
         return self.left <= 0
@@ -32,11 +33,11 @@ class Looks:
         time.sleep(0.05)
 
 
-def watch(folder, **options):
+def watch(folder, looks=6, **options):
     """Start, take what is new and stop. Returns the messages that the source gave."""
     settings = config.load(db=f"{folder}-live.db", ingest_watch=[str(folder)], **options)
     with open_pipeline(Context(settings, live=True)) as pipeline:
-        batches = list(sources(settings)[0].batches(pipeline.positions(), Looks()))
+        batches = list(sources(settings)[0].batches(pipeline.positions(), Looks(looks)))
         messages = [message for batch in batches for message in batch.messages]
         pipeline.push(messages)
         pipeline.finish()
@@ -96,6 +97,14 @@ def test_a_corrected_recorders_table_takes_the_old_minutes_back(tmp_path, column
         table.write_text(f"files,channel,sensitivity,{column}\n*.wav,{CHANNEL},-170,{cell}\n")
         watch(tmp_path / "in", audio_recorders=str(table))
     assert_as_replayed(tmp_path / "in", "--recorders", table)
+
+
+def test_a_file_that_is_renamed_just_after_it_was_measured_takes_its_minutes_along(tmp_path):
+    file = write(tmp_path / "a", sea(120))
+    assert any(isinstance(one, RecordedFile) for one in watch(tmp_path / "a", looks=1, **RECORDER))
+    file.rename(file.with_name("rec_20210610_050000.wav"))
+    watch(tmp_path / "a", **RECORDER)
+    assert_as_replayed(tmp_path / "a")
 
 
 def test_miniseed_that_is_rewritten_with_another_clock_takes_its_old_minutes_back(tmp_path):

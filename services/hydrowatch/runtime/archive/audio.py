@@ -10,7 +10,7 @@ from hydrowatch.core.config import Settings
 from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.service import Context
 from hydrowatch.core.spans import Span
-from hydrowatch.core.storage import File
+from hydrowatch.core.storage import File, digest
 from hydrowatch.runtime.archive.jobs import Job, Outcome
 from hydrowatch.runtime.archive.memory import Memory
 from hydrowatch.runtime.archive.tally import Tally
@@ -38,6 +38,7 @@ def jobs(files: Sequence[File], memory: Memory, settings: Settings, again: bool,
     for recorder, clips in timeline.clips.items():
         wanted: dict[Clip, Span] = {}
         for clip in clips:
+            _recognise(recorder, clip, memory)
             redone, fits = again and clip.file in named, partial(_describes, recorder, clip, memory)
             if not redone and (rows := memory.recall(clip.file, fits)):
                 tally.skip(rows if clip.file in named else [])
@@ -72,6 +73,14 @@ def _neighbours(timeline: Timeline, memory: Memory, settings: Settings) -> list[
             if row.channel == recorder.channel and spans.intersection(row.spans, near):
                 found.add(None if spans.intersection(inner, held) else memory.unchanged_file(row))
     return [file for file in found if file]
+
+
+def _recognise(recorder: Recorder, clip: Clip, memory: Memory) -> None:
+    """Complete a row from 0.2.0, which has only the start, if the file has since got another time."""
+    old = memory.recordings.rows.get(digest(recorder.channel, clip.file.url))
+    if old and not old.url and abs(old.start_ns - clip.start_ns) > 2 * times.SECOND:
+        row = describe_clip(recorder, clip._replace(start_ns=old.start_ns))
+        memory.amend(replace(row, id=old.id, revision=old.revision + 1, complete=False))
 
 
 def _describes(recorder: Recorder, clip: Clip, memory: Memory, row: RecordedFile) -> bool:

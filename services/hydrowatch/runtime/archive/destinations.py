@@ -76,7 +76,7 @@ class _InDatabase(Destination):
     def stale_positions(self, recorders: Collection["Recorder"]) -> list[Message]:
         reader, channels = Reader(self._database), sorted({one.channel for one in recorders})
         weeks = reader.rows(WeeklyLevels, ["channel", "calibrations"], channel=channels)
-        placed = {(channel, name): True for channel, names in weeks for name in names or ()}
+        placed = {(week.channel, name): True for week in weeks for name in week.calibrations or ()}
         placed |= {(one.channel, one.calibration): one.latitude is not None for one in recorders}
         return [
             one.withdrawn()

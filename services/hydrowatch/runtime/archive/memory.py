@@ -97,6 +97,11 @@ class Memory:
             row.flawed |= any(period.epoch.problem for period in self._periods(row, row.channel))
         self._add(row)
 
+    def amend(self, row: RecordedFile) -> None:
+        """Store more of what an earlier reading found."""
+        self.recordings.load([row], [])
+        self._unsaved.append(row)
+
     def _add(self, row: RecordedFile) -> None:
         paths = [] if row.track else self._context.settings.inventory
         row.inventory = [

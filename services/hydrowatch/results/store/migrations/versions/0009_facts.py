@@ -13,8 +13,10 @@ from alembic import op
 from sqlalchemy import MetaData, Table, inspect, text
 
 from hydrowatch.core.messages.levels import EARLIER_IMPORT
+from hydrowatch.core.messages.recordings import RecordedFile
 from hydrowatch.core.times import HOUR, MINUTE, WEEK, week_start
 from hydrowatch.results.store.migrations.saved_state import weeks_in_page
+from hydrowatch.results.store.recorder import record
 from hydrowatch.results.store.summaries import summarize
 
 revision = "0009"
@@ -24,6 +26,7 @@ _BLOCK = 5 * MINUTE
 
 
 def upgrade() -> None:
+    _audio_starts()
     # The table of recordings replaces this state, so files are read once more.
     op.execute("DELETE FROM state WHERE service = 'archive' OR (service = 'ingest' AND name LIKE 'audio %')")
     _imported_weeks()
@@ -37,6 +40,19 @@ def upgrade() -> None:
     _summaries()
     _located_calls()
     _note_what_was_known()
+
+
+def _audio_starts() -> None:
+    """Of each audio file, 0.2.0 kept only its start, under a digest of its channel and its URL."""
+    jobs = op.get_bind().scalars(text("SELECT value FROM state WHERE service = 'archive' AND key = 'jobs'"))
+    rows = {
+        name: RecordedFile(channel=channel, id=name, start_ns=start_ns, end_ns=0, revision=1)
+        for job in map(msgspec.msgpack.decode, jobs.all())
+        for starts_ns in job[8:9]
+        for name, start_ns in starts_ns.items()
+        for channel in job[6]
+    }
+    record(op.get_bind(), list(rows.values()))
 
 
 def _imported_weeks() -> None:
