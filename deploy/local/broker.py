@@ -13,15 +13,15 @@ from uuid import uuid4
 from filelock import FileLock
 
 POM = Path(__file__).with_name("pom.xml")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hydrowatch"
 _JAVA = ["java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 
 
 def jars() -> Path:
     """The folder of the broker's jars, which Maven fills on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hydrowatch"
-    folder = cache / f"kafka-{sha256(POM.read_bytes()).hexdigest()[:8]}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "kafka.lock"):
+    folder = CACHE / f"kafka-{sha256(POM.read_bytes()).hexdigest()[:8]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "kafka.lock"):
         if not folder.exists():
             partial = folder.with_suffix(".partial")
             fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]

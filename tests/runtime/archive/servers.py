@@ -3,7 +3,6 @@
 Run as a module, this only installs them.
 """
 
-import os
 import socket
 import subprocess
 import sys
@@ -14,17 +13,16 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from deploy.local.broker import free_port
+from deploy.local.broker import CACHE, free_port
 
 PINS = Path(__file__).with_name("servers.txt")
 
 
 def programs():
     """Return the folder of the servers' programs, which are installed on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hydrowatch"
-    folder = cache / f"servers-{sha256(PINS.read_bytes()).hexdigest()[:8]}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "servers.lock"):
+    folder = CACHE / f"servers-{sha256(PINS.read_bytes()).hexdigest()[:8]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "servers.lock"):
         if not (folder / "installed").exists():
             uv = [sys.executable, "-m", "uv", "--quiet"]
             subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)

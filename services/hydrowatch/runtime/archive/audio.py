@@ -48,7 +48,7 @@ def jobs(files: Sequence[File], memory: Memory, settings: Settings, again: bool,
     for row in describe_undeployed(own, recordings):
         memory.remember(row)
     cut_short = {
-        clip.file: "cut short or never closed. All the sound that is there is used"
+        clip.file: "cut short, damaged or never closed. Its sound is used as far as it can be read"
         for clips in own.clips.values()
         for clip in clips
         if clip.header.unfinished
