@@ -30,14 +30,12 @@ class State:
     def __init__(self, key: str, saved: SavedState, changes: Changes) -> None:
         self._key, self._saved, self._changes = key, saved, changes
         self._folders: dict[str, set[str]] | None = None
-        """The names, split at their last slash. They are listed when first asked for."""
+        """The names, split at their last slash. They are listed once, which spares a query for each miss."""
 
     def get(self, name: str, kind: type[T]) -> T | None:
-        slot = (self._key, name)
-        if slot not in self._changes and self._folders is not None:
-            folder, _, leaf = name.rpartition("/")
-            if leaf not in self._folders.get(folder, ()):
-                return None
+        slot, (folder, _, leaf) = (self._key, name), name.rpartition("/")
+        if slot not in self._changes and leaf not in self._listed().get(folder, ()):
+            return None
         data = self._changes[slot] if slot in self._changes else self._saved.read(*slot)
         try:
             return None if data is None else msgspec.msgpack.decode(data, type=kind)

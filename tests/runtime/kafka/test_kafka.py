@@ -289,10 +289,10 @@ def test_every_message_that_was_not_planted_fits_its_schema(cluster):
 
 def test_topics_have_their_partitions_retention_and_compaction(cluster):
     with connect(cluster.settings.kafka) as bus:
-        assert [topic for topic in bus.topics.existing() if bus.topics.size(topic) != 6] == [
+        assert {topic for topic in bus.topics.existing() if bus.topics.size(topic) != 6} == {
             "state.acute",
             "state.incidents",
-        ]
+        }
         topics = ["outside.seed.packets", "outside.stream.health", "outside.state.levels"]
         found = bus.admin.describe_configs([ConfigResource("topic", topic) for topic in topics])["topic"]
     packets, health, state = ({name: c["value"] for name, c in found[topic].items()} for topic in topics)

@@ -140,7 +140,7 @@ def test_a_mistyped_address_is_named_by_its_place_only(url, caplog, capfd):
 def test_a_loud_event_is_told_once_it_has_lasted_and_again_if_it_turns_out_to_be_more(desk):
     loud = incident(pattern="loud", direction="high", updated_ns=NOW)
     assert desk(health("A"), loud) == []
-    assert desk(loud := replace(loud, confirmed_ns=NOW)) == ["Loud: A"]
+    assert desk(loud := replace(loud, confirmed_ns=NOW)) == ["Loud sound: A"]
     limits = [alert("A", id=band, band=band, pattern="limit", confirmed_ns=NOW) for band in ("1-10", "10-40")]
     assert desk(replace(loud, pattern="limit", alerts=["1-10"]), *limits) == ["Limit passed: A"]
     assert desk(replace(loud, pattern="limit", alerts=["1-10", "10-40"])) == ["2 limits passed: A"]

@@ -142,9 +142,9 @@ class Processes(_Remote):
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
             for process in multiprocessing.active_children():
                 process.terminate()
+            self._pool.shutdown(cancel_futures=True)  # A pool that is still closing fails at Python's exit.
 
     def _does_first(self, jobs: list[Job]) -> bool:
         """Forked workers inherit what it has loaded. An hour of audio would keep them waiting too long."""
