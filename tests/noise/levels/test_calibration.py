@@ -10,6 +10,7 @@ from obspy.core import inventory as stationxml
 from hydrowatch.core import times
 from hydrowatch.core.config.levels import LevelsSettings
 from hydrowatch.core.errors import InputError
+from hydrowatch.core.messages.recordings import CorrectedResponses
 from hydrowatch.core.messages.stream import StreamHealth
 from hydrowatch.simulate.station import SENSITIVITY, channel_epoch, gain, inventory
 from hydrowatch.waveform.epochs import Epoch
@@ -18,6 +19,7 @@ from tests.noise.levels.ocean import (
     CHANNEL,
     START,
     column,
+    levels_bench,
     minutes_of,
     noise,
     oracle,
@@ -121,6 +123,19 @@ def test_a_corrected_response_revises_levels_and_a_missing_one_erases_none():
         bench.feed(packets(RECORDS))
         bench.finish()
         np.testing.assert_allclose(column(minutes_of(bench), "10-40"), TRUTH, atol=0.05)
+
+
+@pytest.mark.parametrize("ticked", [False, True])
+def test_a_response_that_is_corrected_under_a_live_channel_is_reported(ticked):
+    bench = levels_bench(live=True)
+    bench.feed(packets(RECORDS))
+    if ticked:
+        bench.wait(1)
+    assert bench.latest(CorrectedResponses) == []
+    use(bench, channel_epoch(CHANNEL, sensitivity=10 * SENSITIVITY))
+    bench.wait(1)
+    [corrected] = bench.latest(CorrectedResponses)
+    assert {name for name, _, _ in corrected.replaced} == {m.calibration for m in minutes_of(bench)}
 
 
 def test_fragments_and_wrong_inventories_cost_no_minute():

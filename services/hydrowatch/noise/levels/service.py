@@ -102,6 +102,7 @@ class Levels(Service):
             responses = responses_of(self.context)
             stretches.append(measure_stretch(self.key, packets, responses, self._settings, now_ns))
         results = [result for stretch in stretches for result in self._take(stretch, now_ns)]
+        results += self._note_responses(now_ns)
         return results + self._health.report(now_ns, self.context.live, force=bool(results))
 
     def tick(self, now_ns: int) -> list[Message]:
@@ -111,12 +112,7 @@ class Levels(Service):
         results = self._close(waited + calibrated, now_ns)
         self._unsaved |= self._published.drop_old(now_ns)
         self._health.waited(now_ns)
-        if (
-            self._health.now.latency_s is not None
-            and (responses := responses_of(self.context)) is not self._noted
-        ):
-            self._noted = responses
-            results += note_responses(self.key, responses, self.state, now_ns)
+        results += self._note_responses(now_ns)
         return results + self._health.report(now_ns, self.context.live, force=bool(results))
 
     def finish(self, now_ns: int) -> list[Message]:
@@ -292,6 +288,14 @@ class Levels(Service):
             self._health.left_unused(self._unused.summary())
             self._health.now.problem = problem
         return [*results, *(self._position() if results else ())]
+
+    def _note_responses(self, now_ns: int) -> list[Message]:
+        """Note a live channel's responses. Input does so too, as no tick comes during a backlog."""
+        is_live = self.context.live and self._health.now.latency_s is not None
+        if not is_live or (responses := responses_of(self.context)) is self._noted:
+            return []
+        self._noted = responses
+        return note_responses(self.key, responses, self.state, now_ns)
 
     def _position(self) -> list[Message]:
         """Return where the hydrophone is and was, if the inventory says something new."""
