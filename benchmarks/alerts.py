@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from scipy.signal import lfilter
 
 from hydrowatch.core.config.forecaster import ForecasterSettings
-from hydrowatch.core.times import DAY, HOUR, WEEKS_PER_YEAR, week_ns, week_number
+from hydrowatch.core.times import DAY, WEEKS_PER_YEAR, week_ns, week_number
 from hydrowatch.noise.episodes.alerts import direction
 from hydrowatch.noise.forecaster.backtest import plant, run_live
 from hydrowatch.noise.forecaster.history import histories
@@ -52,13 +52,13 @@ def simulated(name, seed, weeks, settings):
     return next(histories(rows, settings)), week_number(levels.index[0].value)
 
 
-def warning_hours(history, onset, shift_db, first_day):
-    """Return the hours from a shift that begins at a midnight to its early warning."""
+def warning_days(history, onset, shift_db, first_day):
+    """Return how many whole days of a shift it takes to warn of it, if two are enough."""
     week = history.weeks[onset]
     days = [p10 + shift_db * (day >= first_day) for day, p10 in enumerate(week.daily_p10[: first_day + 2])]
     fork = history.fork(onset, {onset: replace(week, status="provisional", daily_p10=days)})
     raised = [a.raised_ns for a in fork.assessed[onset].alerts if a.direction == direction(shift_db)]
-    return (raised[0] - week_ns(onset) - first_day * DAY) / HOUR if raised else np.inf
+    return (raised[0] - week_ns(onset)) / DAY - first_day if raised else np.inf
 
 
 def is_quiet(history, week):
@@ -87,9 +87,9 @@ def study(name, series, first_seed, settings, planting):
                 sign = -sign
                 for label, change in CHANGES.items():
                     found[label].append(bool(plant(history, onset, sign * change).found_in_week))
-                found["6 dB warned of within 48 hours"].append(
-                    warning_hours(history, onset, 6 * sign, i) <= 48
-                )
+                days = warning_days(history, onset, 6 * sign, i)
+                found["6 dB by its first whole day"].append(days <= 1)
+                found["6 dB by its second whole day"].append(days <= 2)
                 if i == 0 and (trial := plant(history, onset, [1.5 * sign] * 20, 4)).flagged >= 0:
                     found["later weeks of 1.5 dB for 20 flagged"].append(trial.flagged)
                     found["and cleared within 4 weeks"].append(bool(trial.cleared_in_week))
